@@ -1,0 +1,68 @@
+"""The box that valid inputs lie in."""
+
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from elbowroom._arrays import FloatArray, to_numpy
+from elbowroom._dataset.dataset import Dataset
+from elbowroom._errors import InputError
+from elbowroom._records import Record
+
+BoundsLike: TypeAlias = "tuple[Any, Any] | Bounds | None"
+
+
+@dataclass(frozen=True, eq=False)
+class Bounds(Record):
+    """Lower and upper limits in scaled units, each of shape (1,) or (n_features,). Either may be infinite."""
+
+    lower: FloatArray
+    upper: FloatArray
+
+    @staticmethod
+    def of(bounds: BoundsLike, data: Dataset) -> "Bounds | None":
+        """Read a pair of scalars or of per-feature arrays, and check that the data lies between them."""
+        if bounds is None:
+            return None
+        try:
+            pair = (bounds.lower, bounds.upper) if isinstance(bounds, Bounds) else bounds
+            lower, upper = (_flat(limit, data) for limit in pair)
+        except (ValueError, TypeError) as error:
+            raise InputError(
+                "bounds must be a pair (lower, upper), each a number or an array that fits a row of shape "
+                f"{data.sample_shape}: {error}"
+            ) from error
+        if not (lower <= upper).all() or (lower == upper).all():
+            raise InputError("bounds must be (lower, upper), with lower below upper.")
+        result = Bounds(lower, upper)
+        result._check(data)
+        return result
+
+    def __str__(self) -> str:
+        if self.lower.size == self.upper.size == 1:
+            return f"[{self.lower[0]:g}, {self.upper[0]:g}]"
+        return "per-feature bounds"
+
+    def _check(self, data: Dataset) -> None:
+        # A float32 0.1 is not outside a bound of 0.1.
+        dtype = data.features.dtype if data.features.dtype.kind == "f" else np.float64
+        slack = np.finfo(dtype).eps
+        lower, upper = self.lower - slack * np.abs(self.lower), self.upper + slack * np.abs(self.upper)
+        for rows, block in data.blocks():
+            outside = (block < lower) | (block > upper)
+            if outside.any():
+                row, column = np.argwhere(outside)[0]
+                hint = "pass --scale 255" if 200 < block.max() <= 255 else "undo any normalisation"
+                raise InputError(
+                    f"{data.name} has {block[row, column]:g} in row {rows.start + row}, column {column}, "
+                    f"outside the bounds ({self}); its values run from {block.min():g} to "
+                    f"{block.max():g}. Give the bounds in the data's units, or {hint}."
+                )
+
+
+def _flat(limit: Any, data: Dataset) -> FloatArray:
+    values = to_numpy(limit).astype(np.float64)
+    if values.size in (1, data.n_features):
+        return values.ravel()
+    return np.broadcast_to(values, data.sample_shape).ravel()

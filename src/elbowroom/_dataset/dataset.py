@@ -1,0 +1,154 @@
+"""The `Dataset`: rows in blocks, their shape, and optional labels."""
+
+import hashlib
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from array_api_compat import is_torch_array
+from numpy.typing import NDArray
+
+from elbowroom._arguments import positive
+from elbowroom._arrays import LabelArray, to_numpy
+from elbowroom._dataset.sources import RowView, Source, as_source
+from elbowroom._errors import InputError
+
+BLOCK_BYTES = 32_000_000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Dataset:
+    """Rows of equal shape, in memory or on disk.
+
+    Attributes:
+        features: The values as stored, shaped (rows, ...). A 1-D array is rows of one feature.
+        labels: One number or string for each row, or None.
+        scale: Stored values are divided by this when used. The default is 255 for uint8, else 1.
+        feature_names: A table's column names.
+        class_names: What labels 0, 1, 2... are called.
+        row_names: What each row is called, such as its file's name.
+        name: Where the data came from.
+        notes: What was assumed while reading it.
+
+    >>> Dataset(np.array([[0, 51]], np.uint8)).read().tolist()
+    [[0.0, 0.2]]
+    """
+
+    features: Any
+    labels: LabelArray | None = None
+    scale: float | None = field(default=None, kw_only=True)
+    feature_names: tuple[str, ...] | None = field(default=None, kw_only=True)
+    class_names: tuple[str, ...] | None = field(default=None, kw_only=True)
+    row_names: tuple[str, ...] | None = field(default=None, kw_only=True)
+    name: str = field(default="data", kw_only=True)
+    notes: tuple[str, ...] = field(default=(), kw_only=True)
+
+    def __post_init__(self) -> None:
+        try:
+            features = as_source(to_numpy(self.features) if is_torch_array(self.features) else self.features)
+        except (ValueError, TypeError) as error:
+            raise InputError(f"{self.name} is not an array with rows of one shape: {error}") from error
+        if features.dtype.kind not in "biuf":
+            raise InputError(f"{self.name} holds values of type {features.dtype}, but numbers are needed.")
+        if features.ndim == 0 or 0 in features.shape:
+            raise InputError(
+                f"{self.name} has shape {features.shape}, but needs a row and a feature at least."
+            )
+        object.__setattr__(self, "features", features)
+        if self.scale is not None:
+            object.__setattr__(self, "scale", positive("scale", self.scale))
+        if self.labels is not None:
+            object.__setattr__(self, "labels", _checked_labels(self.labels, len(self), self.name))
+
+    def __len__(self) -> int:
+        return int(self.features.shape[0])
+
+    def __repr__(self) -> str:
+        labelled = "unlabelled" if self.labels is None else f"{len(np.unique(self.labels))} classes"
+        return f"Dataset({self.name}: {len(self):,} rows of shape {self.sample_shape}, {labelled})"
+
+    @property
+    def sample_shape(self) -> tuple[int, ...]:
+        return tuple(self.features.shape[1:]) or (1,)
+
+    @property
+    def n_features(self) -> int:
+        return math.prod(self.sample_shape)
+
+    @property
+    def divisor(self) -> float:
+        """What stored values are divided by."""
+        return self.scale or (255.0 if self.features.dtype == np.uint8 else 1.0)
+
+    def take(self, rows: Any) -> "Dataset":
+        """The rows that a slice, a mask or row numbers pick, without copying features."""
+        index = np.atleast_1d(np.arange(len(self))[rows])
+        sliced = isinstance(rows, slice) and not isinstance(self.features, Source)
+        return replace(
+            self,
+            features=self.features[rows] if sliced else RowView(self.features, index),
+            labels=None if self.labels is None else self.labels[index],
+            row_names=None if self.row_names is None else tuple(self.row_names[i] for i in index),
+        )
+
+    def stored(self, rows: Any = slice(None)) -> NDArray[Any]:
+        """Rows as (k, n_features) in their stored type, unscaled and finite. Do not write to it."""
+        block = np.asarray(self.features[rows]).reshape(-1, self.n_features)
+        if block.dtype.kind == "f" and not np.isfinite(block).all():
+            row, column = np.argwhere(~np.isfinite(block))[0]
+            numbers = self.features.rows if isinstance(self.features, RowView) else np.arange(len(self))
+            label = repr(self.feature_names[column]) if self.feature_names else column
+            raise InputError(
+                f"{self.name} has {block[row, column]} in row {np.atleast_1d(numbers[rows])[row]}, column "
+                f"{label} (counting from 0), but distances need finite values. Fill it in or drop the row."
+            )
+        return block
+
+    def read(self, rows: Any = slice(None), dtype: Any = np.float64) -> NDArray[Any]:
+        """Rows as (k, n_features) scaled floats. It may share the caller's memory: do not write to it."""
+        block = self.stored(rows)
+        if self.divisor == 1:
+            return block.astype(dtype, copy=False)
+        return np.divide(block, self.divisor, dtype=dtype, casting="unsafe")
+
+    def slices(self, max_bytes: int = BLOCK_BYTES, itemsize: int = 8) -> list[slice]:
+        """Consecutive runs of rows, each within `max_bytes` once read."""
+        step = max(1, max_bytes // (itemsize * self.n_features))
+        return [slice(start, min(start + step, len(self))) for start in range(0, len(self), step)]
+
+    def blocks(
+        self, max_bytes: int = BLOCK_BYTES, dtype: Any = np.float64
+    ) -> Iterator[tuple[slice, NDArray[Any]]]:
+        for rows in self.slices(max_bytes, np.dtype(dtype).itemsize):
+            yield rows, self.read(rows, dtype)
+
+    def fingerprint(self) -> str:
+        """A digest of the values, their shape and the labels."""
+        digest = hashlib.sha256(repr((self.features.shape, self.features.dtype, self.divisor)).encode())
+        for rows in self.slices():
+            digest.update(self.stored(rows).tobytes())
+        digest.update(repr(None if self.labels is None else self.labels.tolist()).encode())
+        return digest.hexdigest()
+
+
+def _checked_labels(values: Any, n_rows: int, name: str) -> LabelArray:
+    labels = to_numpy(values)
+    if labels.ndim == 2 and labels.shape[1] == 1:
+        labels = labels[:, 0]
+    if labels.shape != (n_rows,):
+        hint = " For one-hot labels, pass labels.argmax(axis=1)." if labels.ndim == 2 else ""
+        raise InputError(f"{name} has {n_rows} rows, but the labels have shape {labels.shape}.{hint}")
+    if labels.dtype.kind in "Of":
+        missing = next(
+            (i for i, v in enumerate(labels.tolist()) if str(v) in ("nan", "<NA>") or v is None), -1
+        )
+        if missing >= 0:
+            raise InputError(
+                f"{name} has no label in row {missing} (counting from 0). Add it or drop the row."
+            )
+        labels = np.array(labels.tolist())
+    if labels.dtype.kind in "iu" or (labels.dtype.kind == "f" and (labels % 1 == 0).all()):
+        return labels.astype(np.int64)
+    return labels if labels.dtype.kind in "bfU" else labels.astype(str)

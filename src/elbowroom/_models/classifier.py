@@ -1,0 +1,97 @@
+"""What the measurements may ask of a model. What a model can do chooses the method.
+
+Inputs are flat rows (n, n_features) in the data's units: NumPy arrays, or tensors on the model's device.
+Answers come back as the same kind of array. Reshaping, normalising, casting and batching happen inside,
+and a model that raises or answers NaN gives a `ModelError`.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from elbowroom._arrays import Array, Device, FloatArray, IntArray, LabelArray, namespace, to_numpy
+
+
+class Classifier(ABC):
+    """Labels for a batch."""
+
+    name: str
+    dtype: np.dtype[Any]  # the precision in which the model takes its input
+    device: Device = Device()  # where inputs cost least; work on arrays from `device.put`
+    notes: tuple[str, ...] = ()
+
+    @abstractmethod
+    def predict(self, x: Array) -> Array:
+        """(n,) int64 class codes. They mean something only within this process; see `decode`."""
+
+    @abstractmethod
+    def decode(self, codes: Array) -> LabelArray:
+        """The model's own labels for class codes, as an object array. The code -1 gives None."""
+
+    @abstractmethod
+    def fingerprint(self) -> str:
+        """A digest that tells this model from others, in any process."""
+
+    def is_right(self, predicted: LabelArray, labels: LabelArray) -> Any:
+        """Which decoded predictions agree with the data's labels."""
+        return np.array(
+            [str(p) == str(t) or p == t for p, t in zip(predicted.tolist(), labels.tolist(), strict=True)]
+        )
+
+
+class Scorer(Classifier):
+    """Also a score for each class. The code of a class is its column."""
+
+    classes: LabelArray
+
+    @abstractmethod
+    def scores(self, x: Array) -> Array:
+        """(n, classes) on the scale of logits: probabilities arrive as logs, one logit f as (0, f)."""
+
+    def predict(self, x: Array) -> Array:
+        return namespace(x).argmax(self.scores(x), axis=1)
+
+    def decode(self, codes: Array) -> LabelArray:
+        return np.array([*self.classes.tolist(), None], object)[to_numpy(codes)]
+
+
+class Differentiable(Scorer):
+    """Also gradients. `predict` remains the original model's verdict; `scores` may round otherwise."""
+
+    @abstractmethod
+    def gradient(self, x: Array, own: Array, rival: Array | None = None) -> tuple[Array, Array]:
+        """Scores (n, classes), and the gradient (n, n_features) of score[rival] - score[own], in one pass.
+
+        `own` and `rival` hold a class code for each row. Without `rival`, each row takes the class other
+        than its own that scores highest there. The gradient has x's dtype.
+        """
+
+
+class Linear(Differentiable):
+    """Scores are x @ weights.T + intercept. A binary model has two rows, the first of them zero."""
+
+    weights: FloatArray  # (classes, n_features), in the data's units
+    intercept: FloatArray  # (classes,)
+
+
+@dataclass(frozen=True)
+class Tree:
+    """One decision tree. A row goes left where x[feature] <= threshold; `left` is -1 at a leaf.
+
+    Thresholds are in the data's units, to within float32 rounding. The model predicts the class with the
+    largest sum of `value` over its trees.
+    """
+
+    left: IntArray
+    right: IntArray
+    feature: IntArray
+    threshold: FloatArray
+    value: FloatArray  # (nodes, classes)
+
+
+class Forest(Scorer):
+    """Also the trees that make up the model."""
+
+    trees: tuple[Tree, ...]

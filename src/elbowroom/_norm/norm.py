@@ -1,0 +1,78 @@
+"""The lp norm: its dual, lengths and steepest directions."""
+
+import math
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from elbowroom._arguments import number
+from elbowroom._arrays import Array, namespace
+from elbowroom._errors import InputError
+
+NormLike: TypeAlias = "float | str | Norm"
+
+
+@dataclass(frozen=True)
+class Norm:
+    """The lp norm for p in [1, inf]. Methods work along the last axis, on NumPy arrays and tensors."""
+
+    p: float
+
+    @staticmethod
+    def of(value: NormLike) -> "Norm":
+        """Read 2, math.inf, "inf", "l2" or "linf"."""
+        if isinstance(value, Norm):
+            return value
+        text = value.lower().removeprefix("l").lstrip("_") if isinstance(value, str) else value
+        try:
+            p = number("norm", "inf" if value == "l-inf" else text)
+        except InputError:
+            p = math.nan
+        if not p >= 1:
+            raise InputError(f"norm is {value!r}, but must be a number p >= 1, such as 1, 2 or inf.")
+        return Norm(p)
+
+    def __str__(self) -> str:
+        return "l-inf" if self.p == math.inf else f"l{self.p:g}"
+
+    @property
+    def q(self) -> float:
+        """The dual exponent, p / (p - 1)."""
+        return math.inf if self.p == 1 else 1.0 if self.p == math.inf else self.p / (self.p - 1)
+
+    @property
+    def dual(self) -> "Norm":
+        return Norm(self.q)
+
+    def length(self, x: Array) -> Array:
+        """||x||_p, without overflow or underflow at any p or scale.
+
+        >>> import numpy as np
+        >>> float(Norm(2).length(np.array([3e200, -4e200])) / 1e200)
+        5.0
+        """
+        xp = namespace(x)
+        size = xp.abs(x)
+        if self.p == 1:
+            return xp.sum(size, axis=-1)
+        top = xp.max(size, axis=-1)
+        if self.p == math.inf:
+            return top
+        size = size / xp.where(top > 0, top, 1)[..., None]
+        return top * xp.sum(size**self.p, axis=-1) ** (1 / self.p)
+
+    def steepest(self, w: Array) -> Array:
+        """The u with ||u||_p = 1 that makes w.u largest, namely ||w||_q. Zero where w is zero.
+
+        u_j = sign(w_j) (|w_j| / ||w||_q)^(q - 1); for p = 1, the first largest coordinate alone.
+        """
+        xp = namespace(w)
+        if self.p == math.inf:
+            return xp.sign(w)
+        size = xp.abs(w)
+        if self.p == 1:
+            first = xp.argmax(size, axis=-1, keepdims=True)
+            return xp.sign(w) * (xp.arange(w.shape[-1], device=w.device) == first)
+        top = xp.max(size, axis=-1, keepdims=True)
+        u = xp.sign(w) * (size / xp.where(top > 0, top, 1)) ** (1 / (self.p - 1))
+        length = self.length(u)[..., None]
+        return u / xp.where(length > 0, length, 1)

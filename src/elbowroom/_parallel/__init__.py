@@ -1,0 +1,7 @@
+"""Running work in pieces: in this process or on Dask, with progress and checkpoints."""
+
+from elbowroom._parallel.progress import progress
+from elbowroom._parallel.rows import Columns, map_rows
+from elbowroom._parallel.tasks import Workers
+
+__all__ = ["Columns", "Workers", "map_rows", "progress"]

@@ -1,0 +1,95 @@
+"""Per-row measurements: in fixed pieces, saved as they finish, surviving rows on which the model fails."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from elbowroom._arrays import FloatArray
+from elbowroom._dataset import Dataset
+from elbowroom._errors import ModelError, warn
+from elbowroom._files import PathLike
+from elbowroom._parallel.checkpoint import Checkpoint, digest
+from elbowroom._parallel.progress import progress
+from elbowroom._parallel.tasks import Workers
+from elbowroom._style import count
+from elbowroom._version import VERSION
+
+Columns: TypeAlias = dict[str, NDArray[Any]]
+Measure: TypeAlias = Callable[[Any, FloatArray, Any], Columns]
+
+
+@dataclass(frozen=True)
+class _Job:
+    measure: Measure
+    failed: Measure
+    model: Any
+    data: Dataset
+    settings: Any
+
+
+def map_rows(
+    measure: Measure,
+    model: Any,
+    data: Dataset,
+    settings: Any,
+    *,
+    failed: Measure,
+    piece: int,
+    label: str,
+    client: Any = None,
+    checkpoint: PathLike | None = None,
+) -> tuple[Columns, tuple[str, ...]]:
+    """Join `measure(model, x, settings)` over pieces of `piece` rows; return the columns and any notes.
+
+    `x` is (k, n_features) float64, and each column has k entries. A row on which the model raises gets
+    `failed(model, x, settings)` instead. Pieces do not depend on the cluster or on resuming, so neither
+    do results. Object columns (labels, or None) come back with the plainest dtype that holds them.
+    """
+    pieces = [slice(start, min(start + piece, len(data))) for start in range(0, len(data), piece)]
+    store = None
+    if checkpoint is not None:
+        identity = {
+            "model": model.fingerprint(),
+            "data": data.fingerprint(),
+            "settings": digest((settings, piece)),
+            "version": VERSION,
+        }
+        store = Checkpoint(checkpoint, label.lower().replace(" ", "-"), identity)
+    done = [store.load(rows) if store else None for rows in pieces]
+    missing = [i for i, columns in enumerate(done) if columns is None]
+    todo = [pieces[i] for i in missing]
+    with progress(label, sum(rows.stop - rows.start for rows in todo)) as advance:
+        workers = Workers(_Job(measure, failed, model, data, settings), client)
+        for position, columns in workers.stream(_run, todo):
+            done[missing[position]] = columns
+            if store:
+                store.save(todo[position], columns)
+            advance(len(columns["_error"]))
+    joined = _join([columns for columns in done if columns is not None])
+    errors = joined.pop("_error")
+    broken = np.flatnonzero(errors != "")
+    if len(broken) == 0:
+        return joined, ()
+    note = f"The model failed on {count(len(broken), 'row')}, first on row {broken[0]}. {errors[broken[0]]}"
+    return joined, (warn(note),)
+
+
+def _run(job: _Job, rows: slice) -> Columns:
+    return _measure(job, job.data.read(rows))
+
+
+def _measure(job: _Job, x: FloatArray) -> Columns:
+    try:
+        return job.measure(job.model, x, job.settings) | {"_error": np.full(len(x), "")}
+    except ModelError as error:
+        if len(x) == 1:
+            return job.failed(job.model, x, job.settings) | {"_error": np.array([str(error)])}
+    return _join([_measure(job, half) for half in np.array_split(x, 2)])
+
+
+def _join(parts: list[Columns]) -> Columns:
+    joined = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
+    return {key: np.array(v.tolist()) if v.dtype == object else v for key, v in joined.items()}

@@ -1,0 +1,64 @@
+"""What every result offers: words, tables, a plot and JSON."""
+
+import html
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from elbowroom._records import Record
+from elbowroom._version import VERSION
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True)
+class Table:
+    """A few lines of formatted text, for the terminal, notebooks and the report."""
+
+    header: tuple[str, ...]
+    rows: tuple[tuple[str, ...], ...]
+
+    def text(self) -> str:
+        lines = [self.header, *self.rows]
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+
+    def html(self) -> str:
+        def line(tag: str, cells: tuple[str, ...]) -> str:
+            return "<tr>" + "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in cells) + "</tr>"
+
+        body = "".join(line("td", row) for row in self.rows)
+        return f"<table><thead>{line('th', self.header)}</thead><tbody>{body}</tbody></table>"
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Result(Record, ABC):
+    """A measurement, with what is needed to repeat it. `notes` holds its assumptions and warnings."""
+
+    method: str
+    seed: int | None
+    notes: tuple[str, ...] = ()
+    version: str = VERSION
+
+    @abstractmethod
+    def summary(self) -> str:
+        """What the figures mean, in plain sentences."""
+
+    @abstractmethod
+    def table(self) -> Table:
+        """The main figures, formatted, in a screenful at most."""
+
+    @abstractmethod
+    def to_frame(self) -> "pd.DataFrame":
+        """Every row's (or budget's) figures as a pandas frame."""
+
+    @abstractmethod
+    def plot(self, ax: Any = None) -> Any:
+        """Draw on Matplotlib axes, new ones by default, and return them."""
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}\n{self.table().text()}\n{self.summary()}"
+
+    def _repr_html_(self) -> str:
+        return f"{self.table().html()}<p>{html.escape(self.summary())}</p>"

@@ -1,0 +1,54 @@
+"""How figures and numbers look, in plots, tables and sentences alike."""
+
+import math
+from typing import Any
+
+# Okabe and Ito's palette, which stays distinct under colour blindness.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
+GREY = "#555555"
+
+
+def axes(ax: Any = None) -> Any:
+    """`ax`, or new Matplotlib axes, in the common style."""
+    if ax is None:
+        import matplotlib.pyplot as plt
+
+        ax = plt.subplots(figsize=(6, 4), layout="constrained")[1]
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.grid(alpha=0.25)
+    ax.set_axisbelow(True)
+    return ax
+
+
+def literal(text: object) -> str:
+    """Users' text, kept from Matplotlib's reading of dollars as mathematics."""
+    return str(text).replace("$", r"\$")
+
+
+def percent(fraction: float, digits: int = 1) -> str:
+    """A share, with more digits where rounding would make it read as none or all.
+
+    >>> percent(0.25), percent(1e-6), percent(0.99991)
+    ('25.0%', '0.0001%', '99.99%')
+    """
+    if 0 < fraction < 1:
+        digits = max(digits, -math.floor(math.log10(199 * min(fraction, 1 - fraction))))
+    return f"{100 * fraction:.{digits}f}%"
+
+
+def figure(value: float) -> str:
+    """Three significant digits, without an exponent for ordinary sizes.
+
+    >>> figure(0.031372), figure(1234.5), figure(float("inf"))
+    ('0.0314', '1,234', 'inf')
+    """
+    return f"{value:,.0f}" if 999.5 <= abs(value) < 1e6 else f"{value:.3g}"
+
+
+def count(n: int, noun: str) -> str:
+    """A number with its regular noun.
+
+    >>> count(1, "row"), count(1200, "row")
+    ('1 row', '1,200 rows')
+    """
+    return f"{n:,} {noun}{'' if n == 1 else 's'}"
