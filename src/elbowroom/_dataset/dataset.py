@@ -11,7 +11,7 @@ from array_api_compat import is_torch_array
 from numpy.typing import NDArray
 
 from elbowroom._arguments import positive
-from elbowroom._arrays import LabelArray, to_numpy
+from elbowroom._arrays import FloatArray, LabelArray, to_numpy
 from elbowroom._dataset.sources import RowView, Source, as_source
 from elbowroom._errors import InputError
 
@@ -26,6 +26,8 @@ class Dataset:
         features: The values as stored, shaped (rows, ...). A 1-D array is rows of one feature.
         labels: One number or string for each row, or None.
         scale: Stored values are divided by this when used. The default is 255 for uint8, else 1.
+        offset, spread: Set where features were rescaled as (raw - offset) / spread, one value for each
+            feature. Distances are then in rescaled units, and models still get the raw ones.
         feature_names: A table's column names.
         class_names: What labels 0, 1, 2... are called.
         row_names: What each row is called, such as its file's name.
@@ -39,6 +41,8 @@ class Dataset:
     features: Any
     labels: LabelArray | None = None
     scale: float | None = field(default=None, kw_only=True)
+    offset: FloatArray | None = field(default=None, kw_only=True)
+    spread: FloatArray | None = field(default=None, kw_only=True)
     feature_names: tuple[str, ...] | None = field(default=None, kw_only=True)
     class_names: tuple[str, ...] | None = field(default=None, kw_only=True)
     row_names: tuple[str, ...] | None = field(default=None, kw_only=True)

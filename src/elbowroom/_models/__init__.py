@@ -1,5 +1,19 @@
 """Users' models, behind one interface."""
 
+from elbowroom._models.adapters.linear import LinearModel
+from elbowroom._models.binding import bind
 from elbowroom._models.classifier import Classifier, Differentiable, Forest, Linear, Scorer, Tree
+from elbowroom._models.model import Model, load_model
 
-__all__ = ["Classifier", "Differentiable", "Forest", "Linear", "Scorer", "Tree"]
+__all__ = [
+    "Classifier",
+    "Differentiable",
+    "Forest",
+    "Linear",
+    "LinearModel",
+    "Model",
+    "Scorer",
+    "Tree",
+    "bind",
+    "load_model",
+]

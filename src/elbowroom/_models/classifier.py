@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from elbowroom._arrays import Array, Device, FloatArray, IntArray, LabelArray, namespace, to_numpy
+from elbowroom._arrays import Array, BoolArray, Device, FloatArray, IntArray, LabelArray
 
 
 class Classifier(ABC):
@@ -21,6 +21,7 @@ class Classifier(ABC):
     dtype: np.dtype[Any]  # the precision in which the model takes its input
     device: Device = Device()  # where inputs cost least; work on arrays from `device.put`
     notes: tuple[str, ...] = ()
+    class_names: dict[str, str]  # readable names, by str(label), for the model's labels that have one
 
     @abstractmethod
     def predict(self, x: Array) -> Array:
@@ -34,11 +35,9 @@ class Classifier(ABC):
     def fingerprint(self) -> str:
         """A digest that tells this model from others, in any process."""
 
-    def is_right(self, predicted: LabelArray, labels: LabelArray) -> Any:
-        """Which decoded predictions agree with the data's labels."""
-        return np.array(
-            [str(p) == str(t) or p == t for p, t in zip(predicted.tolist(), labels.tolist(), strict=True)]
-        )
+    @abstractmethod
+    def is_right(self, predicted: LabelArray, labels: LabelArray) -> BoolArray | None:
+        """Which decoded predictions agree with the data's labels; None if these are not its classes."""
 
 
 class Scorer(Classifier):
@@ -49,12 +48,6 @@ class Scorer(Classifier):
     @abstractmethod
     def scores(self, x: Array) -> Array:
         """(n, classes) on the scale of logits: probabilities arrive as logs, one logit f as (0, f)."""
-
-    def predict(self, x: Array) -> Array:
-        return namespace(x).argmax(self.scores(x), axis=1)
-
-    def decode(self, codes: Array) -> LabelArray:
-        return np.array([*self.classes.tolist(), None], object)[to_numpy(codes)]
 
 
 class Differentiable(Scorer):

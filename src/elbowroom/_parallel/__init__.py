@@ -1,7 +1,8 @@
 """Running work in pieces: in this process or on Dask, with progress and checkpoints."""
 
+from elbowroom._parallel.checkpoint import digest
 from elbowroom._parallel.progress import progress
 from elbowroom._parallel.rows import Columns, map_rows
 from elbowroom._parallel.tasks import Workers
 
-__all__ = ["Columns", "Workers", "map_rows", "progress"]
+__all__ = ["Columns", "Workers", "digest", "map_rows", "progress"]

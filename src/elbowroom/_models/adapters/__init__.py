@@ -1,0 +1,1 @@
+"""One file for each framework. Only its adapter imports a framework."""

@@ -1,0 +1,70 @@
+"""What an adapter supplies: a framework's model as a function of one batch."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from elbowroom._arrays import Array, Device, FloatArray, LabelArray
+from elbowroom._models.classifier import Tree
+
+Pullback: TypeAlias = Callable[[Array], Array]
+
+
+class Backend(ABC):
+    """A model in its own terms. What it cannot declare is found by probing."""
+
+    name: str
+    dtype: np.dtype[Any] = np.dtype(np.float64)
+    input_shape: tuple[int | None, ...] | None = None  # without the batch axis
+    batch_size: int | None = None  # if fixed
+    batch_values: int = 2**19  # input values in a batch that keeps a network's activations small
+    classes: LabelArray | None = None
+    class_names: Sequence[Sequence[str]] | None = None  # for each class, the names that it goes by
+    feature_names: tuple[str, ...] | None = None
+    threshold: float | None = None  # where a single score changes class
+    channels: str | None = None
+    device: Device = Device()
+    takes_tensors: bool = False
+    notes: tuple[str, ...] = ()
+
+    @abstractmethod
+    def forward(self, x: Array) -> Array:
+        """Scores or labels for a batch."""
+
+    def pullback(self, x: Array) -> tuple[Array, Pullback]:
+        """Scores, and the function from weights on them to the gradient. For what `gradients` returns."""
+        raise TypeError(f"{self.name} has no gradients")
+
+    def readings(self) -> list["Backend"]:
+        """The ways to call the model, likeliest first, where its type does not tell."""
+        return [self]
+
+    def on(self, device: Device) -> "Backend":
+        """The model on a torch device, if it can move there. The caller's model stays where it is."""
+        return self
+
+    def verdict(self) -> "Backend":
+        """The model's own labels, where it gives them apart from its scores."""
+        return self
+
+    def logits(self) -> "Backend | None":
+        """The model without its last softmax or sigmoid, whose saturation would hide the margins."""
+        return None
+
+    def gradients(self) -> "Backend | None":
+        """The same scores with `pullback`. It is trusted only after a comparison on a probe batch."""
+        return None
+
+    def linear(self) -> tuple[FloatArray, FloatArray] | None:
+        """Weights (outputs, features) and intercepts, if the scores are affine."""
+        return None
+
+    def trees(self) -> list[Tree] | None:
+        """The trees, if the scores are their sum up to a constant and an increasing function."""
+        return None
+
+    def digest(self) -> str | None:
+        """A digest of the parameters, if they can be read."""
+        return None

@@ -1,0 +1,169 @@
+"""From a flat row of the data to the input that a model takes, and back for gradients."""
+
+import math
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from elbowroom._arrays import Array, FloatArray, IntArray, like, namespace
+from elbowroom._dataset import Dataset
+from elbowroom._errors import InputError
+from elbowroom._models.backend import Backend
+
+_CHANNELS = (1, 2, 3, 4)
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """input = (row * gain + shift)[order].reshape(shape), where each step may be absent."""
+
+    shape: tuple[int, ...]
+    order: IntArray | None = None
+    gain: FloatArray | None = None
+    shift: FloatArray | None = None
+    note: str = ""
+    _copies: dict[Any, Array] = field(default_factory=dict, init=False)
+
+    def to_model(self, x: Array) -> Array:
+        if self.gain is not None:
+            x = x * self._beside("gain", x) + self._beside("shift", x)
+        if self.order is not None:
+            x = namespace(x).take(x, self._beside("order", x), axis=1)
+        return x.reshape(len(x), *self.shape)
+
+    def to_data(self, gradient: Array) -> Array:
+        gradient = gradient.reshape(len(gradient), -1)
+        if self.order is not None:
+            gradient = namespace(gradient).take(gradient, self._beside("inverse", gradient), axis=1)
+        return gradient if self.gain is None else gradient * self._beside("gain", gradient)
+
+    def _beside(self, name: str, x: Array) -> Array:
+        """A constant on x's device, copied there once."""
+        key = (name, str(x.device), x.dtype)
+        if key not in self._copies:
+            values = np.argsort(np.asarray(self.order)) if name == "inverse" else getattr(self, name)
+            self._copies[key] = like(values, x, namespace(x).int64 if values.dtype.kind == "i" else None)
+        return self._copies[key]
+
+
+def layouts(backend: Backend, data: Dataset, channels: str | None) -> list[Layout]:
+    """The arrangements of a row that the model might take, likeliest first."""
+    if backend.feature_names and data.feature_names:
+        order = _column_order(backend.feature_names, data.feature_names)
+        if order is not None:
+            note = "Columns were put in the model's order, by name."
+            return [Layout((data.n_features,), order, note=note)]
+    options = _arrangements(data.sample_shape, channels or backend.channels)
+    declared = backend.input_shape
+    if declared is None:
+        return options
+    fitting = [option for option in options if _fits(option.shape, declared)]
+    if fitting:
+        return fitting[:1]
+    if None not in declared:
+        known = tuple(size for size in declared if size)
+        wanted, given = _squeezed(known), _squeezed(data.sample_shape)
+        if math.prod(known) == data.n_features and (wanted == given or min(len(wanted), len(given)) <= 1):
+            return [Layout(known, note=_reshaped(data.sample_shape, known))]
+    shown = tuple(size or "any" for size in declared)
+    advice = (
+        "Choose columns with --label and --drop." if len(declared) == 1 else "Try --resize or --channels."
+    )
+    raise InputError(
+        f"The model takes rows of shape {shown} but the data's are {data.sample_shape}. {advice}"
+    )
+
+
+def with_units(layout: Layout, data: Dataset, mean: FloatArray | None, std: FloatArray | None) -> Layout:
+    """Add the steps that undo the data's rescaling and apply the model's normalisation."""
+    if mean is None and std is None and data.spread is None:
+        return layout
+    centre = _per_feature("mean", mean, 0.0, layout, data)
+    width = _per_feature("std", std, 1.0, layout, data)
+    gain = (1.0 if data.spread is None else np.ravel(data.spread)) / width
+    shift = ((0.0 if data.offset is None else np.ravel(data.offset)) - centre) / width
+    return Layout(layout.shape, layout.order, gain, shift, layout.note)
+
+
+def _per_feature(name: str, values: FloatArray | None, default: float, layout: Layout, data: Dataset) -> Any:
+    if values is None or values.size in (1, data.n_features):
+        return np.broadcast_to(default if values is None else values.ravel(), data.n_features)
+    shape = data.sample_shape if len(data.sample_shape) > 1 else layout.shape
+    if len(shape) == 3 and values.size == shape[0] != shape[2]:
+        return np.broadcast_to(values.reshape(-1, 1, 1), shape).ravel()
+    if values.size == shape[-1]:
+        return np.broadcast_to(values.ravel(), shape).ravel()
+    raise InputError(
+        f"{name} has {values.size} values, but rows of shape {data.sample_shape} need one, "
+        "one for each channel or one for each feature."
+    )
+
+
+def _arrangements(shape: tuple[int, ...], channels: str | None) -> list[Layout]:
+    size = math.prod(shape)
+
+    def reshaped(*target: int) -> Layout:
+        return Layout(target, note=_reshaped(shape, target))
+
+    def transposed(*axes: int) -> Layout:
+        order = np.arange(size).reshape(shape).transpose(axes)
+        note = f"Images of shape {shape} were transposed to {order.shape} for the model."
+        return Layout(order.shape, order.ravel(), note=note)
+
+    first, last = [], []
+    if len(shape) == 3:
+        is_last, is_first = shape[2] in _CHANNELS, shape[0] in _CHANNELS
+        first = [transposed(2, 0, 1)] if is_last and (channels or not is_first) else []
+        last = [transposed(1, 2, 0)] if is_first and (channels or not is_last) else []
+    elif len(shape) == 2:
+        first, last = [reshaped(1, *shape)], [reshaped(*shape, 1)]
+    elif len(shape) == 1 and math.isqrt(size) ** 2 == size:
+        side = math.isqrt(size)
+        first, last = [reshaped(1, side, side)], [reshaped(side, side, 1), reshaped(side, side)]
+    asked = {"first": first, "last": last}.get(channels or "")
+    if asked:
+        return [asked[0], Layout((size,), asked[0].order, note=asked[0].note)]
+    rest = [reshaped(size), reshaped(*_squeezed(shape) or (1,)), reshaped(size, 1), reshaped(1, size)]
+    return [Layout(shape), *([] if channels else first + last), *rest]
+
+
+def _reshaped(shape: tuple[int, ...], target: tuple[int, ...]) -> str:
+    same = _squeezed(shape) == _squeezed(target)
+    return "" if same else f"Rows of shape {shape} were reshaped to {target} for the model."
+
+
+def _squeezed(shape: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(size for size in shape if size != 1)
+
+
+def _fits(shape: tuple[int, ...], declared: tuple[int | None, ...]) -> bool:
+    return len(shape) == len(declared) and all(d in (None, s) for s, d in zip(shape, declared, strict=True))
+
+
+def _column_order(wanted: tuple[str, ...], given: tuple[str, ...]) -> IntArray | None:
+    """Where the model's columns are in the data; None if they are in place already."""
+
+    def key(name: str) -> str:
+        return re.sub(r"\s", "_", name.strip())  # LightGBM stores names so
+
+    if all(re.fullmatch(r"Column_\d+", name) for name in wanted) and not set(wanted) & set(given):
+        return None  # LightGBM's names for a model fitted without any
+    position = {key(name): i for i, name in enumerate(given)}
+    needed = {key(name) for name in wanted}
+    missing = [name for name in wanted if key(name) not in position]
+    extra = [name for name in given if key(name) not in needed]
+    if missing:
+        raise InputError(
+            f"The model was fitted on columns that the data lacks: {_some(missing)}. "
+            + (f"The data has {_some(extra)} instead. Rename them." if extra else "Add them.")
+        )
+    if extra:
+        raise InputError(f"The model was not fitted on {_some(extra)}. Name them with --label or --drop.")
+    order = np.array([position[key(name)] for name in wanted])
+    return None if (order == np.arange(len(order))).all() else order
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(map(repr, names[:5])) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
