@@ -1,0 +1,16 @@
+"""Concentration of measure: how far errors must spread under perturbations of a given size."""
+
+from elbowroom._concentration.measure import concentration, concentration_curve
+from elbowroom._concentration.methods import METHODS
+from elbowroom._concentration.region import Region
+from elbowroom._concentration.result import ConcentrationCurve, ConcentrationEstimate, ConcentrationResult
+
+__all__ = [
+    "METHODS",
+    "ConcentrationCurve",
+    "ConcentrationEstimate",
+    "ConcentrationResult",
+    "Region",
+    "concentration",
+    "concentration_curve",
+]

@@ -1,0 +1,246 @@
+"""Prescott et al.'s protocol: search on some rows, count on others, and repeat."""
+
+import math
+from dataclasses import dataclass, field
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from elbowroom._arguments import budgets, byte_count, choice, number, numbers, positive, probability, whole
+from elbowroom._arrays import Device, FloatArray, IntArray
+from elbowroom._concentration.certificate import upper_bound
+from elbowroom._concentration.components import leading_only
+from elbowroom._concentration.methods import METHODS
+from elbowroom._concentration.problem import Goal, Problem
+from elbowroom._concentration.region import Region
+from elbowroom._concentration.result import ConcentrationEstimate
+from elbowroom._concentration.rows import DEFAULT_MEMORY, Rows
+from elbowroom._concentration.uncertainty import label_uncertainty
+from elbowroom._dataset import Dataset, as_dataset
+from elbowroom._errors import InputError, warn
+from elbowroom._norm import Norm
+from elbowroom._parallel import progress
+from elbowroom._statistics import draws_for_quantile
+from elbowroom._style import count, percent
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """One goal on one split."""
+
+    region: Region
+    risk: float
+    adversarial_risk: float
+    upper_bound: float
+    uncertainty: float | None
+
+
+@dataclass(kw_only=True)
+class Experiment:
+    """Checked settings, and the rows to which they apply. `held` is None when `rows` is split in half."""
+
+    rows: Rows
+    held: Rows | None
+    targets: list[tuple[float, float]]
+    norm: Norm
+    method: str
+    repeats: int
+    confidence: float
+    effort: float
+    seed: int
+    uncertainty: FloatArray | None = None  # of the rows, then of the held rows
+    min_uncertainty: float | None = None
+    notes: list[str] = field(default_factory=list)
+
+    @staticmethod
+    def of(
+        x: Any,
+        holdout: Any,
+        *,
+        risk: Any,
+        budget: Any,
+        norm: Any,
+        method: str,
+        repeats: int,
+        confidence: float,
+        effort: float,
+        seed: int,
+        memory: int | str | None,
+        device: Any,
+        client: Any,
+    ) -> "Experiment":
+        targets = list(product([probability("risk", r) for r in numbers("risk", risk)], budgets(budget)))
+        limit = DEFAULT_MEMORY if memory is None else byte_count("memory", memory)
+        data, other = as_dataset(x), None if holdout is None else as_dataset(holdout)
+        if other is not None and other.n_features != data.n_features:
+            raise InputError(
+                f"holdout has rows of shape {other.sample_shape}, but must match x's, {data.sample_shape}."
+            )
+        experiment = Experiment(
+            targets=targets,
+            norm=Norm.of(norm),
+            method=choice("method", method, METHODS),
+            repeats=whole("repeats", repeats),
+            confidence=probability("confidence", confidence),
+            effort=positive("effort", effort),
+            seed=whole("seed", seed, 0),
+            rows=Rows(data, limit, Device.of(device), client),
+            held=None if other is None else Rows(other, limit, Device.of(device), client),
+            notes=list(dict.fromkeys(data.notes + (() if other is None else other.notes))),
+        )
+        experiment._check_rows()
+        experiment._note_assumptions()
+        return experiment
+
+    @property
+    def n_search(self) -> int:
+        return len(self.rows.data) - (self.n_holdout if self.held is None else 0)
+
+    @property
+    def n_holdout(self) -> int:
+        return len(self.rows.data) // 2 if self.held is None else len(self.held.data)
+
+    @property
+    def least_search(self) -> int:
+        """The fewest rows that have one inside and one outside a region of every risk."""
+        return max(math.ceil(1 / min(risk, 1 - risk) - 1e-9) for risk, _ in self.targets)
+
+    def use_soft_labels(self, soft_labels: Any, min_uncertainty: float | None) -> None:
+        if soft_labels is None:
+            if min_uncertainty is not None:
+                raise InputError("min_uncertainty needs soft_labels: each row's probabilities or votes.")
+            return
+        parts: list[Dataset] = [rows.data for rows in (self.rows, self.held) if rows is not None]
+        known = [part.labels for part in parts if part.labels is not None]
+        if 0 < len(known) < len(parts):
+            raise InputError("Only one of x and holdout has labels. Pass both as Datasets with labels.")
+        labels = np.concatenate(known) if known else None
+        self.uncertainty = label_uncertainty(soft_labels, labels, sum(map(len, parts)))
+        if min_uncertainty is not None:
+            self.min_uncertainty = number("min_uncertainty", min_uncertainty)
+            if not 0 <= self.min_uncertainty <= 2:
+                raise InputError(f"min_uncertainty is {min_uncertainty}, but must lie between 0 and 2.")
+
+    def run(self, n_search: int) -> tuple[ConcentrationEstimate, ...]:
+        """One estimate for each target, from searches on `n_search` rows."""
+        splits = []
+        with progress("Splits", self.repeats) as advance:
+            for repeat in range(self.repeats):
+                splits.append(self._split(repeat, n_search))
+                advance(1)
+        return tuple(
+            self._joined(*target, trials) for target, *trials in zip(self.targets, *splits, strict=True)
+        )
+
+    def _split(self, repeat: int, n_search: int) -> list[_Trial]:
+        rng = np.random.default_rng([self.seed, repeat])
+        order = rng.permutation(len(self.rows.data))
+        search = np.sort(order[:n_search])
+        held = np.sort(order[self.n_search :]) if self.held is None else np.arange(self.n_holdout)
+        problem = Problem(
+            self.rows,
+            order[:n_search],
+            self.norm,
+            tuple(Goal.of(*target, n_search, self.rows.magnitude) for target in self.targets),
+            seed=int(rng.integers(2**31)),
+            effort=self.effort,
+            uncertainty=self.uncertainty if self.min_uncertainty else None,
+            min_uncertainty=self.min_uncertainty or 0.0,
+        )
+        functions = METHODS[self.method](problem)
+        regions, shape = [], self.rows.data.sample_shape
+        for goal, function, scores in zip(
+            problem.goals, functions, self.rows.scores(functions, self.norm, search), strict=True
+        ):
+            threshold = goal.threshold(scores)
+            regions.append(
+                Region(function=function, threshold=threshold, norm=self.norm.p, sample_shape=shape)
+            )
+            self._check_uncertainty(search[scores <= threshold])
+        held_scores = (self.held or self.rows).scores(functions, self.norm, held)
+        numbers_held = held + (0 if self.held is None else len(self.rows.data))
+        return [
+            self._counted(*each, numbers_held)
+            for each in zip(self.targets, problem.goals, regions, held_scores, strict=True)
+        ]
+
+    def _counted(
+        self, target: tuple[float, float], goal: Goal, region: Region, scores: FloatArray, held: IntArray
+    ) -> _Trial:
+        inside = scores <= region.threshold
+        # The splits share the error, so that the least of their bounds holds at the stated confidence.
+        confidence = 1 - (1 - self.confidence) / self.repeats
+        uncertainty = None
+        if self.uncertainty is not None:
+            uncertainty = float(self.uncertainty[held[inside]].mean()) if inside.any() else math.nan
+        return _Trial(
+            region,
+            float(inside.mean()),
+            float(np.mean(scores <= region.threshold + goal.budget)),
+            upper_bound(scores, target[0], goal.reach, confidence),
+            uncertainty,
+        )
+
+    def _joined(self, risk: float, budget: float, trials: list[_Trial]) -> ConcentrationEstimate:
+        risks, adversarial = np.array([(trial.risk, trial.adversarial_risk) for trial in trials]).T
+        uncertainties = [trial.uncertainty for trial in trials if trial.uncertainty is not None]
+        return ConcentrationEstimate(
+            target_risk=risk,
+            budget=budget,
+            risk=float(risks.mean()),
+            adversarial_risk=float(adversarial.mean()),
+            risk_sd=float(risks.std(ddof=1)) if len(trials) > 1 else None,
+            adversarial_risk_sd=float(adversarial.std(ddof=1)) if len(trials) > 1 else None,
+            upper_bound=min(trial.upper_bound for trial in trials),
+            uncertainty=float(np.mean(uncertainties)) if uncertainties else None,
+            region=trials[0].region,
+        )
+
+    def _check_uncertainty(self, inside: IntArray) -> None:
+        if self.uncertainty is None or not self.min_uncertainty:
+            return
+        if (reached := self.uncertainty[inside].mean()) < self.min_uncertainty - 1e-9:
+            raise InputError(
+                f"min_uncertainty is {self.min_uncertainty:g}, but the {self.method} search reached only "
+                f"{reached:.3g} (the mean of all rows is {self.uncertainty.mean():.3g}). Lower it or the "
+                "risk, or try another method."
+            )
+
+    def _check_rows(self) -> None:
+        needed, risk = max((draws_for_quantile(risk, self.confidence), risk) for risk, _ in self.targets)
+        if self.n_holdout >= needed and self.n_search >= self.least_search:
+            return
+        asked = f"a risk of {risk:g} at {percent(self.confidence, 0)} confidence needs at least"
+        remedy = "Give more rows, or a risk nearer to 0.5."
+        if self.held is None:
+            total = 2 * max(needed, self.least_search)
+            raise InputError(
+                f"{self.rows.data.name} has {count(len(self.rows.data), 'row')}, but {asked} {total:,} rows, "
+                f"half of them to hold out. {remedy}"
+            )
+        raise InputError(
+            f"There are {self.n_search:,} search and {self.n_holdout:,} held-out rows, but {asked} "
+            f"{self.least_search:,} and {needed:,} rows. {remedy}"
+        )
+
+    def _note_assumptions(self) -> None:
+        rows, step = self.rows, 1 / self.rows.data.divisor
+        small = [budget for _, budget in self.targets if 0 < budget < step * (1 - 1e-6)]
+        if rows.whole and small and rows.magnitude > 0:
+            hint = " If they are on a scale of 0 to 255, pass --scale 255 (or Dataset(x, scale=255))."
+            self.notes.append(
+                warn(
+                    f"A budget of {max(small):g} is below the data's step of {step:g}, so it cannot move one "
+                    f"value to the next.{hint if step == 1 and rows.magnitude > 1 else ''}"
+                )
+            )
+        if (leading := leading_only(rows)) and self.method not in ("rectangles", "balls"):
+            self.notes.append(
+                f"The covariance of {rows.width:,} features was not formed: randomized estimates of the "
+                f"leading {count(leading, 'principal component')} stood in for the full set."
+            )
+        if self.held is not None and self.repeats > 1:
+            self.notes.append(
+                "Every repeat used the same holdout, so the spread shows only the search's own."
+            )

@@ -1,0 +1,96 @@
+"""The empirical concentration problem: which rows to search, for what, and how candidates are ranked."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from elbowroom._arrays import Array, FloatArray, IntArray, kth_smallest, like, namespace
+from elbowroom._concentration.rows import Rows
+from elbowroom._norm import Norm
+from elbowroom._statistics import rank_of
+
+
+@dataclass(frozen=True)
+class Goal:
+    """Hold a share `risk` of the rows, with as few as possible within `budget`.
+
+    `slack` is added to thresholds, so that rounding neither splits tied rows nor drops those that are
+    exactly `budget` away.
+    """
+
+    risk: float
+    budget: float
+    slack: float
+
+    @staticmethod
+    def of(risk: float, budget: float, n_rows: int, magnitude: float) -> "Goal":
+        """The goal with Prescott et al.'s margin, which keeps held-out risk from falling short."""
+        margin = min(0.5 / math.sqrt(n_rows), (1 - risk) / 2)
+        return Goal(risk + margin, budget, min(2**-21 * magnitude, 1e-4 * budget))
+
+    @property
+    def reach(self) -> float:
+        return self.budget + self.slack
+
+    def threshold(self, scores: FloatArray) -> float:
+        """The least threshold that holds enough rows: an order statistic, never interpolated."""
+        return float(kth_smallest(scores, rank_of(self.risk, len(scores)))) + self.slack
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """What every search is given.
+
+    Attributes:
+        order: The search rows, shuffled, so that any run of them is a random sample.
+        uncertainty: The label uncertainty of every row of the dataset, if regions are held to a least mean.
+    """
+
+    rows: Rows
+    order: IntArray
+    norm: Norm
+    goals: tuple[Goal, ...]
+    seed: int
+    effort: float = 1.0
+    uncertainty: FloatArray | None = None
+    min_uncertainty: float = 0.0
+
+    def sample(self, size: int) -> IntArray:
+        """A random sample in ascending order. Smaller samples lie inside larger ones."""
+        return np.sort(self.order[:size])
+
+    def costs(self, scores: Array, index: IntArray) -> Array:
+        """How many rows the expansion of {s <= t} holds, for each candidate s and for -s.
+
+        `scores` is (candidates, rows) in the search's units, and the result (goals, 2, candidates).
+        """
+        xp, n = namespace(scores), scores.shape[1]
+        costs = xp.empty((len(self.goals), 2, scores.shape[0]), dtype=xp.float64, device=scores.device)
+        for tail, signed in enumerate((scores, -scores)):
+            top = xp.max(signed, axis=1)
+            for risk in {goal.risk for goal in self.goals}:
+                edge = kth_smallest(signed, rank_of(risk, n))
+                room = xp.astype(top - edge, xp.float64)
+                for g, goal in enumerate(self.goals):
+                    if goal.risk != risk:
+                        continue
+                    reach = min(goal.reach / self.rows.unit, 1e30)
+                    # Among equal counts the widest spread wins, so a region that holds every row never does.
+                    costs[g, tail] = _count(signed <= (edge + reach)[:, None]) + 0.5 / (1 + room)
+                    if self.uncertainty is not None:
+                        inside = signed <= (edge + goal.slack / self.rows.unit)[:, None]
+                        total = xp.astype(inside, xp.float64) @ like(self.uncertainty[index], room)
+                        costs[g, tail] += n * self.penalty(total / _count(inside))
+        return costs
+
+    def penalty(self, mean_uncertainty: Array) -> Array:
+        """0 where a region is uncertain enough; else above 1, and the more so the further short it falls."""
+        short = self.min_uncertainty - mean_uncertainty
+        return (short > 0) * (1 + 1000 * short)
+
+
+def _count(mask: Array) -> Array:
+    if isinstance(mask, np.ndarray):  # several times faster than summing booleans
+        return np.bitwise_count(np.packbits(mask, axis=1)).sum(axis=1)
+    return mask.sum(dim=1)
