@@ -1,5 +1,6 @@
 """Users' files in, and results out."""
 
 from elbowroom._io.load import load_data, splits
+from elbowroom._io.results import load_result, write_csv
 
-__all__ = ["load_data", "splits"]
+__all__ = ["load_data", "load_result", "splits", "write_csv"]

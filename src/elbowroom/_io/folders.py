@@ -41,7 +41,7 @@ def read_files(folder: Path, files: list[Path], options: Options) -> Dataset:
             raise InputError(f"{folder} holds several data files ({listed}). Give the one to read.")
         for i, path in enumerate(own):
             data = read_file(path, replace(options, split=None) if split else options)
-            parts.append((split, with_labels(data, own_labels[i]) if own_labels else data))
+            parts.append((split, with_labels(data, own_labels[i], options.encoding) if own_labels else data))
         used |= {*own, *own_labels}
     data = pooled(parts, folder.resolve().name)
     if unused := [p.name for p in files if p not in used and not split_of(p.name)]:

@@ -1,5 +1,6 @@
 """Which reader a file's name calls for."""
 
+import csv
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -9,12 +10,13 @@ import numpy as np
 
 from elbowroom._dataset import Dataset
 from elbowroom._errors import InputError
-from elbowroom._io import containers
+from elbowroom._io import containers, images
 from elbowroom._io.cifar import BATCH_NAME, read_cifar
 from elbowroom._io.idx import read_idx
 from elbowroom._io.keys import read_entries
 from elbowroom._io.limits import reading
 from elbowroom._io.names import chosen_splits, splits_among
+from elbowroom._io.numerals import is_number, to_number
 from elbowroom._io.options import Options
 
 _SUFFIXES = {
@@ -25,13 +27,19 @@ _SUFFIXES = {
     "CSV": (".csv", ".tsv", ".tab", ".txt", ".data", ".csv.gz", ".tsv.gz"),
     "Parquet": (".parquet", ".pq"),
     "xlsx": (".xlsx", ".xlsm"),
-    "image": (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm", ".avif"),
+    "image": images.SUFFIXES,
 }
 _CONTAINERS = {
     "npz": containers.npz_entries,
     "MATLAB": containers.mat_entries,
     "HDF5": containers.hdf5_entries,
     "Zarr": containers.zarr_entries,
+}
+_USABLE = {
+    **dict.fromkeys(_CONTAINERS, ("key", "label")),
+    "CSV": ("label", "drop", "header", "delimiter", "decimal", "encoding"),
+    "xlsx": ("label", "drop", "header", "decimal", "key"),
+    "Parquet": ("label", "drop"),
 }
 
 
@@ -55,26 +63,62 @@ def file_splits(path: Path) -> tuple[str, ...]:
 
 def read_file(path: Path, options: Options) -> Dataset:
     kind = format_of(path)
+    if kind is None:
+        raise InputError(
+            f"{path} has a name that does not say how to read it. Give a folder of images, or an idx, CIFAR, "
+            ".npy, .npz, .mat, .h5, Zarr, .csv, .tsv, .parquet or .xlsx file. Unpack an archive first, and "
+            "save .xls or .ods as .xlsx."
+        )
+    options.only(path, *_USABLE.get(kind, ()))
     if kind in _CONTAINERS:
         with reading(path, f"a {kind} file"):
             return read_entries(path, _CONTAINERS[kind](path), options)
     chosen_splits(path, splits_among([path.name]), options.split)
     if kind == "CIFAR":
         return read_cifar(path)
+    if kind == "image":
+        return images.read_images(path.parent, [Path(path.name)], [], replace(options, split=None))
     if kind in ("npy", "idx"):
         return Dataset(_array(path), name=path.name)
-    raise InputError(f"{path} is not of a kind that can be read.")
+    from elbowroom._io import delimited, tables, workbooks  # pandas is slow to import
+
+    read = {
+        "CSV": delimited.delimited_sheet,
+        "xlsx": workbooks.xlsx_sheet,
+        "Parquet": workbooks.parquet_sheet,
+    }
+    return tables.table_dataset(read[kind](path, options), options)
 
 
-def with_labels(data: Dataset, path: Path) -> Dataset:
+def with_labels(data: Dataset, path: Path, encoding: str | None = None) -> Dataset:
     """`data` with the labels that a file of their own holds."""
-    labels = np.asarray(_array(path))
+    kind = format_of(path)
+    if kind not in ("npy", "idx", "CSV"):
+        raise InputError(f"Labels must be in a .npy, idx, .csv or .txt file, but got {path}.")
+    labels = _listed_labels(path, len(data), encoding) if kind == "CSV" else np.asarray(_array(path))
     if labels.shape[:1] != (len(data),):
         raise InputError(
             f"{data.name} has {len(data):,} rows, but the labels in {path} have shape {labels.shape}. "
             "Give the file that belongs to it with --labels-file."
         )
-    return replace(data, labels=labels, notes=(*data.notes, f"Labels are from {path.name}."))
+    return replace(
+        data, labels=labels, class_names=None, notes=(*data.notes, f"Labels are from {path.name}.")
+    )
+
+
+def _listed_labels(path: Path, n_rows: int, encoding: str | None) -> Any:
+    """One label a line. A line more than there are rows is a header, if it is not among the labels."""
+    with reading(path, "one label a line, in UTF-8 or the --encoding given"):
+        rows = [row for row in csv.reader(path.read_text(encoding or "utf-8-sig").splitlines()) if row]
+    if any(len(row) > 1 for row in rows):
+        raise InputError(
+            f"{path} has several columns, but must have one label a line, in the order of the rows."
+        )
+    cells = [row[0].strip() for row in rows]
+    if len(cells) == n_rows + 1 and cells[0] not in cells[1:] and not is_number(cells[0]):
+        del cells[0]
+    numbers = np.array([to_number(cell, ".") for cell in cells])
+    return np.array(cells) if np.isnan(numbers).any() else numbers
 
 
 def _array(path: Path) -> Any:

@@ -1,15 +1,28 @@
 """`load_data`: a path or a name, to a Dataset that says what was assumed."""
 
+import os
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from elbowroom._dataset import Dataset
+import numpy as np
+
+from elbowroom._arguments import choice
+from elbowroom._dataset import Dataset, Source
+from elbowroom._dataset.columns import warn_of_units
 from elbowroom._errors import InputError
 from elbowroom._files import PathLike
 from elbowroom._io.folders import data_files, read_files
-from elbowroom._io.formats import file_splits, format_of, read_file
+from elbowroom._io.formats import file_splits, format_of, read_file, with_labels
+from elbowroom._io.images import find_images, image_splits, read_images, resized
+from elbowroom._io.limits import reading
+from elbowroom._io.named import PUBLISHED, fetch
 from elbowroom._io.names import splits_among
-from elbowroom._io.options import Options
+from elbowroom._io.options import Options, image_size
+from elbowroom._io.scaling import RESCALINGS, rescaled
+from elbowroom._style import count
+
+_SPELT_OUT = {"tab": "\t", "\\t": "\t", "space": " "}
 
 
 def load_data(
@@ -17,21 +30,132 @@ def load_data(
     *,
     split: str | None = None,
     label: str | None = None,
+    drop: str | Sequence[str] | None = (),
     scale: float | None = None,
+    rescale: str | None = None,
+    resize: int | str | tuple[int, int] | None = None,
+    labels_file: PathLike | None = None,
     key: str | None = None,
+    header: int | None = None,
+    delimiter: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
 ) -> Dataset:
-    """Read a file or a folder."""
-    path, options = Path(source).expanduser(), Options(split=split, label=label, key=key)
-    if not path.exists():
-        raise InputError(f"{path} does not exist.")
-    folder = path.is_dir() and not format_of(path)
-    data = read_files(path, data_files(path), options) if folder else read_file(path, options)
-    return replace(data, scale=scale)
+    """Read a file, a folder or a named data set. The result's `notes` say what was assumed.
+
+    Args:
+        source: A folder of images or of data files; an idx, CIFAR, .npy, .npz, .mat, HDF5, Zarr, CSV, TSV,
+            Parquet or xlsx file; or mnist, fashion-mnist, cifar-10 or svhn, which are downloaded once.
+        split: train, validation or test. By default they are pooled, in that order.
+        label: The column, or the array, that holds the labels.
+        drop: Columns to leave out.
+        scale: Divide the values by this. The default is 255 for 8-bit arrays and images, else 1.
+        rescale: Put every feature on one scale, "standard" or "minmax". Models still get their own units.
+        resize: The size to bring images to: 224, or (height, width).
+        labels_file: A .npy, idx or text file with one label for each row.
+        key: The array that holds the features, or the sheet of a workbook.
+        header: The line that names a table's columns, counting from 1; 0 if there is none.
+        delimiter: What parts a text table's fields: one character, "tab" or "space".
+        decimal: A table's decimal mark, "." or ",".
+        encoding: A text table's encoding, if it is not UTF-8.
+    """
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(
+            f"load_data takes a path or a name, but got a {type(source).__name__}. "
+            "Pass arrays and frames straight to a measurement."
+        )
+    if rescale is not None:
+        choice("rescale", rescale, RESCALINGS)
+    options = Options(
+        split=split,
+        label=None if label is None else str(label),
+        drop=(drop,) if isinstance(drop, str) else tuple(map(str, () if drop is None else drop)),
+        resize=None if resize is None else image_size(resize),
+        labels_file=None if labels_file is None else Path(labels_file).expanduser(),
+        key=key,
+        header=header,
+        delimiter=_SPELT_OUT.get(delimiter or "", delimiter),
+        decimal=decimal,
+        encoding=encoding,
+    )
+    data = _read(source, options)
+    if options.labels_file:
+        data = with_labels(data, options.labels_file, encoding)
+    if options.resize:
+        data = resized(data, options.resize)
+    data = replace(data, scale=scale)
+    if not isinstance(data.features, Source):  # what stays on disk is checked as it is read
+        for rows in data.slices():
+            data.stored(rows)
+    data = replace(data, notes=(_description(data), *data.notes))
+    if rescale is not None:
+        return rescaled(data, rescale)
+    if data.features.ndim == 2 and data.features.dtype != np.uint8 and not isinstance(data.features, Source):
+        return replace(data, notes=(*data.notes, *warn_of_units(data.features, data.feature_names)))
+    return data
 
 
 def splits(source: PathLike) -> tuple[str, ...]:
-    """The splits that `load_data` can pick from `source`."""
+    """The splits that `load_data` can pick from `source`, in the order of pooling. Nothing is downloaded."""
+    if name := _published_name(source):
+        return splits_among(PUBLISHED[name].files)
+    path = _existing(source)
+    if not path.is_dir() or format_of(path):
+        return file_splits(path)
+    files, images, _ = _contents(path)
+    if len(files) == 1 and (inner := file_splits(files[0])):
+        return inner
+    return splits_among(file.name for file in files) if files else image_splits(images)
+
+
+def _read(source: PathLike, options: Options) -> Dataset:
+    if name := _published_name(source):
+        options.only(name)
+        files = fetch(name, options.split)
+        return replace(read_files(files[0].parent, files, options), class_names=PUBLISHED[name].classes)
+    path = _existing(source)
+    if not path.is_dir() or format_of(path):
+        return read_file(path, options)
+    files, images, strays = _contents(path)
+    if files:
+        return read_files(path, files, options)
+    options.only("a folder of images")
+    return read_images(path, images, strays, options)
+
+
+def _published_name(source: PathLike) -> str | None:
+    """The data set meant, unless a file or folder has that name."""
+    names = {name.replace("-", ""): name for name in PUBLISHED}
+    name = names.get(str(source).lower().replace("-", "").replace("_", ""))
+    return None if name is None or Path(source).exists() else name
+
+
+def _existing(source: PathLike) -> Path:
     path = Path(source).expanduser()
-    if path.is_dir() and not format_of(path):
-        return splits_among(p.name for p in data_files(path))
-    return file_splits(path)
+    with reading(path, "data"):
+        if not str(source) or not path.exists():
+            raise InputError(
+                f"There is no file or folder {os.fspath(source)!r}. "
+                f"Give a path, or one of: {', '.join(PUBLISHED)}."
+            )
+    return path
+
+
+def _contents(folder: Path) -> tuple[list[Path], list[Path], list[Path]]:
+    """A folder's data files, or else its images and their strays: whichever there are more of."""
+    files = data_files(folder)
+    if any(format_of(file) in ("idx", "CIFAR", "Zarr") for file in files):
+        return files, [], []
+    images, strays = find_images(folder)
+    if not files and not images:
+        raise InputError(f"{folder} holds no images or data files. Give the folder or the file that does.")
+    return (files, [], []) if len(files) >= len(images) else ([], images, strays)
+
+
+def _description(data: Dataset) -> str:
+    shape = data.sample_shape
+    rows = count(shape[0], "feature") if len(shape) == 1 else f"shape {shape}"
+    scale = "as they are" if data.divisor == 1 else f"divided by {data.divisor:g}"
+    labels = "no labels" if data.labels is None else count(len(np.unique(data.labels)), "distinct label")
+    place = ", read from disk in blocks" if isinstance(data.features, Source) else ""
+    return f"{data.name}: {count(len(data), 'row')} of {rows}{place}; values {scale}; {labels}."

@@ -1,0 +1,34 @@
+"""Saved results in, and their rows out as CSV."""
+
+from importlib import import_module
+from typing import Any
+
+from elbowroom._files import PathLike, atomic_write
+from elbowroom._records import Record
+from elbowroom._result import Result
+
+_PACKAGES = ("_adversarial", "_audit", "_ceiling", "_concentration", "_noise")
+_FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+def load_result(path: PathLike) -> Any:
+    """Read a result or a region that `save` or `--json` wrote. No model or data is needed."""
+    for package in _PACKAGES:  # a record's class is known once it is imported
+        import_module(f"elbowroom.{package}")
+    return Record.load(path)
+
+
+def write_csv(result: Result, path: PathLike) -> None:
+    """Write `result.to_frame()`, atomically. Text that a spreadsheet would run gets a leading apostrophe."""
+    frame = result.to_frame()
+    if any(frame.index.names):
+        frame = frame.reset_index()
+    frame = frame.astype(object).map(_inert).rename(columns=_inert)
+    with atomic_write(path) as file:
+        # With the mark, Excel reads UTF-8; with CRLF, a lone CR in a cell is quoted too.
+        frame.to_csv(file, index=False, encoding="utf-8-sig", lineterminator="\r\n")
+
+
+def _inert(cell: Any) -> Any:
+    risky = isinstance(cell, str) and (cell.lstrip().startswith(_FORMULA_STARTS) or cell[:1] in ("\t", "\r"))
+    return f"'{cell}" if risky else cell
