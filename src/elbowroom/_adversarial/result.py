@@ -1,0 +1,126 @@
+"""The result of `adversarial_distance`."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from elbowroom._arguments import budgets
+from elbowroom._arrays import BoolArray, FloatArray, IntArray, LabelArray, TextArray
+from elbowroom._dataset import Bounds
+from elbowroom._errors import InputError
+from elbowroom._norm import Norm
+from elbowroom._result import Result, Table
+from elbowroom._statistics import median, rank_of
+from elbowroom._style import count, figure, percent
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class DistanceStatus(StrEnum):
+    """What a row's distance is."""
+
+    EXACT = "exact"
+    """No nearer input has another prediction."""
+    UPPER_BOUND = "upper bound"
+    """The point changes the prediction, and a nearer one may exist."""
+    NOT_FOUND = "not found"
+    """No input with another prediction was found. The distance is inf."""
+    MODEL_FAILED = "model failed"
+    """The model raised, or answered NaN. The distance is NaN."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class DistanceResult(Result):
+    """Each row's distance to a change of the model's prediction.
+
+    Attributes:
+        distance: (n,) in the norm; inf where none was found, NaN where the model failed.
+        point: The input with another prediction, shaped like the data, in scaled units; NaN where none.
+        status: (n,) words of `DistanceStatus`.
+        predicted: The model's label for each row.
+        reached: Its label for each point; None where there is no point.
+        normal: The boundary's normal at each point, of unit l2 length, pointing away from the row's own
+            class; estimated where the model has no gradients, and NaN where there is none.
+        correct: Whether each prediction agrees with its label; None without labels.
+        labels: The data's labels, or None.
+        queries: Inputs given to the model for each row, gradient passes included.
+    """
+
+    distance: FloatArray
+    point: FloatArray
+    status: TextArray
+    predicted: LabelArray
+    reached: LabelArray
+    normal: FloatArray
+    correct: BoolArray | None
+    labels: LabelArray | None
+    queries: IntArray
+    norm: float
+    bounds: Bounds | None
+    effort: float
+
+    def robust_accuracy(self, budget: Any) -> Any:
+        """The share of rows that are correct and farther than `budget` from a change of prediction.
+
+        One budget gives a float and several give an array. The ball is closed. A row on which the model
+        failed counts as wrong. Unless all distances are exact, this is an upper bound.
+        """
+        if self.correct is None:
+            raise InputError("Robust accuracy needs labels. Pass labels= to adversarial_distance.")
+        reach = np.array(budgets(budget)) * (1 + 1e-12)
+        distances = np.sort(self.distance[self.correct])
+        shares = (len(distances) - np.searchsorted(distances, reach, side="right")) / len(self.distance)
+        return shares if np.ndim(budget) else float(shares[0])
+
+    def summary(self) -> str:
+        n, middle = len(self.distance), median(self.distance)
+        rows = {status: int(np.sum(self.status == status)) for status in DistanceStatus}
+        inside = "" if self.bounds is None else f" inside {self.bounds}"
+        sentences = []
+        if np.isfinite(middle):
+            share = "The row changes its" if n == 1 else f"Half of the {n:,} rows change their"
+            sentences.append(
+                f"{share} prediction within an {Norm(self.norm)} distance of {figure(middle)}{inside}."
+            )
+        if rows[DistanceStatus.UPPER_BOUND]:
+            sentences.append("The distances come from a search, so they are upper bounds.")
+        elif rows[DistanceStatus.EXACT]:
+            sentences.append("The distances are exact.")
+        if missing := rows[DistanceStatus.NOT_FOUND]:
+            sentences.append(
+                f"For {missing:,} of {count(n, 'row')} no change of prediction was found{inside}; "
+                "their distance counts as infinite."
+            )
+        if failed := rows[DistanceStatus.MODEL_FAILED]:
+            sentences.append(f"The model failed on {failed:,} of {count(n, 'row')}, which have no distance.")
+        if self.correct is not None:
+            sentences.append(f"The model is right on {percent(self.correct.mean())} of the rows.")
+        return " ".join(sentences)
+
+    def table(self) -> Table:
+        known = np.sort(self.distance[~np.isnan(self.distance)])
+        shares = {"least": 0, "lower quartile": 0.25, "median": 0.5, "upper quartile": 0.75, "greatest": 1}
+        rows = [
+            (f"{name} {Norm(self.norm)} distance", figure(known[rank_of(share, len(known)) - 1]))
+            for name, share in shares.items()
+            if len(known)
+        ]
+        rows += [(f"rows: {s}", f"{np.sum(self.status == s):,}") for s in DistanceStatus if s in self.status]
+        rows.append(("queries a row", figure(self.queries.mean())))
+        return Table(("figure", "value"), tuple(rows))
+
+    def to_frame(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        names = ("distance", "status", "predicted", "reached", "labels", "correct", "queries")
+        columns = {name: getattr(self, name) for name in names if getattr(self, name) is not None}
+        return pd.DataFrame(columns).rename(columns={"labels": "label"}).rename_axis("row")
+
+    def plot(self, ax: Any = None) -> Any:
+        """Robust accuracy against the budget; without labels, the share of predictions that hold."""
+        from elbowroom._adversarial.plot import plot_distances
+
+        return plot_distances(self, ax)
