@@ -1,0 +1,152 @@
+"""`accuracy_ceiling`: find the conflicts tile by tile, and match them."""
+
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from elbowroom._arguments import Numbers, budgets, byte_count
+from elbowroom._arrays import Device, FloatArray, IntArray
+from elbowroom._ceiling.graph import Edges, matching_size, thin
+from elbowroom._ceiling.pairs import Pairs, Rows, Tile, find_conflicts, measure
+from elbowroom._ceiling.result import CeilingResult
+from elbowroom._dataset import as_dataset
+from elbowroom._errors import InputError, warn
+from elbowroom._norm import Norm, NormLike
+from elbowroom._parallel import Workers
+
+_MEMORY = 1_200_000_000
+_BYTES_A_PAIR = 100  # at the peak, for an entry of a tile in which all pairs conflict, or for a kept edge
+_BLOCK_ROWS = 2048
+_CLOSEST = 100
+
+
+def accuracy_ceiling(
+    x: Any,
+    labels: Any = None,
+    *,
+    budget: Numbers,
+    norm: NormLike = 2,
+    memory: int | str | None = None,
+    device: Any = None,
+    client: Any = None,
+) -> CeilingResult:
+    """Robust accuracy <= 1 - M / (2n) on these n rows, for every classifier.
+
+    Two rows conflict when their labels differ and they are at most twice the budget apart: no classifier
+    is robustly right on both. M is the size of a largest matching in the conflict graph's bipartite double
+    cover. With two classes some classifier attains the ceiling (Bhagoji et al. 2019); with more it is an
+    upper bound (Dai et al. 2023).
+
+    Args:
+        x: (n, ...) rows, as an array or a `Dataset`.
+        labels: One for each row. A `Dataset` brings its own.
+        budget: One or several; the result has a ceiling for each, in the same order.
+        norm: Any p in [1, inf].
+        memory: Working memory beside the data, in bytes or as text such as "500MB". The default is 1.2 GB.
+            Less of it costs time, and does not change the result.
+        device: A torch device on which to look for pairs.
+        client: A Dask client to spread the blocks over.
+
+    >>> accuracy_ceiling([[0.0], [1.0], [5.0], [9.0]], ["a", "b", "a", "b"], budget=[0.4, 0.5, 2]).ceiling
+    array([1.  , 0.75, 0.5 ])
+    """
+    data, lp, sizes = as_dataset(x, labels), Norm.of(norm), np.array(budgets(budget))
+    if data.labels is None:
+        raise InputError(
+            f"{data.name} has no labels, but the ceiling needs them. Pass labels, one for each row."
+        )
+    allowed = _MEMORY if memory is None else byte_count("memory", memory)
+    names, classes = np.unique(data.labels, return_inverse=True)
+    notes = list(data.notes)
+    if len(names) == 1:
+        notes.append(warn("All rows have the same label, so none conflict and the ceiling is 1."))
+        for block in data.slices():
+            data.stored(block)  # no tile will read the rows, and NaN should still be reported
+    side = min(_BLOCK_ROWS, math.isqrt(allowed // (3 * _BYTES_A_PAIR)), allowed // (128 * data.n_features))
+    rows = Rows(data, classes, lp, Device.of(device))
+    limit = max(2 * len(data), allowed // (2 * _BYTES_A_PAIR))
+    scan = partial(_scan, Workers((rows, limit), client), max(8, side))
+
+    reaches, position = np.unique(2 * sizes, return_inverse=True)
+    edges, closest, counts = scan(np.arange(len(data)), None, reaches)
+    pairs, matched = edges.pairs(), []
+    for level, reach in enumerate(reaches):
+
+        def between(left: IntArray, right: IntArray, reach: float = reach) -> Pairs:
+            return scan(left, right, np.array([reach]))[0].pairs()
+
+        known = pairs[pairs.level <= level]
+        # A larger budget keeps every conflict, so a perfect matching stays one.
+        perfect = matched[-1:] == [len(data)]
+        more = None if level < edges.whole else between
+        matched.append(len(data) if perfect else matching_size(known, len(data), limit, more))
+
+    distance = measure(rows, closest.left, closest.right)[0]
+    ends = np.sort(np.stack([closest.left, closest.right], axis=1), axis=1).astype(np.int64)
+    order = np.lexsort((ends[:, 1], ends[:, 0], distance))[:_CLOSEST]
+    return CeilingResult(
+        budget=sizes,
+        ceiling=1 - np.array(matched)[position] / (2 * len(data)),
+        conflicts=np.cumsum(counts)[position],
+        pair_rows=ends[order],
+        pair_labels=data.labels[ends[order]],
+        pair_distance=distance[order],
+        norm=lp.p,
+        n_rows=len(data),
+        n_classes=len(names),
+        method="matching",
+        seed=None,
+        notes=tuple(notes),
+    )
+
+
+def _scan(
+    workers: Workers[tuple[Rows, int]], side: int, left: IntArray, right: IntArray | None, reaches: FloatArray
+) -> tuple[Edges, Pairs, IntArray]:
+    """Conflicts between two sets of rows, or within one: those kept, the closest, and each level's count."""
+    rows, limit = workers.shared
+    first = _blocks(left, rows.classes, side)
+    second = first if right is None else _blocks(right, rows.classes, side)
+    tiles = [
+        Tile(a, b, reaches, first_pass=right is None)
+        for k, a in enumerate(first)
+        for b in second[k if right is None else 0 :]
+        if len({*rows.classes[[a[0], a[-1], b[0], b[-1]]]}) > 1
+    ]
+    edges, counts = Edges(len(rows.data), len(reaches), limit), np.zeros(len(reaches), np.int64)
+    closest, distance = Pairs.of(), np.empty(0)
+    label = "Conflicting pairs" if right is None else "Checking the matching"
+    for pairs, whole, found, near, near_distance in workers.ordered(_work, tiles, label):
+        edges.add(pairs, whole)
+        counts += found
+        closest, distance = Pairs.join([closest, near]), np.concatenate([distance, near_distance])
+        kept = np.argsort(distance, kind="stable")[: 2 * _CLOSEST]
+        closest, distance = closest[kept], distance[kept]
+    return edges, closest, counts
+
+
+def _work(shared: tuple[Rows, int], tile: Tile) -> tuple[Pairs, int, IntArray, Pairs, FloatArray]:
+    rows, limit = shared
+    pairs, distance = find_conflicts(rows, tile)
+    counts = np.bincount(pairs.level, minlength=len(tile.reaches))
+    # Twice the number reported, so that rounding cannot push out one of the closest.
+    near = np.arange(len(pairs))
+    if len(pairs) > 2 * _CLOSEST:
+        near = np.argpartition(distance, 2 * _CLOSEST)[: 2 * _CLOSEST]
+    kept, whole = thin(pairs, len(rows.data), len(tile.reaches), max(1, limit // 8))
+    return kept, whole, counts, pairs[near], distance[near]
+
+
+def _blocks(rows: IntArray, classes: IntArray, side: int) -> list[IntArray]:
+    """Runs of at most `side` rows in class order. A large class has its own, which need no comparing."""
+    rows = rows[np.argsort(classes[rows], kind="stable")]
+    groups: list[list[IntArray]] = [[]]
+    for members in np.split(rows, np.flatnonzero(np.diff(classes[rows])) + 1):
+        if 4 * len(members) >= side:
+            groups.append([members])
+        else:
+            groups[0].append(members)
+    joined = [np.concatenate(group) for group in groups if group]
+    return [block for run in joined if len(run) for block in np.array_split(run, math.ceil(len(run) / side))]

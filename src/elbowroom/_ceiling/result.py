@@ -1,0 +1,89 @@
+"""The result of `accuracy_ceiling`."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from elbowroom._arrays import FloatArray, IntArray, LabelArray
+from elbowroom._norm import Norm
+from elbowroom._result import Result, Table
+from elbowroom._style import count, figure, percent
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class CeilingResult(Result):
+    """The robust accuracy that no classifier exceeds on the rows, at each budget.
+
+    Attributes:
+        budget: (budgets,) as given.
+        ceiling: (budgets,) attained for two classes, and an upper bound for more.
+        conflicts: (budgets,) the number of pairs with different labels at most twice the budget apart.
+        pair_rows: (pairs, 2) the closest conflicts at the largest budget, nearest first; at most 100.
+        pair_labels: (pairs, 2) their labels.
+        pair_distance: (pairs,) their distances.
+    """
+
+    budget: FloatArray
+    ceiling: FloatArray
+    conflicts: IntArray
+    pair_rows: IntArray
+    pair_labels: LabelArray
+    pair_distance: FloatArray
+    norm: float
+    n_rows: int
+    n_classes: int
+
+    def __post_init__(self) -> None:
+        for name in ("pair_rows", "pair_labels"):  # JSON forgets the shape of an empty array
+            object.__setattr__(self, name, getattr(self, name).reshape(-1, 2))
+
+    def summary(self) -> str:
+        k = int(np.argmax(self.budget))
+        where = f"at an {Norm(self.norm)} budget of {figure(self.budget[k])}"
+        if self.conflicts[k] == 0:
+            return (
+                f"No two rows with different labels conflict {where}, so a classifier could be robustly "
+                f"right on all of these {count(self.n_rows, 'row')}."
+            )
+        tightness = (
+            "Some classifier attains that on them."
+            if self.n_classes == 2
+            else "With more than two classes this is an upper bound, and never falls below 50%."
+        )
+        (i, j), (first, second) = self.pair_rows[0], self.pair_labels[0].tolist()
+        return (
+            f"No classifier is robustly right on more than {percent(self.ceiling[k], 2)} of these "
+            f"{count(self.n_rows, 'row')} {where}. {tightness} The closest conflict is between rows {i} and "
+            f"{j} (labels {first} and {second}), {figure(self.pair_distance[0])} apart; such pairs are "
+            "often label errors."
+        )
+
+    def table(self) -> Table:
+        rows = zip(self.budget, self.ceiling, self.conflicts, strict=True)
+        return Table(
+            (f"{Norm(self.norm)} budget", "ceiling", "conflicting pairs"),
+            tuple((figure(budget), percent(ceiling, 2), f"{pairs:,}") for budget, ceiling, pairs in rows),
+        )
+
+    def pair_table(self, limit: int = 10) -> Table:
+        """The closest conflicts, formatted."""
+        pairs = zip(self.pair_rows[:limit], self.pair_labels.tolist(), self.pair_distance, strict=False)
+        return Table(
+            ("row", "label", "other row", "other label", f"{Norm(self.norm)} distance"),
+            tuple((str(i), str(a), str(j), str(b), figure(apart)) for (i, j), (a, b), apart in pairs),
+        )
+
+    def to_frame(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        return pd.DataFrame({"budget": self.budget, "ceiling": self.ceiling, "conflicts": self.conflicts})
+
+    def plot(self, ax: Any = None) -> Any:
+        """The ceiling against the budget."""
+        from elbowroom._ceiling.plot import plot_ceiling
+
+        return plot_ceiling(self, ax)
