@@ -1,0 +1,40 @@
+"""The two papers' theorems, as functions with numbers in place of unnamed constants.
+
+Outside a theorem's range, a function raises `InputError` rather than return a number.
+"""
+
+from elbowroom.theory.flat import flat_gaussian_bounds, flat_uniform_bounds, gaussian_reach
+from elbowroom.theory.linear import (
+    gaussian_bounds,
+    gaussian_ratio,
+    multiclass_bounds,
+    shape_factor,
+    sharp_uniform_bounds,
+    uniform_bounds,
+    uniform_ratio,
+    uniform_tail_bound,
+)
+from elbowroom.theory.typical import (
+    estimated_ratio,
+    predicted_bits,
+    typical_gaussian_factor,
+    typical_shape_factor,
+)
+
+__all__ = [
+    "estimated_ratio",
+    "flat_gaussian_bounds",
+    "flat_uniform_bounds",
+    "gaussian_bounds",
+    "gaussian_ratio",
+    "gaussian_reach",
+    "multiclass_bounds",
+    "predicted_bits",
+    "shape_factor",
+    "sharp_uniform_bounds",
+    "typical_gaussian_factor",
+    "typical_shape_factor",
+    "uniform_bounds",
+    "uniform_ratio",
+    "uniform_tail_bound",
+]

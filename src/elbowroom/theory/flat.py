@@ -1,0 +1,84 @@
+"""Franceschi et al.'s Theorems 3 and 4, for classifiers that are locally approximately flat.
+
+A model is (gamma, eta)-flat at x if, within eta of x, its boundary lies between the two planes parallel
+to the tangent at the nearest boundary point, at 1 - gamma and 1 + gamma times that point's distance r*.
+Flatness is an assumption: sampling can refute it, but cannot certify it.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from elbowroom._arguments import number
+from elbowroom._errors import InputError
+from elbowroom._norm import NormLike
+from elbowroom.theory import linear
+from elbowroom.theory.inputs import Interval, covariance_of, direction, spectrum, within
+
+
+@dataclass(frozen=True)
+class FlatBounds(Interval):
+    """Bounds on r / r*, which hold if the model is flat out to `eta`, in the same unit r*."""
+
+    eta: float
+
+
+def flat_uniform_bounds(
+    normal: Any, gamma: float, norm: NormLike, flip_probability: float, *, sharp: bool = False
+) -> FlatBounds:
+    """(1 - gamma) lower <= r / r* <= (1 + gamma) upper, if eta / r* is at least the right-hand side.
+
+    Theorem 3. lower and upper are Theorem 1's for the tangent plane, or with `sharp` those of
+    `sharp_uniform_bounds`. `normal` is the boundary's normal at the lp-nearest point.
+    """
+    if not sharp:
+        within("Theorem 3", flip_probability, 12)
+    plane = (linear.sharp_uniform_bounds if sharp else linear.uniform_bounds)(normal, norm, flip_probability)
+    return _widened(plane, gamma, 1.0)
+
+
+def flat_gaussian_bounds(
+    normal: Any, gamma: float, flip_probability: float, covariance: Any = None, *, sharp: bool = False
+) -> FlatBounds:
+    """(1 - gamma) lower(eps / 2) <= r / r* <= (1 + gamma) upper(3 eps / 2), if eta / r* >= R times the latter.
+
+    Theorem 4, for eps < 1/6, with Theorem 2's bounds for the tangent plane; with `sharp`, its exact
+    ratios, for eps < 1/3. R is `gaussian_reach`, which replaces the paper's 1 + psi. Lengths are l2.
+    """
+    level = within("Theorem 4", flip_probability, 3 if sharp else 6)
+    sigma = covariance_of(covariance, direction(normal).size)
+    if sharp:
+        plane = Interval(*(linear.gaussian_ratio(normal, share * level, sigma) for share in (0.5, 1.5)))
+    else:
+        low, high = (linear.gaussian_bounds(normal, share * level, sigma) for share in (0.5, 1.5))
+        plane = Interval(low.lower, high.upper)
+    return _widened(plane, gamma, gaussian_reach(sigma, level))
+
+
+def gaussian_reach(covariance: Any, flip_probability: float) -> float:
+    """R = sqrt(Tr S + 2 sqrt(x Tr S^2) + 2 x lmax) with x = ln(2 / eps), so that P(||v||_2 > R) <= eps / 2.
+
+    By Laurent and Massart's inequality, for v ~ N(0, S).
+
+    >>> round(gaussian_reach(np.full(784, 1 / 784), 0.15), 4)
+    1.059
+    """
+    values = spectrum(covariance_of(covariance))
+    return reach(float(values.sum()), float(np.sum(values**2)), float(values.max()), flip_probability)
+
+
+def reach(trace: float, trace_of_square: float, top_eigenvalue: float, flip_probability: float) -> float:
+    x = math.log(2 / within("Theorem 4", flip_probability, 1))
+    return math.sqrt(trace + 2 * math.sqrt(trace_of_square * x) + 2 * top_eigenvalue * x)
+
+
+def _widened(plane: Interval, gamma: float, noise_length: float) -> FlatBounds:
+    gamma = number("gamma", gamma)
+    if not 0 <= gamma < 1:
+        raise InputError(
+            f"Theorems 3 and 4 need 0 <= gamma < 1, but gamma is {gamma:g}: the model is not flat."
+        )
+    upper = (1 + gamma) * plane.upper
+    return FlatBounds((1 - gamma) * plane.lower, upper, noise_length * upper)
