@@ -108,13 +108,14 @@ def _accuracy_warning(classifier: Classifier, sample: Dataset, n_classes: int) -
     assert sample.labels is not None
     right = classifier.is_right(classifier.decode(classifier.predict(sample.read())), sample.labels)
     chance = 1 / max(2, n_classes)
-    if right is None or proportion_upper(right.sum(), len(right), 0.05) > max(0.55, chance + 0.2):
+    if right is None or right.mean() > chance + 0.2 * (1 - chance):
         return ""
-    if right.mean() > chance + 0.25:
+    if proportion_upper(right.sum(), len(right), 0.05) > 0.75:  # too few rows to tell
         return ""
     return warn(
-        f"The model is right on {percent(right.mean(), 0)} of {count(len(right), 'probed row')}, which is near "
-        "chance. If it expects normalised input, pass --mean and --std; also check --scale and --channels."
+        f"The model is right on {percent(right.mean(), 0)} of {count(len(right), 'probed row')}, "
+        "which is near chance. If it expects normalised input, pass --mean and --std; also check --scale "
+        "and --channels."
     )
 
 

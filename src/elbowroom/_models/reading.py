@@ -79,7 +79,7 @@ def infer_reading(near: NDArray[Any], far: NDArray[Any], threshold: float | None
     if not bounded and (near.min() < 0 or near.max() > 1 or len(np.unique(near)) < _ENOUGH_ROWS):
         return Reading(False, 0.0)
     raise InputError(
-        f"The model returns one number, from {near.min():.3g} to {near.max():.3g} on these rows, which may be "
-        "a logit or a probability. Say where the class changes with --threshold 0 or --threshold 0.5 "
+        f"The model returns one number, from {near.min():.3g} to {near.max():.3g} on these rows, which "
+        "may be a logit or a probability. Say where the class changes with --threshold 0 or --threshold 0.5 "
         "(in Python, load_model(model, threshold=...))."
     )

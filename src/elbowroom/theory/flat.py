@@ -42,7 +42,7 @@ def flat_uniform_bounds(
 def flat_gaussian_bounds(
     normal: Any, gamma: float, flip_probability: float, covariance: Any = None, *, sharp: bool = False
 ) -> FlatBounds:
-    """(1 - gamma) lower(eps / 2) <= r / r* <= (1 + gamma) upper(3 eps / 2), if eta / r* >= R times the latter.
+    """(1 - gamma) lower(eps / 2) <= r / r* <= (1 + gamma) upper(3 eps / 2), if eta is R times that.
 
     Theorem 4, for eps < 1/6, with Theorem 2's bounds for the tangent plane; with `sharp`, its exact
     ratios, for eps < 1/3. R is `gaussian_reach`, which replaces the paper's 1 + psi. Lengths are l2.

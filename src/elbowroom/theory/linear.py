@@ -73,8 +73,8 @@ def uniform_ratio(w: Any, norm: NormLike, flip_probability: float) -> float:
     t = ball_quantile(unit, norm, flip_probability)
     if t is None:
         raise InputError(
-            f"The near-exact quantile needs 100 features and a flip probability of 1e-4 or more, but these are "
-            f"{unit.size} and {flip_probability:g}. Use noise_radius, which samples, or sharp_uniform_bounds."
+            f"The near-exact quantile needs 100 features and a flip probability of 1e-4 or more, but these "
+            f"are {unit.size} and {flip_probability:g}. Use noise_radius or sharp_uniform_bounds."
         )
     return float(Norm.of(norm).dual.length(unit)) / t.value if t.value else math.inf
 

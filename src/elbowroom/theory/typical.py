@@ -28,9 +28,9 @@ def typical_shape_factor(n_features: int, norm: NormLike) -> float:
 def typical_gaussian_factor(covariance: Any, confidence: float = 0.95) -> Interval:
     """An interval that holds G = ||w||_2 / sqrt(w' Sigma w) for a random w, with at least that confidence.
 
-    Proposition 2, corrected: as printed it is false in far tails. For trace 1 and x = ln(4 / (1 - confidence)),
+    Proposition 2, corrected: as printed it is false in far tails. For trace 1,
     (d - 2 sqrt(d x)) / (1 + 2 sqrt(T x) + 2 lmax x) <= G^2 <= (d + 2 sqrt(d x) + 2 x) / (1 - 2 sqrt(T x)),
-    with T = Tr Sigma^2. Where T x >= 1/4 it gives no upper bound, and `upper` is inf.
+    with T = Tr Sigma^2 and x = ln(4 / (1 - confidence)). Where T x >= 1/4, `upper` is inf.
     """
     values = spectrum(covariance_of(covariance))
     d, trace = len(values), float(values.sum())

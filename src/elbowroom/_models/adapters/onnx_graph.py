@@ -60,7 +60,8 @@ class OnnxBackend(Backend):
     def _cut(self) -> Any:
         """The graph with `_output` as its only output."""
         model = copy.deepcopy(self._model)
-        needed, nodes = {self._output}, []
+        needed = {self._output}
+        nodes: list[Any] = []
         for node in reversed(model.graph.node):
             if needed & set(node.output) or any(a.HasField("g") for n in nodes for a in n.attribute):
                 nodes.append(node)
