@@ -1,0 +1,87 @@
+"""The flip probability as a function of the scale, pooled over stages, and the radius read from it."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import optimize, special
+
+from elbowroom._arrays import FloatArray
+from elbowroom._noise.rays import Stage
+from elbowroom._statistics import quantile_ranks
+
+_KNOTS = 48  # at which a stage's window is read
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A radius, inf if no scale tried flips often enough, and its interval."""
+
+    radius: float
+    lower: float
+    upper: float
+
+
+class Curve:
+    """Weighted shares of rays that have flipped by each scale. A stage speaks only for its own window."""
+
+    def __init__(self) -> None:
+        self.stages: list[Stage] = []
+        self._sums: list[tuple[FloatArray, FloatArray, FloatArray]] = []
+
+    def add(self, stage: Stage) -> None:
+        knots = np.linspace(math.log(stage.low), math.log(stage.high), min(stage.cells, 1024) + 1)
+        cell = np.searchsorted(knots[:-1] + 1e-12, np.log(stage.crossing))
+        first, second = np.cumsum([np.bincount(cell, stage.weight**m, len(knots)) for m in (1, 2)], 1, float)
+        self.stages.append(stage)
+        self._sums.append((knots, first, second))
+
+    def counts(self, at: FloatArray, level: float) -> tuple[FloatArray, FloatArray]:
+        """The flips and plain draws that would tell as much as the stages do, at the log scales `at`."""
+        flips, draws, spread = np.zeros((3, len(at)))
+        finest = self._sums[-1][0]
+        in_finest = (at >= finest[0]) & (at <= finest[-1])
+        for stage, (knots, first, second) in zip(self.stages, self._sums, strict=True):
+            covers = (at >= knots[0]) & (at <= knots[-1])
+            if knots[1] - knots[0] > (finest[-1] - finest[0]) / 2 > 0 and knots is not finest:
+                covers &= ~in_finest  # too coarse to interpolate across a steep rise
+            worth, total = covers * stage.proposal.worth(level), np.interp(at, knots, first)
+            flips += worth * total
+            draws += worth * stage.n
+            spread += worth**2 * (np.interp(at, knots, second) - total**2 / stage.n)
+        flips = np.minimum(flips, draws)
+        # The variance over that of a binomial count; two flips' worth of trust go to the predicted value, 1.
+        excess = (spread + 2) / (flips * (1 - flips / np.maximum(draws, 1e-300)) + 2)
+        return flips / excess, draws / excess
+
+    def estimate(self, level: float, confidence: float) -> Estimate:
+        """Where the curve reaches `level`, and the scales at which Clopper-Pearson tests tell it apart."""
+        at = np.unique([np.linspace(knots[0], knots[-1], _KNOTS) for knots, _, _ in self._sums])
+        flips, draws = self.counts(at, level)
+        share = optimize.isotonic_regression(flips / draws, weights=draws).x
+        past = int(np.searchsorted(share, level))
+        around = slice(max(past - 1, 0), past + 1)
+        radius = math.exp(np.interp(level, share[around], at[around])) if past < len(at) else math.inf
+        error, misses = (1 - confidence) / 2, np.maximum(draws - flips, 1e-9)
+        below = special.betainc(misses[:past], flips[:past] + 1, 1 - level) <= error
+        above = special.betainc(np.maximum(flips[past:], 1e-9), misses[past:] + 1, level) <= error
+        lower = math.exp(at[:past][below][-1]) if below.any() else 0.0
+        return Estimate(radius, lower, math.exp(at[past:][above][0]) if above.any() else math.inf)
+
+
+def order_statistics(stage: Stage, level: float, confidence: float) -> Estimate:
+    """P(T_(l) <= radius <= T_(u)) >= confidence for the crossings T of plain rays, whatever their law.
+
+    Inner brackets give the lower end and outer ones the upper. A ray that has not flipped by the top of
+    the window counts as that top for the lower end, and as inf for the upper.
+    """
+
+    def ranked(scales: FloatArray, rank: int, censored: float) -> float:
+        return float(np.concatenate([[0], np.sort(scales), [censored]])[min(rank, len(scales) + 1)])
+
+    lower, upper = quantile_ranks(stage.n, level, confidence)
+    return Estimate(
+        ranked(stage.crossing, min(max(1, round(level * stage.n + 0.5)), stage.n), math.inf),
+        ranked(stage.inner, lower, stage.high),
+        ranked(stage.outer, upper, math.inf),
+    )

@@ -1,0 +1,82 @@
+"""How often noise of a given radius changes each prediction."""
+
+from typing import Any
+
+from elbowroom._arguments import positive, probability, whole
+from elbowroom._arrays import Device, FloatArray
+from elbowroom._dataset import Bounds, BoundsLike, as_dataset
+from elbowroom._files import PathLike
+from elbowroom._models import Classifier, Linear, bind
+from elbowroom._noise.distributions import Distribution
+from elbowroom._noise.linear import linear_probability
+from elbowroom._noise.noises import Gaussian, Noise
+from elbowroom._noise.result import FlipResult
+from elbowroom._noise.rows import checked_noise, measure_rows
+from elbowroom._noise.sampled import sampled_probability
+from elbowroom._noise.settings import Answer, Settings
+
+
+def flip_probability(
+    model: Any,
+    x: Any,
+    *,
+    noise: Noise = Gaussian(),  # noqa: B008 - frozen
+    radius: float,
+    bounds: BoundsLike = None,
+    confidence: float = 0.95,
+    effort: float = 1.0,
+    seed: int = 0,
+    device: Any = None,
+    client: Any = None,
+    checkpoint: PathLike | None = None,
+) -> FlipResult:
+    """P(label(x + radius v) != label(x)), for v drawn from `noise`: the inverse of `noise_radius`.
+
+    `x` is (n, ...), and the result's arrays are (n,). The other arguments are those of `noise_radius`. For
+    a standard deviation s in every feature, pass `noise=Gaussian(1)` and `radius=s`.
+
+    >>> from elbowroom import LinearModel
+    >>> flip_probability(LinearModel([1.0]), [[1.0]], radius=1).flip_probability.round(4)
+    array([0.1587])
+    """
+    data = as_dataset(x)
+    settings = Settings(
+        checked_noise(noise),
+        positive("radius", radius),
+        Bounds.of(bounds, data),
+        probability("confidence", confidence),
+        "auto",
+        positive("effort", effort),
+        whole("seed", seed, least=0),
+    )
+    classifier = bind(model, data, device=Device.of(device))
+    columns, notes = measure_rows(_row, classifier, data, settings, "Flip probability", client, checkpoint)
+    return FlipResult(
+        flip_probability=columns["value"],
+        lower=columns["lower"],
+        upper=columns["upper"],
+        feature_sd=settings.target * columns["feature_sd"],
+        status=columns["status"],
+        predicted=columns["predicted"],
+        queries=columns["queries"],
+        noise=str(noise),
+        norm=noise.norm.p,
+        radius=settings.target,
+        bounds=settings.bounds,
+        confidence=settings.confidence,
+        effort=settings.effort,
+        method="sampled" if (columns["queries"] > 1).any() else "linear",
+        seed=seed,
+        notes=(*data.notes, *classifier.notes, *notes),
+    )
+
+
+def _row(model: Classifier, x: FloatArray, own: int, noise: Distribution, settings: Settings) -> Answer:
+    closed = settings.bounds is None
+    if (
+        closed
+        and isinstance(model, Linear)
+        and (answer := linear_probability(model, x, own, noise, settings))
+    ):
+        return answer
+    return sampled_probability(model, x, own, noise, settings)

@@ -1,0 +1,153 @@
+"""How much random noise each input survives."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from elbowroom._arguments import choice, positive, probability, whole
+from elbowroom._arrays import Device, FloatArray
+from elbowroom._dataset import Bounds, BoundsLike, as_dataset
+from elbowroom._errors import InputError, warn
+from elbowroom._files import PathLike
+from elbowroom._models import Classifier, Linear, bind
+from elbowroom._noise.distributions import Distribution
+from elbowroom._noise.linear import linear_radius
+from elbowroom._noise.noises import Gaussian, Noise
+from elbowroom._noise.result import NoiseResult, NoiseStatus
+from elbowroom._noise.rows import checked_noise, measure_rows
+from elbowroom._noise.sampled import LEAST_QUERIES, query_budget, sampled_radius, uses_gradients
+from elbowroom._noise.settings import Answer, Settings
+from elbowroom._statistics import draws_for_quantile
+from elbowroom._style import count, percent
+
+METHODS = ("auto", "importance", "plain", "fast")
+_RAREST = 1e-12
+_FRESH_SHARE = 0.7  # of a row's queries, at least, are fresh draws near the radius
+
+
+def noise_radius(
+    model: Any,
+    x: Any,
+    *,
+    noise: Noise = Gaussian(),  # noqa: B008 - frozen
+    flip_probability: float = 0.015,
+    bounds: BoundsLike = None,
+    confidence: float = 0.95,
+    method: str = "auto",
+    effort: float = 1.0,
+    check_rows: int = 3,
+    seed: int = 0,
+    device: Any = None,
+    client: Any = None,
+    checkpoint: PathLike | None = None,
+) -> NoiseResult:
+    """r(x) = inf {a >= 0 : P(label(x + a v) != label(x)) >= flip_probability}, for v drawn from `noise`.
+
+    `x` is (n, ...), and the result's arrays are (n,). This is the robustness to noise of Franceschi,
+    Fawzi and Fawzi (2018). A row's result depends on the seed and its values, not on the other rows.
+
+    Args:
+        bounds: (lower, upper). If given, noisy inputs are clipped to them.
+        method: "auto" computes the radius from a linear model's weights where it can, and else is
+            "importance": draws shifted towards the boundary, which gradients or labels locate. "plain"
+            uses unshifted draws, whose interval is distribution-free. "fast" predicts from 500 queries.
+        effort: Multiplies the queries a row: 4,000 with gradients and 8,000 without.
+        check_rows: With "fast", how many rows are also measured in full, to report its error.
+        device: A torch device on which to draw the noise and run the model.
+        client: A Dask client to spread the rows over.
+        checkpoint: A folder in which finished rows are kept, so that the same call resumes.
+
+    >>> from elbowroom import LinearModel
+    >>> noise = Gaussian([0.8, 0.2])
+    >>> noise_radius(LinearModel([0.6, -0.8]), [[2, -1]], noise=noise, flip_probability=0.15).radius.round(4)
+    array([2.9919])
+    """
+    data = as_dataset(x)
+    settings = Settings(
+        checked_noise(noise),
+        probability("flip_probability", flip_probability),
+        Bounds.of(bounds, data),
+        probability("confidence", confidence),
+        choice("method", method, METHODS),
+        positive("effort", effort),
+        whole("seed", seed, least=0),
+    )
+    check_rows = whole("check_rows", check_rows, least=0)
+    classifier = bind(model, data, device=Device.of(device))
+    columns, notes = measure_rows(_row, classifier, data, settings, "Noise radius", client, checkpoint)
+    radius, status = columns["value"], columns["status"]
+
+    predicted = np.flatnonzero(status == NoiseStatus.PREDICTED)
+    checked = np.sort(np.random.default_rng(seed).permutation(predicted)[:check_rows])
+    checked_radius = np.zeros(0)
+    if len(checked):
+        full = replace(settings, method="auto")
+        label = "Noise radius check"
+        checked_radius = measure_rows(_row, classifier, data.take(checked), full, label, client, None)[0][
+            "value"
+        ]
+
+    if unresolved := np.sum(
+        (status == NoiseStatus.UPPER_BOUND) & (_plain_draws(settings) > columns["queries"])
+    ):
+        cause = f"On {count(unresolved, 'row')} the gradients do not lead to the flips."
+        notes += (warn(f"{cause} {_too_few(classifier, settings)}"),)
+    sampled = (columns["queries"] > 1).any()
+    return NoiseResult(
+        radius=radius,
+        lower=columns["lower"],
+        upper=columns["upper"],
+        feature_sd=radius * np.where(radius == math.inf, 1, columns["feature_sd"]),
+        status=status,
+        predicted=columns["predicted"],
+        queries=columns["queries"],
+        noise=str(noise),
+        norm=noise.norm.p,
+        flip_probability=settings.target,
+        bounds=settings.bounds,
+        confidence=settings.confidence,
+        effort=settings.effort,
+        checked_rows=checked,
+        checked_radius=checked_radius,
+        method=("importance" if method == "auto" else method) if sampled else "linear",
+        seed=seed,
+        notes=(*data.notes, *classifier.notes, *notes),
+    )
+
+
+def _row(model: Classifier, x: FloatArray, own: int, noise: Distribution, settings: Settings) -> Answer:
+    closed = settings.bounds is None and settings.method in ("auto", "fast")
+    if closed and isinstance(model, Linear) and (answer := linear_radius(model, x, own, noise, settings)):
+        return answer
+    _check_supported(model, settings)
+    return sampled_radius(model, x, own, noise, settings)
+
+
+def _check_supported(model: Classifier, settings: Settings) -> None:
+    budget = query_budget(model, settings.method)
+    if settings.effort * budget < LEAST_QUERIES:
+        raise InputError(
+            f"effort is {settings.effort:g}, but a search needs {LEAST_QUERIES} queries a row. "
+            f"Pass an effort of {LEAST_QUERIES / budget:g} or more."
+        )
+    if not uses_gradients(model, settings.method) or settings.target > 0.5:
+        if _FRESH_SHARE * settings.effort * budget < _plain_draws(settings):
+            raise InputError(_too_few(model, settings))
+    elif settings.target < _RAREST:
+        raise InputError(f"flip_probability is {settings.target:g}, but sampling reaches only {_RAREST:g}.")
+
+
+def _plain_draws(settings: Settings) -> int:
+    return draws_for_quantile(settings.target, settings.confidence)
+
+
+def _too_few(model: Classifier, settings: Settings) -> str:
+    needed = _plain_draws(settings)
+    effort = needed / (_FRESH_SHARE * query_budget(model, settings.method))
+    return (
+        f"Without the help of gradients, a flip probability of {settings.target:g} at "
+        f"{percent(settings.confidence, 0)} confidence needs at least {needed:,} draws a row. Pass an "
+        f"effort of {math.ceil(10 * effort) / 10:g} or more, or a less extreme flip probability."
+    )

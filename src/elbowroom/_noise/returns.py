@@ -1,0 +1,77 @@
+"""Rays that return: models on which more noise can restore the prediction.
+
+The search counts a ray from the scale at which it flips for good, so its upper end holds for any model.
+Its lower end would be too high if rays flip and come back. This checks for that with fresh draws, and
+then tests scales one by one, which assumes nothing about rays.
+"""
+
+import math
+
+import numpy as np
+
+from elbowroom._noise.curve import Estimate
+from elbowroom._noise.normals import Normals
+from elbowroom._noise.probe import Probe
+from elbowroom._noise.proposal import Proposal
+from elbowroom._noise.rays import block_rows, run_stage
+from elbowroom._statistics import proportion_interval
+
+_CHECKED_RANGE = 6.0  # the check looks this many times below the radius
+_RUNG, _LEAST_RUNG = 2**0.5, 1.02
+_FULL_RUNGS = 16
+
+
+def rays_return(probe: Probe, normals: Normals, radius: float, level: float, n: int) -> bool:
+    """Whether enough of `n` rays flip below `radius` and not at it to move the radius."""
+    returned = 0
+    for start in range(0, n, block_rows(probe)):
+        v = probe.to_noise(normals.draw(min(block_rows(probe), n - start), probe.n_normals))
+        scales = radius * _CHECKED_RANGE ** -(normals.rng.random(len(v)) ** 1.5)
+        hit = np.flatnonzero(probe.ask(v, scales)[0] != probe.own)
+        if len(hit):
+            returned += np.sum(probe.ask(v[probe.device.put(hit)], radius)[0] == probe.own)
+    return returned >= max(3, 0.15 * level * n)
+
+
+def scan(
+    probe: Probe, normals: Normals, near: float, level: float, confidence: float, budget: int
+) -> Estimate:
+    """Fresh draws at rising scales, from well below the flip seen at `near`, with Clopper-Pearson limits.
+
+    The upper end is the first scale that surely flips often enough. The lower end is the last one up to
+    which every scale tested surely does not.
+    """
+    n, plain = max(1, budget // _FULL_RUNGS), Proposal(probe.n_normals)
+    seen: dict[float, int] = {}
+
+    def flips(scale: float) -> int:
+        seen[scale] = len(run_stage(probe, normals, plain, n, (scale, scale))[0].weight)
+        return seen[scale]
+
+    def read() -> Estimate:
+        scales = np.array(sorted(seen))
+        counts = np.array([seen[scale] for scale in scales])
+        least, most = proportion_interval(counts, n, confidence)
+        first = [
+            int(np.argmax([*ends, True])) for ends in (counts / n >= level, most >= level, least >= level)
+        ]
+        radius = math.inf
+        if first[0] < len(scales):
+            pair = slice(max(first[0] - 1, 0), first[0] + 1)
+            radius = float(np.interp(level, counts[pair] / n, scales[pair]))
+        return Estimate(radius, float([0, *scales][first[1]]), float([*scales, math.inf][first[2]]))
+
+    scale = near / 2
+    while flips(scale) > 0 and scale > near / 2**12:
+        scale /= 2
+    scale *= _RUNG
+    while scale <= min(8 * near, probe.cap) and scale < read().upper:
+        if not np.isclose(list(seen), scale, atol=0).any():
+            flips(scale)
+        scale *= _RUNG
+    for _ in range(4):
+        found = read()
+        if found.radius < math.inf and found.upper > _LEAST_RUNG * found.lower > 0:
+            flips(math.sqrt(found.lower * found.radius))
+            flips(math.sqrt(found.radius * min(found.upper, 2 * found.radius)))
+    return read()

@@ -1,0 +1,92 @@
+"""Running a noise measurement over the rows of a dataset."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from elbowroom._arrays import FloatArray, to_numpy
+from elbowroom._dataset import Dataset
+from elbowroom._errors import InputError
+from elbowroom._files import PathLike
+from elbowroom._models import Classifier, Linear
+from elbowroom._noise.distributions import Distribution
+from elbowroom._noise.noises import Noise
+from elbowroom._noise.result import NoiseStatus
+from elbowroom._noise.settings import Answer, Settings
+from elbowroom._parallel import Columns, map_rows
+
+RowMethod = Callable[[Classifier, FloatArray, int, Distribution, Settings], Answer]
+
+_PIECE_ROWS = 4
+_LINEAR_PIECE_ROWS = 64
+
+
+def checked_noise(noise: Any) -> Noise:
+    if not isinstance(noise, Noise):
+        raise InputError(
+            f"noise is {noise!r}, but must be Gaussian(), UniformBall(p), SignalGaussian(threshold) or "
+            "ShotNoise()."
+        )
+    return noise
+
+
+def measure_rows(
+    method: RowMethod,
+    model: Classifier,
+    data: Dataset,
+    settings: Settings,
+    label: str,
+    client: Any,
+    checkpoint: PathLike | None,
+) -> tuple[Columns, tuple[str, ...]]:
+    """The fields of `Answer`, the prediction and the unit noise's `feature_sd`, as columns; and notes."""
+    piece = _LINEAR_PIECE_ROWS if isinstance(model, Linear) else _PIECE_ROWS
+    return map_rows(
+        _measure,
+        model,
+        data,
+        (method, settings),
+        failed=_failed,
+        piece=max(1, min(piece, 2**17 // data.n_features)),
+        label=label,
+        client=client,
+        checkpoint=checkpoint,
+    )
+
+
+def _measure(model: Classifier, x: FloatArray, job: tuple[RowMethod, Settings]) -> Columns:
+    method, settings = job
+    answers, codes, sds = [], [], []
+    for row in x:
+        # One row at a time, since a batch may round a tied prediction the other way.
+        own = int(to_numpy(model.predict(model.device.put(row[None])))[0])
+        noise = settings.noise.at(row)
+        answers.append(
+            _blank(NoiseStatus.UNDEFINED) if noise is None else method(model, row, own, noise, settings)
+        )
+        codes.append(own)
+        sds.append(math.nan if noise is None else noise.feature_sd)
+    return _columns(model, answers, codes, sds)
+
+
+def _failed(model: Classifier, x: FloatArray, job: tuple[RowMethod, Settings]) -> Columns:
+    return _columns(model, [_blank(NoiseStatus.MODEL_FAILED)] * len(x), [-1] * len(x), [math.nan] * len(x))
+
+
+def _blank(status: NoiseStatus) -> Answer:
+    return Answer(math.nan, math.nan, math.nan, status)
+
+
+def _columns(model: Classifier, answers: list[Answer], codes: list[int], sds: list[float]) -> Columns:
+    figures = {
+        name: np.array([getattr(a, name) for a in answers], np.float64)
+        for name in ("value", "lower", "upper")
+    }
+    return figures | {
+        "status": np.array([answer.status.value for answer in answers]),
+        "queries": np.array([answer.queries for answer in answers], np.int64),
+        "predicted": model.decode(np.array(codes)),
+        "feature_sd": np.array(sds),
+    }

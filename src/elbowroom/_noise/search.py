@@ -1,0 +1,125 @@
+"""The radius search: stages of rays in a window of scales that closes in on the radius."""
+
+import math
+
+import numpy as np
+from scipy import special
+
+from elbowroom._noise.curve import Curve, Estimate, order_statistics
+from elbowroom._noise.normals import Normals
+from elbowroom._noise.probe import Probe
+from elbowroom._noise.proposal import Guide, Proposal
+from elbowroom._noise.rays import block_rows, run_stage
+
+_WINDOW_CONFIDENCE = 0.97
+_FIRST_LEVEL = 0.01  # rarer flips are reached in steps
+_LEVEL_STEP = 0.8  # in standard deviations
+
+
+class Search:
+    """One row's state: what has been seen, what has been learned, and where to look next."""
+
+    def __init__(self, probe: Probe, normals: Normals, guided: bool) -> None:
+        self.probe, self.normals, self.curve = probe, normals, Curve()
+        self.guide = Guide(probe, probe.smooth) if guided else None
+        self.window = (0.0, 0.0)
+        self.nearest_flip = math.inf
+        self._cost = 2.0  # queries a ray
+
+    def start(self, first: float, draws: int, ratio: float = 2.0) -> None:
+        """Climb a ladder of scales from `first`, a few fresh draws a rung, to the first flip."""
+        probe, scale = self.probe, min(first, self.probe.cap)
+        while True:
+            rungs = [scale]
+            while len(rungs) < min(3, block_rows(probe) // draws):
+                rungs.append(self._next_rung(rungs[-1], ratio))
+            scales = np.repeat(rungs, draws)
+            v = probe.to_noise(self.normals.draw(len(scales), probe.n_normals))
+            flipped = scales[probe.ask(v, scales)[0] != probe.own]
+            self.nearest_flip = min(self.nearest_flip, flipped.min(initial=math.inf))
+            if self.nearest_flip == first and first > 1e-24 * probe.typical:
+                first = scale = first / ratio**3  # the ladder began too high
+            elif self.nearest_flip < math.inf or rungs[-1] >= probe.cap:
+                break
+            else:
+                scale = self._next_rung(rungs[-1], ratio)
+        high = min(self.nearest_flip, probe.cap)
+        self.window = (high / 3, high)
+
+    def _next_rung(self, scale: float, ratio: float) -> float:
+        return min(self.probe.cap, scale * (ratio if scale < 16 * self.probe.typical else 16))
+
+    def proposal(self, level: float) -> Proposal:
+        return Proposal(self.probe.n_normals) if self.guide is None else self.guide.proposal(level)
+
+    def step(self, level: float, queries: float, limit: float, n_gradients: int, halvings: int) -> Estimate:
+        """Spend about `queries`, and never pass `limit` in all. Returns the window's basis."""
+        probe, before = self.probe, self.probe.queries
+        n = max(1, int(min(queries / self._cost, (limit - before) / 2)))
+        stage, flips = run_stage(
+            probe, self.normals, self.proposal(level), n, self.window, halvings, self.guide, limit
+        )
+        self._cost = (probe.queries - before) / n
+        self.nearest_flip = min(self.nearest_flip, stage.outer.min(initial=math.inf))
+        self.curve.add(stage)
+        estimate = self.curve.estimate(level, _WINDOW_CONFIDENCE)
+        if self.guide is not None and flips is not None:
+            self.guide.learn(flips, estimate.radius, int(min(n_gradients, limit - probe.queries)))
+        return estimate
+
+    def move(self, estimate: Estimate) -> None:
+        """Put the window on the estimate's interval, and look beyond the old one where that is open."""
+        low, high = self.window
+        width, radius = math.log(high / low), estimate.radius
+        if radius == math.inf:
+            top = max(stage.high for stage in self.curve.stages)
+            low, high = estimate.lower or top / 1.5, top * (2 if top < 16 * self.probe.typical else 64)
+        else:
+            # A window keeps some width, so that one unlucky stage cannot trap the search at its edge.
+            margin = math.exp(max(1e-5, width * (0.1 if low < radius < high else 0.5)))
+            low = min(estimate.lower or radius / 1.6, radius / margin)
+            high = max(estimate.upper if estimate.upper < math.inf else radius * 1.3, radius * margin)
+        high = min(high, self.probe.cap)
+        self.window = (min(max(low, high / 256), high / (1 + 1e-5)), high)
+
+
+def levels_down_to(level: float) -> list[float]:
+    """Flip probabilities that fall in even steps of the normal quantile, ending at `level`."""
+    if level >= _FIRST_LEVEL:
+        return [level]
+    first, last = special.ndtri(2 * _FIRST_LEVEL), special.ndtri(level)
+    steps = np.linspace(first, last, math.ceil((first - last) / _LEVEL_STEP) + 1)
+    return [*special.ndtr(steps[:-1]).tolist(), level]
+
+
+def close_in(search: Search, level: float, limit: int, first: float, n_gradients: int) -> None:
+    """Run growing stages, the first of `first` queries, until `limit` queries are nearly spent."""
+    probe = search.probe
+    levels = levels_down_to(level) if search.guide is not None and probe.smooth else [level]
+    queries, growth = first, TUNE["growth"]
+    while limit - probe.queries > max(16, 0.03 * limit):
+        low, high = search.window
+        # Brackets need be no finer than the final interval, which narrows with the root of the draws.
+        halvings = round(TUNE["h"] + math.log2(limit / probe.queries) / 2) - 2 * probe.smooth
+        halvings = max(halvings, 3 - probe.smooth if high > 1.5 * low else 0)
+        estimate = search.step(levels[0], queries, limit, n_gradients, halvings)
+        if len(levels) > 1:
+            if estimate.radius < math.inf and estimate.lower > 0:
+                levels.pop(0)
+                estimate = search.curve.estimate(levels[0], _WINDOW_CONFIDENCE)
+        else:
+            queries = min(growth * queries, max(first, limit / TUNE["parts"]))
+            n_gradients = int(n_gradients * TUNE["decay"])
+        search.move(estimate)
+
+
+def plain_interval(search: Search, level: float, confidence: float, n: int) -> Estimate:
+    """`n` fresh plain rays in a window fixed beforehand, which makes the interval distribution-free."""
+    pilot = search.curve.estimate(level, 0.999)
+    high = min(pilot.upper if pilot.upper < math.inf else 2 * search.window[1], search.probe.cap)
+    low = min(pilot.lower or search.window[0] / 8, high / 1.01) / 1.2
+    stage, _ = run_stage(search.probe, search.normals, search.proposal(level), n, (low, high), halvings=8)
+    return order_statistics(stage, level, confidence)
+
+
+TUNE = {"growth": 1.5, "h": 1.5, "parts": 7, "decay": 0.7}
