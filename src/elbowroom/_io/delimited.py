@@ -11,14 +11,13 @@ from typing import IO
 import pandas as pd
 
 from elbowroom._errors import InputError
-from elbowroom._io.layout import HEAD_ROWS, Layout, Row, find_layout
+from elbowroom._io.layout import HEAD_ROWS, Layout, Row, find_layout, first_rows
 from elbowroom._io.limits import check_size, reading
 from elbowroom._io.numerals import decimal_mark, is_number
 from elbowroom._io.options import Options
 from elbowroom._io.tables import Sheet, laid_out
 
 _DELIMITERS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
-_EXACT_BYTES = 20_000_000  # above this, pandas' faster parser, which may miss a float's last bits
 _GZIP_GROWTH = 4
 
 
@@ -30,7 +29,7 @@ def delimited_sheet(path: Path, options: Options) -> Sheet:
         check_size(path, 4 * size)  # "0," becomes eight bytes
         try:
             with (gzip.open if zipped else open)(path, "rt", encoding=encoding) as file:
-                return _read(path, file, options, exact=size < _EXACT_BYTES)
+                return _read(path, file, options)
         except UnicodeError as error:
             raise InputError(
                 f"{path} is not {options.encoding or 'UTF-8'} text ({getattr(error, 'reason', error)}). Save "
@@ -38,14 +37,14 @@ def delimited_sheet(path: Path, options: Options) -> Sheet:
             ) from error
 
 
-def _read(path: Path, file: IO[str], options: Options, exact: bool) -> Sheet:
+def _read(path: Path, file: IO[str], options: Options) -> Sheet:
     lines = list(
         islice((line[:2000] for line in _from(file, options.header or 1) if line.strip()), HEAD_ROWS)
     )
     if any("\0" in line for line in lines):
         raise UnicodeError("it has zero bytes")
     delimiter = options.delimiter or _find_delimiter(lines, options.decimal)
-    head = list(islice(_rows(file, options.header or 1, delimiter), HEAD_ROWS))
+    head = first_rows(_rows(file, options.header or 1, delimiter))
     layout = find_layout(path, head, options.header)
     decimal = options.decimal or _find_decimal(path, file, layout, head, delimiter)
     # With fewer names than the first row has fields, pandas would drop some.
@@ -63,8 +62,7 @@ def _read(path: Path, file: IO[str], options: Options, exact: bool) -> Sheet:
             na_values=[""],
             skip_blank_lines=False,
             skipinitialspace=True,
-            low_memory=False,
-            float_precision="round_trip" if exact else None,
+            low_memory=False,  # so that a column has one type
         )
     except pd.errors.ParserError as error:
         cause = str(error).rpartition("error: ")[2].strip()
@@ -121,17 +119,15 @@ def _find_delimiter(lines: list[str], decimal: str | None) -> str:
         return sum(map(is_number, cells)), -len(cells)
 
     merits = {d: merit(d) for d in _DELIMITERS}
-    # Spaces also part words, dates and thousands, and commas decimals: each is the last resort.
-    for weak in " ," if decimal == "," else " ":
-        if any(merits[d][0] > 0 for d in merits if d not in (weak, " ")) and (
-            weak == "," or not all(map(is_number, lines[-1].split()))
-        ):
-            del merits[weak]
+    if not all(map(is_number, "".join(lines[-1:]).split())) and any(
+        merits[d][0] >= 0 for d in merits if d != " "
+    ):
+        del merits[" "]  # spaces also part words, dates and thousands
+    if decimal == "," and not any('"' in line for line in lines):
+        del merits[","]
     best = max(merits, key=merits.__getitem__)
-    bare = best == decimal and not any('"' in line or "." in line for line in lines)
-    if merits[best][0] < 0 or (bare and all(line.count(",") <= 1 for line in lines)):
-        return ";" if decimal == "," else ","  # one column
-    return best
+    one_column = ";" if decimal == "," else ","
+    return best if merits[best][0] >= 0 else one_column
 
 
 def _find_decimal(path: Path, file: IO[str], layout: Layout, head: list[Row], delimiter: str) -> str:

@@ -1,6 +1,7 @@
 """Where a table starts among the first rows of a text file or a sheet, and what its columns are called."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ from elbowroom._errors import InputError
 from elbowroom._io.numerals import MISSING, is_number
 
 HEAD_ROWS = 80
+_HEAD_CELLS = 30_000
 
 
 class Row(NamedTuple):
@@ -30,6 +32,17 @@ class Layout:
     width: int
     numeric: list[int]  # the columns that mostly hold numbers
     notes: tuple[str, ...]
+
+
+def first_rows(rows: Iterable[Row]) -> list[Row]:
+    """Enough rows to judge the layout by: fewer of a very wide table."""
+    head, cells = [], 0
+    for row in rows:
+        head.append(row)
+        cells += len(row.cells)
+        if len(head) == HEAD_ROWS or (len(head) > 10 and cells > _HEAD_CELLS):
+            break
+    return head
 
 
 def find_layout(name: object, rows: list[Row], header: int | None) -> Layout:
@@ -76,14 +89,14 @@ def find_layout(name: object, rows: list[Row], header: int | None) -> Layout:
 def _find_header(
     name: object, rows: list[Row], first: int, used: list[int], numeric: list[int]
 ) -> int | None:
-    if _is_numbered_header(name, rows[first], rows[first + 1 :], numeric):
-        return first
     above = [i for i in range(first) if any(_is_word(cell) for cell in rows[i].cells)]
     cover = {i: sum(bool(rows[i].at(c)) for c in used) for i in above}
     # A saved index has no name, so its header may cover as little as half of the columns.
     found = [
         i for i in above if 2 * cover[i] > len(used) or (2 * cover[i] == len(used) and not _is_title(rows[i]))
     ]
+    if _is_numbered_header(name, rows[first], rows[first + 1 :], numeric, headed=bool(found)):
+        return first
     lone_name = not found and len(used) == 2 and above and len(rows[above[-1]].cells) == 1
     if lone_name and all(cell.lstrip("-").isdigit() for row in rows[first:] for cell in row.cells):
         raise InputError(
@@ -105,13 +118,15 @@ def _find_header(
     return found[0] if found else None
 
 
-def _is_numbered_header(name: object, row: Row, body: list[Row], numeric: list[int]) -> bool:
+def _is_numbered_header(name: object, row: Row, body: list[Row], numeric: list[int], headed: bool) -> bool:
     """Whether a row that is mostly numbers names the columns, as 0,1,2 or id,2023,2024 do."""
     numbers = [c for c in numeric if is_number(row.at(c))]
     if not body:
         return False
-    if any(_is_known_name(cell) and cell != body[0].at(c) for c, cell in enumerate(row.cells)):
+    if any(_is_known_name(cell) and all(cell != r.at(c) for r in body) for c, cell in enumerate(row.cells)):
         return True
+    if headed:
+        return False
     if any(_is_word(row.at(c)) for c in numeric):
         raise _ambiguous(name, row)
     cells = [row.at(c) for c in numbers]
@@ -172,7 +187,8 @@ def _is_title(row: Row) -> bool:
 
 def _is_caption(row: Row, numeric: list[int]) -> bool:
     cells = [row.at(c) for c in numeric]
-    return any(map(_is_word, cells)) and not any(c.isdigit() for cell in cells for c in cell[:2])
+    digits = any(character.isdigit() for cell in cells for character in cell[:2])
+    return not digits and not _count(row, numeric) and any(_is_word(cell) or cell == "-" for cell in cells)
 
 
 def _shown(row: Row) -> str:

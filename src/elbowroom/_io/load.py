@@ -112,21 +112,32 @@ def _read(source: PathLike, options: Options) -> Dataset:
     if name := _published_name(source):
         options.only(name)
         files = fetch(name, options.split)
-        return replace(read_files(files[0].parent, files, options), class_names=PUBLISHED[name].classes)
+        return _with_classes(read_files(files[0].parent, files, options), files)
     path = _existing(source)
     if not path.is_dir() or format_of(path):
         return read_file(path, options)
     files, images, strays = _contents(path)
     if files:
-        return read_files(path, files, options)
+        return _with_classes(read_files(path, files, options), files)
     options.only("a folder of images")
     return read_images(path, images, strays, options)
 
 
+def _with_classes(data: Dataset, files: list[Path]) -> Dataset:
+    """The publisher's class names, for its own files in a folder named after it."""
+    published = PUBLISHED.get(_spelt(data.name) or "")
+    own = published and all(file.name.removesuffix(".gz") in published.files for file in files)
+    return replace(data, class_names=data.class_names or published.classes) if published and own else data
+
+
+def _spelt(text: str) -> str | None:
+    names = {name.replace("-", ""): name for name in PUBLISHED}
+    return names.get(text.lower().replace("-", "").replace("_", ""))
+
+
 def _published_name(source: PathLike) -> str | None:
     """The data set meant, unless a file or folder has that name."""
-    names = {name.replace("-", ""): name for name in PUBLISHED}
-    name = names.get(str(source).lower().replace("-", "").replace("_", ""))
+    name = _spelt(str(source))
     return None if name is None or Path(source).exists() else name
 
 

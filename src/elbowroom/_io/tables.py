@@ -2,6 +2,7 @@
 
 import difflib
 import re
+import unicodedata
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +21,7 @@ from elbowroom._io.options import Options
 
 _TOTAL = re.compile(r"(?i)(grand |sub)?(totals?|sum|mean|average)\b:?")
 _FEW_CLASSES = 20
+_STRIP = 32
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ def laid_out(path: Path, frame: pd.DataFrame, layout: Layout, decimal: str, note
         first = frame.iat[i, int(filled[i].argmax())]
         if not isinstance(first, str) or not np.isnan(to_number(first, decimal)):
             break
-        remark = first.startswith(("#", "\x1a")) or (
+        remark = first.startswith(("#", "```", "\x1a")) or (
             filled[i].sum() == 1 and (" " in first or not keep[i - 1])
         )
         total = _TOTAL.fullmatch(first) and (frame.iloc[:, int(filled[i].argmax())] == first).sum() == 1
@@ -141,13 +143,17 @@ def labels_of(sheet: Sheet, name: str) -> Any:
 
 def _column(sheet: Sheet, option: str, name: str) -> str:
     names = list(sheet.frame.columns)
-    alike = [n for n in names if n == name] or [n for n in names if n.lower() == name.strip().lower()]
+    alike = [n for n in names if n == name] or [n for n in names if _folded(n) == _folded(name)]
     if len(alike) == 1:
         return str(alike[0])
     near = difflib.get_close_matches(name, names) or (
         names if len(names) < 13 else [*names[:8], "...", *names[-3:]]
     )
     raise InputError(f"{option} is {name!r}, but {sheet.path} has no such column. It has: {', '.join(near)}.")
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).strip().casefold()
 
 
 def _identifies(column: pd.Series) -> bool:
@@ -187,12 +193,10 @@ def _numbers(column: pd.Series, decimal: str) -> FloatArray:
 
 
 def _values(sheet: Sheet, names: list[str]) -> FloatArray:
-    frame = sheet.frame[names]
-    other = [name for name, dtype in frame.dtypes.items() if dtype.kind not in "biuf"]
-    if other:
-        parsed = pd.DataFrame({n: _numbers(frame[n], sheet.decimal) for n in other}, frame.index)
-        frame = pd.concat([frame.drop(columns=other), parsed], axis=1)[names]
-    values = np.ascontiguousarray(frame.to_numpy(np.float64, na_value=np.nan))
+    values = np.empty((len(sheet.frame), len(names)))
+    for at in range(0, len(names), _STRIP):  # columns become rows a cache's worth at a time
+        strip = [_numbers(sheet.frame[name], sheet.decimal) for name in names[at : at + _STRIP]]
+        values[:, at : at + _STRIP] = np.transpose(strip)
     if not (finite := np.isfinite(values)).all():
         row, column = divmod(int(finite.argmin()), len(names))
         name = names[column]

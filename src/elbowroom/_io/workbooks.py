@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from elbowroom._errors import InputError, require
-from elbowroom._io.layout import HEAD_ROWS, Row, find_layout
+from elbowroom._io.layout import Row, find_layout, first_rows
 from elbowroom._io.limits import check_size, reading
 from elbowroom._io.numerals import decimal_mark, is_number
 from elbowroom._io.options import Options
@@ -67,5 +67,6 @@ def _grid(path: Path, sheet: Any, start: int) -> dict[int, tuple[Any, ...]]:
 
 
 def _head(grid: dict[int, tuple[Any, ...]]) -> list[Row]:
-    lines = list(grid)[:HEAD_ROWS]
-    return [Row(line, ["" if cell is None else str(cell).strip() for cell in grid[line]]) for line in lines]
+    return first_rows(
+        Row(line, ["" if cell is None else str(cell).strip() for cell in row]) for line, row in grid.items()
+    )
