@@ -3,6 +3,7 @@
 import csv
 import gzip
 import re
+import warnings
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
@@ -50,20 +51,21 @@ def _read(path: Path, file: IO[str], options: Options) -> Sheet:
     # With fewer names than the first row has fields, pandas would drop some.
     width = max(layout.width, *(len(row.cells) for row in head if row.line >= layout.start))
     try:
-        frame = pd.read_csv(
-            _from(file, layout.start),
-            sep=r"\s+" if delimiter == " " else delimiter,
-            decimal="." if decimal == delimiter else decimal,
-            header=None,
-            names=range(width),
-            index_col=False,
-            dtype=dict.fromkeys(set(range(width)) - set(layout.numeric), object) or None,
-            keep_default_na=False,
-            na_values=[""],
-            skip_blank_lines=False,
-            skipinitialspace=True,
-            low_memory=False,  # so that a column has one type
-        )
+        # A column may hold both numbers and text: each cell is judged afterwards.
+        with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+            frame = pd.read_csv(
+                _from(file, layout.start),
+                sep=r"\s+" if delimiter == " " else delimiter,
+                decimal="." if decimal == delimiter else decimal,
+                header=None,
+                names=range(width),
+                index_col=False,
+                dtype=dict.fromkeys(set(range(width)) - set(layout.numeric), object) or None,
+                keep_default_na=False,
+                na_values=[""],
+                skip_blank_lines=False,
+                skipinitialspace=any(f"{delimiter} " in line for line in lines),  # it costs a third more
+            )
     except pd.errors.ParserError as error:
         cause = str(error).rpartition("error: ")[2].strip()
         cause = re.sub(

@@ -21,7 +21,7 @@ from elbowroom._io.options import Options
 
 _TOTAL = re.compile(r"(?i)(grand |sub)?(totals?|sum|mean|average)\b:?")
 _FEW_CLASSES = 20
-_STRIP = 32
+_STRIP = 256
 
 
 @dataclass(frozen=True)
@@ -187,14 +187,14 @@ def _holds_words(column: pd.Series, decimal: str) -> bool:
 
 
 def _numbers(column: pd.Series, decimal: str) -> FloatArray:
-    if column.dtype.kind in "biuf":
-        return np.asarray(column.to_numpy(np.float64, na_value=np.nan))
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
+        return np.asarray(column, np.float64)
     return np.array([to_number(cell, decimal) for cell in column.tolist()], np.float64)
 
 
 def _values(sheet: Sheet, names: list[str]) -> FloatArray:
     values = np.empty((len(sheet.frame), len(names)))
-    for at in range(0, len(names), _STRIP):  # columns become rows a cache's worth at a time
+    for at in range(0, len(names), _STRIP):  # in strips, to avoid a second whole copy
         strip = [_numbers(sheet.frame[name], sheet.decimal) for name in names[at : at + _STRIP]]
         values[:, at : at + _STRIP] = np.transpose(strip)
     if not (finite := np.isfinite(values)).all():
