@@ -6,10 +6,13 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from elbowroom._records import Record
+from elbowroom._style import figure
 from elbowroom._version import VERSION
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_SHOWN_ROWS = 20
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,17 @@ class Table:
 
     header: tuple[str, ...]
     rows: tuple[tuple[str, ...], ...]
+
+    @staticmethod
+    def of_rows(columns: dict[str, Any]) -> "Table":
+        """A line for each of the first rows, from arrays of numbers or words."""
+        n = len(next(iter(columns.values())))
+        lines = [
+            (str(row), *(v[row] if isinstance(v[row], str) else figure(v[row]) for v in columns.values()))
+            for row in range(min(n, _SHOWN_ROWS))
+        ]
+        more = [(f"+{n - _SHOWN_ROWS:,} more", *[""] * len(columns))] if n > _SHOWN_ROWS else []
+        return Table(("row", *columns), (*lines, *more))
 
     def text(self) -> str:
         lines = [self.header, *self.rows]

@@ -91,7 +91,7 @@ def test_gaussian_reach():
 
 def test_the_papers_quantization_step():
     step = 2 * 0.72 / math.sqrt(math.pi) * math.sqrt(784) * 0.01
-    assert theory.predicted_bits(0.01, 784) == close(math.log2(1 / step))
+    assert theory.estimated_bits(0.01, 784) == close(math.log2(1 / step))
 
 
 @pytest.mark.parametrize(

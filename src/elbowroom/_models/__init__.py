@@ -3,6 +3,7 @@
 from elbowroom._models.adapters.linear import LinearModel
 from elbowroom._models.binding import bind
 from elbowroom._models.classifier import Classifier, Differentiable, Forest, Linear, Scorer, Tree
+from elbowroom._models.labels import label_key
 from elbowroom._models.model import Model, load_model
 
 __all__ = [
@@ -15,5 +16,6 @@ __all__ = [
     "Scorer",
     "Tree",
     "bind",
+    "label_key",
     "load_model",
 ]

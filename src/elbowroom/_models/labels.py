@@ -16,7 +16,7 @@ class Matching:
     note: str = ""
 
 
-def key(label: Any) -> str:
+def label_key(label: Any) -> str:
     """The same text for 1, 1.0, True and "1"."""
     if isinstance(label, bool) or (isinstance(label, float) and label.is_integer()):
         return str(int(label))
@@ -30,9 +30,9 @@ def match_labels(
     model_names: Sequence[Sequence[str]] | None,
 ) -> Matching:
     """Match the data's distinct labels (sorted) by name, else by value, else by their order."""
-    own = [] if classes is None else [key(c) for c in classes.tolist()]
-    called = {key(v): data_names[v] for v in labels if data_names and v in range(len(data_names))}
-    called = {key(v): called.get(key(v), key(v)) for v in labels}
+    own = [] if classes is None else [label_key(c) for c in classes.tolist()]
+    called = {label_key(v): data_names[v] for v in labels if data_names and v in range(len(data_names))}
+    called = {label_key(v): called.get(label_key(v), label_key(v)) for v in labels}
     names = {c: aliases[0] for c, aliases in zip(own, model_names or (), strict=False)}
     if classes is None:
         return Matching({k: k for k in called}, called)

@@ -9,7 +9,7 @@ import numpy as np
 from elbowroom._arrays import Array, BoolArray, Device, FloatArray, LabelArray, like, namespace, to_numpy
 from elbowroom._errors import ModelError
 from elbowroom._models.classifier import Classifier, Differentiable, Forest, Linear, Scorer, Tree
-from elbowroom._models.labels import Matching, key
+from elbowroom._models.labels import Matching, label_key
 from elbowroom._models.reading import Reading
 from elbowroom._models.runner import Runner, beside
 
@@ -61,8 +61,8 @@ class LabelsOnly(Classifier):
         to_model = self.matching.to_model
         if to_model is None:
             return None
-        truths = [to_model.get(key(label), key(label)) for label in labels.tolist()]
-        return np.array([key(p) == truth for p, truth in zip(predicted.tolist(), truths, strict=True)])
+        truths = [to_model.get(label_key(label), label_key(label)) for label in labels.tolist()]
+        return np.array([label_key(p) == truth for p, truth in zip(predicted.tolist(), truths, strict=True)])
 
     def fingerprint(self) -> str:
         return self.digest()

@@ -15,13 +15,14 @@ from elbowroom.theory.linear import (
     uniform_tail_bound,
 )
 from elbowroom.theory.typical import (
+    estimated_bits,
     estimated_ratio,
-    predicted_bits,
     typical_gaussian_factor,
     typical_shape_factor,
 )
 
 __all__ = [
+    "estimated_bits",
     "estimated_ratio",
     "flat_gaussian_bounds",
     "flat_uniform_bounds",
@@ -29,7 +30,6 @@ __all__ = [
     "gaussian_ratio",
     "gaussian_reach",
     "multiclass_bounds",
-    "predicted_bits",
     "shape_factor",
     "sharp_uniform_bounds",
     "typical_gaussian_factor",

@@ -58,7 +58,7 @@ def estimated_ratio(
     return positive("zeta0", zeta0) * rescale * typical_shape_factor(n_features, norm) / math.sqrt(2)
 
 
-def predicted_bits(distance: Any, n_features: int, value_range: float = 1.0) -> Any:
+def estimated_bits(distance: Any, n_features: int, value_range: float = 1.0) -> Any:
     """log2(range / D) bits, where D = (2 zeta0 / sqrt(pi)) sqrt(d) r* is the paper's largest safe step.
 
     `distance` is the l-inf adversarial distance r*, one value or an array. The answer is not rounded.

@@ -1,0 +1,37 @@
+from . import theory as theory
+from ._adversarial import DistanceResult as DistanceResult
+from ._adversarial import adversarial_distance as adversarial_distance
+from ._audit import AuditResult as AuditResult
+from ._audit import FlatnessResult as FlatnessResult
+from ._audit import NoiseComparison as NoiseComparison
+from ._audit import QuantizationResult as QuantizationResult
+from ._audit import audit as audit
+from ._audit import compare_noise_radius as compare_noise_radius
+from ._audit import flatness as flatness
+from ._audit import quantization as quantization
+from ._ceiling import CeilingResult as CeilingResult
+from ._ceiling import accuracy_ceiling as accuracy_ceiling
+from ._concentration import ConcentrationCurve as ConcentrationCurve
+from ._concentration import ConcentrationResult as ConcentrationResult
+from ._concentration import Region as Region
+from ._concentration import concentration as concentration
+from ._concentration import concentration_curve as concentration_curve
+from ._dataset import Dataset as Dataset
+from ._errors import ElbowroomWarning as ElbowroomWarning
+from ._errors import InputError as InputError
+from ._io import load_data as load_data
+from ._io import load_result as load_result
+from ._io import write_csv as write_csv
+from ._models import LinearModel as LinearModel
+from ._models import load_model as load_model
+from ._noise import FlipResult as FlipResult
+from ._noise import Gaussian as Gaussian
+from ._noise import NoiseResult as NoiseResult
+from ._noise import ShotNoise as ShotNoise
+from ._noise import SignalGaussian as SignalGaussian
+from ._noise import UniformBall as UniformBall
+from ._noise import flip_probability as flip_probability
+from ._noise import noise_radius as noise_radius
+from ._report import write_report as write_report
+
+__version__: str

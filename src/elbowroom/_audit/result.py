@@ -1,0 +1,169 @@
+"""The result of `audit`."""
+
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from elbowroom._adversarial import DistanceResult, DistanceStatus
+from elbowroom._arrays import FloatArray, IntArray, TextArray
+from elbowroom._audit import plots
+from elbowroom._audit.comparison_result import NoiseComparison
+from elbowroom._audit.examples import Example
+from elbowroom._audit.quantization_result import QuantizationResult
+from elbowroom._audit.verdict import Limit, limit_of
+from elbowroom._ceiling import CeilingResult
+from elbowroom._concentration import ConcentrationResult
+from elbowroom._noise import NoiseResult
+from elbowroom._norm import Norm
+from elbowroom._result import Result, Table
+from elbowroom._statistics import proportion_interval
+from elbowroom._style import count, figure, percent
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_VERDICTS = {
+    Limit.MODEL: "The model is the limit at {}: the rows of different classes lie far enough apart for a "
+    "classifier to do much better on them.",
+    Limit.DATA: "The data is the limit at {}: rows of different classes lie so close that every classifier "
+    "loses half as much or more.",
+    Limit.UNCLEAR: "At {} the rows force part of the loss, and the ceiling is too loose to say how much.",
+    Limit.NEITHER: "At {} no sampled row is lost.",
+}
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class AuditResult(Result):
+    """Every measurement of a model and its data. What could not be measured is None.
+
+    Attributes:
+        budget: (budgets,) in the norm.
+        robust_accuracy: (budgets,) on the sampled rows; too high, if anything, unless distances are exact.
+        limit: (budgets,) words of `Limit`.
+        accuracy: Clean accuracy on `n_accuracy` rows, which include the sample.
+        rows: The numbers in the data of the sampled rows, to which per-row results refer.
+        row_classes: The name of each sampled row's label; without labels, of its prediction.
+        quantization, dithered: The bits needed without and with dithering.
+        examples: The most fragile rows.
+        versions: (name, version) of Python and the libraries in use.
+    """
+
+    data_name: str
+    n_rows: int
+    sample_shape: tuple[int, ...]
+    feature_names: tuple[str, ...] | None
+    budget: FloatArray
+    norm: float
+    ceiling: CeilingResult | None
+    concentration: ConcentrationResult | None
+    model_name: str | None = None
+    accuracy: float | None = None
+    n_accuracy: int = 0
+    robust_accuracy: FloatArray | None = None
+    limit: TextArray | None = None
+    rows: IntArray = field(default_factory=lambda: np.zeros(0, np.int64))
+    row_classes: TextArray = field(default_factory=lambda: np.zeros(0, str))
+    distance: DistanceResult | None = None
+    noise: NoiseComparison | None = None
+    quantization: QuantizationResult | None = None
+    dithered: QuantizationResult | None = None
+    examples: tuple[Example, ...] = ()
+    confidence: float
+    effort: float
+    versions: tuple[tuple[str, str], ...]
+
+    def __post_init__(self) -> None:
+        if self.distance is not None and self.distance.correct is not None and self.ceiling is not None:
+            robust = self.distance.robust_accuracy(self.budget)
+            pairs = zip(robust, self.ceiling.ceiling, strict=True)
+            object.__setattr__(self, "robust_accuracy", robust)
+            object.__setattr__(self, "limit", np.array([limit_of(*p, self.ceiling.n_classes) for p in pairs]))
+
+    def robust_interval(self) -> tuple[FloatArray, FloatArray]:
+        """The interval for sampling the rows, around each robust accuracy."""
+        assert self.robust_accuracy is not None
+        return proportion_interval(
+            np.rint(self.robust_accuracy * len(self.rows)), len(self.rows), self.confidence
+        )
+
+    def findings(self) -> tuple[str, ...]:
+        """The main findings, a few sentences each."""
+        found = self._accuracy_findings()
+        if self.distance is not None:
+            found.append(replace(self.distance, correct=None).summary())  # accuracy is told above
+        if self.noise is not None:
+            found += [NoiseResult.summary(self.noise), self.noise.verdict()]
+        found += [part.summary() for part in (self.quantization, self.ceiling, self.concentration) if part]
+        return tuple(found)
+
+    def _accuracy_findings(self) -> list[str]:
+        if (
+            self.robust_accuracy is None
+            or self.limit is None
+            or self.distance is None
+            or self.accuracy is None
+        ):
+            return []
+        k = int(np.argmin(np.abs(self.robust_accuracy - self.accuracy / 2)))
+        lower, upper = (percent(end[k], 0) for end in self.robust_interval())
+        exact = (self.distance.status == DistanceStatus.EXACT).all()
+        verdicts = [
+            words.format(self._budgets(self.budget[self.limit == limit]))
+            for limit, words in _VERDICTS.items()
+            if limit in self.limit
+        ]
+        return [
+            f"{self.model_name} is right on {percent(self.accuracy)} of {count(self.n_accuracy, 'row')}. "
+            f"Under the worst change of {Norm(self.norm)} size {figure(self.budget[k])} it stays right on "
+            f"{'' if exact else 'at most '}{percent(self.robust_accuracy[k], 0)} of {count(len(self.rows), 'row')} "
+            f"({percent(self.confidence, 0)} interval for rows like these: {lower} to {upper}).",
+            " ".join(verdicts),
+        ]
+
+    def _budgets(self, values: FloatArray) -> str:
+        if len(values) == len(self.budget) > 1:
+            return "every budget"
+        return ("a budget of " if len(values) == 1 else "budgets of ") + ", ".join(map(figure, values))
+
+    def summary(self) -> str:
+        return "\n".join(self.findings())
+
+    def table(self) -> Table:
+        columns = {f"{Norm(self.norm)} budget": [figure(budget) for budget in self.budget]}
+        if self.robust_accuracy is not None:
+            ends = zip(*self.robust_interval(), strict=True)
+            columns["robust accuracy"] = [percent(value) for value in self.robust_accuracy]
+            columns["interval"] = [f"{percent(low, 0)} to {percent(high, 0)}" for low, high in ends]
+        if self.ceiling is not None:
+            columns["ceiling"] = [percent(value) for value in self.ceiling.ceiling]
+        if self.concentration is not None:
+            estimates = self.concentration.estimates
+            title = f"risk forced at {percent(estimates[0].target_risk)} error"
+            columns[title] = [f"at most {percent(e.upper_bound)}" for e in estimates]
+        if self.limit is not None:
+            columns["limit"] = self.limit.tolist()
+        return Table(tuple(columns), tuple(zip(*columns.values(), strict=True)))
+
+    def to_frame(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        columns: dict[str, Any] = {"budget": self.budget}
+        if self.robust_accuracy is not None:
+            lower, upper = self.robust_interval()
+            columns |= {
+                "robust_accuracy": self.robust_accuracy,
+                "lower": lower,
+                "upper": upper,
+                "limit": self.limit,
+            }
+        if self.ceiling is not None:
+            columns["ceiling"] = self.ceiling.ceiling
+        if self.concentration is not None:
+            for name in ("target_risk", "risk", "adversarial_risk", "upper_bound"):
+                columns[f"concentration_{name}"] = [getattr(e, name) for e in self.concentration.estimates]
+        return pd.DataFrame(columns)
+
+    def plot(self, ax: Any = None) -> Any:
+        """Robust accuracy against the budget, with the ceiling and one minus the concentration estimate."""
+        return plots.draw_audit(self.to_frame().sort_values("budget"), Norm(self.norm), ax)
