@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from elbowroom._adversarial.confirm import confirm
-from elbowroom._adversarial.gradient import search_gradients
 from elbowroom._adversarial.linear import solve_linear
 from elbowroom._adversarial.problem import Problem, batch_scale, unit
 from elbowroom._adversarial.result import DistanceResult, DistanceStatus
-from elbowroom._adversarial.starts import find_starts
+from elbowroom._adversarial.search import search
+from elbowroom._adversarial.tree import solve_tree
 from elbowroom._arguments import positive, whole
 from elbowroom._arrays import Device, FloatArray, to_numpy
 from elbowroom._dataset import Bounds, BoundsLike, as_dataset
@@ -18,10 +18,6 @@ from elbowroom._files import PathLike
 from elbowroom._models import Classifier, Differentiable, Forest, Linear, Scorer, bind
 from elbowroom._norm import Norm, NormLike
 from elbowroom._parallel import Columns, map_rows
-
-# At effort 1. Probing the model and confirming the points keep the totals within 500 and 6,400.
-GRADIENT_PASSES = 470
-QUERIES = 6_300
 
 _PIECE_ROWS, _PIECE_VALUES = 64, 400_000
 _OTHER_ROWS, _OTHER_VALUES = 256, 2_000_000
@@ -122,11 +118,11 @@ def _measure(model: Classifier, x: FloatArray, settings: _Settings) -> Columns:
     exact = None
     if isinstance(model, Linear):
         exact = solve_linear(problem, model, x, settings.bounds)
-    elif isinstance(model, Differentiable):
-        search_gradients(problem, model, int(GRADIENT_PASSES * settings.effort))
+    elif isinstance(model, Forest) and len(model.trees) == 1:
+        exact = solve_tree(problem, model.trees[0], x, settings.bounds)
     else:
-        find_starts(problem, settings.others, 4, 500)
-    points, reached = confirm(problem, beyond=1e-4 if exact is None else 0)
+        search(problem, settings.others, settings.sample_shape, settings.effort)
+    points, reached = confirm(problem, beyond=0 if isinstance(model, Linear | Forest) else 1e-4)
     found = reached >= 0
     distance = settings.norm.length(points - x) if exact is None else exact
     status = DistanceStatus.UPPER_BOUND if exact is None else DistanceStatus.EXACT

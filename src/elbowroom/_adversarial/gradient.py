@@ -83,7 +83,7 @@ def _first_steps(problem: Problem, model: Differentiable, n_rivals: int) -> _Tra
     rivals = xp.argsort(xp.where(own, xp.inf, -scores), axis=1)[:, : min(n_rivals, scores.shape[1] - 1)]
     points = xp.broadcast_to(problem.x[:, None], (*rivals.shape, problem.x.shape[1]))
     margin, w = _linearise(problem, model, points, rivals)
-    steps = _shorten(problem, problem.least_steps(w, -0.7 * margin), problem.farthest[:, None])
+    steps = problem.shorten(problem.least_steps(w, -0.7 * margin), problem.farthest[:, None])
     estimate = xp.where(xp.any(w != 0, axis=2), problem.norm.length(steps) / 0.7, xp.inf)
     return _Tracks(rivals, steps, estimate)
 
@@ -118,7 +118,7 @@ def _descend(
         w = gradient if w is None else w + max(0.1, min(0.5, 1.5 * move)) * (gradient - w)
         gap = xp.vecdot(w, step) - margin
         limit = xp.minimum(4 * length, xp.minimum(3 * problem.distance, problem.farthest)[:, None])
-        step = step + move * (_shorten(problem, problem.least_steps(w, gap), limit) - step)
+        step = step + move * (problem.shorten(problem.least_steps(w, gap), limit) - step)
         along = xp.vecdot(w, step)
         stretch = xp.where(along > 0, xp.clip(gap, 0.7 * along, 1.4 * along), 1) / xp.where(
             along > 0, along, 1
@@ -155,15 +155,7 @@ def _land(problem: Problem, model: Differentiable, tracks: _Tracks) -> None:
         along = xp.vecdot(w, step)
         past = (gap < 0) & (along > -2 * gap)
         back = xp.where(past, gap, 0) / xp.where(past, along, 1)
-        step = step + _shorten(problem, onward, limit) + back[..., None] * step
-
-
-def _shorten(problem: Problem, steps: Array, limit: Array) -> Array:
-    xp, length = problem.xp, problem.norm.length(steps)
-    long = length > limit
-    if not xp.any(long):
-        return steps
-    return steps * (xp.where(long, limit, 1) / xp.where(long, length, 1))[..., None]
+        step = step + problem.shorten(onward, limit) + back[..., None] * step
 
 
 def _linearise(problem: Problem, model: Differentiable, points: Array, rivals: Array) -> tuple[Array, Array]:

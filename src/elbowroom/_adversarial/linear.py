@@ -49,9 +49,6 @@ def solve_linear(problem: Problem, model: Linear, x: FloatArray, bounds: Bounds 
         chosen = rows[np.isfinite(distance) & np.isinf(to_numpy(problem.distance))]
         if len(chosen) == 0:
             break
-        index = model.device.put(chosen)
-        part = problem.take(index)
-        points = part.clip(part.array(x[chosen] + step(chosen, nearest[chosen], growth * extra[chosen])[0]))
-        part.offer(points[:, None], part.flips(points[:, None]), part.array(normals[chosen])[:, None])
-        problem.put(index, part)
+        steps = step(chosen, nearest[chosen], growth * extra[chosen])[0]
+        problem.try_points(chosen, x[chosen] + steps, normals[chosen])
     return distance

@@ -1,11 +1,13 @@
 """A few rows under search, with the nearest change of prediction seen so far."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from elbowroom._arrays import Array, FloatArray, like, namespace, to_numpy
+from elbowroom._arrays import Array, FloatArray, IntArray, like, namespace, to_numpy
 from elbowroom._dataset import Bounds
 from elbowroom._models import Classifier
 from elbowroom._norm import Norm
@@ -79,11 +81,11 @@ class Problem:
     def generators(self, stream: int) -> list[np.random.Generator]:
         return [row_generator(self.seed, row, stream) for row in to_numpy(self.x)]
 
-    def take(self, rows: Array) -> "Problem":
-        """A copy of some rows, to be searched further and then `put` back."""
-        return replace(self, **{name: getattr(self, name)[rows] for name in _GIVEN + _FOUND})
-
-    def put(self, rows: Array, part: "Problem") -> None:
+    @contextmanager
+    def part(self, rows: Array) -> Iterator["Problem"]:
+        """Some of the rows as a problem of their own, whose findings are copied back."""
+        part = replace(self, **{name: getattr(self, name)[rows] for name in _GIVEN + _FOUND})
+        yield part
         for name in _FOUND:
             getattr(self, name)[rows] = getattr(part, name)
 
@@ -106,12 +108,24 @@ class Problem:
         x = self.x[:, None] if start is None else start
         return least_step(self.norm, w, gap, self.lower - x, self.upper - x)[0]
 
+    def shorten(self, steps: Array, limit: Array) -> Array:
+        """The steps, scaled down where they are longer than `limit`."""
+        xp, length = self.xp, self.norm.length(steps)
+        long = length > limit
+        return steps * (xp.where(long, limit, 1) / xp.where(long, length, 1))[..., None]
+
     def flips(self, points: Array) -> Array:
         """(rows, tries): which points the model labels otherwise than their row."""
         n, tries, d = points.shape
         self.queries += tries
         labels = self.classifier.predict(self.xp.reshape(points, (-1, d)))
         return self.xp.reshape(labels, (n, tries)) != self.own[:, None]
+
+    def try_points(self, rows: IntArray, points: FloatArray, normals: FloatArray) -> None:
+        """Ask the model about one point from the host for each of some rows, and offer those that flip."""
+        with self.part(self.classifier.device.put(rows)) as part:
+            inside = part.clip(part.array(points))[:, None]
+            part.offer(inside, part.flips(inside), part.array(normals)[:, None])
 
     def offer(self, points: Array, flipped: Array, normals: Array | None = None) -> None:
         """Keep each row's nearest flipped point, if it beats the one held."""
@@ -138,6 +152,14 @@ def representable(bounds: Bounds, dtype: np.dtype[Any]) -> tuple[FloatArray, Flo
         lower = np.where(lower < bounds.lower, np.nextafter(lower, dtype.type(np.inf)), lower)
         upper = np.where(upper > bounds.upper, np.nextafter(upper, dtype.type(-np.inf)), upper)
     return np.minimum(lower, upper).astype(np.float64), upper.astype(np.float64)
+
+
+def margins(scores: Array, own: Array) -> Array:
+    """By how much the best other class leads each row's own."""
+    xp = namespace(scores)
+    mine = xp.arange(scores.shape[1], device=scores.device) == own[:, None]
+    scores = xp.clip(scores, -1e30, 1e30)
+    return xp.max(xp.where(mine, -xp.inf, scores), axis=1) - scores[mine]
 
 
 def unit(vectors: Array) -> Array:

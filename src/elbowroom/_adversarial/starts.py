@@ -1,7 +1,5 @@
 """First points with another prediction, for searches that have no gradient to follow."""
 
-import math
-
 import numpy as np
 
 from elbowroom._adversarial.problem import Problem
@@ -10,29 +8,32 @@ from elbowroom._errors import ModelError
 from elbowroom._models import Classifier
 
 _RAYS = 8
-_RUNG = 3.0  # noise grows by this factor until it changes the prediction
+_RUNGS = 24  # sizes of noise, in even ratios
 
 
-def find_starts(problem: Problem, others: FloatArray, n_starts: int, queries: int) -> tuple[Array, Array]:
-    """(rows, n_starts) steps that just change the prediction, shortest first, and which rows have any.
+def find_starts(problem: Problem, others: FloatArray, n_starts: int, queries: int) -> tuple[Array, ...]:
+    """(rows, n_starts) steps that just change the prediction, which rows have any, and the queries used.
 
     They lead towards other rows of the data, of as many classes as possible, and along random rays.
     """
-    xp, rows = problem.xp, problem.rows[:, None]
-    kinds = [_towards_others(problem, others, n_starts), _along_rays(problem, queries)]
+    xp, rows, before = problem.xp, problem.rows[:, None], problem.queries + 0
+    kinds = [_towards_others(problem, others, n_starts), _along_rays(problem, queries // 2)]
     steps, flipped = (xp.concat(list(part), axis=1) for part in zip(*kinds, strict=True))
     first = xp.argmax(xp.astype(flipped, xp.int8), axis=1)[:, None]
     order = xp.argsort(xp.astype(~flipped, xp.int8), axis=1)[:, : n_starts + 2]
-    steps = steps[rows, xp.where(flipped[rows, order], order, first)]
     found = xp.any(flipped, axis=1)
+    steps = steps[rows, xp.where(flipped[rows, order], order, first)] * found[:, None, None]
     if xp.any(found):
-        part = problem.take(found)
-        steps[found] = bisect(part, steps[found], 0.0, 1.0, 7)
-        problem.put(found, part)
-    return steps[rows, xp.argsort(problem.norm.length(steps), axis=1)[:, :n_starts]], found
+        with problem.part(found) as part:
+            steps[found] = bisect(part, steps[found], 0.0, 1.0, 7)
+    # Rounded up, so that most rows have the same number of queries left and can go on together.
+    used = (problem.queries - before + queries // 20) // (queries // 20 + 1) * (queries // 20 + 1)
+    return steps[rows, xp.argsort(problem.norm.length(steps), axis=1)[:, :n_starts]], found, used
 
 
-def bisect(problem: Problem, steps: Array, low: float, high: float, halvings: int) -> Array:
+def bisect(
+    problem: Problem, steps: Array, low: float, high: float, halvings: int, normals: Array | None = None
+) -> Array:
     """The steps scaled to where the prediction changes between `low` and `high`; to `high` if nowhere."""
     xp = problem.xp
     below, above = xp.full_like(steps[..., :1], low), xp.full_like(steps[..., :1], high)
@@ -43,7 +44,7 @@ def bisect(problem: Problem, steps: Array, low: float, high: float, halvings: in
         below, above = xp.where(flipped, below, middle), xp.where(flipped, middle, above)
         seen |= flipped
     points = problem.at(above * steps)
-    problem.offer(points, seen[..., 0])
+    problem.offer(points, seen[..., 0], normals)
     return points - problem.x[:, None]
 
 
@@ -90,11 +91,10 @@ def _along_rays(problem: Problem, queries: int) -> tuple[Array, Array]:
     limit = problem.farthest[:, None]
     if problem.lower is not None:
         limit = xp.minimum(limit, 10 * xp.max(problem.upper - problem.lower))
-    least = xp.minimum(top, limit) * 1e-4
-    rungs = math.ceil(float(xp.max(xp.log(limit) - xp.log(least))) / math.log(_RUNG)) + 1
-    for turn in range(max(rungs, queries // _RAYS)):
+    least = xp.minimum(top, limit) * 1e-3
+    for turn in range(max(_RUNGS, queries // _RAYS)):
         # After the first climb only rows without any start go on, with new rays at every size.
-        active = problem.rows[xp.sum(flipped, axis=1) < (2 if turn < rungs else 1)]
+        active = problem.rows[xp.sum(flipped, axis=1) < (2 if turn < _RUNGS else 1)]
         if active.shape[0] == 0:
             break
         rays = []
@@ -109,12 +109,12 @@ def _along_rays(problem: Problem, queries: int) -> tuple[Array, Array]:
                 other[:, :1] + 0.3 * ray,
             )[k]
             rays += [ray, -ray]
-        size = xp.minimum(least * _RUNG ** (turn % rungs + turn // rungs * 0.618 % 1), limit)[active]
-        part = problem.take(active)
-        points = part.at(size[..., None] * xp.stack(rays, axis=1))
-        hits = part.flips(points) & ~flipped[active]
-        part.offer(points, hits)
-        problem.put(active, part)
+        height = (turn % _RUNGS + 1 - turn // _RUNGS * 0.618 % 1) / _RUNGS
+        size = xp.exp((1 - height) * xp.log(least) + height * xp.log(limit))[active]
+        with problem.part(active) as part:
+            points = part.at(size[..., None] * xp.stack(rays, axis=1))
+            hits = part.flips(points) & ~flipped[active]
+            part.offer(points, hits)
         steps[active] = xp.where(hits[..., None], points - part.x[:, None], steps[active])
         flipped[active] |= hits
     return steps, flipped
