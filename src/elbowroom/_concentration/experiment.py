@@ -130,7 +130,8 @@ class Experiment:
                 splits.append(self._split(repeat, n_search))
                 advance(1)
         return tuple(
-            self._joined(*target, trials) for target, *trials in zip(self.targets, *splits, strict=True)
+            self._joined(risk, budget, trials)
+            for (risk, budget), *trials in zip(self.targets, *splits, strict=True)
         )
 
     def _split(self, repeat: int, n_search: int) -> list[_Trial]:

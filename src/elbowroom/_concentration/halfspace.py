@@ -16,7 +16,7 @@ from elbowroom._parallel import progress
 _FIRST_INSIDE = 40  # rows that a region holds in the first sample
 _GROWTH = 4  # each sample is this many times the last
 _KEPT = 1 / 7  # the share of candidates that go on to the next sample
-_LEAST_KEPT = 24
+_LEAST_KEPT = 32
 _REFINED = 3  # for each goal, how many of the best candidates get fractional powers
 
 
@@ -28,16 +28,12 @@ def tuned(problem: Problem) -> list[HalfSpace]:
     candidates = directions.grid()
     rarest = min(min(goal.risk, 1 - goal.risk) for goal in problem.goals)
     size = math.ceil(max(problem.effort, 0.25) * max(_FIRST_INSIDE / rarest, 800))
-    if 2 * size > len(problem.order):
-        return _refined(problem, directions, candidates)
     keep = float(len(candidates))
     while 2 * size <= len(problem.order):
         costs = _costs(problem, directions, candidates, problem.sample(size)).min(axis=1)
         keep = max(keep * _KEPT, _LEAST_KEPT)
-        near = directions.around(_best(candidates, costs, _REFINED))
         candidates, size = _best(candidates, costs, int(keep)), size * _GROWTH
-    candidates = np.concatenate([candidates, near])
-    return _winners(directions, candidates, _costs(problem, directions, candidates, np.sort(problem.order)))
+    return _refined(problem, directions, candidates)
 
 
 def exhaustive(problem: Problem) -> list[HalfSpace]:

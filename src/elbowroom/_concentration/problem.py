@@ -60,6 +60,12 @@ class Problem:
         """A random sample in ascending order. Smaller samples lie inside larger ones."""
         return np.sort(self.order[:size])
 
+    def split(self) -> tuple[IntArray, IntArray]:
+        """Rows to fit on, as many as memory holds and still shuffled, and others on which to compare fits."""
+        judged = min(max(1, len(self.order) // 5), 50_000)
+        fitted = min(len(self.order) - judged, self.rows.fitting(4, 1 / 2), 200_000)
+        return self.order[:fitted], np.sort(self.order[-judged:])
+
     def costs(self, scores: Array, index: IntArray) -> Array:
         """How many rows the expansion of {s <= t} holds, for each candidate s and for -s.
 
@@ -81,10 +87,17 @@ class Problem:
                     if self.uncertainty is not None:
                         inside = signed <= (edge + goal.slack / self.rows.unit)[:, None]
                         total = xp.astype(inside, xp.float64) @ like(self.uncertainty[index], room)
-                        costs[g, tail] += n * self.penalty(total / _count(inside))
+                        costs[g, tail] += n * self._penalty(total / _count(inside))
         return costs
 
-    def penalty(self, mean_uncertainty: Array) -> Array:
+    def shortfall(self, scores: FloatArray, index: IntArray, goal: Goal) -> FloatArray:
+        """The penalty for too little label uncertainty, for host scores shaped (candidates, rows)."""
+        if self.uncertainty is None:
+            return np.zeros(len(scores))
+        inside = scores <= kth_smallest(scores, rank_of(goal.risk, len(index)))[:, None]
+        return np.asarray(self._penalty(inside @ self.uncertainty[index] / inside.sum(axis=1)))
+
+    def _penalty(self, mean_uncertainty: Array) -> Array:
         """0 where a region is uncertain enough; else above 1, and the more so the further short it falls."""
         short = self.min_uncertainty - mean_uncertainty
         return (short > 0) * (1 + 1000 * short)

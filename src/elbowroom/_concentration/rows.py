@@ -1,5 +1,6 @@
 """Passes over rows. Memory limits, threads, Dask and devices are all handled here, and only here."""
 
+import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -79,7 +80,7 @@ class Rows:
         self.magnitude = float(max(-low.min(), high.max()))
         spread = float((high - low).max()) or 1.0
         self.origin = np.where(np.abs(low) > 16 * (high - low), low, 0)
-        self.unit = 1.0 if 2**-10 < spread < 2**10 else 2.0 ** np.round(np.log2(spread))
+        self.unit = 1.0 if 2**-10 < spread < 2**10 else 2.0 ** round(math.log2(spread))
         self.reader = Reader(data, device, self.origin, self.unit)
         self._workers = None if client is None else Workers(self.reader, client)
         self._blas = ThreadpoolController().select(user_api="blas")
@@ -100,8 +101,15 @@ class Rows:
             x[start : start + step] = self.reader.quick(self.reader.stored(index[start : start + step]))
         return x
 
+    def restore(self, points: Array) -> FloatArray:
+        """Points in the search's units, as float64 on the host in the data's."""
+        return to_numpy(points).astype(np.float64) * self.unit + self.origin
+
     def map(self, work: Callable[[Array], Array], index: IntArray, *, exact: bool = False) -> Array:
-        """`work(rows)` for every block, joined along the last axis. It is fastest on ascending rows."""
+        """`work(rows)` for every block, joined along the last axis. It is fastest on ascending rows.
+
+        The rows are float32 in the search's units or, if `exact`, float64 in the data's.
+        """
         step = max(self._block(), min(self.fitting(4, 1 / 8), 16_000_000 // (4 * self.width)))
         jobs = [(work, index[i : i + step], self._block(), exact) for i in range(0, len(index), step)]
         if self._workers is None:

@@ -1,0 +1,178 @@
+import math
+
+import numpy as np
+import pytest
+from scipy import stats
+from scipy.spatial.distance import cdist
+
+import elbowroom as er
+from elbowroom._concentration import METHODS
+from elbowroom._concentration.balls import _greedy
+from elbowroom._concentration.certificate import upper_bound
+from elbowroom._norm import Norm
+from elbowroom._statistics import proportion_upper
+
+
+def estimate(x, **settings):
+    return er.concentration(x, **settings).estimates[0]
+
+
+def skewed(n, d, seed=0):
+    rng = np.random.default_rng(seed)
+    return rng.exponential(size=(n, d)) @ (
+        np.diag(rng.uniform(0.5, 2, d)) + 0.1 * rng.standard_normal((d, d))
+    )
+
+
+def literal_algorithm_1(x, risk, budget, q, powers):
+    rank, best = math.ceil((risk + 0.5 / math.sqrt(len(x))) * len(x)), 1.0
+    components = np.linalg.eigh(np.cov(x.T))[1].T
+    for w in [np.sign(v) * np.abs(v) ** s for v in components for s in powers]:
+        for scores in (x @ w, -x @ w):
+            best = min(best, np.mean(scores <= np.sort(scores)[rank - 1] + budget * np.linalg.norm(w, q)))
+    return best
+
+
+@pytest.mark.parametrize(("p", "q"), [(1, math.inf), (2, 2), (3, 1.5), (math.inf, 1)])
+def test_searches_against_a_literal_algorithm_1(p, q):
+    x = skewed(1500, 12)
+    settings = {"holdout": x, "risk": 0.1, "budget": 0.8, "norm": p}
+    plain = estimate(x, method="principal-component", **settings).adversarial_risk
+    assert plain == pytest.approx(literal_algorithm_1(x, 0.1, 0.8, q, [1]), abs=1 / 1500)
+    full = estimate(x, method="exhaustive", **settings).adversarial_risk
+    assert full <= literal_algorithm_1(x, 0.1, 0.8, q, [1, 2, 3, 4, 8, 16, 64]) + 1.01 / 1500
+
+
+@pytest.mark.parametrize("p", [2, math.inf])
+def test_elimination_keeps_the_exhaustive_winner(p):
+    x = skewed(8000, 140)
+    tuned, full = (
+        er.concentration(x, holdout=x, budget=[0.5, 2], norm=p, method=method).to_frame().adversarial_risk
+        for method in ("half-space", "exhaustive")
+    )
+    np.testing.assert_allclose(tuned, full, atol=0.0005)
+
+
+@pytest.mark.parametrize(("p", "exact"), [(2, 0.11906416), (math.inf, 0.12613490)])
+def test_a_gaussian_gives_its_exact_concentration(p, exact):
+    x = np.random.default_rng(0).multivariate_normal([5, -3], [[4, 1.5], [1.5, 1]], 200_000)
+    found = estimate(x, budget=1, norm=p, method="half-space")
+    assert 0.05 <= found.risk <= 0.054
+    assert found.adversarial_risk == pytest.approx(exact + 0.003, abs=0.003)
+    assert exact <= found.upper_bound <= exact + 0.007
+
+
+def test_the_certificate_uses_the_reference_rank():
+    assert upper_bound(np.arange(10_000.0), 0.05, 76, 0.95) == pytest.approx(
+        0.066905508, rel=1e-6
+    )  # 544 + 76
+    assert upper_bound(np.arange(1000.0), 0.05, 0, 0.95) == proportion_upper(65, 1000, 0.025)
+    assert upper_bound(np.arange(10.0), 0.9, 0, 0.95) == 1
+
+
+def test_the_certificate_holds_at_its_rate_where_the_plain_estimate_does_not():
+    samples, exact = (
+        np.random.default_rng(0).standard_normal((2000, 400)),
+        stats.norm.cdf(stats.norm.ppf(0.1) + 1),
+    )
+    failures = np.mean([upper_bound(scores, 0.1, 1, 0.8) < exact for scores in samples])
+    plain = np.mean([np.mean(scores <= np.sort(scores)[39] + 1) < exact for scores in samples])
+    assert 0 < failures <= 0.2 < 0.4 < plain
+
+
+@pytest.mark.parametrize(("method", "repeats"), [*((method, 1) for method in METHODS), ("half-space", 6)])
+def test_no_method_bounds_a_gaussian_below_its_concentration_too_often(method, repeats):
+    rng, trials = np.random.default_rng(1), 20
+    p = math.inf if method == "rectangles" else 2
+    settings = {"risk": 0.2, "budget": 0.5, "norm": p, "method": method, "repeats": repeats, "effort": 0.05}
+    bounds = np.array(
+        [estimate(rng.standard_normal((400, 6)), **settings).upper_bound for _ in range(trials)]
+    )
+    assert np.sum(bounds < stats.norm.cdf(stats.norm.ppf(0.2) + 0.5)) <= stats.binom.ppf(0.99, trials, 0.05)
+    assert np.median(bounds) < 0.75
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("p", [1, 2, 1e6, math.inf])
+def test_found_regions_are_1_lipschitz_and_their_counts_can_be_repeated(method, p):
+    x, held = skewed(1200, 5).reshape(2, 600, 5)
+    found = estimate(x, holdout=held, risk=0.1, budget=0.3, norm=p, method=method, effort=0.05)
+    region, scores = found.region, found.region.score(held)
+    assert region.contains(x).mean() >= 0.1
+    assert found.risk == region.contains(held).mean()
+    assert found.adversarial_risk == np.mean(scores <= region.threshold + 0.3) < 0.9
+    step = 0.01 * Norm(p).steepest(np.random.default_rng(0).standard_normal(held.shape))
+    assert np.abs(region.score(held + step) - scores).max() <= 0.01 + 1e-9
+
+
+@pytest.mark.parametrize(
+    ("method", "p"), [("auto", 2), ("auto", 1), ("auto", math.inf), ("balls", 2), ("learned-balls", 2)]
+)
+def test_an_island_that_no_half_space_isolates_is_found(method, p):
+    rng = np.random.default_rng(0)
+    shell = rng.standard_normal((4000, 4))
+    x = 6 * shell / np.linalg.norm(shell, axis=1, keepdims=True)
+    x[:520] = 0.1 * shell[:520]
+    settings = {"risk": 0.1, "budget": 1.5, "norm": p}
+    assert estimate(x, method=method, effort=0.3, **settings).adversarial_risk < 0.15
+    assert estimate(x, method="half-space", **settings).adversarial_risk > 0.18
+
+
+def test_rectangles_cut_out_a_dense_core():
+    rng = np.random.default_rng(0)
+    x = rng.random((4000, 6))
+    x[np.arange(600), rng.integers(6, size=600)] += rng.choice([-3, 3], 600)
+    found = estimate(x, risk=0.1, budget=1.0, method="rectangles")
+    assert 0.09 < found.risk <= found.adversarial_risk < 0.17
+    assert estimate(x, risk=0.1, budget=1.0, method="half-space").adversarial_risk > 0.5
+
+
+def test_learning_turns_a_half_space_that_no_component_gives():
+    rng = np.random.default_rng(0)
+    z = rng.standard_normal((8000, 10))
+    z[:, 0] = (rng.random(8000) < 0.13) / math.sqrt(0.13 * 0.87)  # white, with a gap in one direction
+    x = z @ stats.ortho_group.rvs(10, random_state=0)
+    settings = {"risk": 0.1, "budget": 2.0, "norm": 2}
+    assert estimate(x, method="learned-half-space", effort=0.5, **settings).adversarial_risk < 0.15
+    assert estimate(x, method="half-space", **settings).adversarial_risk > 0.25
+
+
+def test_auto_keeps_the_half_space_where_nothing_is_better():
+    x = np.random.default_rng(0).standard_normal((8000, 60))
+    auto, plain = (estimate(x, budget=1, norm=2, method=m, effort=0.3) for m in ("auto", "half-space"))
+    assert auto.adversarial_risk <= plain.adversarial_risk + 0.01
+
+
+def test_held_out_rows_play_no_part_in_the_choice():
+    x = skewed(1000, 4)
+    first, second = (estimate(x, holdout=h, budget=0.5, norm=2, effort=0.1).region for h in (x, 50 - x[:300]))
+    assert first.to_json() == second.to_json()
+
+
+def test_one_greedy_ball_is_the_best_of_all():
+    x = skewed(80, 3)
+    lengths = cdist(x, x)
+    ordered = np.sort(lengths, axis=1)
+    ((centre, radius),) = _greedy(ordered, np.argsort(lengths, axis=1), 10, 0.5, 1, None).items()
+    assert np.sum(lengths[centre] <= radius) == 10
+    assert np.sum(lengths[centre] <= radius + 0.5) == (lengths <= ordered[:, 9:10] + 0.5).sum(axis=1).min()
+
+
+@pytest.mark.parametrize("method", ["auto", "half-space", "balls", "learned-balls"])
+def test_label_uncertainty_moves_the_region(method):
+    x = np.random.default_rng(0).standard_normal((3000, 3)) * [4, 1, 1]
+    doubt = np.where(x[:, 1] > 1, 0.4, 0.0)
+    settings = {"budget": 0.5, "norm": 2, "method": method, "effort": 0.4}
+    settings["soft_labels"] = np.stack([1 - doubt, doubt], axis=1)
+    free, held = estimate(x, **settings), estimate(x, min_uncertainty=0.6, **settings)
+    assert free.uncertainty < 0.35 < 0.5 < held.uncertainty
+    assert held.adversarial_risk > free.adversarial_risk
+
+
+def test_fashion_mnist_reaches_the_published_figures(data_folder):
+    result = er.concentration(
+        er.load_data(data_folder / "fashion-mnist"), budget=[0.1, 0.3], method="half-space"
+    )
+    for found, published in zip(result.estimates, (0.0604, 0.0801), strict=True):
+        assert found.risk >= 0.05
+        assert found.adversarial_risk <= published + 0.004
