@@ -11,6 +11,7 @@ from elbowroom._noise.rays import Stage
 from elbowroom._statistics import quantile_ranks
 
 _KNOTS = 48  # at which a stage's window is read
+_ROUNDING = 1e-5  # float32 noise resolves no finer share of a scale
 
 
 @dataclass(frozen=True)
@@ -27,46 +28,62 @@ class Curve:
 
     def __init__(self) -> None:
         self.stages: list[Stage] = []
-        self._sums: list[tuple[FloatArray, FloatArray, FloatArray]] = []
+        self._knots: list[FloatArray] = []  # log scales
+        self._sums: list[FloatArray] = []  # up to each knot: the weights' sum, sum of squares and maximum
 
     def add(self, stage: Stage) -> None:
-        knots = np.linspace(math.log(stage.low), math.log(stage.high), min(stage.cells, 1024) + 1)
+        knots = np.linspace(math.log(stage.low), math.log(stage.high), stage.cells + 1)
         cell = np.searchsorted(knots[:-1] + 1e-12, np.log(stage.crossing))
-        first, second = np.cumsum([np.bincount(cell, stage.weight**m, len(knots)) for m in (1, 2)], 1, float)
+        sums = np.zeros((3, len(knots)))
+        sums[:2] = np.cumsum([np.bincount(cell, stage.weight**m, len(knots)) for m in (1, 2)], axis=1)
+        np.maximum.at(sums[2], cell, stage.weight)
+        sums[2] = np.maximum.accumulate(sums[2])
         self.stages.append(stage)
-        self._sums.append((knots, first, second))
+        self._knots.append(knots)
+        self._sums.append(sums)
 
-    def counts(self, at: FloatArray, level: float) -> tuple[FloatArray, FloatArray]:
-        """The flips and plain draws that would tell as much as the stages do, at the log scales `at`."""
-        flips, draws, spread = np.zeros((3, len(at)))
-        finest = self._sums[-1][0]
+    def counts(self, at: FloatArray, level: float) -> tuple[FloatArray, FloatArray, FloatArray]:
+        """The flips among plain draws that would tell as much as the stages do, at the log scales `at`.
+
+        Returns the flips, the draws, and how many flips the heaviest ray counts for (1 at least).
+        """
+        flips, draws, spread, heaviest = np.zeros((4, len(at)))
+        finest = self._knots[-1]
         in_finest = (at >= finest[0]) & (at <= finest[-1])
-        for stage, (knots, first, second) in zip(self.stages, self._sums, strict=True):
+        for stage, knots, sums in zip(self.stages, self._knots, self._sums, strict=True):
             covers = (at >= knots[0]) & (at <= knots[-1])
-            if knots[1] - knots[0] > (finest[-1] - finest[0]) / 2 > 0 and knots is not finest:
+            if knots[1] - knots[0] > (finest[-1] - finest[0]) / 2 and knots is not finest:
                 covers &= ~in_finest  # too coarse to interpolate across a steep rise
-            worth, total = covers * stage.proposal.worth(level), np.interp(at, knots, first)
+            worth = covers * stage.proposal.worth(level)
+            total, squares, top = (np.interp(at, knots, values) for values in sums)
             flips += worth * total
             draws += worth * stage.n
-            spread += worth**2 * (np.interp(at, knots, second) - total**2 / stage.n)
+            spread += worth**2 * (squares - total**2 / stage.n)
+            heaviest = np.maximum(heaviest, worth * top)
         flips = np.minimum(flips, draws)
         # The variance over that of a binomial count; two flips' worth of trust go to the predicted value, 1.
-        excess = (spread + 2) / (flips * (1 - flips / np.maximum(draws, 1e-300)) + 2)
-        return flips / excess, draws / excess
+        excess = (np.maximum(spread, 0) + 2) / (flips * (1 - flips / np.maximum(draws, 1e-300)) + 2)
+        return flips / excess, draws / excess, np.maximum(heaviest / excess, 1)
 
     def estimate(self, level: float, confidence: float) -> Estimate:
-        """Where the curve reaches `level`, and the scales at which Clopper-Pearson tests tell it apart."""
-        at = np.unique([np.linspace(knots[0], knots[-1], _KNOTS) for knots, _, _ in self._sums])
-        flips, draws = self.counts(at, level)
+        """Where the curve reaches `level`, and the scales at which Clopper-Pearson tests tell it apart.
+
+        As in Fay and Feuer's interval, the test for too few flips allows for one more ray as heavy as
+        the heaviest, since rare heavy rays are what importance sampling misses.
+        """
+        ends = np.array([(knots[0], knots[-1]) for knots in self._knots])
+        at = np.unique(np.linspace(ends[:, 0], ends[:, 1], _KNOTS))
+        flips, draws, heaviest = self.counts(at, level)
         share = optimize.isotonic_regression(flips / draws, weights=draws).x
         past = int(np.searchsorted(share, level))
         around = slice(max(past - 1, 0), past + 1)
         radius = math.exp(np.interp(level, share[around], at[around])) if past < len(at) else math.inf
         error, misses = (1 - confidence) / 2, np.maximum(draws - flips, 1e-9)
-        below = special.betainc(misses[:past], flips[:past] + 1, 1 - level) <= error
+        below = special.betaincc((flips + heaviest)[:past], misses[:past], level) <= error
         above = special.betainc(np.maximum(flips[past:], 1e-9), misses[past:] + 1, level) <= error
-        lower = math.exp(at[:past][below][-1]) if below.any() else 0.0
-        return Estimate(radius, lower, math.exp(at[past:][above][0]) if above.any() else math.inf)
+        lower = math.exp(at[:past][below][-1] - _ROUNDING) if below.any() else 0.0
+        upper = math.exp(at[past:][above][0] + _ROUNDING) if above.any() else math.inf
+        return Estimate(radius, lower, upper)
 
 
 def order_statistics(stage: Stage, level: float, confidence: float) -> Estimate:

@@ -10,15 +10,15 @@ _CHUNK = 2**16  # values transformed at once, so that they stay in the processor
 
 
 class Normals:
-    """A seeded stream. Every device that shares the host's memory gets the same draws."""
+    """A seeded stream of rows of `size`. Every device that shares the host's memory gets the same draws."""
 
-    def __init__(self, rng: np.random.Generator, device: Device) -> None:
-        self.rng, self.device = rng, device
+    def __init__(self, rng: np.random.Generator, size: int, device: Device) -> None:
+        self.rng, self.size, self.device = rng, size, device
 
-    def draw(self, n: int, size: int) -> Array:
+    def draw(self, n: int) -> Array:
         if self.device.name in (None, "cpu"):
-            return self.device.put(box_muller(self.rng, n * size).reshape(n, size))
-        return torch_normals(self.rng, n, size, self.device)
+            return self.device.put(box_muller(self.rng, n * self.size).reshape(n, self.size))
+        return torch_normals(self.rng, n, self.size, self.device)
 
 
 def box_muller(rng: np.random.Generator, n: int) -> Array:

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from elbowroom._arrays import Array, FloatArray, IntArray, namespace
+from elbowroom._noise.guide import Flips, Guide
 from elbowroom._noise.normals import Normals
 from elbowroom._noise.probe import Probe
-from elbowroom._noise.proposal import Flips, Guide, Proposal
+from elbowroom._noise.proposal import Proposal
 
 _BLOCK_VALUES = 2**18  # drawn at once: a block stays in the cache between drawing and the model
 _LEAST_BLOCK = 16

@@ -21,16 +21,20 @@ _RUNG, _LEAST_RUNG = 2**0.5, 1.02
 _FULL_RUNGS = 16
 
 
-def rays_return(probe: Probe, normals: Normals, radius: float, level: float, n: int) -> bool:
-    """Whether enough of `n` rays flip below `radius` and not at it to move the radius."""
-    returned = 0
-    for start in range(0, n, block_rows(probe)):
-        v = probe.to_noise(normals.draw(min(block_rows(probe), n - start), probe.n_normals))
-        scales = radius * _CHECKED_RANGE ** -(normals.rng.random(len(v)) ** 1.5)
+def rays_return(
+    probe: Probe, normals: Normals, proposal: Proposal, radius: float, level: float, queries: int
+) -> bool:
+    """Whether enough rays flip below `radius`, and not at it, to move the radius."""
+    returned, n, limit = [np.zeros(0)], 0, probe.queries + queries
+    while (size := min(block_rows(probe), (limit - probe.queries) // 2)) > queries // 8:
+        z, weight, _ = proposal.draw(normals, size)
+        v, scales = probe.to_noise(z), radius * _CHECKED_RANGE ** -(normals.rng.random(size) ** 1.5)
         hit = np.flatnonzero(probe.ask(v, scales)[0] != probe.own)
         if len(hit):
-            returned += np.sum(probe.ask(v[probe.device.put(hit)], radius)[0] == probe.own)
-    return returned >= max(3, 0.15 * level * n)
+            returned.append(weight[hit][probe.ask(v[probe.device.put(hit)], radius)[0] == probe.own])
+        n += size
+    # Two rays, however heavy, may be chance.
+    return np.sort(np.concatenate(returned))[:-2].sum() > 0.08 * level * n
 
 
 def scan(
@@ -41,7 +45,7 @@ def scan(
     The upper end is the first scale that surely flips often enough. The lower end is the last one up to
     which every scale tested surely does not.
     """
-    n, plain = max(1, budget // _FULL_RUNGS), Proposal(probe.n_normals)
+    n, plain = max(1, budget // _FULL_RUNGS), Proposal()
     seen: dict[float, int] = {}
 
     def flips(scale: float) -> int:

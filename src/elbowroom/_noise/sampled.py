@@ -41,7 +41,7 @@ def _search(model: Classifier, x: FloatArray, own: int, noise: Distribution, set
     # The fast method has its own stream, so that the full measurement that checks it is independent.
     rng = row_generator(settings.seed, x, stream=int(settings.method == "fast"))
     probe = Probe(model, x, own, noise, settings.bounds)
-    return Search(probe, Normals(rng, model.device), guided=settings.method != "plain")
+    return Search(probe, Normals(rng, noise.n_normals, model.device), guided=settings.method != "plain")
 
 
 def sampled_radius(
@@ -57,7 +57,10 @@ def sampled_radius(
         return _answer(search.curve.estimate(level, settings.confidence), NoiseStatus.PREDICTED, probe)
 
     check = int(_CHECK_SHARE * budget)
-    search.start(probe.typical / 256, draws=6)
+    # A thin region of another class flips few rays at any scale, so an empty ladder is climbed again.
+    for draws in (6, budget // 200, budget // 40):
+        if search.nearest_flip == math.inf:
+            search.start(probe.typical / 256, max(1, draws))
     if settings.method == "plain":
         close_in(search, level, int(_PILOT_SHARE * budget), first=budget / 30, n_gradients=0)
         found = plain_interval(search, level, settings.confidence, budget - check - probe.queries)
@@ -68,7 +71,9 @@ def sampled_radius(
     if found.radius == math.inf:
         doubt = search.nearest_flip < math.inf
     else:
-        doubt = found.lower > 0 and rays_return(probe, search.normals, found.radius, level, check)
+        doubt = found.lower > 0 and rays_return(
+            probe, search.normals, search.proposal(level), found.radius, level, check
+        )
     if doubt:
         near = min(search.nearest_flip, found.radius)
         scanned = scan(probe, search.normals, near, level, settings.confidence, 2 * budget)
@@ -94,7 +99,7 @@ def sampled_probability(
     if noise.feature_sd == 0:
         return Answer(0.0, 0.0, 0.0, NoiseStatus.EXACT)
     search, window = _search(model, x, own, noise, settings), (settings.target, settings.target)
-    probe, plain = search.probe, Proposal(noise.n_normals)
+    probe, plain = search.probe, Proposal()
     budget = int(settings.effort * query_budget(model, "auto"))
 
     def plain_flips(n: int) -> int:
@@ -128,7 +133,7 @@ def _rare_probability(search: Search, settings: Settings, budget: int) -> Answer
             if found.radius <= radius or not levels:
                 break
             found = search.curve.estimate(levels[0], settings.confidence)
-        search.move(found)
+        search.move(found, levels[0])
     if above is None:
         return None
     # For a flat boundary the normal quantile is proportional to 1 / scale.
@@ -137,8 +142,8 @@ def _rare_probability(search: Search, settings: Settings, budget: int) -> Answer
     if proposal.worth(level) < 2:
         return None
     curve.add(run_stage(probe, search.normals, proposal, budget - probe.queries, (radius, radius))[0])
-    flips, draws = (float(count[0]) for count in curve.counts(np.array([math.log(radius)]), level))
-    lower, upper = proportion_lower(flips, draws, error), proportion_upper(flips, draws, error)
+    flips, draws, heaviest = (float(count[0]) for count in curve.counts(np.array([math.log(radius)]), level))
+    lower, upper = proportion_lower(flips, draws, error), proportion_upper(flips + heaviest - 1, draws, error)
     if len(curve.stages[0].weight) < 10:
         return Answer(upper, 0.0, upper, NoiseStatus.UPPER_BOUND, probe.queries)
     return Answer(flips / draws, lower, upper, NoiseStatus.ESTIMATE, probe.queries)

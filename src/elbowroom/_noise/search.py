@@ -6,12 +6,14 @@ import numpy as np
 from scipy import special
 
 from elbowroom._noise.curve import Curve, Estimate, order_statistics
+from elbowroom._noise.guide import Guide
 from elbowroom._noise.normals import Normals
 from elbowroom._noise.probe import Probe
-from elbowroom._noise.proposal import Guide, Proposal
+from elbowroom._noise.proposal import Proposal
 from elbowroom._noise.rays import block_rows, run_stage
 
-_WINDOW_CONFIDENCE = 0.97
+# Windows must hold the radius almost surely: one that misses it would stop the evidence against itself.
+_WINDOW_CONFIDENCE = 0.997
 _FIRST_LEVEL = 0.01  # rarer flips are reached in steps
 _LEVEL_STEP = 0.8  # in standard deviations
 
@@ -34,7 +36,7 @@ class Search:
             while len(rungs) < min(3, block_rows(probe) // draws):
                 rungs.append(self._next_rung(rungs[-1], ratio))
             scales = np.repeat(rungs, draws)
-            v = probe.to_noise(self.normals.draw(len(scales), probe.n_normals))
+            v = probe.to_noise(self.normals.draw(len(scales)))
             flipped = scales[probe.ask(v, scales)[0] != probe.own]
             self.nearest_flip = min(self.nearest_flip, flipped.min(initial=math.inf))
             if self.nearest_flip == first and first > 1e-24 * probe.typical:
@@ -46,11 +48,18 @@ class Search:
         high = min(self.nearest_flip, probe.cap)
         self.window = (high / 3, high)
 
+    def _far_below(self, radius: float, level: float) -> float:
+        """A guess at a scale below the radius, from the share of rays that flip at the window's foot."""
+        stage = self.curve.stages[-1]
+        share = stage.weight[stage.inner == 0].sum() / stage.n
+        flat = special.ndtri(max(share, level)) / special.ndtri(level) if max(share, level) < 0.5 else 0.0
+        return radius * max(flat, 1 / 32) / 1.4
+
     def _next_rung(self, scale: float, ratio: float) -> float:
         return min(self.probe.cap, scale * (ratio if scale < 16 * self.probe.typical else 16))
 
     def proposal(self, level: float) -> Proposal:
-        return Proposal(self.probe.n_normals) if self.guide is None else self.guide.proposal(level)
+        return Proposal() if self.guide is None else self.guide.proposal(level)
 
     def step(self, level: float, queries: float, limit: float, n_gradients: int, halvings: int) -> Estimate:
         """Spend about `queries`, and never pass `limit` in all. Returns the window's basis."""
@@ -67,7 +76,7 @@ class Search:
             self.guide.learn(flips, estimate.radius, int(min(n_gradients, limit - probe.queries)))
         return estimate
 
-    def move(self, estimate: Estimate) -> None:
+    def move(self, estimate: Estimate, level: float) -> None:
         """Put the window on the estimate's interval, and look beyond the old one where that is open."""
         low, high = self.window
         width, radius = math.log(high / low), estimate.radius
@@ -77,7 +86,7 @@ class Search:
         else:
             # A window keeps some width, so that one unlucky stage cannot trap the search at its edge.
             margin = math.exp(max(1e-5, width * (0.1 if low < radius < high else 0.5)))
-            low = min(estimate.lower or radius / 1.6, radius / margin)
+            low = min(estimate.lower or self._far_below(radius, level), radius / margin)
             high = max(estimate.upper if estimate.upper < math.inf else radius * 1.3, radius * margin)
         high = min(high, self.probe.cap)
         self.window = (min(max(low, high / 256), high / (1 + 1e-5)), high)
@@ -110,15 +119,17 @@ def close_in(search: Search, level: float, limit: int, first: float, n_gradients
         else:
             queries = min(growth * queries, max(first, limit / TUNE["parts"]))
             n_gradients = int(n_gradients * TUNE["decay"])
-        search.move(estimate)
+        search.move(estimate, levels[0])
 
 
-def plain_interval(search: Search, level: float, confidence: float, n: int) -> Estimate:
-    """`n` fresh plain rays in a window fixed beforehand, which makes the interval distribution-free."""
+def plain_interval(search: Search, level: float, confidence: float, queries: int) -> Estimate:
+    """Fresh plain rays in a window fixed beforehand, which makes the interval distribution-free."""
     pilot = search.curve.estimate(level, 0.999)
-    high = min(pilot.upper if pilot.upper < math.inf else 2 * search.window[1], search.probe.cap)
-    low = min(pilot.lower or search.window[0] / 8, high / 1.01) / 1.2
-    stage, _ = run_stage(search.probe, search.normals, search.proposal(level), n, (low, high), halvings=8)
+    high = min(1.05 * min(pilot.upper, 2 * search.window[1]), search.probe.cap)
+    low = min(pilot.lower or search.window[0] / 8, high) / 1.1
+    flips, draws = search.curve.counts(np.log([min(high, search.window[1])]), level)[:2]
+    n = int(queries / (1 + 5 * flips[0] / max(draws[0], 1)))  # a ray that flips is bisected
+    stage, _ = run_stage(search.probe, search.normals, search.proposal(level), n, (low, high), halvings=7)
     return order_statistics(stage, level, confidence)
 
 
