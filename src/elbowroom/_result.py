@@ -63,6 +63,10 @@ class Result(Record, ABC):
     def table(self) -> Table:
         """The main figures, formatted, in a screenful at most."""
 
+    def tables(self) -> tuple[Table, ...]:
+        """`table()`, and any that belong beside it."""
+        return (self.table(),)
+
     @abstractmethod
     def to_frame(self) -> "pd.DataFrame":
         """Every row's (or budget's) figures as a pandas frame."""
@@ -72,7 +76,8 @@ class Result(Record, ABC):
         """Draw on Matplotlib axes, new ones by default, and return them."""
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}\n{self.table().text()}\n{self.summary()}"
+        return "\n".join([type(self).__name__, *map(Table.text, self.tables()), self.summary()])
 
     def _repr_html_(self) -> str:
-        return f"{self.table().html()}<p>{html.escape(self.summary())}</p>"
+        paragraphs = (f"<p>{html.escape(line)}</p>" for line in self.summary().splitlines())
+        return "".join([*map(Table.html, self.tables()), *paragraphs])

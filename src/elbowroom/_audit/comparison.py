@@ -103,7 +103,9 @@ def compare(
             else:
                 limits[int(sharp), row] = distance * attempt(_flat, normal, gamma, v, norm, level, sharp)
     paper, sharper = limits
-    shared = vars(measured) | {"notes": distinct(measured.notes, nearest.notes, tuple(refusals))}
+    shared: dict[str, Any] = vars(measured) | {
+        "notes": distinct(measured.notes, nearest.notes, tuple(refusals))
+    }
     return NoiseComparison(
         **shared,
         distance=nearest.distance,

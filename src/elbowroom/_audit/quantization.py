@@ -93,7 +93,7 @@ def quantizer_range(bounds: BoundsLike, data: Dataset) -> tuple[Bounds, str]:
 
 
 def half_step_radius(model: Classifier, data: Dataset, box: Bounds, level: float, run: Run) -> NoiseResult:
-    """The radius of the quantizer's noise. Unequal ranges make it a box, taken as Gaussian of its variance."""
+    """The radius of the quantizer's noise. Unequal ranges make it a box, taken as a Gaussian like it."""
     width = box.upper - box.lower
     noise = UniformBall(math.inf) if np.ptp(width) == 0 else Gaussian((width / width.max()) ** 2 / 3)
     method = "auto" if isinstance(model, Linear) else "fast"

@@ -82,7 +82,7 @@ class QuantizationResult(Result):
 
     def table(self) -> Table:
         rows = tuple(
-            (f"{depth}", percent(np.mean(self.bits <= depth)), percent(np.mean(self.predicted_bits <= depth)))
+            (f"{depth}", *(percent((bits <= depth).mean()) for bits in (self.bits, self.predicted_bits)))
             for depth in self.depths()
         )
         return Table(("bits", "rows kept", "predicted"), rows)

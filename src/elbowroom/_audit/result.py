@@ -116,7 +116,8 @@ class AuditResult(Result):
         return [
             f"{self.model_name} is right on {percent(self.accuracy)} of {count(self.n_accuracy, 'row')}. "
             f"Under the worst change of {Norm(self.norm)} size {figure(self.budget[k])} it stays right on "
-            f"{'' if exact else 'at most '}{percent(self.robust_accuracy[k], 0)} of {count(len(self.rows), 'row')} "
+            f"{'' if exact else 'at most '}{percent(self.robust_accuracy[k], 0)} of "
+            f"{count(len(self.rows), 'row')} "
             f"({percent(self.confidence, 0)} interval for rows like these: {lower} to {upper}).",
             " ".join(verdicts),
         ]

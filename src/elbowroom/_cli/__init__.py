@@ -1,0 +1,52 @@
+"""The command line. NumPy and the measurements are imported inside the commands, so that help is quick."""
+
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from cyclopts import App, CycloptsError, Parameter
+
+from elbowroom._cli import audit_commands, data_commands, model_commands
+from elbowroom._cli.terminal import say
+from elbowroom._errors import InputError
+from elbowroom._version import VERSION
+
+BAD_INPUT, INTERRUPTED = 2, 130
+
+app = App(
+    name="elbowroom",
+    help="Measure the room a dataset and a classifier have under lp perturbations.",
+    version=VERSION,
+    help_format="plaintext",
+    default_parameter=Parameter(negative=()),
+    result_action="return_value",
+    suppress_keyboard_interrupt=False,
+)
+for place, command in enumerate(
+    [
+        audit_commands.audit,
+        audit_commands.demo,
+        audit_commands.report,
+        data_commands.concentration,
+        data_commands.ceiling,
+        model_commands.distance,
+        model_commands.noise,
+        model_commands.quantization,
+        model_commands.flatness,
+    ]
+):
+    app.command(command, sort_key=place)
+
+
+def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    try:
+        sys.exit(app(arguments, exit_on_error=False, print_error=False) or 0)
+    except (CycloptsError, InputError) as error:
+        say(f"Error: {error}", "red")
+        sys.exit(BAD_INPUT)
+    except MemoryError as error:
+        say(f"Error: out of memory. {error} Measure fewer rows, or lower --memory.", "red")
+        sys.exit(BAD_INPUT)
+    except KeyboardInterrupt:
+        say("Interrupted. With --checkpoint FOLDER, the same command resumes from the rows that it finished.")
+        sys.exit(INTERRUPTED)

@@ -16,7 +16,7 @@ from elbowroom._models.classifier import Classifier, Scorer
 from elbowroom._models.labels import match_labels
 from elbowroom._models.model import Model, load_model
 from elbowroom._models.probed import Head, LabelsOnly, WithGradients, WithScores, WithTrees, WithWeights
-from elbowroom._models.reading import infer_reading
+from elbowroom._models.reading import Reading, infer_reading
 from elbowroom._models.runner import Runner
 from elbowroom._models.structure import linear_in_data_units, trees_in_data_units
 from elbowroom._parallel import digest
@@ -83,6 +83,8 @@ def _richest(
     if scorer is not None and near.shape[1] == 1:
         threshold = threshold or 0.5
     original = Head(runner, infer_reading(near, far, threshold))
+    if near.shape[1] > 1 and backend.linear() is not None:
+        original = Head(runner, Reading(probabilities=False))  # scores may sum to 1 by chance
     if original.reading is None:
         probe.check_deterministic(runner, points, np.concatenate([near, far]))
         return LabelsOnly(original, backend.classes, device), ""

@@ -17,6 +17,9 @@ class Norm:
 
     p: float
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "p", float(self.p))
+
     @staticmethod
     def of(value: NormLike) -> "Norm":
         """Read 2, math.inf, "inf", "l2" or "linf"."""

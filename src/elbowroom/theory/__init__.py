@@ -4,6 +4,13 @@ Outside a theorem's range, a function raises `InputError` rather than return a n
 """
 
 from elbowroom.theory.flat import flat_gaussian_bounds, flat_uniform_bounds, gaussian_reach
+from elbowroom.theory.isoperimetry import (
+    gaussian_concentration,
+    gaussian_half_space,
+    half_space_sample_size,
+    half_space_tolerance,
+    isoperimetric_bound,
+)
 from elbowroom.theory.linear import (
     gaussian_bounds,
     gaussian_ratio,
@@ -27,8 +34,13 @@ __all__ = [
     "flat_gaussian_bounds",
     "flat_uniform_bounds",
     "gaussian_bounds",
+    "gaussian_concentration",
+    "gaussian_half_space",
     "gaussian_ratio",
     "gaussian_reach",
+    "half_space_sample_size",
+    "half_space_tolerance",
+    "isoperimetric_bound",
     "multiclass_bounds",
     "shape_factor",
     "sharp_uniform_bounds",

@@ -1,0 +1,31 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test dev lint
+
+demo: $(VENV)/installed
+	$(BIN)/elbowroom demo
+
+# Tests of a framework that is not installed are skipped; `make dev` installs them all.
+test: $(VENV)/installed
+	$(BIN)/pytest --numprocesses 2 --dist worksteal
+
+dev: $(VENV)/installed-dev
+
+lint: dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable ".[test]"
+	touch $@
+
+$(VENV)/installed-dev: $(VENV)/installed
+	$(BIN)/pip install --quiet --editable ".[dev]"
+	touch $@

@@ -1,0 +1,132 @@
+"""The commands that join every measurement: `audit`, its `demo`, and `report` from saved results."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from cyclopts import Parameter
+
+import elbowroom as er
+from elbowroom._cli.inputs import SEVERAL, Confidence, Flag, Limits, Memory, NormName, read_bounds
+from elbowroom._cli.model_commands import Shared
+from elbowroom._cli.noises import NoiseOptions
+from elbowroom._cli.output import Output
+from elbowroom._cli.terminal import note, say
+from elbowroom._errors import InputError
+from elbowroom._style import figure, percent
+
+if TYPE_CHECKING:
+    from elbowroom._audit import AuditResult
+
+TOO_FRAGILE = 1
+
+Report = Annotated[Path | None, Parameter(help="Write a self-contained HTML page.")]
+
+
+def audit(
+    sources: Annotated[list[str], Parameter(name="[MODEL...] DATA")],
+    /,
+    *,
+    report: Report = None,
+    budget: Annotated[list[str] | None, SEVERAL] = None,
+    norm: NormName = "2",
+    bounds: Limits = None,
+    sample: int = 100,
+    fast: Flag = False,
+    clip: Flag = False,
+    risk: float | None = None,
+    min_robust_accuracy: float | None = None,
+    confidence: Confidence = 0.95,
+    memory: Memory = None,
+    kind: NoiseOptions = NoiseOptions(),
+    shared: Shared = Shared(),
+) -> int:
+    """Every measurement of a model and its data, and a report to hand on.
+
+    Args:
+        sources: No model, one, or several to compare, as `distance` takes them; then the data.
+        budget: One or more, such as 0.5 or 8/255. By default four are chosen.
+        bounds: The range of valid inputs: two numbers or two .npy files. 8-bit images get 0 1.
+        sample: How many rows, drawn at random, the model is measured on.
+        fast: Predict noise radii from 500 queries a row rather than measure them.
+        clip: Clip noisy inputs to the bounds.
+        risk: The error rate at which to estimate concentration. By default the model's.
+        min_robust_accuracy: Exit with 1 if a model falls below this share at any --budget.
+    """
+    *models, data = sources
+    settings = {"norm": norm, "bounds": read_bounds(bounds), "sample": sample, "fast": fast, "clip": clip}
+    settings |= {"noise": kind.build(norm), "flip_probability": kind.flip_probability, "risk": risk}
+    settings |= {"confidence": confidence, "effort": shared.effort, "seed": shared.seed, "memory": memory}
+    audits: list[AuditResult] = []
+    with shared.output.collect(sources, report) as results:
+        rows = shared.reading.load(data, for_model=bool(models))
+        if min_robust_accuracy is not None:
+            if not 0 <= min_robust_accuracy <= 1:
+                raise InputError(f"--min-robust-accuracy is {min_robust_accuracy:g}, but must be 0 to 1.")
+            if not models or budget is None or rows.labels is None:
+                raise InputError("--min-robust-accuracy needs a model, labels and the --budget to hold at.")
+        loaded = [shared.loading.load(model) for model in models]
+        with shared.compute.start() as place:
+            for k, model in enumerate(loaded or [None]):
+                folder = shared.checkpoint and shared.checkpoint / f"model-{k + 1}"
+                common = audits[0].budget if audits else budget
+                audits.append(er.audit(model, rows, budget=common, checkpoint=folder, **settings, **place))
+        if len({found.model_name for found in audits}) < len(models):  # files of one name in several folders
+            audits = [replace(found, model_name=path) for found, path in zip(audits, models, strict=True)]
+        results += audits
+        _write_report(audits, report)
+    return 0 if min_robust_accuracy is None else _gate(audits, min_robust_accuracy)
+
+
+def _gate(audits: Sequence["AuditResult"], required: float) -> int:
+    status = 0
+    for found in audits:
+        if found.robust_accuracy is None:
+            raise InputError(f"The labels are not classes of {found.model_name}, so it has no accuracy.")
+        if (least := found.robust_accuracy.min()) < required:
+            where = f"at a budget of {figure(found.budget.max())}"
+            say(
+                f"Failed: {found.model_name} keeps {percent(least)} {where}, below {percent(required)}.",
+                "red",
+            )
+            status = TOO_FRAGILE
+    return status
+
+
+def demo(*, report: Report = None, output: Output = Output()) -> None:
+    """Audit a model trained on the spot on scikit-learn's digits. Nothing is downloaded."""
+    from sklearn.datasets import load_digits
+    from sklearn.linear_model import LogisticRegression
+
+    with output.collect([], report) as results:
+        digits = load_digits()
+        model = LogisticRegression(C=10, max_iter=1000).fit(digits.data[::2] / 16, digits.target[::2])
+        note(["Trained a logistic regression on half of scikit-learn's digits; auditing it on the rest."])
+        rows = er.Dataset(digits.images[1::2], digits.target[1::2], scale=16, name="digits")
+        found = er.audit(model, rows, budget=[0.25, 0.5, 1], bounds=(0, 1), sample=300)
+        results.append(found)
+        _write_report([found], report)
+
+
+def report(saved: list[Path], /, *, report: Report = None, output: Output = Output()) -> None:
+    """Show saved results again, or rebuild a report from saved audits.
+
+    Args:
+        saved: Files that --save wrote.
+    """
+    from elbowroom._result import Result
+
+    with output.collect(saved, report) as results:
+        for path in saved:
+            if not isinstance(found := er.load_result(path), er.AuditResult if report else Result):
+                needed = "--report needs what `audit --save` wrote" if report else "a result is needed"
+                raise InputError(f"{path} holds a {type(found).__name__}, but {needed}.")
+            results.append(found)
+        _write_report(results, report)
+
+
+def _write_report(audits: Sequence[Any], path: Path | None) -> None:
+    if path is not None:
+        er.write_report(audits, path)
+        note([f"Wrote {path}."])

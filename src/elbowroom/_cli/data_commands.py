@@ -1,0 +1,99 @@
+"""The commands that measure data alone."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+import elbowroom as er
+from elbowroom._cli.compute import Compute
+from elbowroom._cli.inputs import (
+    SEVERAL,
+    Budgets,
+    Confidence,
+    DataName,
+    DataOptions,
+    Effort,
+    Flag,
+    Memory,
+    NormName,
+    Seed,
+    read_array,
+)
+from elbowroom._cli.output import Output
+from elbowroom._errors import InputError
+
+Method = Literal[
+    "auto",
+    "half-space",
+    "exhaustive",
+    "principal-component",
+    "rectangles",
+    "balls",
+    "learned-half-space",
+    "learned-balls",
+]
+
+
+def concentration(
+    data: DataName,
+    /,
+    *,
+    budget: Budgets,
+    risk: Annotated[tuple[str, ...], SEVERAL, Parameter(show_default=" ".join)] = ("0.05",),
+    norm: NormName = "inf",
+    method: Method = "auto",
+    repeats: int = 1,
+    holdout: str | None = None,
+    curve: Flag = False,
+    soft_labels: Path | None = None,
+    min_uncertainty: float | None = None,
+    confidence: Confidence = 0.95,
+    effort: Effort = 1.0,
+    seed: Seed = 0,
+    memory: Memory = None,
+    reading: DataOptions = DataOptions(),
+    compute: Compute = Compute(),
+    output: Output = Output(),
+) -> None:
+    """How far errors must spread under perturbations of a given size.
+
+    Args:
+        risk: One or more error rates.
+        method: The family of regions to search. auto chooses among those that suit the norm.
+        repeats: How many random splits to average over.
+        holdout: Other data to report on. By default DATA is split in half.
+        curve: Show the estimate against the number of search rows.
+        soft_labels: A .npy file of votes or probabilities, shaped (rows, classes).
+        min_uncertainty: The least mean label uncertainty of a region; needs --soft-labels.
+    """
+    with output.collect([data, *filter(None, [holdout, soft_labels])]) as results, compute.start() as place:
+        settings = place | {"risk": risk, "budget": budget, "norm": norm, "method": method, "seed": seed}
+        settings |= {"repeats": repeats, "confidence": confidence, "effort": effort, "memory": memory}
+        if soft_labels is not None or min_uncertainty is not None:
+            if curve:
+                raise InputError("--curve takes no --soft-labels or --min-uncertainty. Leave them out.")
+            votes = None if soft_labels is None else read_array("--soft-labels", soft_labels)
+            settings |= {"soft_labels": votes, "min_uncertainty": min_uncertainty}
+        rows, held_out = reading.load(data), None if holdout is None else reading.load(holdout)
+        results.append(
+            (er.concentration_curve if curve else er.concentration)(rows, holdout=held_out, **settings)
+        )
+
+
+def ceiling(
+    data: DataName,
+    /,
+    *,
+    budget: Budgets,
+    norm: NormName = "2",
+    memory: Memory = None,
+    reading: DataOptions = DataOptions(),
+    compute: Compute = Compute(),
+    output: Output = Output(),
+) -> None:
+    """The robust accuracy that no classifier exceeds on the rows."""
+    with output.collect([data]) as results, compute.start() as place:
+        results.append(
+            er.accuracy_ceiling(reading.load(data), budget=budget, norm=norm, memory=memory, **place)
+        )

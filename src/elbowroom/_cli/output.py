@@ -1,0 +1,75 @@
+"""The options that say where results go."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from cyclopts import Group, Parameter
+
+from elbowroom._cli.inputs import Flag
+from elbowroom._cli.terminal import note, show, working
+from elbowroom._errors import InputError
+from elbowroom._files import atomic_write, check_writable
+
+if TYPE_CHECKING:
+    from elbowroom._result import Result
+
+_PICTURES = (".png", ".svg", ".pdf")
+
+
+@Parameter(name="*", group=Group("Output", sort_key=4))
+@dataclass(frozen=True)
+class Output:
+    json: Flag = False
+    """Print the result as JSON instead."""
+    save: Path | None = None
+    """Write the result as JSON, which `report` and load_result read."""
+    csv: Path | None = None
+    """Write every row's or budget's figures."""
+    plot: Path | None = None
+    """Draw the result to a .png, .svg or .pdf file."""
+
+    @contextmanager
+    def collect(self, inputs: Sequence[str | Path], report: Path | None = None) -> Iterator[list["Result"]]:
+        """Check the paths, let the command add its results to a list, then write and print them."""
+        self._check(inputs, report)
+        results: list[Result] = []
+        with working():
+            yield results
+            for number, result in enumerate(results, 1):
+                note(result.notes)
+                self._write(result, f"-{number}" if len(results) > 1 else "")
+        for result in results:
+            if self.json:
+                print(result.to_json())
+            else:
+                show(result.tables(), result.summary())
+
+    def _check(self, inputs: Sequence[str | Path], report: Path | None) -> None:
+        if self.plot and self.plot.suffix.lower() not in _PICTURES:
+            raise InputError(f"--plot is {self.plot}, but must end in one of: {', '.join(_PICTURES)}.")
+        taken = {Path(path).expanduser().resolve() for path in inputs}
+        for path in filter(None, [self.save, self.csv, self.plot, report]):
+            check_writable(path)
+            if (target := path.expanduser().resolve()) in taken:
+                raise InputError(f"{path} is given twice, and writing to it would lose it. Use another name.")
+            taken.add(target)
+
+    def _write(self, result: "Result", suffix: str) -> None:
+        from elbowroom._io import write_csv
+
+        for path, write in [(self.save, type(result).save), (self.csv, write_csv), (self.plot, _draw)]:
+            if path is not None:
+                write(result, target := path.with_stem(path.stem + suffix))
+                note([f"Wrote {target}."])
+
+
+def _draw(result: "Result", path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(6, 4), dpi=150, layout="constrained")
+    result.plot(figure.subplots())
+    with atomic_write(path) as file:
+        figure.savefig(file, format=path.suffix[1:].lower())
