@@ -8,7 +8,8 @@ import numpy as np
 
 from elbowroom._arguments import Numbers, budgets, byte_count
 from elbowroom._arrays import Device, FloatArray, IntArray
-from elbowroom._ceiling.graph import Edges, matching_size, thin
+from elbowroom._ceiling.edges import Edges
+from elbowroom._ceiling.matching import largest_matching
 from elbowroom._ceiling.pairs import Pairs, Rows, Tile, find_conflicts, measure
 from elbowroom._ceiling.result import CeilingResult
 from elbowroom._dataset import as_dataset
@@ -17,7 +18,8 @@ from elbowroom._norm import Norm, NormLike
 from elbowroom._parallel import Workers
 
 _MEMORY = 1_200_000_000
-_BYTES_A_PAIR = 100  # at the peak, for an entry of a tile in which all pairs conflict, or for a kept edge
+_BYTES_A_PAIR = 100  # at the peak, in a tile whose pairs all conflict
+_BYTES_AN_EDGE = 200  # while it is being matched
 _BLOCK_ROWS = 2048
 _CLOSEST = 100
 
@@ -66,32 +68,32 @@ def accuracy_ceiling(
             data.stored(block)  # no tile will read the rows, and NaN should still be reported
     side = min(_BLOCK_ROWS, math.isqrt(allowed // (3 * _BYTES_A_PAIR)), allowed // (128 * data.n_features))
     rows = Rows(data, classes, lp, Device.of(device))
-    limit = max(2 * len(data), allowed // (2 * _BYTES_A_PAIR))
+    limit = max(4 * len(data), allowed // _BYTES_AN_EDGE)
     scan = partial(_scan, Workers((rows, limit), client), max(8, side))
 
     reaches, position = np.unique(2 * sizes, return_inverse=True)
     edges, closest, counts = scan(np.arange(len(data)), None, reaches)
-    pairs, matched = edges.pairs(), []
+    partner, matched = np.full(len(data), -1), []
     for level, reach in enumerate(reaches):
 
-        def between(left: IntArray, right: IntArray, reach: float = reach) -> Pairs:
-            return scan(left, right, np.array([reach]))[0].pairs()
+        def between(left: IntArray, right: IntArray, reach: float = reach) -> Edges:
+            return scan(left, right, np.array([reach]))[0]
 
-        known = pairs[pairs.level <= level]
-        # A larger budget keeps every conflict, so a perfect matching stays one.
-        perfect = matched[-1:] == [len(data)]
-        more = None if level < edges.whole else between
-        matched.append(len(data) if perfect else matching_size(known, len(data), limit, more))
+        # A larger budget keeps every conflict, so it can start from the smaller one's matching.
+        partner = largest_matching(edges, level, partner, between)
+        matched.append(np.sum(partner >= 0))
 
     distance = measure(rows, closest.left, closest.right)[0]
     ends = np.sort(np.stack([closest.left, closest.right], axis=1), axis=1).astype(np.int64)
     order = np.lexsort((ends[:, 1], ends[:, 0], distance))[:_CLOSEST]
+    called = dict(enumerate(data.class_names or ()))
     return CeilingResult(
         budget=sizes,
         ceiling=1 - np.array(matched)[position] / (2 * len(data)),
         conflicts=np.cumsum(counts)[position],
         pair_rows=ends[order],
-        pair_labels=data.labels[ends[order]],
+        pair_classes=np.array([called.get(name, str(name)) for name in names.tolist()])[classes[ends[order]]],
+        pair_names=None if data.row_names is None else np.array(data.row_names)[ends[order]],
         pair_distance=distance[order],
         norm=lp.p,
         n_rows=len(data),
@@ -115,19 +117,19 @@ def _scan(
         for b in second[k if right is None else 0 :]
         if len({*rows.classes[[a[0], a[-1], b[0], b[-1]]]}) > 1
     ]
-    edges, counts = Edges(len(rows.data), len(reaches), limit), np.zeros(len(reaches), np.int64)
+    edges, counts = Edges(len(rows.data), limit), np.zeros(len(reaches), np.int64)
     closest, distance = Pairs.of(), np.empty(0)
     label = "Conflicting pairs" if right is None else "Checking the matching"
-    for pairs, whole, found, near, near_distance in workers.ordered(_work, tiles, label):
-        edges.add(pairs, whole)
+    for kept, found, near, near_distance in workers.ordered(_work, tiles, label):
+        edges.merge(kept)
         counts += found
         closest, distance = Pairs.join([closest, near]), np.concatenate([distance, near_distance])
-        kept = np.argsort(distance, kind="stable")[: 2 * _CLOSEST]
-        closest, distance = closest[kept], distance[kept]
+        best = np.argsort(distance, kind="stable")[: 2 * _CLOSEST]
+        closest, distance = closest[best], distance[best]
     return edges, closest, counts
 
 
-def _work(shared: tuple[Rows, int], tile: Tile) -> tuple[Pairs, int, IntArray, Pairs, FloatArray]:
+def _work(shared: tuple[Rows, int], tile: Tile) -> tuple[Edges, IntArray, Pairs, FloatArray]:
     rows, limit = shared
     pairs, distance = find_conflicts(rows, tile)
     counts = np.bincount(pairs.level, minlength=len(tile.reaches))
@@ -135,8 +137,9 @@ def _work(shared: tuple[Rows, int], tile: Tile) -> tuple[Pairs, int, IntArray, P
     near = np.arange(len(pairs))
     if len(pairs) > 2 * _CLOSEST:
         near = np.argpartition(distance, 2 * _CLOSEST)[: 2 * _CLOSEST]
-    kept, whole = thin(pairs, len(rows.data), len(tile.reaches), max(1, limit // 8))
-    return kept, whole, counts, pairs[near], distance[near]
+    kept = Edges(len(rows.data), max(2, limit // 6))
+    kept.add(pairs)
+    return kept, counts, pairs[near], distance[near]
 
 
 def _blocks(rows: IntArray, classes: IntArray, side: int) -> list[IntArray]:

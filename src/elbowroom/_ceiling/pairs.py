@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from elbowroom._arrays import Array, Device, FloatArray, IntArray, like, namespace, to_numpy
 from elbowroom._dataset import Dataset
 from elbowroom._norm import Norm
-from elbowroom._norm.screening import euclidean_reach, is_euclidean, sketch_distances
+from elbowroom._norm.pairwise import is_euclidean
+from elbowroom._norm.screening import euclidean_reach, sketch_distances
 
 _LARGEST_SLACK = 5e-5  # the share of a distance that may be put down to rounding in the stored values
 _GATHERED_VALUES = 2**17

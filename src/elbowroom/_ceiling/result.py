@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from elbowroom._arrays import FloatArray, IntArray, LabelArray
+from elbowroom._arrays import FloatArray, IntArray, TextArray
 from elbowroom._norm import Norm
 from elbowroom._result import Result, Table
 from elbowroom._style import count, figure, percent
@@ -23,7 +23,8 @@ class CeilingResult(Result):
         ceiling: (budgets,) attained for two classes, and an upper bound for more.
         conflicts: (budgets,) the number of pairs with different labels at most twice the budget apart.
         pair_rows: (pairs, 2) the closest conflicts at the largest budget, nearest first; at most 100.
-        pair_labels: (pairs, 2) their labels.
+        pair_classes: (pairs, 2) the names of their labels.
+        pair_names: (pairs, 2) their own names, such as their files'; None where rows have none.
         pair_distance: (pairs,) their distances.
     """
 
@@ -31,15 +32,17 @@ class CeilingResult(Result):
     ceiling: FloatArray
     conflicts: IntArray
     pair_rows: IntArray
-    pair_labels: LabelArray
+    pair_classes: TextArray
+    pair_names: TextArray | None
     pair_distance: FloatArray
     norm: float
     n_rows: int
     n_classes: int
 
     def __post_init__(self) -> None:
-        for name in ("pair_rows", "pair_labels"):  # JSON forgets the shape of an empty array
-            object.__setattr__(self, name, getattr(self, name).reshape(-1, 2))
+        for name in ("pair_rows", "pair_classes", "pair_names"):
+            if (values := getattr(self, name)) is not None:  # JSON forgets the shape of an empty array
+                object.__setattr__(self, name, values.reshape(-1, 2))
 
     def summary(self) -> str:
         k = int(np.argmax(self.budget))
@@ -54,11 +57,11 @@ class CeilingResult(Result):
             if self.n_classes == 2
             else "With more than two classes this is an upper bound, and never falls below 50%."
         )
-        (i, j), (first, second) = self.pair_rows[0], self.pair_labels[0].tolist()
+        one, label, other, other_label, distance = self.pair_table().rows[0]
         return (
             f"No classifier is robustly right on more than {percent(self.ceiling[k], 2)} of these "
-            f"{count(self.n_rows, 'row')} {where}. {tightness} The closest conflict is between rows {i} and "
-            f"{j} (labels {first} and {second}), {figure(self.pair_distance[0])} apart; such pairs are "
+            f"{count(self.n_rows, 'row')} {where}. {tightness} The closest conflict is between {one} "
+            f"(labelled {label}) and {other} (labelled {other_label}), {distance} apart; such pairs are "
             "often label errors."
         )
 
@@ -69,12 +72,18 @@ class CeilingResult(Result):
             tuple((figure(budget), percent(ceiling, 2), f"{pairs:,}") for budget, ceiling, pairs in rows),
         )
 
-    def pair_table(self, limit: int = 10) -> Table:
-        """The closest conflicts, formatted."""
-        pairs = zip(self.pair_rows[:limit], self.pair_labels.tolist(), self.pair_distance, strict=False)
+    def tables(self) -> tuple[Table, ...]:
+        return (self.table(), self.pair_table()) if len(self.pair_rows) else (self.table(),)
+
+    def pair_table(self) -> Table:
+        """The ten closest conflicts, formatted."""
+        names = (
+            np.char.add("row ", self.pair_rows.astype(str)) if self.pair_names is None else self.pair_names
+        )
+        pairs = zip(names[:10].tolist(), self.pair_classes.tolist(), self.pair_distance, strict=False)
         return Table(
-            ("row", "label", "other row", "other label", f"{Norm(self.norm)} distance"),
-            tuple((str(i), str(a), str(j), str(b), figure(apart)) for (i, j), (a, b), apart in pairs),
+            ("input", "label", "other input", "other label", f"{Norm(self.norm)} distance"),
+            tuple((i, a, j, b, figure(apart)) for (i, j), (a, b), apart in pairs),
         )
 
     def to_frame(self) -> "pd.DataFrame":

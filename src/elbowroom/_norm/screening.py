@@ -1,6 +1,7 @@
 """Cheap lower bounds on lp distances, which rule out most pairs before any is measured in full."""
 
 import math
+from itertools import pairwise
 
 import numpy as np
 from array_api_compat import is_torch_array
@@ -10,10 +11,6 @@ from elbowroom._arrays import Array, like, namespace
 from elbowroom._norm.norm import Norm
 
 _SKETCH_COLUMNS = 32
-
-
-def is_euclidean(norm: Norm) -> bool:
-    return norm.p == 2
 
 
 def euclidean_reach(norm: Norm, reach: float, widest: float, d: int) -> float:
@@ -43,7 +40,7 @@ def sketch_distances(norm: Norm, a: Array, b: Array) -> Array:
         return _all_distances(a @ member, b @ member, 1) * d ** (1 / norm.p - 1)
     apart = xp.var(a, axis=0) + xp.var(b, axis=0) + (xp.mean(a, axis=0) - xp.mean(b, axis=0)) ** 2
     # One from each run, since neighbouring pixels say the same.
-    columns = xp.stack([int(i) + xp.argmax(apart[i:j]) for i, j in zip(runs[:-1], runs[1:], strict=True)])
+    columns = xp.stack([int(i) + xp.argmax(apart[i:j]) for i, j in pairwise(runs)])
     return _all_distances(a[:, columns], b[:, columns], math.inf)
 
 
