@@ -35,7 +35,7 @@ def _without_gradients(problem: Problem, others: FloatArray, shape: tuple[int, .
     if isinstance(model, Forest):
         search_coordinates(problem, SplitMoves(model.trees), starts, *climbing)
         return
-    # With few features the walk ends early, and single features are worth retreating on: boxes and l1 need it.
+    # With few features the walk converges early, and retreating on single features helps trees and l1.
     retreating = queries // 5 if problem.x.shape[1] <= _FEW_FEATURES else 0
     for allowed in sorted(set(used[found].tolist())):
         rows = found & (used == allowed)

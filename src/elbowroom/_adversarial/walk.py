@@ -42,7 +42,7 @@ class _Tracks:
 def walk(problem: Problem, steps: Array, shape: tuple[int, ...], queries: int) -> None:
     """Shorten (rows, starts) steps to the boundary, with at most `queries` for each row."""
     xp, d = problem.xp, problem.x.shape[1]
-    n_probes = min(30, 10 + d)
+    n_probes = min(30, 10 + d // 5)
     patterns, freedom = _patterns(problem, shape)
     offsets = row_generator(problem.seed, np.zeros(0), 3)
     zeros = xp.zeros_like(steps[..., 0])
@@ -57,7 +57,8 @@ def walk(problem: Problem, steps: Array, shape: tuple[int, ...], queries: int) -
             # A running mean while the normal is mostly unknown, and a faster decay once it is close.
             unknown = max(freedom, 40) / spent
             turn = min(math.sqrt(unknown), 1.8 * unknown)
-            spread = min(0.055, max(0.002, 0.05 * turn)) * min(1, 28 / math.sqrt(d))
+            # Wide enough that a turn leaves the track within the probes' reach of the boundary.
+            spread = min(1.3 * turn * n_probes / max(freedom, n_probes), 1.5 / math.sqrt(d), 0.3)
             noise = xp.stack([patterns[k : k + d] for k in offsets.integers(_PATTERN_OFFSETS, size=n_probes)])
             error, balance = _probe(problem, tracks, spread * noise)
             _advance(
@@ -83,7 +84,7 @@ def _patterns(problem: Problem, shape: tuple[int, ...]) -> tuple[Array, float]:
 
 
 def _probe(problem: Problem, tracks: _Tracks, noise: Array) -> tuple[Array, Array]:
-    """Each track's sum of probes weighted by their answers, per unit of its step's length; and its balance."""
+    """Each track's probes summed with their answers as weights, relative to its length; and its balance."""
     xp, (n, width, d) = problem.xp, tracks.step.shape
     n_probes = noise.shape[0]
     centres, steps, normals = (
