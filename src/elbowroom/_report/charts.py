@@ -1,0 +1,109 @@
+"""The page's charts, as SVG data URLs. Users' names stay out of them: legends are in the HTML."""
+
+import base64
+import io
+from collections.abc import Callable, Iterable
+from functools import wraps
+from typing import Any
+
+import matplotlib.style
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from elbowroom._arrays import FloatArray
+from elbowroom._audit import AuditResult
+from elbowroom._norm import Norm
+from elbowroom._report.measured import Measured
+from elbowroom._result import Result
+from elbowroom._style import COLOURS, GREY, axes
+
+_STYLE = {
+    "font.size": 9.5,
+    "axes.edgecolor": "#999999",
+    "legend.fontsize": "small",
+    "svg.hashsalt": "elbowroom",  # the same results give the same file
+}
+
+
+def _chart(draw: Callable[..., Any]) -> Callable[..., str]:
+    """Give `draw` its axes, without touching pyplot or the caller's style."""
+
+    @wraps(draw)
+    def data_url(*arguments: Any) -> str:
+        with matplotlib.style.context(["default", _STYLE]):
+            drawing, content = Figure((4.6, 3.3), layout="constrained"), io.BytesIO()
+            draw(axes(drawing.subplots()), *arguments)
+            drawing.savefig(content, format="svg", metadata={"Date": None}, transparent=True)
+        return "data:image/svg+xml;base64," + base64.b64encode(content.getvalue()).decode()
+
+    return data_url
+
+
+@_chart
+def of_result(ax: Any, result: Result) -> None:
+    result.plot(ax)
+
+
+@_chart
+def accuracy(ax: Any, audits: Iterable[AuditResult], models: list[Measured]) -> None:
+    audits = list(audits)
+    top = 1.04 * max(audit.budget.max() for audit in audits) or 1.0
+    for audit in audits:
+        order = np.argsort(audit.budget)
+        colour = next((model.colour for model in models if model.audit is audit), COLOURS[0])
+        if audit.ceiling:
+            ax.plot(audit.budget[order], audit.ceiling.ceiling[order], "s:", color=GREY, markersize=4)
+        if audit.concentration:
+            left = 1 - np.array([estimate.adversarial_risk for estimate in audit.concentration.estimates])
+            ax.plot(audit.budget[order], left[order], "^--", color=colour, markersize=4, linewidth=1)
+    for model in models:
+        if (robust := model.audit.robust_accuracy) is not None:
+            found = model.distance.distance
+            steps = np.unique([0, top, *found[found < top]])
+            ax.step(steps, model.distance.robust_accuracy(steps), where="post", color=model.colour)
+            errors = np.abs(np.array(model.audit.robust_interval()) - robust)
+            ax.errorbar(model.audit.budget, robust, errors, fmt="o", color=model.colour, ms=4, elinewidth=1)
+    _shares(ax, top, f"budget ({Norm(audits[0].norm)})", "robust accuracy")
+
+
+@_chart
+def distances(ax: Any, models: list[Measured]) -> None:
+    top = _top([model.distance.distance for model in models])
+    for model in models:
+        steps = _steps(top, model.distance.distance)
+        ax.step(steps, _within(model.distance.distance, steps), where="post", color=model.colour)
+    _shares(ax, top, f"adversarial distance ({Norm(models[0].audit.norm)})", "rows within this distance")
+
+
+@_chart
+def radii(ax: Any, models: list[Measured]) -> None:
+    top = _top([model.noise.radius for model in models])
+    for model in models:
+        noise = model.noise
+        steps = _steps(top, np.concatenate([noise.radius, noise.lower, noise.upper]))
+        radius, *ends = (_within(values, steps) for values in (noise.radius, noise.lower, noise.upper))
+        ax.step(steps, radius, where="post", color=model.colour)
+        ax.fill_between(steps, *ends, step="post", color=model.colour, alpha=0.2, linewidth=0)
+    _shares(ax, top, "noise radius", "rows within this radius")
+
+
+def _top(groups: list[FloatArray]) -> float:
+    values = np.concatenate(groups)
+    return 1.04 * float(values[np.isfinite(values)].max(initial=0)) or 1.0
+
+
+def _steps(top: float, values: FloatArray) -> FloatArray:
+    return np.unique([0, top, *values[values < top]])
+
+
+def _within(values: FloatArray, steps: FloatArray) -> FloatArray:
+    """A row without a value counts among all rows, so the curve then stops short of 100%."""
+    return np.searchsorted(np.sort(values), steps, side="right") / len(values)
+
+
+def _shares(ax: Any, top: float, across: str, up: str) -> None:
+    ax.set(xlim=(0, top), ylim=(-0.02, 1.03), xlabel=across, ylabel=up)
+    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    ax.locator_params("x", nbins=6)
+    ax.ticklabel_format(axis="x", scilimits=(-3, 5))

@@ -1,0 +1,40 @@
+"""An audit that measured a model, as the page needs it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from elbowroom._adversarial import DistanceResult
+from elbowroom._audit import AuditResult, NoiseComparison, QuantizationResult
+from elbowroom._report.marks import Mark
+
+
+@dataclass(frozen=True)
+class Measured:
+    name: str
+    colour: str
+    audit: AuditResult
+    distance: DistanceResult
+    noise: NoiseComparison
+    rounded: QuantizationResult
+    dithered: QuantizationResult
+
+    @staticmethod
+    def of(audit: AuditResult, name: str, colour: str) -> "Measured":
+        assert audit.distance and audit.noise and audit.quantization and audit.dithered
+        return Measured(name, colour, audit, audit.distance, audit.noise, audit.quantization, audit.dithered)
+
+    @property
+    def distance_mark(self) -> Mark:
+        """That of the distances, and so of robust accuracy on the sampled rows."""
+        return Mark.of(self.distance.status, Mark.UPPER_BOUND)
+
+    @property
+    def noise_mark(self) -> Mark:
+        return Mark.of(self.noise.status, Mark.ESTIMATE)
+
+    @property
+    def telling_budget(self) -> float:
+        """The budget at which the model keeps nearest to half of its accuracy."""
+        kept = self.distance.robust_accuracy([0, *self.audit.budget])
+        return float(self.audit.budget[np.argmin(np.abs(kept[1:] - kept[0] / 2))])
