@@ -2,13 +2,13 @@
 
 import math
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable
 from numbers import Integral, Real
 from typing import Any, TypeAlias
 
 from elbowroom._errors import InputError
 
-Numbers: TypeAlias = float | str | Sequence[float | str]
+Numbers: TypeAlias = float | str | Iterable[float | str]
 
 _BYTES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
 

@@ -1,7 +1,7 @@
 """The command line. NumPy and the measurements are imported inside the commands, so that help is quick."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Parameter
@@ -22,19 +22,18 @@ app = App(
     result_action="return_value",
     suppress_keyboard_interrupt=False,
 )
-for place, command in enumerate(
-    [
-        audit_commands.audit,
-        audit_commands.demo,
-        audit_commands.report,
-        data_commands.concentration,
-        data_commands.ceiling,
-        model_commands.distance,
-        model_commands.noise,
-        model_commands.quantization,
-        model_commands.flatness,
-    ]
-):
+_COMMANDS: list[Callable[..., int | None]] = [
+    audit_commands.audit,
+    audit_commands.demo,
+    audit_commands.report,
+    data_commands.concentration,
+    data_commands.ceiling,
+    model_commands.distance,
+    model_commands.noise,
+    model_commands.quantization,
+    model_commands.flatness,
+]
+for place, command in enumerate(_COMMANDS):
     app.command(command, sort_key=place)
 
 

@@ -1,7 +1,7 @@
 """The commands that measure data alone."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
@@ -68,7 +68,13 @@ def concentration(
         min_uncertainty: The least mean label uncertainty of a region; needs --soft-labels.
     """
     with output.collect([data, *filter(None, [holdout, soft_labels])]) as results, compute.start() as place:
-        settings = place | {"risk": risk, "budget": budget, "norm": norm, "method": method, "seed": seed}
+        settings: dict[str, Any] = {
+            "risk": risk,
+            "budget": budget,
+            "norm": norm,
+            "method": method,
+            "seed": seed,
+        }
         settings |= {"repeats": repeats, "confidence": confidence, "effort": effort, "memory": memory}
         if soft_labels is not None or min_uncertainty is not None:
             if curve:
@@ -77,7 +83,9 @@ def concentration(
             settings |= {"soft_labels": votes, "min_uncertainty": min_uncertainty}
         rows, held_out = reading.load(data), None if holdout is None else reading.load(holdout)
         results.append(
-            (er.concentration_curve if curve else er.concentration)(rows, holdout=held_out, **settings)
+            (er.concentration_curve if curve else er.concentration)(
+                rows, holdout=held_out, **settings, **place
+            )
         )
 
 

@@ -1,7 +1,9 @@
 """Finished pieces of a long run, kept in a folder so that the run can resume."""
 
 import dataclasses
+import inspect
 import json
+from numbers import Number
 from pathlib import Path
 from types import FunctionType
 from typing import Any
@@ -14,7 +16,7 @@ from elbowroom._files import PathLike, atomic_write
 
 
 def digest(value: Any) -> str:
-    """A digest of settings that is the same in every process. Functions count by name and code."""
+    """A digest of settings that is the same in every process. A function counts by its code and numbers."""
     import joblib
 
     return str(joblib.hash(_plain(value)))
@@ -22,7 +24,9 @@ def digest(value: Any) -> str:
 
 def _plain(value: Any) -> Any:
     if isinstance(value, FunctionType):
-        return value.__module__, value.__qualname__, value.__code__.co_code
+        code, (enclosed, named, *_) = value.__code__, inspect.getclosurevars(value)
+        used = [*code.co_consts, *(value.__defaults__ or ()), *enclosed.values(), *named.values()]
+        return value.__qualname__, code.co_code, [v for v in used if isinstance(v, Number | np.ndarray)]
     if isinstance(value, tuple | list):
         return [_plain(item) for item in value]
     if dataclasses.is_dataclass(value):

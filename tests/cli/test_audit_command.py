@@ -1,0 +1,35 @@
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+
+
+def test_demo(run):
+    finished = run("demo --report demo.html")
+    assert finished.status == 0
+    assert "robust accuracy" in finished.out and "no ceiling on any model" in finished.out
+    assert "digits" in Path("demo.html").read_text(encoding="utf-8")
+
+
+def test_the_threshold_sets_the_exit_status(run):
+    line = "audit line.npz data.npz --budget 0.05 0.2"
+    least = run(f"{line} --json").json["robust_accuracy"][1]
+    assert run(f"{line} --min-robust-accuracy {least}").status == 0
+    failed = run(f"{line} --min-robust-accuracy {least + 0.001} --report failed.html")
+    assert failed.status == 1
+    assert "Failed: line.npz" in failed.err
+    assert Path("failed.html").exists()
+
+
+def test_several_models_share_budgets_and_a_report_that_can_be_rebuilt(run):
+    Path("new").mkdir()
+    np.savez("new/line.npz", coef=[[3.0, -4.0]], intercept=[1.5])
+    finished = run("audit line.npz new/line.npz data.npz --sample 20 --json --save a.json --report a.html")
+    first, second = map(json.loads, finished.out.splitlines())
+    assert (first["model_name"], second["model_name"]) == ("line.npz", "new/line.npz")
+    assert first["budget"] == second["budget"]
+    assert first["accuracy"] > second["accuracy"]
+    shutil.rmtree("new")
+    assert run("report a-1.json a-2.json --report b.html").status == 0
+    assert Path("b.html").read_bytes() == Path("a.html").read_bytes()
