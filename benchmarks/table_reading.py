@@ -1,14 +1,13 @@
 """Time `load_data` on a 10,000 x 3,072 CSV against a plain `pandas.read_csv`. Target: at most twice."""
 
 import tempfile
-import time
 import warnings
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from harness import at_most, timed
 
 import elbowroom as er
 
@@ -25,12 +24,6 @@ def write_table(path: Path, spellings: list[str], delimiter: str) -> None:
             )
 
 
-def seconds(read: Callable[[], object]) -> float:
-    start = time.process_time()
-    read()
-    return time.process_time() - start
-
-
 def main() -> None:
     warnings.simplefilter("ignore", er.ElbowroomWarning)
     fractions = [f"{level / 255:.6f}" for level in range(256)]
@@ -44,11 +37,9 @@ def main() -> None:
         for name, (spellings, delimiter, decimal) in tables.items():
             write_table(path, spellings, delimiter)
             reads = partial(pd.read_csv, path, sep=delimiter, decimal=decimal), partial(er.load_data, path)
-            plain, ours = np.min([[seconds(read) for read in reads] for _ in range(2)], axis=0)
-            print(
-                f"{name} ({path.stat().st_size / 1e6:.0f} MB): pandas {plain:.2f} s, load_data {ours:.2f} s, "
-                f"ratio {ours / plain:.2f} (target: at most {TARGET:g})"
-            )
+            plain, ours = np.min([[timed(read)[1] for read in reads] for _ in range(2)], axis=0)
+            print(f"{name} ({path.stat().st_size / 1e6:.0f} MB): pandas {plain:.2f} s, ours {ours:.2f} s")
+            at_most(f"{name}, load_data / read_csv", ours / plain, TARGET)
 
 
 if __name__ == "__main__":

@@ -157,12 +157,18 @@ def test_duplicates_with_different_labels_conflict_at_no_budget():
 
 @pytest.mark.parametrize("budget", [0.1, 5])
 def test_it_loads_back_whole(tmp_path, budget):
-    result = er.accuracy_ceiling([[0.0], [1.0], [5.0]], ["a", "b", "a"], budget=[budget, 0])
+    result = er.accuracy_ceiling([[0.5], [1.0], [5.0]], ["a", "b", "a"], budget=[budget, 0])
     result.save(tmp_path / "ceiling.json")
     loaded = er.load_result(tmp_path / "ceiling.json")
     assert (loaded.to_json(), repr(loaded)) == (result.to_json(), repr(result))
     assert loaded.pair_rows.shape == result.pair_rows.shape
     assert loaded.plot().lines[0].get_ydata().tolist() == result.to_frame().ceiling.tolist()[::-1]
+
+
+def test_a_budget_below_the_step_of_unscaled_pixels_is_pointed_out():
+    with pytest.warns(er.ElbowroomWarning, match="--scale 255"):
+        er.accuracy_ceiling([[0.0], [255.0]], [0, 1], budget=0.1)
+    assert not er.accuracy_ceiling([[0.5], [255.0]], [0, 1], budget=0.1).notes
 
 
 def test_one_class_is_pointed_out():

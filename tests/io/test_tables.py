@@ -62,6 +62,7 @@ SAME = {
     "R row names": each_line(lambda i, line: f'"{i}",{line}' if i else line),
     "id": each_line(lambda i, line: f"{f'p{7 * i}' if i else 'PatientID'},{line}"),
     "total": each_line(lambda i, line: f"{i or 'id'},{line}") + "Total,8.875,29.25,\n",
+    "remarks": each_line(lambda i, line: f"{line},{('Remarks', 'checked', '', '', '')[i]}"),
     "typeset minus": CLEAN.replace("-", "\u2212"),
 }
 
@@ -138,7 +139,10 @@ def test_no_row_is_lost_or_misread(read, content, options, values):
         (CLEAN.replace("cat", "g\xe2t").encode("cp1252"), "--encoding"),
         (CLEAN.encode("utf-16"), "--encoding"),
         (CLEAN.encode("utf-16-le"), "--encoding"),
-        (HEADER, "no column of numbers"),
+        (HEADER, "no rows of numbers"),
+        ("a,b\nx,y\n", "no column of numbers"),
+        ("(1.5),(2.5)\n3,4\n5,6\n", "--header 1 if it is names, or --header 0"),
+        ("a 1\tb 1\tc 1\n1\t\t3\n4\t5\t6\n", "line 2, column 'b 1'"),
         ("", "is empty"),
     ],
 )
@@ -172,6 +176,11 @@ def test_index_and_label_do_not_pass_as_features_unnoticed(read):
     with pytest.warns(ElbowroomWarning) as caught:
         read(rows)
     assert ["counts the rows" in str(caught[0].message), "--label" in str(caught[1].message)] == [True, True]
+
+
+def test_labels_spelt_two_ways_are_pointed_out(read):
+    with pytest.warns(ElbowroomWarning, match="'Cat.' and 'cat' count as two classes"):
+        assert read(CLEAN.replace("cat", "Cat.", 1)).labels.tolist() == ["Cat.", *LABELS[1:]]
 
 
 def test_whole_numbers_are_not_taken_for_pixels(tmp_path):

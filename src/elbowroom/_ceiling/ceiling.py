@@ -13,6 +13,7 @@ from elbowroom._ceiling.matching import largest_matching
 from elbowroom._ceiling.pairs import Pairs, Rows, Tile, find_conflicts, measure
 from elbowroom._ceiling.result import CeilingResult
 from elbowroom._dataset import as_dataset
+from elbowroom._dataset.columns import warn_of_step
 from elbowroom._errors import InputError, warn
 from elbowroom._norm import Norm, NormLike
 from elbowroom._parallel import Workers
@@ -51,7 +52,7 @@ def accuracy_ceiling(
         device: A torch device on which to look for pairs.
         client: A Dask client to spread the blocks over.
 
-    >>> accuracy_ceiling([[0.0], [1.0], [5.0], [9.0]], ["a", "b", "a", "b"], budget=[0.4, 0.5, 2]).ceiling
+    >>> accuracy_ceiling([[0.5], [1.5], [5.0], [9.0]], ["a", "b", "a", "b"], budget=[0.4, 0.5, 2]).ceiling
     array([1.  , 0.75, 0.5 ])
     """
     data, lp, sizes = as_dataset(x, labels), Norm.of(norm), np.array(budgets(budget))
@@ -61,7 +62,7 @@ def accuracy_ceiling(
         )
     allowed = _MEMORY if memory is None else byte_count("memory", memory)
     names, classes = np.unique(data.labels, return_inverse=True)
-    notes = list(data.notes)
+    notes = [*data.notes, *warn_of_step(data, sizes)]
     if len(names) == 1:
         notes.append(warn("All rows have the same label, so none conflict and the ceiling is 1."))
         for block in data.slices():

@@ -1,12 +1,14 @@
-"""What a table's columns seem to be: a label, an id, or features in unlike units."""
+"""What columns seem to be: a label, an id, misspelt classes, or features in units that mislead."""
 
 import re
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from elbowroom._dataset.dataset import Dataset
 from elbowroom._errors import warn
 from elbowroom._style import figure
 
@@ -29,6 +31,46 @@ def is_id_name(name: str) -> bool:
     [True, True, True, False]
     """
     return bool(_ID.fullmatch(name)) and not is_label_name(name)
+
+
+def folded(name: str) -> str:
+    """A name without the differences that typing it twice may bring.
+
+    >>> folded(" Benign. ")
+    'benign'
+    """
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip(".")
+
+
+def warn_of_spellings(labels: NDArray[Any] | None) -> tuple[str, ...]:
+    """Warn of classes that may be one. They stay apart, since "a" and "A" can be two."""
+    first: dict[str, str] = {}
+    for name in np.unique(labels).tolist() if labels is not None and labels.dtype.kind == "U" else ():
+        if (other := first.setdefault(folded(name), name)) != name:
+            return (
+                warn(f"The labels {other!r} and {name!r} count as two classes. If they are one, mend them."),
+            )
+    return ()
+
+
+def warn_of_step(data: Dataset, budgets: Iterable[float]) -> tuple[str, ...]:
+    """Warn of a budget below the step between whole-numbered values, such as 0.1 on pixels of 0 to 255."""
+    step, top = 1 / data.divisor, 0.0
+    small = [budget for budget in budgets if 0 < budget < step * (1 - 1e-6)]
+    for rows in data.slices() if small else ():
+        block = data.stored(rows)
+        if block.dtype.kind == "f" and (block != np.rint(block)).any():
+            return ()
+        top = max(top, float(block.max()), -float(block.min()))
+    if top == 0:
+        return ()
+    hint = " If they are on a scale of 0 to 255, pass --scale 255 (or Dataset(x, scale=255))."
+    return (
+        warn(
+            f"A budget of {max(small):g} is below the data's step of {step:g}, so it cannot move one "
+            f"value to the next.{hint if step == 1 and top > 1 else ''}"
+        ),
+    )
 
 
 def warn_of_units(values: NDArray[Any], names: Sequence[str] | None) -> tuple[str, ...]:

@@ -33,9 +33,8 @@ def read_npy(path: Path) -> Any:
 
 def _npy_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
     form = np.lib.format
-    return (form.read_array_header_1_0 if form.read_magic(file) == (1, 0) else form.read_array_header_2_0)(
-        file
-    )
+    read = form.read_array_header_1_0 if form.read_magic(file) == (1, 0) else form.read_array_header_2_0
+    return read(file)
 
 
 def _check_npy(name: object, shape: tuple[int, ...], dtype: np.dtype[Any], held: int) -> int:

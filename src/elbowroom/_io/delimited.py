@@ -33,8 +33,8 @@ def delimited_sheet(path: Path, options: Options) -> Sheet:
                 return _read(path, file, options)
         except UnicodeError as error:
             raise InputError(
-                f"{path} is not {options.encoding or 'UTF-8'} text ({getattr(error, 'reason', error)}). Save "
-                "it as UTF-8, or name its encoding: --encoding cp1252 or --encoding utf-16, for example."
+                f"{path} is not {options.encoding or 'UTF-8'} text. Save it as UTF-8, or name its "
+                "encoding: --encoding cp1252 or --encoding utf-16, for example."
             ) from error
 
 
@@ -42,8 +42,6 @@ def _read(path: Path, file: IO[str], options: Options) -> Sheet:
     lines = list(
         islice((line[:2000] for line in _from(file, options.header or 1) if line.strip()), HEAD_ROWS)
     )
-    if any("\0" in line for line in lines):
-        raise UnicodeError("it has zero bytes")
     delimiter = options.delimiter or _find_delimiter(lines, options.decimal)
     head = first_rows(_rows(file, options.header or 1, delimiter))
     layout = find_layout(path, head, options.header)
@@ -121,9 +119,8 @@ def _find_delimiter(lines: list[str], decimal: str | None) -> str:
         return sum(map(is_number, cells)), -len(cells)
 
     merits = {d: merit(d) for d in _DELIMITERS}
-    if not all(map(is_number, "".join(lines[-1:]).split())) and any(
-        merits[d][0] >= 0 for d in merits if d != " "
-    ):
+    spaced_numbers = all(is_number(word) for word in "".join(lines[-1:]).strip().split(" ") if word)
+    if not spaced_numbers and any(merits[d][0] >= 0 for d in merits if d != " "):
         del merits[" "]  # spaces also part words, dates and thousands
     if decimal == "," and not any('"' in line for line in lines):
         del merits[","]

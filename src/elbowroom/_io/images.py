@@ -34,9 +34,8 @@ def find_images(folder: Path) -> tuple[list[Path], list[Path]]:
         folders[:] = [f for f in visible if Path(root, f).resolve() not in seen and not f.endswith(".zarr")]
         found += [Path(root, file).relative_to(folder) for file in files if not file.startswith(".")]
     found.sort(key=natural_order)
-    return [p for p in found if p.suffix.lower() in SUFFIXES], [
-        p for p in found if p.suffix.lower() not in SUFFIXES
-    ]
+    images = [path for path in found if path.suffix.lower() in SUFFIXES]
+    return images, [path for path in found if path.suffix.lower() not in SUFFIXES]
 
 
 def _unreadable(error: OSError) -> None:

@@ -54,10 +54,12 @@ def find_layout(name: object, rows: list[Row], header: int | None) -> Layout:
     width = Counter(row.filled[-1] + 1 for row in reversed(sample)).most_common(1)[0][0]
     used = [c for c in range(width) if any(row.at(c) for row in sample)]
     numeric = [c for c in used if _mostly_numbers([row.at(c) for row in sample[-9:]])]
+    if not numeric and len(rows) == 1:
+        raise InputError(f"{name} has no rows of numbers: its only line reads {_shown(rows[0])}.")
     if not numeric:
         raise InputError(
             f"{name} has no column of numbers; line {rows[-1].line} reads {_shown(rows[-1])}. Write numbers "
-            "without units, and pass --delimiter or --header if the columns or the start were mistaken."
+            "without units, and pass --delimiter, --header or --encoding if the file was misread."
         )
     first = next((i for i, r in enumerate(rows) if 2 * _count(r, numeric) > len(numeric)), len(rows) - 1)
     if header:
@@ -113,9 +115,13 @@ def _find_header(
             f"In {name}, line {one.line} ({_shown(one)}) and line {two.line} ({_shown(two)}) could each "
             f"name the columns. Pass --header {one.line} or --header {two.line}."
         )
-    if found and _count(rows[found[0]], numeric) and not _has_known_name(rows[found[0]]):
-        raise _ambiguous(name, rows[found[0]])
-    return found[0] if found else None
+    if not found:
+        return None
+    row = rows[found[0]]
+    lettered = any(character.isalpha() for cell in row.cells for character in cell)  # unlike (1.5) or $5
+    if (_count(row, numeric) or not lettered) and not any(map(_is_known_name, row.cells)):
+        raise _ambiguous(name, row)
+    return found[0]
 
 
 def _is_numbered_header(name: object, row: Row, body: list[Row], numeric: list[int], headed: bool) -> bool:
@@ -175,10 +181,6 @@ def _is_word(cell: str) -> bool:
 
 def _is_known_name(cell: str) -> bool:
     return len(cell) > 1 and (is_label_name(cell) or is_id_name(cell))
-
-
-def _has_known_name(row: Row) -> bool:
-    return any(map(_is_known_name, row.cells))
 
 
 def _is_title(row: Row) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 
 from elbowroom._arguments import choice
 from elbowroom._dataset import Dataset, Source
-from elbowroom._dataset.columns import warn_of_units
+from elbowroom._dataset.columns import warn_of_spellings, warn_of_units
 from elbowroom._errors import InputError
 from elbowroom._files import PathLike
 from elbowroom._io.folders import data_files, read_files
@@ -87,7 +87,7 @@ def load_data(
     if not isinstance(data.features, Source):  # what stays on disk is checked as it is read
         for rows in data.slices():
             data.stored(rows)
-    data = replace(data, notes=(_description(data), *data.notes))
+    data = replace(data, notes=(_description(data, rescale), *data.notes, *warn_of_spellings(data.labels)))
     if rescale is not None:
         return rescaled(data, rescale)
     if data.features.ndim == 2 and data.features.dtype != np.uint8 and not isinstance(data.features, Source):
@@ -163,10 +163,10 @@ def _contents(folder: Path) -> tuple[list[Path], list[Path], list[Path]]:
     return (files, [], []) if len(files) >= len(images) else ([], images, strays)
 
 
-def _description(data: Dataset) -> str:
+def _description(data: Dataset, rescale: str | None) -> str:
     shape = data.sample_shape
     rows = count(shape[0], "feature") if len(shape) == 1 else f"shape {shape}"
-    scale = "as they are" if data.divisor == 1 else f"divided by {data.divisor:g}"
+    scale = f"divided by {data.divisor:g}" if data.divisor != 1 else "rescaled" if rescale else "as they are"
     labels = "no labels" if data.labels is None else count(len(np.unique(data.labels)), "distinct label")
     place = ", read from disk in blocks" if isinstance(data.features, Source) else ""
     return f"{data.name}: {count(len(data), 'row')} of {rows}{place}; values {scale}; {labels}."

@@ -86,16 +86,15 @@ def _download(published: Published, url: str, wanted: Path) -> None:
     import pooch
 
     folder, file = wanted.parent, url.rpartition("/")[2]
-    unpack = pooch.Decompress(name=wanted.name) if file.endswith(".gz") else None
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder, prefix=".") as draft:
             pooch.get_logger().info("Downloading %s into %s", url, folder)
             # Not pooch.retrieve, which would advise the user to pin the archive's checksum.
             pooch.HTTPDownloader(timeout=60)(url, str(Path(draft, file)), None)
-            (pooch.Untar() if file.endswith(".tar.gz") else unpack or _as_it_is)(
-                str(Path(draft, file)), "download", None
-            )
+            if file.endswith(".gz"):
+                unpack = pooch.Untar() if file.endswith(".tar.gz") else pooch.Decompress(name=wanted.name)
+                unpack(str(Path(draft, file)), "download", None)
             found = {path.name: path for path in Path(draft).rglob("*") if path.name in published.files}
             if wanted.name not in found:
                 raise ValueError(f"it does not hold {wanted.name}")
@@ -108,7 +107,3 @@ def _download(published: Published, url: str, wanted: Path) -> None:
             f"Could not download {url} into {folder}: {str(error)[:200]}. Try again, or fetch and unpack it "
             "yourself and pass its folder. ELBOWROOM_CACHE moves the cache."
         ) from error
-
-
-def _as_it_is(path: str, action: str, cache: None) -> str:
-    return path

@@ -1,6 +1,5 @@
 """What a user may say about how a file is to be read."""
 
-import io
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -33,7 +32,7 @@ class Options:
         if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n'):
             raise InputError(f"delimiter is {self.delimiter!r}, but must be one character, tab or space.")
         try:
-            io.TextIOWrapper(io.BytesIO(), self.encoding or "utf-8")
+            "".encode(self.encoding or "utf-8")
         except LookupError as error:
             raise InputError(
                 f"encoding is {self.encoding!r}, but must be one such as cp1252 or utf-16."
@@ -41,8 +40,9 @@ class Options:
 
     def only(self, source: object, *usable: str) -> None:
         """Refuse an option that would have no effect on this kind of source."""
+        usable += ("encoding",) if self.labels_file else ()
         for name in ("label", "drop", "key", "header", "delimiter", "decimal", "encoding"):
-            if name not in usable and getattr(self, name) not in (None, ()) and not self.labels_file:
+            if name not in usable and getattr(self, name) not in (None, ()):
                 raise InputError(f"--{name} does not apply to {source}. Leave it out.")
 
 

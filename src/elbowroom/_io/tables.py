@@ -2,7 +2,6 @@
 
 import difflib
 import re
-import unicodedata
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,13 +12,14 @@ import pandas as pd
 
 from elbowroom._arrays import FloatArray
 from elbowroom._dataset import Dataset
-from elbowroom._dataset.columns import is_id_name, is_label_name
+from elbowroom._dataset.columns import folded, is_id_name, is_label_name
 from elbowroom._errors import InputError, warn
 from elbowroom._io.layout import Layout
 from elbowroom._io.numerals import MISSING, to_number
 from elbowroom._io.options import Options
 
 _TOTAL = re.compile(r"(?i)(grand |sub)?(totals?|sum|mean|average)\b:?")
+_REMARKS = re.compile(r"(?i)(remark|note|comment|description)s?")
 _FEW_CLASSES = 20
 _STRIP = 256
 
@@ -90,7 +90,10 @@ def table_dataset(sheet: Sheet, options: Options) -> Dataset:
     dropped = [_column(sheet, "drop", name) for name in options.drop]
     names = [name for name in frame.columns if name != label and name not in dropped]
     ids = [name for name in names if is_id_name(name) and _identifies(frame[name])]
-    names = [name for name in names if name not in ids]
+    remarks = [
+        n for n in names if _REMARKS.fullmatch(n) and np.isnan(_numbers(frame[n], sheet.decimal)).all()
+    ]
+    names = [name for name in names if name not in ids and name not in remarks]
     if label is None and options.labels_file is None:
         label = _find_label(sheet, names)
         names = [name for name in names if name != label]
@@ -101,14 +104,12 @@ def table_dataset(sheet: Sheet, options: Options) -> Dataset:
         notes.append(
             f"The label is the column {label!r}" + ("." if options.label else "; --label picks another.")
         )
-    if dropped:
-        notes.append(f"Dropped columns: {', '.join(dropped)}.")
-    if ids:
-        notes.append(f"Left out as an index or id: {', '.join(ids)}.")
+    left_out = {"Dropped columns": dropped, "Left out as an index or id": ids, "Left out as remarks": remarks}
+    notes += [f"{reason}: {', '.join(columns)}." for reason, columns in left_out.items() if columns]
     notes += _doubts(names, values, unlabelled=label is None and options.labels_file is None)
     return Dataset(
         values,
-        None if label is None else labels_of(sheet, label),
+        None if label is None else _labels(sheet, label),
         feature_names=tuple(names) if sheet.named else None,
         row_names=tuple(f"{ids[-1]} {_text(cell)}".removeprefix("Unnamed: 0 ") for cell in frame[ids[-1]])
         if ids
@@ -118,7 +119,7 @@ def table_dataset(sheet: Sheet, options: Options) -> Dataset:
     )
 
 
-def labels_of(sheet: Sheet, name: str) -> Any:
+def _labels(sheet: Sheet, name: str) -> Any:
     column = sheet.frame[name]
     numbers = _numbers(column, sheet.decimal)
     known, missing = np.isfinite(numbers), column.isna().to_numpy()
@@ -143,17 +144,13 @@ def labels_of(sheet: Sheet, name: str) -> Any:
 
 def _column(sheet: Sheet, option: str, name: str) -> str:
     names = list(sheet.frame.columns)
-    alike = [n for n in names if n == name] or [n for n in names if _folded(n) == _folded(name)]
+    alike = [n for n in names if n == name] or [n for n in names if folded(n) == folded(name)]
     if len(alike) == 1:
         return str(alike[0])
     near = difflib.get_close_matches(name, names) or (
         names if len(names) < 13 else [*names[:8], "...", *names[-3:]]
     )
     raise InputError(f"{option} is {name!r}, but {sheet.path} has no such column. It has: {', '.join(near)}.")
-
-
-def _folded(name: str) -> str:
-    return unicodedata.normalize("NFKC", name).strip().casefold()
 
 
 def _identifies(column: pd.Series) -> bool:
