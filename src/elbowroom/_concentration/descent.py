@@ -5,6 +5,7 @@ through t, its gradient is, up to a factor, the mean gradient of s over the rows
 rows near t + budget. So only those two bands matter, and minibatches are drawn from them.
 """
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,8 +14,8 @@ from elbowroom._arrays import Array, kth_smallest, like, namespace
 from elbowroom._concentration.units import Pullback, Units
 from elbowroom._statistics import rank_of
 
-_WIDTHS = (0.25, 0.08)  # of the sigmoid at the first and the last step, as shares of the budget
-_STEPS_PER_PASS = 20
+_WIDTHS = (0.2, 0.055)  # of the sigmoid at the first and the last step, as shares of the budget
+_STEPS_PER_PASS = 40
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,16 @@ class Descent:
 
     def quantile(self, scores: Array, level: float) -> Array:
         return kth_smallest(scores, rank_of(level, scores.shape[1]))[:, None]
+
+    def inside(self, shape: Shape) -> Array:
+        """A batch of the rows that one region holds."""
+        scores = self.scores(shape)
+        (index,) = namespace(scores).nonzero((scores <= self.quantile(scores, self.risk))[0])
+        return self.x[index[:: math.ceil(index.shape[0] / self.largest_batch)]]
+
+    def joined(self, units: Units, *, intersection: bool = False) -> Shape:
+        """One region, to which each unit at first brings its own."""
+        return Shape(units, self.quantile(self.scores(Shape(units)), self.risk)[:, 0], intersection)
 
     def run(self, shape: Shape, steps: int, batch: int, rate: float = 1.0) -> Shape:
         """Adam, with a rate that falls to 0 as the sigmoid sharpens."""

@@ -26,8 +26,7 @@ def tuned(problem: Problem) -> list[HalfSpace]:
         return exhaustive(problem)
     directions = Directions(principal_components(problem), problem.norm)
     candidates = directions.grid()
-    rarest = min(min(goal.risk, 1 - goal.risk) for goal in problem.goals)
-    size = math.ceil(max(problem.effort, 0.25) * max(_FIRST_INSIDE / rarest, 800))
+    size = math.ceil(max(problem.effort, 0.25) * max(_FIRST_INSIDE / problem.rarest, 800))
     keep = float(len(candidates))
     while 2 * size <= len(problem.order):
         costs = _costs(problem, directions, candidates, problem.sample(size)).min(axis=1)

@@ -1,59 +1,77 @@
 """Learned regions: many rough starts, then the best alone, as a tube, and in unions and intersections."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from elbowroom._arrays import FloatArray, IntArray, like, namespace, to_numpy
+from elbowroom._arrays import Array, FloatArray, like, namespace, to_numpy
 from elbowroom._concentration.choice import excess
 from elbowroom._concentration.clusters import cluster_centres
 from elbowroom._concentration.descent import Descent, Shape
 from elbowroom._concentration.problem import Goal, Problem
 from elbowroom._concentration.scores import HalfSpace, Score
 from elbowroom._concentration.units import Planes, Spheres, Units
+from elbowroom._norm import Norm
 from elbowroom._norm.pairwise import is_euclidean
+from elbowroom._parallel import progress
 
 _CLUSTERS = 20
 _JOINED = 6  # units in a union or an intersection
-_FREE = 24  # directions that a tube ignores
+_FREE = 48  # directions that a tube ignores
+
+# Starting points, from the norm, cluster centres and the weights of Algorithm 1's half space.
+Family = Callable[[Norm, Array, Array], Units]
 
 
-class Learner:
+def planes(norm: Norm, clusters: Array, start: Array) -> Units:
+    """The given half space, and one that faces each cluster."""
+    xp = namespace(start)
+    weights = xp.concat([start, -norm.dual.steepest(clusters)])
+    return Planes(norm, weights[xp.any(weights != 0, axis=1)])
+
+
+def spheres(norm: Norm, clusters: Array, start: Array) -> Units:
+    """A ball around each cluster, the outsides of a few, and both kinds curved like the half space."""
+    far = 2 * math.sqrt(start.shape[1]) * norm.steepest(start)
+    inner = clusters if is_euclidean(norm) else clusters[:6]
+    outer = inner[: len(inner) // 5]
+    signs = np.repeat([1.0, -1.0], [len(inner) + 1, len(outer) + 2])
+    return Spheres(norm, namespace(far).concat([-far, inner, far, 0 * far, outer]), like(signs, far))
+
+
+def learn(
+    problem: Problem, starts: Sequence[HalfSpace], families: Sequence[Family], patience: float = math.inf
+) -> list[list[Score]]:
+    """For each goal, ever richer regions of each family in turn.
+
+    A family is dropped if its rough fits add `patience` times as many rows as the last region found.
+    """
+    learner, found = _Learner(problem), []
+    with progress("Learning regions", len(starts)) as advance:
+        for goal, start in zip(problem.goals, starts, strict=True):
+            found.append(learner.fits(goal, start, families, patience))
+            advance(1)
+    return found
+
+
+class _Learner:
     """Holds the rows to fit on, centred and scaled so that one learning rate serves all data."""
 
     def __init__(self, problem: Problem) -> None:
         self.problem, rows = problem, problem.rows
         self.index = np.sort(problem.split()[0])
         self.x = x = rows.load(self.index)
-        xp, rng = namespace(x), np.random.default_rng(problem.seed)
-        size = min(len(self.index), 2000, rows.fitting(4, 1 / 16))
+        rng, size = np.random.default_rng(problem.seed), min(len(self.index), 2000, rows.fitting(4, 1 / 16))
         some = to_numpy(x[np.sort(rng.choice(len(self.index), size, replace=False))])
         mean, spread = some.mean(axis=0), math.sqrt(some.var(axis=0).mean()) or 1.0
-        x -= like(mean, x, xp.float32)
+        x -= like(mean, x)
         x /= spread
         self.origin, self.unit = rows.restore(mean), rows.unit * spread
-        self.clusters = cluster_centres((some - mean) / spread, _CLUSTERS, rng)
+        self.clusters = like(cluster_centres((some - mean) / spread, _CLUSTERS, rng), x)
 
-    def planes(self, start: HalfSpace) -> Units:
-        """The given half space, and one that faces each cluster."""
-        weights = np.vstack([start.weights, -self.problem.norm.dual.steepest(self.clusters)])
-        return Planes(self.problem.norm, like(weights[weights.any(axis=1)], self.x))
-
-    def spheres(self, start: HalfSpace) -> Units:
-        """A ball around each cluster, the outsides of a few, and both kinds curved like the half space."""
-        norm = self.problem.norm
-        far = 2 * math.sqrt(self.x.shape[1]) * norm.steepest(start.weights)
-        clusters = self.clusters if is_euclidean(norm) else self.clusters[:6]
-        inner, outer = np.vstack([-far, clusters]), np.vstack([far, 0 * far, clusters[: len(clusters) // 5]])
-        signs = np.repeat([1.0, -1.0], [len(inner), len(outer)])
-        return Spheres(norm, like(np.vstack([inner, outer]), self.x), like(signs, self.x))
-
-    def fits(
-        self, goal: Goal, family: Callable[[HalfSpace], Units], start: HalfSpace, patience: float = math.inf
-    ) -> Iterator[Score]:
-        """Ever richer regions of a family; none if rough fits have `patience` times `start`'s excess."""
+    def fits(self, goal: Goal, start: HalfSpace, families: Sequence[Family], patience: float) -> list[Score]:
         problem = self.problem
         descent = Descent(
             self.x,
@@ -65,39 +83,49 @@ class Learner:
             None if problem.uncertainty is None else like(problem.uncertainty[self.index], self.x),
             problem.min_uncertainty,
         )
-        rough = descent.run(Shape(family(start)), 80, 1536).units
-        given = to_numpy(self.x @ like(start.weights, self.x))[None]
-        costs = self._costs(descent, goal, np.vstack([given, to_numpy(descent.scores(Shape(rough)))]))
-        if costs[1:].min() / patience >= costs[0] and math.isfinite(patience):
-            return
-        leaders = descent.run(Shape(rough.take(np.argsort(costs[1:], kind="stable")[:_JOINED])), 100, 1024)
-        ranked = self._ranked(descent, goal, leaders)
-        best = leaders.units.take(ranked[:1])
-        yield self._score(self._joined(descent, best, False))
-        if len(ranked) > 1:
-            yield self._score(descent.run(self._joined(descent, leaders.units, False), 120, 768, 0.6))
-        free = min(_FREE, self.x.shape[1] // 2, int(goal.risk * len(self.index) / 8))
-        if isinstance(best, Spheres) and is_euclidean(problem.norm) and free:
-            best = descent.run(Shape(best.freed(free, descent.rng)), 240, 512).units
-            yield self._score(self._joined(descent, best, False))
-        # Copies of one unit, shaken apart, bend its boundary either way.
-        copies = best.take(np.zeros(_JOINED, np.int64))
-        shake = like(descent.rng.standard_normal((_JOINED, self.x.shape[1])), self.x)
-        copies = copies.moved([0.7 * shake, 0])
-        for intersection in (True, False):
-            yield self._score(descent.run(self._joined(descent, copies, intersection), 160, 512, 0.5))
+        goal = replace(goal, budget=descent.budget, slack=goal.slack / self.unit)
 
-    def _costs(self, descent: Descent, goal: Goal, scores: FloatArray) -> FloatArray:
-        costs = excess(scores, replace(goal, budget=descent.budget, slack=goal.slack / self.unit))
-        return costs + len(self.index) * self.problem.shortfall(scores, self.index, goal)
+        def costs(shape: Shape) -> FloatArray:
+            scores = to_numpy(descent.scores(shape))
+            return excess(scores, goal) + len(self.index) * problem.shortfall(scores, self.index, goal)
 
-    def _ranked(self, descent: Descent, goal: Goal, shape: Shape) -> IntArray:
-        return np.argsort(self._costs(descent, goal, to_numpy(descent.scores(shape))), kind="stable")
+        found: list[Shape] = []
+        weights = like(start.weights[None], self.x)
+        for family in families:
+            rough = descent.run(Shape(family(problem.norm, self.clusters, weights)), 70, 1024)
+            rough_costs = costs(rough)
+            last = found[-1] if found else Shape(Planes(problem.norm, weights))
+            if rough_costs.min() / patience > costs(last)[0]:
+                continue
+            leaders = descent.run(Shape(rough.units.take(rough_costs.argsort()[:_JOINED])), 80, 1024)
+            found += self._enriched(descent, leaders.units.take(costs(leaders).argsort()))
+        return [self._score(shape) for shape in found]
 
-    def _joined(self, descent: Descent, units: Units, intersection: bool) -> Shape:
-        """One region, to which each unit at first brings its own."""
-        return Shape(units, descent.quantile(descent.scores(Shape(units)), descent.risk)[:, 0], intersection)
+    def _enriched(self, descent: Descent, leaders: Units) -> Iterator[Shape]:
+        """The leaders' union, the first of them alone and as a tube, and an intersection of its copies."""
+        best = leaders.take(np.zeros(1, np.int64))
+        yield descent.run(descent.joined(leaders), 80, 768, 0.6)
+        yield descent.joined(best)
+        rows = self.problem.rows
+        free = min(_FREE, rows.width // 2, int(descent.risk * len(self.index) / 6), rows.fitting(4, 1 / 64))
+        if isinstance(best, Spheres) and is_euclidean(best.norm) and free:
+            tube = replace(best, free=_widest(descent.inside(Shape(best)), free, descent.rng))
+            best = descent.run(Shape(tube), 160, 512).units
+            yield descent.joined(best)
+        # Copies of one unit, shaken apart, bend its boundary.
+        shake = like(descent.rng.standard_normal((_JOINED, rows.width)), self.x)
+        copies = best.take(np.zeros(_JOINED, np.int64)).moved([0.7 * shake, 0])
+        yield descent.run(descent.joined(copies, intersection=True), 120, 512, 0.5)
 
     def _score(self, shape: Shape) -> Score:
         offsets = to_numpy(shape.offsets).astype(np.float64)
         return shape.units.score(offsets, shape.intersection, self.origin, self.unit)
+
+
+def _widest(x: Array, number: int, rng: np.random.Generator) -> Array:
+    """Orthonormal directions along which the rows vary most, roughly, by subspace iteration."""
+    xp = namespace(x)
+    x, basis = x - xp.mean(x, axis=0), like(rng.standard_normal((x.shape[1], number)), x)
+    for _ in range(3):
+        basis = xp.linalg.qr(x.T @ (x @ basis))[0]
+    return basis.T

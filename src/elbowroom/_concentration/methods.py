@@ -4,36 +4,27 @@ from collections.abc import Callable, Sequence
 
 from elbowroom._concentration import balls, halfspace, rectangles
 from elbowroom._concentration.choice import choose, choose_at_threshold
-from elbowroom._concentration.learned import Learner
+from elbowroom._concentration.learned import learn, planes, spheres
 from elbowroom._concentration.problem import Problem
 from elbowroom._concentration.scores import Score
 from elbowroom._norm.pairwise import has_square_balls, is_euclidean
-from elbowroom._parallel import progress
 
 _NARROW = 32  # up to this many features, distances are cheap in any norm
+_WIDE = 256
 _LEAST_INSIDE = 30  # a region with fewer rows than this to fit on learns only their noise
 
 
 def auto(problem: Problem) -> list[Score]:
     """Algorithm 1's half space, unless a family that suits the norm clearly beats it."""
     starts = halfspace.tuned(problem)
-    if min(min(goal.risk, 1 - goal.risk) for goal in problem.goals) * len(problem.split()[0]) < _LEAST_INSIDE:
+    if not _worth_learning(problem):
         return list(starts)
     narrow = problem.rows.width <= _NARROW
     round_shapes = narrow or is_euclidean(problem.norm)
-    greedy = round_shapes and (narrow or problem.uncertainty is not None)
-    fits: list[list[Score]] = (
-        [list(found) for found in balls.unions(problem)] if greedy else [[] for _ in starts]
-    )
-    learner = Learner(problem)
-    with progress("Learning regions", len(starts)) as advance:
-        for found, goal, start in zip(fits, problem.goals, starts, strict=True):
-            # Refining must pay at once, except where it is cheap or can lead on to tubes.
-            found += learner.fits(goal, learner.planes, start, patience=1.5 if narrow else 1)
-            if round_shapes:
-                found += learner.fits(goal, learner.spheres, start, patience=1.5)
-            advance(1)
-    del learner  # and its rows
+    families = [spheres, planes] if round_shapes else [planes]
+    fits = learn(problem, starts, families, patience=1.5 if round_shapes else 1)
+    if narrow or (round_shapes and problem.uncertainty is not None):
+        fits = [[*learned, *greedy] for learned, greedy in zip(fits, balls.unions(problem), strict=True)]
     best = [choose(problem, *each) for each in zip(problem.goals, fits, starts, strict=True)]
     if not (narrow and has_square_balls(problem.norm)):
         return best
@@ -43,22 +34,26 @@ def auto(problem: Problem) -> list[Score]:
     ]
 
 
+def _worth_learning(problem: Problem) -> bool:
+    if problem.rarest * len(problem.split()[0]) < _LEAST_INSIDE:
+        return False
+    # Under l-inf each weight adds to the expansion. Among many features the best half spaces are then nearly
+    # axes, which Algorithm 1 has tried, and descent costs more than that search without improving on it.
+    wide = has_square_balls(problem.norm) and problem.rows.width > _WIDE * max(1, problem.effort)
+    return not wide or problem.uncertainty is not None
+
+
 def learned_half_spaces(problem: Problem) -> list[Score]:
     """Half spaces refined by gradient descent, alone or combined."""
-    starts, learner = halfspace.tuned(problem), Learner(problem)
-    return [
-        choose(problem, goal, list(learner.fits(goal, learner.planes, start)), start)
-        for goal, start in zip(problem.goals, starts, strict=True)
-    ]
+    starts = halfspace.tuned(problem)
+    fits = learn(problem, starts, [planes])
+    return [choose(problem, *each) for each in zip(problem.goals, fits, starts, strict=True)]
 
 
 def learned_balls(problem: Problem) -> list[Score]:
     """Balls, their outsides and (under l2) tubes with learned centres, alone or combined."""
-    starts, learner = halfspace.tuned(problem), Learner(problem)
-    return [
-        choose(problem, goal, list(learner.fits(goal, learner.spheres, start)))
-        for goal, start in zip(problem.goals, starts, strict=True)
-    ]
+    fits = learn(problem, halfspace.tuned(problem), [spheres])
+    return [choose(problem, *each) for each in zip(problem.goals, fits, strict=True)]
 
 
 def greedy_balls(problem: Problem) -> list[Score]:

@@ -56,6 +56,11 @@ class Problem:
     uncertainty: FloatArray | None = None
     min_uncertainty: float = 0.0
 
+    @property
+    def rarest(self) -> float:
+        """The least share of the rows that any goal has inside its region, or outside it."""
+        return min(min(goal.risk, 1 - goal.risk) for goal in self.goals)
+
     def sample(self, size: int) -> IntArray:
         """A random sample in ascending order. Smaller samples lie inside larger ones."""
         return np.sort(self.order[:size])

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from elbowroom._arrays import Array, FloatArray, IntArray, like, namespace, to_numpy
+from elbowroom._arrays import Array, FloatArray, IntArray, namespace, to_numpy
 from elbowroom._concentration.scores import Balls, HalfSpace, HalfSpaces, Score
 from elbowroom._norm import Norm
 from elbowroom._norm.pairwise import distance_gradient, distances
@@ -108,11 +108,6 @@ class Spheres(Units):
 
     def take(self, chosen: IntArray) -> "Spheres":
         return Spheres(self.norm, self.centres[chosen], self.signs[chosen], self.free)
-
-    def freed(self, number: int, rng: np.random.Generator) -> "Spheres":
-        """Tubes: these balls with `number` free directions, random to begin with."""
-        free = like(np.linalg.qr(rng.standard_normal((self.centres.shape[1], number)))[0].T, self.centres)
-        return Spheres(self.norm, self.centres, self.signs, free)
 
     def score(self, offsets: FloatArray, intersection: bool, origin: FloatArray, unit: float) -> Score:
         centres, signs = (to_numpy(values).astype(np.float64) for values in (self.centres, self.signs))
