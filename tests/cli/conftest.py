@@ -28,8 +28,9 @@ def run(capsys, tmp_path, monkeypatch):
     np.savez("line.npz", coef=[[3.0, -4.0]], intercept=[0.5])
 
     def run(line):
+        monkeypatch.setattr("sys.argv", ["elbowroom", *line.split()])
         with pytest.raises(SystemExit) as stop:
-            main(line.split())
+            main()
         return Finished(stop.value.code, *capsys.readouterr())
 
     return run

@@ -14,7 +14,7 @@ from elbowroom._arguments import Numbers, budgets, probability, whole
 from elbowroom._arrays import Device
 from elbowroom._audit.budgets import choose_budgets
 from elbowroom._audit.comparison import compare
-from elbowroom._audit.examples import class_of_rows, fragile_examples, model_class
+from elbowroom._audit.examples import class_of_rows, examples_kept, fragile_examples, model_class
 from elbowroom._audit.options import Run, distinct
 from elbowroom._audit.quantization import half_step_radius, quantize_rows, quantizer_range
 from elbowroom._audit.result import AuditResult
@@ -109,11 +109,13 @@ def audit(
         notes.append(note)
 
     shared = {"budget": chosen, "norm": lp, "memory": memory, "device": device, "client": client}
-    ceiling = None
+    ceiling = pair_inputs = None
     if data.labels is not None:
         pool, numbers = subset(max(sample, min(_CEILING_ROWS, math.sqrt(_CEILING_WORK / data.n_features))))
         ceiling = accuracy_ceiling(pool, **shared)
         ceiling = replace(ceiling, pair_rows=numbers[ceiling.pair_rows])
+        if len(pairs := ceiling.pair_rows[: examples_kept(data)]):
+            pair_inputs = data.read(pairs.ravel()).reshape(-1, 2, *data.sample_shape)
     risk = risk or _error_rate(measured, notes)
     try:
         pool = subset(max(2000, _CONCENTRATION_VALUES / data.n_features))[0]
@@ -135,6 +137,9 @@ def audit(
         norm=lp.p,
         ceiling=ceiling,
         concentration=found,
+        pair_inputs=pair_inputs,
+        offset=data.offset,
+        spread=data.spread,
         confidence=confidence,
         effort=run.effort,
         versions=_versions(),

@@ -116,18 +116,20 @@ def compare(
         sharp_upper=sharper[:, 1],
         eta=np.fmax(paper[:, 2], sharper[:, 2]),
         gamma=gamma,
-        assumption=_assumption(model, measured, gamma),
+        assumption=_assumption(model, measured, gamma, np.isfinite(limits).any()),
     )
 
 
-def _assumption(model: Classifier, measured: NoiseResult, gamma: float) -> str:
+def _assumption(model: Classifier, measured: NoiseResult, gamma: float, applied: Any) -> str:
     if measured.bounds is not None:
         return "The theorems are about unclipped noise, so they give no bounds here."
+    if not applied:
+        return "The theorems give no bounds here: they need a boundary with a normal, and a rare flip."
     if isinstance(model, Linear):
         return "The model is linear, so the bounds need no assumption."
     return (
-        f"The bounds assume that the nearest boundary was found, and that out to eta it is flat (gamma = "
-        f"{gamma:g}), which sampling cannot certify."
+        "The bounds assume that the nearest boundary was found, and that it is flat as far as the noise "
+        f"reaches{f', to within {gamma:g} of its distance' if gamma else ''}, which sampling cannot certify."
     )
 
 

@@ -53,7 +53,7 @@ def fragile_examples(
     order = [i for i in np.lexsort((distance.distance, wrong)) if np.isfinite(distance.distance[i])]
     labels = class_of_rows(model, sample)
     examples = []
-    for i in order[: max(3, min(_EXAMPLES, _EXAMPLE_VALUES // sample.n_features))]:
+    for i in order[: examples_kept(sample)]:
         x = sample.read([i])[0]
         noisy = _noisy(model, x, noise, radius, i, seed)
         noisy_label = None if noisy is None else model.decode(model.predict(noisy[None]))[0]
@@ -73,6 +73,10 @@ def fragile_examples(
             )
         )
     return tuple(examples)
+
+
+def examples_kept(data: Dataset) -> int:
+    return max(3, min(_EXAMPLES, _EXAMPLE_VALUES // data.n_features))
 
 
 def model_class(model: Classifier, label: object) -> str:

@@ -39,7 +39,8 @@ def draw_comparison(
 ) -> Any:
     ax = axes(ax)
     shown = np.isfinite(radius) & (radius > 0)
-    ax.vlines(radius[shown], lower[shown], upper[shown], COLOURS[0], alpha=0.35, label="bounds")
+    if np.isfinite(lower).any():
+        ax.vlines(radius[shown], lower[shown], upper[shown], COLOURS[0], alpha=0.35, label="bounds")
     ax.plot(radius[shown], estimate[shown], "o", color=COLOURS[1], markersize=3, label="the paper's estimate")
     ends = [radius[shown].min(), radius[shown].max()] if shown.any() else [1, 1]
     ax.plot(ends, ends, color=GREY, linewidth=1, label="equal to the radius")

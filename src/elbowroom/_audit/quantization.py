@@ -13,7 +13,7 @@ from elbowroom._audit.quantization_result import MOST_BITS, QuantizationResult, 
 from elbowroom._dataset import Bounds, BoundsLike, Dataset, as_dataset
 from elbowroom._errors import InputError
 from elbowroom._files import PathLike
-from elbowroom._models import Classifier, Linear, bind
+from elbowroom._models import Classifier, bind
 from elbowroom._noise import Gaussian, NoiseResult, UniformBall, noise_radius
 from elbowroom._parallel import Columns, map_rows
 from elbowroom._statistics import draws_for_quantile, proportion_interval, row_generator
@@ -96,10 +96,9 @@ def half_step_radius(model: Classifier, data: Dataset, box: Bounds, level: float
     """The radius of the quantizer's noise. Unequal ranges make it a box, taken as a Gaussian like it."""
     width = box.upper - box.lower
     noise = UniformBall(math.inf) if np.ptp(width) == 0 else Gaussian((width / width.max()) ** 2 / 3)
-    method = "auto" if isinstance(model, Linear) else "fast"
     arguments = run.part("radius").arguments()
     return noise_radius(
-        model, data, noise=noise, flip_probability=level, method=method, check_rows=0, **arguments
+        model, data, noise=noise, flip_probability=level, method="fast", check_rows=0, **arguments
     )
 
 

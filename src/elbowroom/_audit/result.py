@@ -46,6 +46,9 @@ class AuditResult(Result):
         row_classes: The name of each sampled row's label; without labels, of its prediction.
         quantization, dithered: The bits needed without and with dithering.
         examples: The most fragile rows.
+        pair_inputs: (pairs, 2, ...) the rows of the ceiling's first few closest conflicts.
+        offset, spread: The data's, where its features were rescaled.
+        command: The command line that made the audit, if one did.
         versions: (name, version) of Python and the libraries in use.
     """
 
@@ -69,6 +72,10 @@ class AuditResult(Result):
     quantization: QuantizationResult | None = None
     dithered: QuantizationResult | None = None
     examples: tuple[Example, ...] = ()
+    pair_inputs: FloatArray | None = None
+    offset: FloatArray | None
+    spread: FloatArray | None
+    command: str | None = None
     confidence: float
     effort: float
     versions: tuple[tuple[str, str], ...]
@@ -87,40 +94,37 @@ class AuditResult(Result):
             np.rint(self.robust_accuracy * len(self.rows)), len(self.rows), self.confidence
         )
 
-    def findings(self) -> tuple[str, ...]:
-        """The main findings, a few sentences each."""
-        found = self._accuracy_findings()
+    def findings(self) -> dict[str, str]:
+        """A few sentences on each topic that was measured."""
+        found = {"Accuracy": self._accuracy(), "The limit": self._verdicts()}
         if self.distance is not None:
-            found.append(replace(self.distance, correct=None).summary())  # accuracy is told above
+            found["Worst case"] = replace(self.distance, correct=None).summary()  # accuracy is told above
         if self.noise is not None:
-            found += [NoiseResult.summary(self.noise), self.noise.verdict()]
-        found += [part.summary() for part in (self.quantization, self.ceiling, self.concentration) if part]
-        return tuple(found)
+            found |= {"Random noise": NoiseResult.summary(self.noise), "Theory": self.noise.verdict()}
+        parts = {"Bits": self.quantization, "Ceiling": self.ceiling, "Concentration": self.concentration}
+        found |= {topic: part.summary() for topic, part in parts.items() if part is not None}
+        return {topic: words for topic, words in found.items() if words}
 
-    def _accuracy_findings(self) -> list[str]:
-        if (
-            self.robust_accuracy is None
-            or self.limit is None
-            or self.distance is None
-            or self.accuracy is None
-        ):
-            return []
+    def _accuracy(self) -> str:
+        if self.robust_accuracy is None or self.distance is None or self.accuracy is None:
+            return ""
         k = int(np.argmin(np.abs(self.robust_accuracy - self.accuracy / 2)))
         lower, upper = (percent(end[k], 0) for end in self.robust_interval())
-        exact = (self.distance.status == DistanceStatus.EXACT).all()
-        verdicts = [
-            words.format(self._budgets(self.budget[self.limit == limit]))
-            for limit, words in _VERDICTS.items()
-            if limit in self.limit
-        ]
-        return [
+        at_most = "" if (self.distance.status == DistanceStatus.EXACT).all() else "at most "
+        rows = "them" if len(self.rows) == self.n_accuracy else f"a sample of {len(self.rows):,}"
+        return (
             f"{self.model_name} is right on {percent(self.accuracy)} of {count(self.n_accuracy, 'row')}. "
             f"Under the worst change of {Norm(self.norm)} size {figure(self.budget[k])} it stays right on "
-            f"{'' if exact else 'at most '}{percent(self.robust_accuracy[k], 0)} of "
-            f"{count(len(self.rows), 'row')} "
-            f"({percent(self.confidence, 0)} interval for rows like these: {lower} to {upper}).",
-            " ".join(verdicts),
-        ]
+            f"{at_most}{percent(self.robust_accuracy[k], 0)} of {rows} "
+            f"({percent(self.confidence, 0)} interval for rows like these: {lower} to {upper})."
+        )
+
+    def _verdicts(self) -> str:
+        return " ".join(
+            words.format(self._budgets(self.budget[self.limit == limit]))
+            for limit, words in _VERDICTS.items()
+            if self.limit is not None and limit in self.limit
+        )
 
     def _budgets(self, values: FloatArray) -> str:
         if len(values) == len(self.budget) > 1:
@@ -128,7 +132,7 @@ class AuditResult(Result):
         return ("a budget of " if len(values) == 1 else "budgets of ") + ", ".join(map(figure, values))
 
     def summary(self) -> str:
-        return "\n".join(self.findings())
+        return "\n".join(f"{topic}: {words}" for topic, words in self.findings().items())
 
     def table(self) -> Table:
         columns = {f"{Norm(self.norm)} budget": [figure(budget) for budget in self.budget]}

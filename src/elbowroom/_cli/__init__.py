@@ -1,7 +1,7 @@
 """The command line. NumPy and the measurements are imported inside the commands, so that help is quick."""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Parameter
@@ -37,9 +37,9 @@ for place, command in enumerate(_COMMANDS):
     app.command(command, sort_key=place)
 
 
-def main(arguments: Sequence[str] | None = None) -> NoReturn:
+def main() -> NoReturn:
     try:
-        sys.exit(app(arguments, exit_on_error=False, print_error=False) or 0)
+        sys.exit(app(sys.argv[1:], exit_on_error=False, print_error=False) or 0)
     except (CycloptsError, InputError) as error:
         say(f"Error: {error}", "red")
         sys.exit(BAD_INPUT)

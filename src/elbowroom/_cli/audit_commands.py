@@ -1,5 +1,7 @@
 """The commands that join every measurement: `audit`, its `demo`, and `report` from saved results."""
 
+import shlex
+import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -71,7 +73,8 @@ def audit(
             for k, model in enumerate(loaded or [None]):
                 folder = shared.checkpoint and shared.checkpoint / f"model-{k + 1}"
                 common = audits[0].budget if audits else budget
-                audits.append(er.audit(model, rows, budget=common, checkpoint=folder, **settings, **place))
+                found = er.audit(model, rows, budget=common, checkpoint=folder, **settings, **place)
+                audits.append(replace(found, command=shlex.join(["elbowroom", *sys.argv[1:]])))
         if len({found.model_name for found in audits}) < len(models):  # files of one name in several folders
             audits = [replace(found, model_name=path) for found, path in zip(audits, models, strict=True)]
         results += audits
@@ -104,7 +107,7 @@ def demo(*, report: Report = None, output: Output = Output()) -> None:
         model = LogisticRegression(C=10, max_iter=1000).fit(digits.data[::2] / 16, digits.target[::2])
         note(["Trained a logistic regression on half of scikit-learn's digits; auditing it on the rest."])
         rows = er.Dataset(digits.images[1::2], digits.target[1::2], scale=16, name="digits")
-        found = er.audit(model, rows, budget=[0.25, 0.5, 1], bounds=(0, 1), sample=300)
+        found = er.audit(model, rows, budget=[0.25, 0.5, 1], bounds=(0, 1))
         results.append(found)
         _write_report([found], report)
 
@@ -128,5 +131,6 @@ def report(saved: list[Path], /, *, report: Report = None, output: Output = Outp
 
 def _write_report(audits: Sequence[Any], path: Path | None) -> None:
     if path is not None:
+        note(message for found in audits for message in found.notes)
         er.write_report(audits, path)
         note([f"Wrote {path}."])

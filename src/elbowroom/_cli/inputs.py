@@ -68,7 +68,7 @@ class DataOptions:
         rows, notes = options.pop("rows"), []
         if self.split is None and for_model and len(found := splits(source)) > 1 and "test" in found:
             options["split"] = "test"
-            notes.append("Using the test split. Choose another with --split.")
+            notes.append("Choose another split with --split.")
         data = load_data(source, **options | ({"split": None} if self.split == "all" else {}))
         if rows is not None and whole("--rows", rows) < len(data):
             data = data.take(slice(rows))

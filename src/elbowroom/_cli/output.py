@@ -43,7 +43,7 @@ class Output:
                 self._write(result, f"-{number}" if len(results) > 1 else "")
         for result in results:
             if self.json:
-                print(result.to_json())
+                print(result.to_json(), flush=True)
             else:
                 show(result.tables(), result.summary())
 

@@ -35,7 +35,7 @@ def _plain(value: Any) -> Any:
 
 
 class Checkpoint:
-    """One measurement's pieces. `identity` names what they were made with; any change of it is refused."""
+    """One measurement's pieces. `identity` maps the words for each possible change to what must stay."""
 
     def __init__(self, folder: PathLike, name: str, identity: dict[str, str]) -> None:
         self.folder = Path(folder).expanduser() / name
@@ -45,10 +45,9 @@ class Checkpoint:
             saved = json.loads(manifest.read_bytes()) if manifest.exists() else identity
         except (OSError, ValueError) as error:
             raise InputError(f"Cannot use {folder} as a checkpoint folder: {error}") from error
-        changed = [key for key, value in identity.items() if saved.get(key) != value]
-        if changed:
+        if changed := next((key for key, value in identity.items() if saved.get(key) != value), None):
             raise InputError(
-                f"The checkpoint in {folder} was made with different {' and '.join(changed)}. "
+                f"The checkpoint in {folder} was made with {changed}. "
                 "Repeat the run that made it, or give another folder."
             )
         with atomic_write(manifest) as file:

@@ -51,11 +51,11 @@ def map_rows(
     pieces = [slice(start, min(start + piece, len(data))) for start in range(0, len(data), piece)]
     store = None
     if checkpoint is not None:
-        identity = {
-            "model": model.fingerprint(),
-            "data": data.fingerprint(),
-            "settings": digest((settings, piece)),
-            "version": VERSION,
+        identity = {  # in this order, as a change of one can change the digests after it
+            "a different version of elbowroom": VERSION,
+            "different data": data.fingerprint(),
+            "a different model": model.fingerprint(),
+            "different settings": digest((settings, piece)),
         }
         store = Checkpoint(checkpoint, label.lower().replace(" ", "-"), identity)
     done = [store.load(rows) if store else None for rows in pieces]

@@ -1,0 +1,65 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+import elbowroom as er
+
+RNG = np.random.default_rng(0)
+LABELS = RNG.integers(2, size=2000)
+X = RNG.standard_normal((2000, 2)) * [1, 0.01] + np.outer(2 * LABELS - 1, [3, 0.05])
+BEST, FRAGILE = er.LinearModel([1.0, 0.0]), er.LinearModel([0.0, 1.0])
+
+
+def test_figures_match_two_gaussians():
+    found = er.audit(BEST, X, labels=LABELS, budget=[2, 3], sample=2000, risk=0.05)
+    exact = stats.norm.cdf([1, 0])
+    lower, upper = found.robust_interval()
+    assert ((lower < exact) & (exact < upper)).all()
+    assert (found.robust_accuracy <= found.ceiling.ceiling).all()
+    np.testing.assert_allclose(found.ceiling.ceiling, exact, atol=0.04)
+    assert found.limit.tolist() == ["data", "data"]
+    assert found.accuracy == np.mean((X[:, 0] > 0) == LABELS)
+
+
+def test_a_fragile_model_is_named_as_the_limit():
+    found = er.audit(FRAGILE, X, labels=LABELS, budget=[0, 0.5], sample=50)
+    assert found.limit.tolist() == ["neither", "model"]
+    assert "The model is the limit at a budget of 0.5" in found.summary()
+
+
+def test_concentration_is_estimated_at_the_models_error_rate():
+    found = er.audit(er.LinearModel([1.0, 0.0], 2), X, labels=LABELS, budget=1, sample=50)
+    assert found.concentration.estimates[0].target_risk == pytest.approx(np.mean((X[:, 0] > -2) != LABELS))
+
+
+def test_row_numbers_refer_to_the_whole_data():
+    found = er.audit(BEST, X, labels=LABELS, sample=30)
+    np.testing.assert_allclose(found.distance.distance, np.abs(X[found.rows, 0]))
+    np.testing.assert_array_equal(found.examples[0].original, X[found.examples[0].row])
+    np.testing.assert_array_equal(found.pair_inputs[0], X[found.ceiling.pair_rows[0]])
+    assert any("were chosen" in note for note in found.notes)
+
+
+@pytest.mark.parametrize(
+    ("model", "labels", "topics"),
+    [
+        (None, None, {"Concentration"}),
+        (None, LABELS, {"Ceiling", "Concentration"}),
+        (BEST, None, {"Worst case", "Random noise", "Theory", "Bits", "Concentration"}),
+    ],
+)
+def test_what_cannot_be_measured_is_left_out(model, labels, topics):
+    assert set(er.audit(model, X, labels=labels, sample=5).findings()) == topics
+
+
+def test_a_few_rows_still_get_the_models_figures():
+    found = er.audit(BEST, X[:3], labels=LABELS[:3])
+    assert found.concentration is None and len(found.distance.distance) == 3
+    assert any("Concentration was not estimated" in note for note in found.notes)
+
+
+def test_a_constant_model_is_never_given_zero():
+    found = er.audit(lambda x: np.zeros(len(x), int), X, labels=LABELS, sample=3)
+    assert np.isinf(found.distance.distance).all() and np.isinf(found.noise.radius).all()
+    assert found.robust_accuracy == pytest.approx(np.mean(LABELS[found.rows] == 0))
+    assert "no change of prediction was found" in found.summary()

@@ -1,0 +1,101 @@
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import elbowroom as er
+
+RNG = np.random.default_rng(0)
+X, WEIGHTS = RNG.standard_normal((150, 5)), RNG.standard_normal((5, 3))
+
+
+def network(x):
+    return np.tanh(x) @ WEIGHTS
+
+
+@pytest.mark.parametrize(
+    ("command", "rows", "sign", "status"),
+    [("distance", 150, signal.SIGKILL, -signal.SIGKILL), ("noise", 40, signal.SIGINT, 130)],
+)
+def test_a_killed_command_resumes_to_the_uninterrupted_result(tmp_path, command, rows, sign, status):
+    np.save(tmp_path / "x.npy", X[:rows])
+    folder = tmp_path / "checkpoint"
+
+    def run(*options, **variables):
+        line = ["elbowroom", command, "mortal_model:scores", tmp_path / "x.npy", "--json", "--effort=0.2"]
+        return subprocess.run(
+            [sys.executable, "-m", *line, *options],
+            cwd=Path(__file__).parent,
+            env=os.environ | variables,
+            capture_output=True,
+            text=True,
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job ignores it
+        )
+
+    killed = run("--checkpoint", folder, DIE_AFTER_SAVING=str(folder), DIE_BY=str(int(sign)))
+    assert (killed.returncode, killed.stdout) == (status, "")
+    assert "Traceback" not in killed.stderr
+    (saved,) = folder.rglob("*.npz")
+    written = saved.stat().st_mtime_ns
+    resumed = run("--checkpoint", folder)
+    assert resumed.returncode == 0
+    assert resumed.stdout == run().stdout
+    assert saved.stat().st_mtime_ns == written
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [({"model": lambda x: -network(x)}, "model"), ({"x": X[1:6]}, "data"), ({"norm": 1}, "settings")],
+)
+def test_a_checkpoint_of_another_run_is_refused(tmp_path, change, cause):
+    arguments = {"model": network, "x": X[:5], "effort": 0.1, "checkpoint": tmp_path}
+    er.adversarial_distance(**arguments)
+    with pytest.raises(er.InputError, match=f"different {cause}"):
+        er.adversarial_distance(**arguments | change)
+
+
+def test_a_checkpoint_tells_covariance_functions_apart(tmp_path):
+    def run(variance):
+        noise = er.Gaussian(lambda x: variance)
+        return er.noise_radius(er.LinearModel(WEIGHTS[:, 0]), X[:2], noise=noise, checkpoint=tmp_path).radius
+
+    np.testing.assert_array_equal(run(1.0), run(1.0))
+    with pytest.raises(er.InputError, match="different settings"):
+        run(4.0)
+
+
+def test_a_batch_that_runs_out_of_memory_is_retried_smaller():
+    def small(x):
+        if len(x) > 20:
+            raise MemoryError
+        return network(x)
+
+    whole, split = (er.noise_radius(model, X[:2], effort=0.2) for model in (network, small))
+    np.testing.assert_allclose(split.radius, whole.radius)
+
+
+@pytest.mark.parametrize(
+    ("measure", "options"),
+    [
+        (er.adversarial_distance, {}),
+        (er.noise_radius, {}),
+        (er.flip_probability, {"radius": 1}),
+        (er.compare_noise_radius, {}),
+        (er.quantization, {"dither": True}),
+        (er.flatness, {"eta": 1}),
+    ],
+)
+def test_a_row_on_which_the_model_fails_gets_a_status(measure, options):
+    def brittle(x):
+        if (x == X[2]).all(axis=1).any():
+            raise RuntimeError("cannot digest this row")
+        return network(x)
+
+    with pytest.warns(er.ElbowroomWarning, match="first on row 2.*cannot digest"):
+        result = measure(brittle, X[:4], **options)
+    assert (result.status == "model failed").tolist() == [False, False, True, False]
+    assert "model failed" in result.summary()
