@@ -1,6 +1,7 @@
 """Franceschi et al.'s linear experiment: r / r* under uniform lp noise, on MNIST 0-4 against 5-9."""
 
 import math
+from dataclasses import astuple
 from pathlib import Path
 
 import cyclopts
@@ -45,7 +46,7 @@ def main(mnist: str = "mnist", *, rows: int = 50, out: Path = Path("out")) -> No
         )
         bounds = theory.uniform_bounds(w, p, FLIP_PROBABILITY)
         sharper = theory.sharp_uniform_bounds(w, p, FLIP_PROBABILITY)
-        lines.append((measured, predicted, paper, zeta0, *bounds, *sharper))
+        lines.append((measured, predicted, paper, zeta0, *astuple(bounds), *astuple(sharper)))
     measured, predicted, paper, zeta0, *ends = np.array(lines).T
     print(
         f"Fitted zeta0, the geometric mean over p > 1: {np.exp(np.log(zeta0[1:]).mean()):.2f} (paper: 0.72)"

@@ -13,7 +13,7 @@ from elbowroom._audit.quantization_result import MOST_BITS, QuantizationResult, 
 from elbowroom._dataset import Bounds, BoundsLike, Dataset, as_dataset
 from elbowroom._errors import InputError
 from elbowroom._files import PathLike
-from elbowroom._models import Classifier, bind
+from elbowroom._models import Classifier, Differentiable, bind
 from elbowroom._noise import Gaussian, NoiseResult, UniformBall, noise_radius
 from elbowroom._parallel import Columns, map_rows
 from elbowroom._statistics import draws_for_quantile, proportion_interval, row_generator
@@ -96,7 +96,9 @@ def half_step_radius(model: Classifier, data: Dataset, box: Bounds, level: float
     """The radius of the quantizer's noise. Unequal ranges make it a box, taken as a Gaussian like it."""
     width = box.upper - box.lower
     noise = UniformBall(math.inf) if np.ptp(width) == 0 else Gaussian((width / width.max()) ** 2 / 3)
-    arguments = run.part("radius").arguments()
+    # The least effort at which 500 queries become enough: with gradients, or for plain draws.
+    least = 0.2 if isinstance(model, Differentiable) else max(1, draws_for_quantile(level, 0.95) / 250)
+    arguments = run.part("radius").arguments() | {"effort": max(run.effort, least)}
     return noise_radius(
         model, data, noise=noise, flip_probability=level, method="fast", check_rows=0, **arguments
     )

@@ -108,11 +108,13 @@ def _richest(
 
 def _accuracy_warning(classifier: Classifier, sample: Dataset, n_classes: int) -> str:
     assert sample.labels is not None
-    right = classifier.is_right(classifier.decode(classifier.predict(sample.read())), sample.labels)
-    chance = 1 / max(2, n_classes)
+    codes = classifier.predict(sample.read())
+    right = classifier.is_right(classifier.decode(codes), sample.labels)
+    # One answer for every row is chance too, however common that class is.
+    chance = 1 if (codes == codes[0]).all() else 1 / max(2, n_classes)
     if right is None or right.mean() > chance + 0.2 * (1 - chance):
         return ""
-    if proportion_upper(right.sum(), len(right), 0.05) > 0.75:  # too few rows to tell
+    if proportion_upper(right.sum(), len(right), 0.05) > 0.85:  # too few rows to tell
         return ""
     return warn(
         f"The model is right on {percent(right.mean(), 0)} of {count(len(right), 'probed row')}, "
