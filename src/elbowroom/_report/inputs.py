@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
-from elbowroom._arrays import FloatArray
+from elbowroom._arrays import FloatArray, IntArray
 from elbowroom._audit import AuditResult, Example
 from elbowroom._report.tables import Column
 from elbowroom._style import figure
@@ -48,10 +48,9 @@ def _url(shades: FloatArray) -> str:
 
 def _raw(audit: AuditResult, values: FloatArray) -> FloatArray:
     """Rescaled features in their own units again."""
-    offset, spread = getattr(audit, "offset", None), getattr(audit, "spread", None)
-    if offset is None or spread is None:
+    if audit.offset is None or audit.spread is None:
         return values
-    return values * spread.reshape(audit.sample_shape) + offset.reshape(audit.sample_shape)
+    return values * audit.spread.reshape(audit.sample_shape) + audit.offset.reshape(audit.sample_shape)
 
 
 def urls(audit: AuditResult, rows: FloatArray) -> list[str]:
@@ -80,11 +79,10 @@ def pictures(audit: AuditResult, example: Example) -> list[Picture]:
 
 def moved_features(audit: AuditResult, example: Example) -> list[Column]:
     """The features with the largest share in the adversarial step, in their own units."""
-    step = np.abs(example.adversarial - example.original).ravel()
-    moved = np.argsort(-step, kind="stable")[: min(_FEATURES, max(1, np.count_nonzero(step)))]
+    moved = moved_most(example)[:_FEATURES]
     before, after = (_raw(audit, row).ravel()[moved] for row in (example.original, example.adversarial))
     columns = [
-        Column("Feature", [audit.feature_names[j] if audit.feature_names else f"{j}" for j in moved]),
+        Column("Feature", [audit.feature_names[j] if audit.feature_names else f"column {j}" for j in moved]),
         Column("Input", [f"{value:.5g}" for value in before]),
         Column("Adversarial change", [f"{value:+.3g}" for value in after - before]),
     ]
@@ -94,5 +92,8 @@ def moved_features(audit: AuditResult, example: Example) -> list[Column]:
     return columns
 
 
-def n_moved(example: Example) -> int:
-    return int(np.count_nonzero(example.adversarial != example.original))
+def moved_most(example: Example) -> IntArray:
+    """The features that moved by more than rounding, farthest first."""
+    step = np.abs(example.adversarial - example.original).ravel()
+    order = np.argsort(-step, kind="stable")
+    return order[step[order] >= 1e-4 * step.max()]

@@ -1,6 +1,5 @@
 """`write_report`: check that the audits belong on one page, and fill in the template."""
 
-from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -64,13 +63,20 @@ def _render(audits: list[AuditResult]) -> str:
         Measured.of(audit, name, COLOURS[k % len(COLOURS)]) for k, (name, audit) in enumerate(with_model)
     ]
     return environment.get_template("page.html").render(
-        audits=named, models=models, first=audits[0], norm=Norm(audits[0].norm)
+        audits=named, models=models, notes=_notes(named), first=audits[0], norm=Norm(audits[0].norm)
     )
+
+
+def _notes(audits: dict[str, AuditResult]) -> list[str]:
+    """Each note once, under its audit's name unless all share it."""
+    shared = set.intersection(*(set(audit.notes) for audit in audits.values()))
+    notes = (n if n in shared else f"{name}: {n}" for name, audit in audits.items() for n in audit.notes)
+    return list(dict.fromkeys(notes))
 
 
 def _names(audits: list[AuditResult]) -> list[str]:
     """A name for each audit, numbered where models share one."""
     names = [audit.model_name or "The data alone" for audit in audits]
-    if max(Counter(names).values()) == 1:
+    if len(set(names)) == len(names):
         return names
     return [f"{number}: {name}" for number, name in enumerate(names, 1)]

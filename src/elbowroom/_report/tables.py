@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -55,8 +55,7 @@ def budgets(audit: AuditResult, model: Measured | None) -> list[Column]:
         columns.append(Column("Robust accuracy", cells, model.distance_mark))
     if ceiling := audit.ceiling:
         cells = [
-            (percent(c), count(n, "conflict"))
-            for c, n in zip(ceiling.ceiling, ceiling.conflicts, strict=True)
+            (percent(c), count(n, "pair")) for c, n in zip(ceiling.ceiling, ceiling.conflicts, strict=True)
         ]
         columns.append(Column("Ceiling", cells, Mark.of_ceiling(ceiling)))
     if audit.concentration:
@@ -99,7 +98,7 @@ def _quartile_rows(values: FloatArray) -> list[int]:
 
 
 def bits(model: Measured) -> list[Column]:
-    """The share of rows that each depth serves, up to the first that serves all."""
+    """The share of rows that each depth serves."""
     depths = max(model.rounded.depths(), model.dithered.depths(), key=len)
 
     def kept(title: str, needed: FloatArray, mark: Mark) -> Column:
@@ -123,12 +122,13 @@ def classes(model: Measured) -> list[Column]:
     groups = [members[name] for name in names]
     columns = [Column("Class", names), Column("Rows", [f"{rows.sum():,}" for rows in groups])]
     if (right := distance.correct) is not None:
-        robust = right & (distance.distance > model.telling_budget)
+        budget = model.telling_budget
+        robust = [replace(distance, correct=right & rows).robust_accuracy(budget) for rows in groups]
         columns += [
             Column("Right", [f"{right[rows].sum():,}" for rows in groups], Mark.EXACT),
             Column(
-                f"Robust at {figure(model.telling_budget)}",
-                [f"{robust[rows].sum():,}" for rows in groups],
+                f"Robust at {figure(budget)}",
+                [f"{share * len(right):,.0f}" for share in robust],
                 model.distance_mark,
             ),
         ]
@@ -147,7 +147,7 @@ def conflicts(audit: AuditResult) -> list[Column]:
     table = audit.ceiling.pair_table()
     marks = [None] * (len(table.header) - 1) + [Mark.EXACT]
     return [
-        Column(title[0].upper() + title[1:] if mark is None else title, list(cells), mark)
+        Column(title if mark else title.capitalize(), list(cells), mark)
         for title, cells, mark in zip(table.header, zip(*table.rows, strict=True), marks, strict=True)
     ]
 
@@ -160,12 +160,13 @@ def settings(audit: AuditResult) -> dict[str, str]:
         "Confidence, effort, seed": f"{audit.confidence:g}, {audit.effort:g}, {audit.seed}",
     }
     if (distance := audit.distance) and (noise := audit.noise):
+        clipped = "not clipped" if noise.bounds is None else "clipped"
         shown |= {
             "Model": f"{audit.model_name}, on a sample of {count(len(audit.rows), 'row')}",
             "Distance": f"method {distance.method}, bounds {distance.bounds or 'none'}, "
             f"{figure(distance.queries.mean())} queries a row",
             "Noise": f"{noise.noise}, flip probability {noise.flip_probability:g}, method {noise.method}, "
-            f"{'not clipped' if noise.bounds is None else 'clipped'}, {figure(noise.queries.mean())} queries a row",
+            f"{clipped}, {figure(noise.queries.mean())} queries a row",
         }
     if audit.ceiling:
         shown["Ceiling"] = f"on {count(audit.ceiling.n_rows, 'row')}"
