@@ -1,6 +1,7 @@
 """The greedy union of balls (Mahloujifar, Zhang, Mahmoody and Evans, 2019, Algorithm 2)."""
 
 import math
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -36,10 +37,11 @@ def unions(problem: Problem) -> list[list[Balls]]:
 
 
 def _shortlist(problem: Problem) -> IntArray:
-    """The rows whose single ball does best on a sample. Only these are compared with every row."""
+    """The rows whose ball does best on a sample, at any of several sizes. Only these meet every row."""
     rows, fitted = problem.rows, problem.split()[0]
     work = problem.effort * (1 if is_euclidean(problem.norm) else min(1, 16 / rows.width)) ** 0.5
-    kept = max(1, min(max(32, int(512 * work)), rows.memory // (32 * len(fitted)), rows.fitting(4, 1 / 8)))
+    wanted = max(32, int(256 * work * len(problem.goals)))
+    kept = max(1, min(wanted, rows.memory // (32 * len(fitted)), rows.fitting(4, 1 / 8)))
     if len(fitted) <= kept:
         return np.sort(fitted)
     centres = np.sort(fitted[: max(kept, int(40_000 * work**2))])
@@ -48,12 +50,17 @@ def _shortlist(problem: Problem) -> IntArray:
     mean = namespace(x).mean(x, axis=0)
     x -= mean
     step = max(1, min(512, rows.memory // (64 * len(sample)), rows.fitting(4, 1 / 16)))
+    goals = tuple(
+        replace(goal, risk=goal.risk / number) for goal in problem.goals for number in _NUMBERS[::2]
+    )
+    count = partial(replace(problem, goals=goals).costs, index=sample, tails=(1,))
     parts = [
-        problem.costs(distances(problem.norm, rows.load(centres[i : i + step]) - mean, x), sample)[:, 0]
+        count(distances(problem.norm, rows.load(centres[i : i + step]) - mean, x))[:, 0]
         for i in range(0, len(centres), step)
     ]
-    costs = to_numpy(namespace(x).concat(parts, axis=1))
-    return np.unique(centres[np.argsort(costs, axis=1, kind="stable")[:, : max(1, kept // len(costs))]])
+    # The best centre for each goal, then the second best for each, and so on.
+    ranked = np.argsort(to_numpy(namespace(x).concat(parts, axis=1)), axis=1, kind="stable").T.ravel()
+    return np.sort(centres[list(dict.fromkeys(ranked.tolist()))[:kept]])
 
 
 def _distances(norm: Norm, centres: Array, x: Array) -> Array:

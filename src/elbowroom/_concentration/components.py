@@ -10,6 +10,7 @@ from elbowroom._concentration.rows import Rows
 
 _WIDEST = 4096  # beyond this, diagonalising the covariance costs more than the search
 _LEADING = 32
+_ENOUGH = 100_000  # more rows than this hardly turn the components
 
 
 def leading_only(rows: Rows) -> int | None:
@@ -21,13 +22,16 @@ def leading_only(rows: Rows) -> int | None:
 
 def principal_components(problem: Problem) -> Array:
     """Unit rows, shaped (components, features), the largest variance first."""
-    rows, index = problem.rows, np.sort(problem.order)
+    rows, index = problem.rows, problem.sample(_ENOUGH)
     first = rows.load(problem.sample(min(256, rows.fitting(4, 1 / 8))))
     xp = namespace(first)
     # Sums are taken about a point near the mean, so that float32 does not lose the variance to the mean.
     guess = xp.mean(first, axis=0)
     leading = leading_only(rows)
-    if leading is None:
+    if leading is None and 2 * len(index) <= rows.width:  # the rows are smaller than their covariance
+        x = rows.load(index)
+        vectors = xp.linalg.svd(x - xp.mean(x, axis=0), full_matrices=False)[2]
+    elif leading is None:
         vectors = _eigenvectors(_centred(rows.total(partial(_scatter, guess, None), index), None, len(index)))
     else:
         # Subspace iteration (Halko, Martinsson and Tropp, 2011).

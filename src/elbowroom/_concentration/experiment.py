@@ -18,7 +18,8 @@ from elbowroom._concentration.result import ConcentrationEstimate
 from elbowroom._concentration.rows import DEFAULT_MEMORY, Rows
 from elbowroom._concentration.uncertainty import label_uncertainty
 from elbowroom._dataset import Dataset, as_dataset
-from elbowroom._errors import InputError, warn
+from elbowroom._dataset.columns import warn_of_step
+from elbowroom._errors import InputError
 from elbowroom._norm import Norm
 from elbowroom._parallel import progress
 from elbowroom._statistics import draws_for_quantile
@@ -226,16 +227,8 @@ class Experiment:
         )
 
     def _note_assumptions(self) -> None:
-        rows, step = self.rows, 1 / self.rows.data.divisor
-        small = [budget for _, budget in self.targets if 0 < budget < step * (1 - 1e-6)]
-        if rows.whole and small and rows.magnitude > 0:
-            hint = " If they are on a scale of 0 to 255, pass --scale 255 (or Dataset(x, scale=255))."
-            self.notes.append(
-                warn(
-                    f"A budget of {max(small):g} is below the data's step of {step:g}, so it cannot move one "
-                    f"value to the next.{hint if step == 1 and rows.magnitude > 1 else ''}"
-                )
-            )
+        rows = self.rows
+        self.notes += warn_of_step(rows.data, [budget for _, budget in self.targets])
         if (leading := leading_only(rows)) and self.method not in ("rectangles", "balls"):
             self.notes.append(
                 f"The covariance of {rows.width:,} features was not formed: randomized estimates of the "

@@ -108,7 +108,8 @@ class _Learner:
         yield descent.joined(best)
         rows = self.problem.rows
         free = min(_FREE, rows.width // 2, int(descent.risk * len(self.index) / 6), rows.fitting(4, 1 / 64))
-        if isinstance(best, Spheres) and is_euclidean(best.norm) and free:
+        # The outside of a ball gains nothing by ignoring directions, as it lives on those that vary most.
+        if isinstance(best, Spheres) and is_euclidean(best.norm) and best.signs[0] > 0 and free:
             tube = replace(best, free=_widest(descent.inside(Shape(best)), free, descent.rng))
             best = descent.run(Shape(tube), 160, 512).units
             yield descent.joined(best)

@@ -71,14 +71,17 @@ class Problem:
         fitted = min(len(self.order) - judged, self.rows.fitting(4, 1 / 2), 200_000)
         return self.order[:fitted], np.sort(self.order[-judged:])
 
-    def costs(self, scores: Array, index: IntArray) -> Array:
-        """How many rows the expansion of {s <= t} holds, for each candidate s and for -s.
+    def costs(self, scores: Array, index: IntArray, tails: tuple[int, ...] = (1, -1)) -> Array:
+        """How many rows the expansion of {tail s <= t} holds, for each candidate s and each sign in `tails`.
 
-        `scores` is (candidates, rows) in the search's units, and the result (goals, 2, candidates).
+        `scores` is (candidates, rows) in the search's units, and the result (goals, tails, candidates).
         """
         xp, n = namespace(scores), scores.shape[1]
-        costs = xp.empty((len(self.goals), 2, scores.shape[0]), dtype=xp.float64, device=scores.device)
-        for tail, signed in enumerate((scores, -scores)):
+        costs = xp.empty(
+            (len(self.goals), len(tails), scores.shape[0]), dtype=xp.float64, device=scores.device
+        )
+        for tail, sign in enumerate(tails):
+            signed = scores if sign > 0 else -scores
             top = xp.max(signed, axis=1)
             for risk in {goal.risk for goal in self.goals}:
                 edge = kth_smallest(signed, rank_of(risk, n))

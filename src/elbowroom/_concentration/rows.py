@@ -1,7 +1,7 @@
 """Passes over rows. Memory limits, threads, Dask and devices are all handled here, and only here."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
@@ -19,6 +19,9 @@ from elbowroom._parallel import Workers
 
 DEFAULT_MEMORY = 512_000_000
 _CACHE_BYTES = 2_000_000  # a block that stays in the processor's cache between conversion and use
+
+# The work, its rows, how many of them to convert at a time, and whether in float64.
+_Job = tuple[Callable[[Array], Array], IntArray, int, bool]
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +67,7 @@ class Rows:
 
     Attributes:
         magnitude: About the largest absolute value.
-        whole: Whether the stored values seem to be whole numbers.
+        origin, unit: The search's units, as in `Reader`.
     """
 
     def __init__(self, data: Dataset, memory: int, device: Device, client: Any) -> None:
@@ -75,7 +78,6 @@ class Rows:
             )
         spaced = np.linspace(0, len(data) - 1, min(len(data), 256, self.fitting(8, 1 / 8)), dtype=np.int64)
         probe = data.stored(spaced).astype(np.float64)
-        self.whole = bool((np.rint(probe) == probe).all())
         low, high = probe.min(axis=0) / data.divisor, probe.max(axis=0) / data.divisor
         self.magnitude = float(max(-low.min(), high.max()))
         spread = float((high - low).max()) or 1.0
@@ -112,24 +114,14 @@ class Rows:
         """
         step = max(self._block(), min(self.fitting(4, 1 / 8), 16_000_000 // (4 * self.width)))
         jobs = [(work, index[i : i + step], self._block(), exact) for i in range(0, len(index), step)]
-        if self._workers is None:
-            parts = self.spread(partial(_map, self.reader), jobs)
-        else:
-            parts = [self.device.put(part) for part in self._workers.ordered(_map_to_host, jobs)]
+        parts = list(self._remote(jobs)) if self._workers else self.spread(partial(_map, self.reader), jobs)
         return namespace(parts[0]).concat(parts, axis=-1)
 
     def total(self, work: Callable[[Array], Array], index: IntArray) -> Array:
         """The sum of `work(rows)` over large blocks, for products that BLAS spreads over the cores."""
         step = min(self.fitting(4 + self.data.features.dtype.itemsize, 1 / 6), 8192)
         jobs = [(work, index[i : i + step], step, False) for i in range(0, len(index), step)]
-        if self._workers is None:
-            parts = (_map(self.reader, job) for job in jobs)
-        else:
-            parts = (self.device.put(part) for part in self._workers.ordered(_map_to_host, jobs))
-        result = next(parts)
-        for part in parts:
-            result = result + part
-        return result
+        return sum(self._remote(jobs) if self._workers else (_map(self.reader, job) for job in jobs))
 
     def scores(self, functions: Sequence[Score], norm: Norm, index: IntArray) -> FloatArray:
         """float64 scores on the host, shaped (functions, rows)."""
@@ -142,12 +134,13 @@ class Rows:
         with self._blas.limit(limits=1), ThreadPoolExecutor(self.threads) as pool:
             return list(pool.map(work, items))
 
+    def _remote(self, jobs: Sequence[_Job]) -> Iterator[Array]:
+        assert self._workers is not None
+        return map(self.device.put, self._workers.ordered(_map_to_host, jobs))
+
     def _block(self) -> int:
         wanted = 64_000_000 if self.device.name else _CACHE_BYTES
         return min(max(16, wanted // (4 * self.width)), self.fitting(8, 1 / (8 * self.threads)))
-
-
-_Job = tuple[Callable[[Array], Array], IntArray, int, bool]
 
 
 def _map(reader: Reader, job: _Job) -> Array:

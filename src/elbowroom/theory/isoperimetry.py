@@ -4,6 +4,7 @@
 """
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from elbowroom._arguments import budgets, positive, probability, whole
 from elbowroom._arrays import FloatArray
 from elbowroom._errors import InputError
 from elbowroom._norm import Norm, NormLike
-from elbowroom.theory.inputs import Interval, covariance_of, spectrum
+from elbowroom.theory.inputs import Interval, covariance_of, sd_along, spectrum
 
 
 def isoperimetric_bound(covariance: Any, *, risk: float, budget: float, norm: NormLike) -> float:
@@ -25,11 +26,14 @@ def isoperimetric_bound(covariance: Any, *, risk: float, budget: float, norm: No
     >>> round(isoperimetric_bound(np.ones(784), risk=0.05, budget=1, norm=math.inf), 4)
     0.2595
     """
-    sigma, lp = _Covariance(covariance), Norm.of(norm)
+    (sigma, _, top), lp = _parsed(covariance), Norm.of(norm)
     if lp.p < 2:
         raise InputError(f"Theorem 3.3 needs p >= 2, but norm is {lp}. Use gaussian_concentration instead.")
-    share = 2 / lp.p
-    return _expanded(risk, budget, sigma.top**share * sigma.root_row_sum() ** (1 - share))
+    if sigma.ndim == 1:
+        return _expanded(risk, budget, top)
+    values, vectors = np.linalg.eigh(sigma)
+    row_sum = np.abs((vectors * np.sqrt(values.clip(0))) @ vectors.T).sum(axis=1).max()  # the norm at p = inf
+    return _expanded(risk, budget, top ** (2 / lp.p) * row_sum ** (1 - 2 / lp.p))
 
 
 def gaussian_concentration(covariance: Any, *, risk: float, budget: float, norm: NormLike) -> Interval:
@@ -43,15 +47,15 @@ def gaussian_concentration(covariance: Any, *, risk: float, budget: float, norm:
     >>> round(h.lower, 6), round(h.upper, 6)
     (0.119064, 0.119064)
     """
-    sigma, lp = _Covariance(covariance), Norm.of(norm)
-    p, sd = lp.p, sigma.sd
+    (sigma, sd, top), lp = _parsed(covariance), Norm.of(norm)
+    p = lp.p
     if p >= 2:
-        most = sigma.top ** (2 / p) * sd.max() ** (1 - 2 / p)
-    elif sigma.matrix is None:
+        most = top ** (2 / p) * sd.max() ** (1 - 2 / p)
+    elif sigma.ndim == 1:
         most = Norm(2 * p / (2 - p)).length(sd)  # Hoelder's inequality, which is tight here
     else:
-        most = len(sd) ** (1 / p - 1 / 2) * sigma.top
-    attained = sigma.spread(_widest(sigma, lp))
+        most = len(sd) ** (1 / p - 1 / 2) * top
+    attained = sd_along(sigma, _widest(sigma, sd, lp))
     most = max(attained, min(most, lp.length(sd)))
     return Interval(_expanded(risk, budget, most), _expanded(risk, budget, attained))
 
@@ -69,11 +73,11 @@ def gaussian_half_space(
     >>> w.tolist(), round(b, 3)
     ([0.0, 1.0], 3.29)
     """
-    sigma = _Covariance(covariance)
-    w, centre = _widest(sigma, Norm.of(norm)), np.asarray(mean, np.float64).ravel()
+    sigma, sd, _ = _parsed(covariance)
+    w, centre = _widest(sigma, sd, Norm.of(norm)), np.asarray(mean, np.float64).ravel()
     if centre.size not in (1, len(w)) or not np.isfinite(centre).all():
         raise InputError(f"mean has {centre.size} values, but needs one or {len(w)}, all finite.")
-    return w, float(-np.sum(w * centre) - special.ndtri(probability("risk", risk)) * sigma.spread(w))
+    return w, float(-np.sum(w * centre) - special.ndtri(probability("risk", risk)) * sd_along(sigma, w))
 
 
 def half_space_sample_size(n_features: int, *, tolerance: float, confidence: float = 0.95) -> int:
@@ -117,47 +121,32 @@ def _expanded(risk: float, budget: float, spread: float) -> float:
     return float(special.ndtr(special.ndtri(probability("risk", risk)) + step / spread))
 
 
-class _Covariance:
-    """A checked covariance. `matrix` is None when it is diagonal, and `top` is sqrt(largest eigenvalue)."""
-
-    def __init__(self, covariance: Any) -> None:
-        given = covariance_of(covariance)
-        variances = given if given.ndim == 1 else np.diag(given)
-        self.matrix = None if np.count_nonzero(given) == np.count_nonzero(variances) else given
-        self.top = math.sqrt(spectrum(variances if self.matrix is None else given).max())
-        if np.abs(given - given.T).max() > 1e-6 * self.top**2:
-            raise InputError("covariance must be symmetric.")
-        self.sd = np.sqrt(variances.clip(0))
-
-    def times(self, w: FloatArray) -> FloatArray:
-        return self.sd**2 * w if self.matrix is None else self.matrix @ w
-
-    def spread(self, w: FloatArray) -> float:
-        return math.sqrt(max(0, w @ self.times(w)))
-
-    def root_row_sum(self) -> float:
-        """||Sigma^(1/2)||_inf."""
-        if self.matrix is None:
-            return self.top
-        values, vectors = np.linalg.eigh(self.matrix)
-        root = (vectors * np.sqrt(values.clip(0))) @ vectors.T
-        return float(np.abs(root).sum(axis=1).max())
+def _parsed(covariance: Any) -> tuple[FloatArray, FloatArray, float]:
+    """Sigma (a vector if it is diagonal), each feature's sd, and the largest sd in any direction."""
+    sigma = covariance_of(covariance)
+    variances = sigma if sigma.ndim == 1 else np.diag(sigma)
+    if np.count_nonzero(sigma) == np.count_nonzero(variances):
+        sigma = variances
+    top = spectrum(sigma).max()
+    if np.abs(sigma - sigma.T).max() > 1e-6 * top:
+        raise InputError("covariance must be symmetric.")
+    return sigma, np.sqrt(variances.clip(0)), math.sqrt(top)
 
 
-def _widest(sigma: _Covariance, norm: Norm) -> FloatArray:
+def _widest(sigma: FloatArray, sd: FloatArray, norm: Norm) -> FloatArray:
     """The w with ||w||_q = 1 and the largest w'Sigma w that power iteration finds from the known optima."""
-    starts = [1.0 * (np.arange(len(sigma.sd)) == sigma.sd.argmax())]
+    starts = [1.0 * (np.arange(len(sd)) == sd.argmax())]
     if norm.p < 2:
-        starts.append((sigma.sd / sigma.sd.max()) ** (2 * (norm.p - 1) / (2 - norm.p)))
-    if sigma.matrix is not None:
-        starts.append(np.linalg.eigh(sigma.matrix)[1][:, -1])
+        starts.append((sd / sd.max()) ** (2 * (norm.p - 1) / (2 - norm.p)))
+    if sigma.ndim == 2:
+        starts.append(np.linalg.eigh(sigma)[1][:, -1])
     found = []
     for start in starts:
         w = start / norm.dual.length(start)
         for _ in range(200):
-            better = norm.dual.steepest(sigma.times(w))
-            if sigma.spread(better) <= sigma.spread(w) * (1 + 1e-13):
+            better = norm.dual.steepest(sigma * w if sigma.ndim == 1 else sigma @ w)
+            if sd_along(sigma, better) <= sd_along(sigma, w) * (1 + 1e-13):
                 break
             w = better
         found.append(w)
-    return max(found, key=sigma.spread)
+    return max(found, key=partial(sd_along, sigma))
