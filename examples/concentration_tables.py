@@ -1,0 +1,149 @@
+"""The tables and convergence curves of Prescott et al. (2021), beside the published figures."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import cyclopts
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+
+import elbowroom as er
+
+
+@dataclass(frozen=True)
+class Setting:
+    """Each method's published held-out (risk, adversarial risk) at each budget, in percent, if any."""
+
+    norm: float
+    risk: float
+    budgets: list[float]
+    methods: dict[str, list[tuple[float, float]] | None]
+
+
+def l2(risk: float, budgets: list[float], balls: list[tuple[float, float]]) -> Setting:
+    """Only balls were published under l2, so every method is set against them."""
+    return Setting(2, risk, budgets, dict.fromkeys(("half-space", "balls", "auto"), balls))
+
+
+def l_inf(risk: float, budgets: list[float], **published: Any) -> Setting:
+    methods = {"half-space": published.get("half_spaces"), "rectangles": published["rectangles"]}
+    return Setting(math.inf, risk, budgets, methods)
+
+
+# Half spaces are from Prescott et al. (2021), and rectangles and balls from Mahloujifar et al. (2019).
+SETTINGS = {
+    "gaussian": [Setting(math.inf, risk, [1], {"half-space": None}) for risk in (0.05, 0.5)],
+    "fashion-mnist": [
+        l_inf(
+            0.05,
+            [0.1, 0.2, 0.3],
+            half_spaces=[(5.33, 6.04), (5.34, 6.82), (5.24, 8.01)],
+            rectangles=[(5.92, 11.56), (6.00, 14.82), (6.13, 18.87)],
+        ),
+        l2(0.05, [1.58, 3.16, 4.74], [(5.07, 7.77), (4.99, 16.23), (5.21, 20.10)]),
+    ],
+    "mnist": [
+        l_inf(
+            0.01, [0.1, 0.2, 0.3, 0.4], rectangles=[(1.23, 3.64), (1.11, 5.89), (1.15, 7.24), (1.21, 9.92)]
+        ),
+        l2(0.01, [1.58, 3.16, 4.74], [(1.07, 2.19), (1.02, 4.15), (1.07, 10.09)]),
+    ],
+    "cifar-10": [
+        l_inf(
+            0.05,
+            [2 / 255, 4 / 255, 8 / 255, 16 / 255],
+            rectangles=[(5.72, 8.13), (6.05, 13.66), (5.94, 18.13), (5.28, 28.83)],
+        ),
+        l2(0.05, [0.2453, 0.4905, 0.981], [(5.16, 5.53), (5.14, 5.83), (5.12, 6.56)]),
+    ],
+    "svhn": [l_inf(0.05, [0.01], half_spaces=[(5.23, 5.56)], rectangles=[(8.83, 10.17)])],
+}
+
+
+def trials(data: er.Dataset, setting: Setting, method: str, seed: int) -> Iterator[dict[str, Any]]:
+    """One random split. The threshold is also moved until held-out risk equals the published risk."""
+    in_search = np.random.default_rng(seed).permutation(len(data)) % 2 == 0
+    search, held = data.take(in_search), data.take(~in_search)
+    shared = {"risk": setting.risk, "budget": setting.budgets, "norm": setting.norm}
+    result = er.concentration(search, holdout=held, method=method, seed=seed, **shared)
+    published = setting.methods[method] or [(100 * setting.risk, math.nan)] * len(setting.budgets)
+    for found, (risk, adversarial_risk) in zip(result.estimates, published, strict=True):
+        scores = found.region.score(held)
+        threshold = np.quantile(scores, risk / 100, method="inverted_cdf")
+        yield {
+            "norm": setting.norm,
+            "target": 100 * setting.risk,
+            "method": method,
+            "budget": found.budget,
+            "risk": 100 * found.risk,
+            "adversarial": 100 * found.adversarial_risk,
+            "moved to": risk,
+            "moved": 100 * np.mean(scores <= threshold + found.budget + 1e-9),
+            "published": adversarial_risk,
+        }
+
+
+def table(data: er.Dataset, setting: Setting, method: str, repeats: int) -> pd.DataFrame:
+    frame = pd.DataFrame([row for seed in range(repeats) for row in trials(data, setting, method, seed)])
+    groups = frame.groupby(["norm", "target", "method", "budget"])
+    return groups.mean().assign(sd=groups.adversarial.std(), splits=repeats)
+
+
+def draw_curve(name: str, data: er.Dataset, setting: Setting, repeats: int, path: Path) -> None:
+    """Figure 2: half spaces under l-inf, at the largest budget."""
+    shared = {"risk": setting.risk, "budget": setting.budgets[-1], "norm": setting.norm}
+    ax = er.concentration_curve(data, repeats=repeats, **shared).plot()
+    if name == "gaussian":
+        exact = er.theory.gaussian_concentration(np.ones(data.n_features), **shared).lower
+        ax.axhline(100 * exact, color="black", linewidth=0.8, label=f"exact: {exact:.2%}")
+        ax.legend(frameon=False)
+    ax.set_title(name)
+    ax.figure.savefig(path, dpi=80)
+    plt.close(ax.figure)
+
+
+def main(
+    data: Path,
+    *,
+    only: tuple[str, ...] = tuple(SETTINGS),
+    methods: tuple[str, ...] = ("half-space", "rectangles", "balls", "auto"),
+    repeats: int = 5,
+    curve_repeats: int = 3,
+    out: Path = Path("out"),
+) -> None:
+    """Print each table, and write it and its convergence curve into `out`.
+
+    Args:
+        data: A folder that holds any of fashion-mnist/, mnist/, cifar-10/ and svhn/.
+        only: The data sets to run, of those and gaussian.
+        methods: The methods to run.
+        repeats: Random splits for each table.
+        curve_repeats: Random splits for each curve; 0 draws none.
+    """
+    out.mkdir(parents=True, exist_ok=True)
+    for name in only:
+        if name == "gaussian":
+            rows = er.Dataset(np.random.default_rng(0).standard_normal((60_000, 784), np.float32))
+        elif (data / name).exists():
+            rows = er.load_data(data / name)
+        else:
+            print(f"{name}: skipped, as there is no {data / name}")
+            continue
+        runs = [(setting, m) for setting in SETTINGS[name] for m in setting.methods if m in methods]
+        if runs:
+            frame = pd.concat([table(rows, *run, repeats) for run in runs])
+            frame.to_csv(out / f"concentration-{name}.csv", float_format="%.4g")
+            print(
+                f"{name}, in percent", frame.to_string(float_format="%.2f", na_rep=""), sep="\n", flush=True
+            )
+        if curve_repeats:
+            setting = [setting for setting in SETTINGS[name] if setting.norm == math.inf][-1]
+            draw_curve(name, rows, setting, curve_repeats, out / f"concentration-{name}.png")
+
+
+if __name__ == "__main__":
+    cyclopts.run(main)
