@@ -58,7 +58,7 @@ def _bind(model: Model, sample: Dataset, labels: list[Any], device: Device) -> C
     classifier, note = _richest(model, runner, rows, near, device if device.name else backend.device)
     classes = classifier.classes if isinstance(classifier, Scorer) else backend.classes
     classifier.matching = match_labels(labels, sample.class_names, classes, backend.class_names)
-    classifier.class_names = classifier.matching.names
+    classifier.name, classifier.class_names = model.name, classifier.matching.names
     classifier.recipe = (_rebind, (model, sample, labels, device))
     classifier.digest = partial(_digest, model, runner, rows)
     notes += [note, classifier.matching.note]

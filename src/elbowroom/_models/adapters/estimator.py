@@ -8,6 +8,7 @@ import numpy as np
 from elbowroom._arrays import Array, FloatArray
 from elbowroom._errors import InputError
 from elbowroom._models.adapters.estimator_trees import trees_of
+from elbowroom._models.adapters.estimator_weights import scaling_of, steps_of, weights_of
 from elbowroom._models.backend import Backend
 from elbowroom._models.classifier import Tree
 
@@ -21,7 +22,7 @@ class EstimatorBackend(Backend):
 
     def __init__(self, estimator: Any, method: str) -> None:
         self._estimator, self._method = estimator, method
-        *self._steps, self._last = _steps(estimator)
+        *self._steps, self._last = steps_of(estimator)
         self.name, self.classes = type(self._last).__name__, np.array(np.asarray(estimator.classes_).tolist())
         if hasattr(estimator, "n_features_in_"):
             self.input_shape = (int(estimator.n_features_in_),)
@@ -43,31 +44,12 @@ class EstimatorBackend(Backend):
         return self if self._method == "predict" else EstimatorBackend(self._estimator, "predict")
 
     def linear(self) -> tuple[FloatArray, FloatArray] | None:
-        from scipy import sparse
-
-        # A multi-class SVC has weights too, but votes between pairs of classes.
-        votes = hasattr(self._last, "decision_function_shape") and len(self._last.classes_) > 2
-        if self._method != "decision_function" or votes or not hasattr(self._last, "coef_"):
-            return None
-        coef = self._last.coef_
-        weights = np.atleast_2d(coef.toarray() if sparse.issparse(coef) else coef).astype(np.float64)
-        intercept = np.zeros(len(weights)) + self._last.intercept_
-        for step in reversed(self._steps):
-            if (scaling := _scaling(step)) is not None:
-                weights, intercept = weights * scaling[0], intercept + (weights * scaling[1]).sum(axis=1)
-            elif type(step).__name__ == "PCA":
-                weights = (
-                    weights / np.sqrt(step.explained_variance_) if step.whiten else weights
-                ) @ step.components_
-                intercept = intercept - weights @ step.mean_
-            else:
-                return None
-        return weights, intercept
+        return weights_of(self._steps, self._last) if self._method == "decision_function" else None
 
     def trees(self) -> list[Tree] | None:
         trees = trees_of(self._last)
         for step in reversed(self._steps):
-            if trees is None or (scaling := _scaling(step)) is None:
+            if trees is None or (scaling := scaling_of(step)) is None:
                 return None
             gain, shift = (np.broadcast_to(v, step.n_features_in_) for v in scaling)
             trees = [replace(t, threshold=(t.threshold - shift[t.feature]) / gain[t.feature]) for t in trees]
@@ -82,32 +64,7 @@ def from_object(estimator: Any) -> Backend:
         raise InputError(f"The {name} predicts several targets. Wrap it in a function that returns one.")
     if len(estimator.classes_) < 2:
         raise InputError(f"The {name} was fitted on one class, so its prediction cannot change.")
-    last = _steps(estimator)[-1]
+    last = steps_of(estimator)[-1]
     # A moved threshold decides the label away from where the scores cross.
     methods = [] if "Threshold" in type(last).__name__ else ["decision_function", "predict_proba"]
     return EstimatorBackend(estimator, next((m for m in methods if hasattr(estimator, m)), "predict"))
-
-
-def _steps(estimator: Any) -> list[Any]:
-    """The transformers and the final classifier, through searches and nested pipelines."""
-    if hasattr(estimator, "best_estimator_"):
-        return _steps(estimator.best_estimator_)
-    if hasattr(estimator, "named_steps"):
-        return [
-            part for _, step in estimator.steps if step not in (None, "passthrough") for part in _steps(step)
-        ]
-    return [estimator]
-
-
-def _scaling(step: Any) -> tuple[Any, Any] | None:
-    """(gain, shift) of a scaler that maps x to x * gain + shift."""
-    kind = type(step).__name__
-    if getattr(step, "clip", False):
-        return None
-    if kind == "MinMaxScaler":
-        return step.scale_, step.min_
-    if kind not in ("StandardScaler", "RobustScaler", "MaxAbsScaler"):
-        return None
-    gain = 1.0 if step.scale_ is None else 1 / np.asarray(step.scale_, np.float64)
-    centre = step.mean_ if getattr(step, "with_mean", False) else getattr(step, "center_", None)
-    return gain, 0.0 if centre is None else -centre * gain
