@@ -147,3 +147,14 @@ def test_the_curve_falls_to_the_plain_estimate():
     assert curve.adversarial_risk[0, 0] > curve.adversarial_risk[0, 1] == plain.adversarial_risk
     with pytest.raises(er.InputError, match="3,000"):
         er.concentration_curve(x, budget=1, sizes=[5000])
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(("risk", "budget", "p"), [(0.002, 0.5, 1.001), (0.998, 0.5, 1e6), (0.1, 1e300, 2)])
+def test_risks_budgets_and_norms_near_their_limits(method, risk, budget, p):
+    x = np.random.default_rng(0).standard_normal((8000, 3))
+    exact = er.theory.gaussian_concentration(np.ones(3), risk=risk, budget=budget, norm=p).lower
+    found, adversarial, bound = figures(x, risk=risk, budget=budget, norm=p, method=method)[0]
+    assert found == pytest.approx(risk, abs=0.025)
+    assert found <= adversarial
+    assert exact <= bound <= 1

@@ -6,9 +6,13 @@ from scipy import stats
 from scipy.spatial.distance import cdist
 
 import elbowroom as er
+from elbowroom._arrays import Device
 from elbowroom._concentration import METHODS
 from elbowroom._concentration.balls import _greedy
 from elbowroom._concentration.certificate import upper_bound
+from elbowroom._concentration.components import principal_components
+from elbowroom._concentration.problem import Problem
+from elbowroom._concentration.rows import Rows
 from elbowroom._norm import Norm
 from elbowroom._statistics import proportion_upper
 
@@ -176,3 +180,50 @@ def test_fashion_mnist_reaches_the_published_figures(data_folder):
     for found, published in zip(result.estimates, (0.0604, 0.0801), strict=True):
         assert found.risk >= 0.05
         assert found.adversarial_risk <= published + 0.004
+
+
+def test_tubes_follow_a_sheet_that_balls_cannot():
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((8000, 40))
+    x[:1100] *= np.where(np.arange(40) < 10, 1.5, 0.05)  # flat, but wide in ten directions
+    x[:1100, 10:] += 0.5
+    settings = {"risk": 0.1, "budget": 3.0, "norm": 2}
+    found = estimate(x, **settings)
+    assert "tube" in repr(found.region)
+    assert (
+        found.adversarial_risk
+        < 0.15
+        < 0.3
+        < estimate(x, method="balls", effort=0.1, **settings).adversarial_risk
+    )
+
+
+def test_balls_gather_islands_that_are_each_too_small():
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((6000, 12))
+    x[:900] = 0.02 * x[:900] + 6 * np.eye(12)[np.arange(900) % 5]
+    x = np.vstack([x, 3 + 0.5 * rng.standard_normal((1500, 12))])  # better for one large ball
+    found = estimate(x, risk=0.1, budget=1.5, norm=2, method="balls")
+    assert found.adversarial_risk < 0.135
+
+
+@pytest.mark.parametrize("n", [30, 200])
+def test_components_of_few_rows_and_of_many_are_the_principal_ones(n):
+    x = skewed(n, 80) + 3
+    rows = Rows(er.Dataset(x), 10**8, Device(), None)
+    found = principal_components(Problem(rows, np.arange(n), Norm(2), (), 0))
+    expected = np.linalg.eigh(np.cov(x.T))[1].T[::-1]
+    np.testing.assert_allclose(np.abs(np.vecdot(found[:10], expected[:10])), 1, atol=1e-3)
+
+
+def test_a_region_that_has_learned_its_rows_by_heart_still_reaches_the_risk():
+    x = np.random.default_rng(0).standard_normal((5000, 150))
+    found = estimate(x, risk=0.2, budget=0.5, norm=2, method="learned-balls", effort=0.3)
+    assert found.risk > 0.16
+
+
+def test_a_risk_that_falls_short_is_noted():
+    x = np.random.default_rng(0).standard_normal((600, 200))
+    result = er.concentration(x, risk=0.1, budget=1, norm=2, method="principal-component")
+    assert result.estimates[0].risk < 0.09
+    assert "understates" in result.notes[0]

@@ -27,10 +27,11 @@ class _Round:
 
 
 _ROUNDS = (
-    _Round(9, 0.22, (0.7, 0.2), 0.0, math.inf),
-    _Round(4, 0.30, (0.6, 0.08), 1.0, 1.4),
-    _Round(2, 0.30, (0.5, 0.03), 1.5, 1.06),
-    _Round(1, 0.18, (0.15, 0.01), 0.0, 1.0),
+    _Round(9, 0.22, (0.7, 0.2), 0.7, math.inf),
+    _Round(4, 0.26, (0.6, 0.1), 4.0, 1.5),
+    _Round(3, 0.22, (0.6, 0.08), 5.0, 1.1),
+    _Round(2, 0.17, (0.4, 0.04), 2.0, 1.03),
+    _Round(1, 0.13, (0.15, 0.01), 0.0, 1.0),
 )
 _LANDING = (1e-4, 1e-4, 4e-4, 2e-3, 1e-2, 0.05, 0.3)
 _NOISE_OFFSETS = 4099
@@ -69,6 +70,8 @@ def search_gradients(problem: Problem, model: Differentiable, passes: int) -> Ar
         share = int(plan.share * passes)
         width = max(1, min(plan.tracks, share // 5, tracks.rival.shape[1] if number == 0 else plan.tracks))
         tracks = tracks.best(problem, width, plan.slack)
+        if number == 0:  # the tangent planes at x are too rough to compete with later estimates
+            tracks.estimate = xp.full_like(tracks.estimate, xp.inf)
         _descend(problem, model, tracks, plan, share // width, noise)
     _land(problem, model, tracks)
     return problem.rows[~(problem.distance / 1.5 <= tracks.estimate[:, 0]) | xp.isinf(problem.distance)]
@@ -94,13 +97,12 @@ def _descend(
     """Run one round, leaving in `tracks` the best step that each came by."""
     xp, (_, width, d) = problem.xp, tracks.step.shape
     x, step, w = problem.x[:, None], tracks.step, None
-    if plan is _ROUNDS[0]:
-        tracks.estimate = xp.full_like(tracks.estimate, xp.inf)
-    loudness = problem.array(plan.noise / math.sqrt(d) * np.resize([1, 0.5, 2, 1.5], width))
+    # With few features, much of the noise would point across the boundary, so there is less of it.
+    loudness = problem.array(plan.noise / math.sqrt(max(d, 200)) * np.resize([1, 0.4, 2, 1.4], width))
     for i in range(n_steps):
         progress = i / max(1, n_steps - 1)
         move = plan.moves[0] * (plan.moves[1] / plan.moves[0]) ** progress
-        fading = max(0.0, 1 - progress / 0.65) if plan.noise else 0.0
+        fading = max(0.0, 1 - progress / 0.65) if plan.noise and n_steps > 1 else 0.0
         points = problem.at(step)
         step = points - x
         if fading:

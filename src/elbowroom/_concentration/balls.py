@@ -29,7 +29,7 @@ def unions(problem: Problem) -> list[list[Balls]]:
 
     def union(goal: Goal, number: int) -> Balls:
         wanted = rank_of(goal.risk, len(index))
-        placed = _greedy(lengths, nearest, wanted, goal.reach / rows.unit, number, uncertainty)
+        placed = _greedy(lengths, nearest, wanted, problem.reach(goal), number, uncertainty)
         radii = np.array(list(placed.values()), np.float64) * rows.unit
         return Balls(rows.data.read(chosen[list(placed)]), radii, np.ones(len(placed)))
 
@@ -58,8 +58,9 @@ def _shortlist(problem: Problem) -> IntArray:
         count(distances(problem.norm, rows.load(centres[i : i + step]) - mean, x))[:, 0]
         for i in range(0, len(centres), step)
     ]
-    # The best centre for each goal, then the second best for each, and so on.
-    ranked = np.argsort(to_numpy(namespace(x).concat(parts, axis=1)), axis=1, kind="stable").T.ravel()
+    best = np.argsort(to_numpy(namespace(x).concat(parts, axis=1)), axis=1, kind="stable")
+    # The best centre for each goal, then the second best, and so on. As those crowd together, random ones join.
+    ranked = np.vstack([best, np.random.default_rng(problem.seed).permutation(len(centres))]).T.ravel()
     return np.sort(centres[list(dict.fromkeys(ranked.tolist()))[:kept]])
 
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from elbowroom._arrays import FloatArray
-from elbowroom._concentration.problem import Goal, Problem
+from elbowroom._arrays import FloatArray, kth_smallest
+from elbowroom._concentration.problem import Found, Goal, Problem
 from elbowroom._concentration.scores import Score
 from elbowroom._statistics import rank_of
 
@@ -26,11 +26,11 @@ def excess(scores: FloatArray, goal: Goal) -> FloatArray:
     return np.asarray(np.mean(np.array(reached) - ranks, axis=1))
 
 
-def choose(problem: Problem, goal: Goal, fits: Sequence[Score], default: Score | None = None) -> Score:
+def choose(problem: Problem, goal: Goal, fits: Sequence[Score], default: Score | None = None) -> Found:
     """The closest fit that the other rows do not contradict, unless it fails to beat `default` on them."""
     options = [*fits, *([] if default is None else [default])]
     if len(options) == 1:
-        return options[0]
+        return Found(options[0])
     fitted, judged = map(np.sort, problem.split())
     seen, unseen = (problem.rows.scores(options, problem.norm, index) for index in (fitted, judged))
     # Uncertainty must be met on the search rows, and should last on rows that the fit has not seen.
@@ -41,22 +41,26 @@ def choose(problem: Problem, goal: Goal, fits: Sequence[Score], default: Score |
     noise = 0.7 * math.sqrt(min(least, len(judged)) + 1)
     plausible = np.flatnonzero(costs[: len(fits)] <= least + noise)
     best = int(plausible[excess(seen[plausible], goal).argmin()])
+    # A region holds more of the rows that it was fitted to than of new ones, so the others must agree.
+    floor = float(kth_smallest(unseen[best], rank_of(goal.target, len(judged))))
+    found = Found(fits[best], floor if problem.uncertainty is None else -math.inf)
     if default is None:
-        return fits[best]
+        return found
     # Ties can make a region much better at its own threshold than at those nearby.
-    own, other = (np.sum(unseen[i] <= goal.threshold(both[i]) + goal.budget) for i in (best, -1))
+    own = np.sum(unseen[best] <= max(goal.threshold(both[best]), found.floor) + goal.budget)
+    other = np.sum(unseen[-1] <= goal.threshold(both[-1]) + goal.budget)
     wins = costs[best] + noise < costs[-1] and (own <= other + noise / 2 or unmet[-1] > 0)
-    return fits[best] if wins else default
+    return found if wins else Found(default)
 
 
-def choose_at_threshold(problem: Problem, goal: Goal, fits: Sequence[Score], *, margin: float = 0) -> Score:
+def choose_at_threshold(problem: Problem, goal: Goal, fits: Sequence[Found], *, margin: float = 0) -> Found:
     """Like `choose`, for regions that are good at one threshold only, namely the one they will be given.
 
     The first fit stands unless another beats it by `margin` standard errors.
     """
     index = np.sort(problem.order)
-    scores = problem.rows.scores(fits, problem.norm, index)
-    edges = np.array([goal.threshold(row) + goal.budget for row in scores])
+    scores = problem.rows.scores([fit.function for fit in fits], problem.norm, index)
+    edges = np.maximum([goal.threshold(row) for row in scores], [fit.floor for fit in fits]) + goal.budget
     costs = np.sum(scores[:, np.searchsorted(index, problem.split()[1])] <= edges[:, None], axis=1) * 1.0
     costs[1:] += margin * np.sqrt(costs[1:] + 1)
     return fits[int(np.argmin(costs + len(index) * problem.shortfall(scores, index, goal)))]

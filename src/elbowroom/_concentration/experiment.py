@@ -150,26 +150,19 @@ class Experiment:
             uncertainty=self.uncertainty if self.min_uncertainty else None,
             min_uncertainty=self.min_uncertainty or 0.0,
         )
-        functions = METHODS[self.method](problem)
-        regions, shape = [], self.rows.data.sample_shape
-        for goal, function, scores in zip(
-            problem.goals, functions, self.rows.scores(functions, self.norm, search), strict=True
-        ):
-            threshold = goal.threshold(scores)
-            regions.append(
-                Region(function=function, threshold=threshold, norm=self.norm.p, sample_shape=shape)
-            )
-            self._check_uncertainty(search[scores <= threshold])
+        functions, floors = zip(*METHODS[self.method](problem), strict=True)
+        searched = self.rows.scores(functions, self.norm, search)
         held_scores = (self.held or self.rows).scores(functions, self.norm, held)
         numbers_held = held + (0 if self.held is None else len(self.rows.data))
-        return [
-            self._counted(*each, numbers_held)
-            for each in zip(self.targets, problem.goals, regions, held_scores, strict=True)
-        ]
+        trials, shape = [], self.rows.data.sample_shape
+        for i, goal in enumerate(problem.goals):
+            threshold = max(goal.threshold(searched[i]), floors[i] + goal.slack)
+            self._check_uncertainty(search[searched[i] <= threshold])
+            region = Region(function=functions[i], threshold=threshold, norm=self.norm.p, sample_shape=shape)
+            trials.append(self._counted(goal, region, held_scores[i], numbers_held))
+        return trials
 
-    def _counted(
-        self, target: tuple[float, float], goal: Goal, region: Region, scores: FloatArray, held: IntArray
-    ) -> _Trial:
+    def _counted(self, goal: Goal, region: Region, scores: FloatArray, held: IntArray) -> _Trial:
         inside = scores <= region.threshold
         # The splits share the error, so that the least of their bounds holds at the stated confidence.
         confidence = 1 - (1 - self.confidence) / self.repeats
@@ -180,7 +173,7 @@ class Experiment:
             region,
             float(inside.mean()),
             float(np.mean(scores <= region.threshold + goal.budget)),
-            upper_bound(scores, target[0], goal.reach, confidence),
+            upper_bound(scores, goal.target, goal.reach, confidence),
             uncertainty,
         )
 

@@ -12,6 +12,7 @@ from elbowroom._concentration.result import ConcentrationCurve, ConcentrationRes
 from elbowroom._dataset import as_dataset
 from elbowroom._errors import InputError
 from elbowroom._norm import NormLike
+from elbowroom._style import percent
 
 
 def concentration(
@@ -82,6 +83,11 @@ def concentration(
         experiment.notes.append(
             f"A region with label uncertainty of {least:g} or more on the search rows has less on the "
             "held-out rows."
+        )
+    if short := [e for e in estimates if e.risk < 0.9 * e.target_risk]:
+        experiment.notes.append(
+            f"A region holds only {percent(short[0].risk, 2)} of the held-out rows, so its adversarial risk "
+            "understates that at the risk asked for. The upper bound is unaffected. More rows would help."
         )
     return ConcentrationResult(
         estimates=estimates, n_search=experiment.n_search, min_uncertainty=least, **_settings(experiment)

@@ -2,11 +2,13 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from elbowroom._arrays import Array, FloatArray, IntArray, kth_smallest, like, namespace
 from elbowroom._concentration.rows import Rows
+from elbowroom._concentration.scores import Score
 from elbowroom._norm import Norm
 from elbowroom._statistics import rank_of
 
@@ -15,10 +17,11 @@ from elbowroom._statistics import rank_of
 class Goal:
     """Hold a share `risk` of the rows, with as few as possible within `budget`.
 
-    `slack` is added to thresholds, so that rounding neither splits tied rows nor drops those that are
-    exactly `budget` away.
+    `risk` is the `target` that was asked for, plus a margin. `slack` is added to thresholds, so that rounding
+    neither splits tied rows nor drops those that are exactly `budget` away.
     """
 
+    target: float
     risk: float
     budget: float
     slack: float
@@ -27,7 +30,7 @@ class Goal:
     def of(risk: float, budget: float, n_rows: int, magnitude: float) -> "Goal":
         """The goal with Prescott et al.'s margin, which keeps held-out risk from falling short."""
         margin = min(0.5 / math.sqrt(n_rows), (1 - risk) / 2)
-        return Goal(risk + margin, budget, min(2**-21 * magnitude, 1e-4 * budget))
+        return Goal(risk, risk + margin, budget, min(2**-21 * magnitude, 1e-4 * budget))
 
     @property
     def reach(self) -> float:
@@ -36,6 +39,13 @@ class Goal:
     def threshold(self, scores: FloatArray) -> float:
         """The least threshold that holds enough rows: an order statistic, never interpolated."""
         return float(kth_smallest(scores, rank_of(self.risk, len(scores)))) + self.slack
+
+
+class Found(NamedTuple):
+    """A search's answer for one goal. The region's threshold is to be `floor` at least."""
+
+    function: Score
+    floor: float = -math.inf
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +70,10 @@ class Problem:
     def rarest(self) -> float:
         """The least share of the rows that any goal has inside its region, or outside it."""
         return min(min(goal.risk, 1 - goal.risk) for goal in self.goals)
+
+    def reach(self, goal: Goal) -> float:
+        """The goal's reach in the search's units, kept within float32's range."""
+        return min(goal.reach / self.rows.unit, 1e30)
 
     def sample(self, size: int) -> IntArray:
         """A random sample in ascending order. Smaller samples lie inside larger ones."""
@@ -89,9 +103,8 @@ class Problem:
                 for g, goal in enumerate(self.goals):
                     if goal.risk != risk:
                         continue
-                    reach = min(goal.reach / self.rows.unit, 1e30)
                     # Among equal counts the widest spread wins, so a region that holds every row never does.
-                    costs[g, tail] = _count(signed <= (edge + reach)[:, None]) + 0.5 / (1 + room)
+                    costs[g, tail] = _count(signed <= (edge + self.reach(goal))[:, None]) + 0.5 / (1 + room)
                     if self.uncertainty is not None:
                         inside = signed <= (edge + goal.slack / self.rows.unit)[:, None]
                         total = xp.astype(inside, xp.float64) @ like(self.uncertainty[index], room)

@@ -45,7 +45,7 @@ def _largest(problem: Problem, goal: Goal, x: FloatArray, members: IntArray) -> 
         middle = (low + high) // 2
         trial = _grown(lower, upper, x[low:middle], members[low:middle])
         scores = to_numpy(rows.map(partial(_covering(*trial), norm=problem.norm), undecided))
-        beyond = scores < -(goal.reach + 2 * goal.slack) / rows.unit
+        beyond = scores < -problem.reach(goal) - 2 * goal.slack / rows.unit
         # Rectangles only grow with q, so each trial settles the rows on one side for good.
         if np.count_nonzero(beyond) >= missing:
             (lower, upper), low, undecided = trial, middle, undecided[beyond]

@@ -4,7 +4,8 @@ from elbowroom._noise.distributions import Ball, Distribution, Normal
 from elbowroom._noise.flip import flip_probability
 from elbowroom._noise.noises import Gaussian, Noise, ShotNoise, SignalGaussian, UniformBall
 from elbowroom._noise.radius import METHODS, noise_radius
-from elbowroom._noise.result import FlipResult, NoiseResult, NoiseStatus
+from elbowroom._noise.result import FlipResult, NoiseResult
+from elbowroom._noise.status import NoiseStatus
 
 __all__ = [
     "METHODS",

@@ -1,26 +1,17 @@
 """The flip probability as a function of the scale, pooled over stages, and the radius read from it."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 from scipy import optimize, special
 
 from elbowroom._arrays import FloatArray
 from elbowroom._noise.rays import Stage
+from elbowroom._noise.settings import Estimate
 from elbowroom._statistics import quantile_ranks
 
-_KNOTS = 48  # at which a stage's window is read
+_COARSE_KNOTS, _FINE_KNOTS = 9, 49  # at which the earlier windows are read, and the last two
 _ROUNDING = 1e-5  # float32 noise resolves no finer share of a scale
-
-
-@dataclass(frozen=True)
-class Estimate:
-    """A radius, inf if no scale tried flips often enough, and its interval."""
-
-    radius: float
-    lower: float
-    upper: float
 
 
 class Curve:
@@ -52,7 +43,7 @@ class Curve:
         in_finest = (at >= finest[0]) & (at <= finest[-1])
         for stage, knots, sums in zip(self.stages, self._knots, self._sums, strict=True):
             covers = (at >= knots[0]) & (at <= knots[-1])
-            if knots[1] - knots[0] > (finest[-1] - finest[0]) / 2 and knots is not finest:
+            if knots[1] - knots[0] > finest[-1] - finest[0]:
                 covers &= ~in_finest  # too coarse to interpolate across a steep rise
             worth = covers * stage.proposal.worth(level)
             total, squares, top = (np.interp(at, knots, values) for values in sums)
@@ -72,7 +63,7 @@ class Curve:
         the heaviest, since rare heavy rays are what importance sampling misses.
         """
         ends = np.array([(knots[0], knots[-1]) for knots in self._knots])
-        at = np.unique(np.linspace(ends[:, 0], ends[:, 1], _KNOTS))
+        at = np.union1d(np.linspace(*ends.T, _COARSE_KNOTS), np.linspace(*ends[-2:].T, _FINE_KNOTS))
         flips, draws, heaviest = self.counts(at, level)
         share = optimize.isotonic_regression(flips / draws, weights=draws).x
         past = int(np.searchsorted(share, level))

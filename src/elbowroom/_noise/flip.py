@@ -48,6 +48,7 @@ def flip_probability(
         "auto",
         positive("effort", effort),
         whole("seed", seed, least=0),
+        data.sample_shape,
     )
     classifier = bind(model, data, device=Device.of(device))
     columns, notes = measure_rows(_row, classifier, data, settings, "Flip probability", client, checkpoint)

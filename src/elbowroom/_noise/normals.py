@@ -7,6 +7,12 @@ import numpy as np
 from elbowroom._arrays import Array, Device
 
 _CHUNK = 2**16  # values transformed at once, so that they stay in the processor's cache
+_BLOCK_VALUES, _LEAST_BLOCK = 2**18, 16
+
+
+def block_rows(size: int) -> int:
+    """How many rows to draw at once, so that they stay in the cache between drawing and the model."""
+    return max(_LEAST_BLOCK, _BLOCK_VALUES // size)
 
 
 class Normals:

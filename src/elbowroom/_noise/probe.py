@@ -6,22 +6,25 @@ from typing import Any
 import numpy as np
 
 from elbowroom._arrays import Array, FloatArray, IntArray, like, namespace, to_numpy
-from elbowroom._dataset import Bounds
 from elbowroom._models import Classifier, Differentiable
 from elbowroom._noise.distributions import Distribution
+from elbowroom._noise.normals import block_rows
+from elbowroom._noise.settings import Settings
 
 
 class Probe:
     """Asks the model about x + a v, and counts the queries. Noise stays on the model's device."""
 
     def __init__(
-        self, model: Classifier, x: FloatArray, own: int, noise: Distribution, bounds: Bounds | None
+        self, model: Classifier, x: FloatArray, own: int, noise: Distribution, settings: Settings
     ) -> None:
+        bounds = settings.bounds
         self.model, self.device, self.n_normals = model, model.device, noise.n_normals
+        self.shape = settings.shape if self.n_normals >= len(x) else (self.n_normals,)  # of the first normals
         self.to_noise, self._pull_back = noise.maps(self.device)
         self.x = self.device.put(x.astype(np.promote_types(model.dtype, np.float32)))
         self._box = None if bounds is None else (like(bounds.lower, self.x), like(bounds.upper, self.x))
-        self.own = own
+        self.own, self.block = own, block_rows(max(self.n_normals, len(x)))
         self.queries = 1
         self.smooth = isinstance(model, Differentiable)
 

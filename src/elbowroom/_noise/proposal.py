@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy import special
 
-from elbowroom._arrays import Array, FloatArray, like, namespace, to_numpy
+from elbowroom._arrays import Array, FloatArray, namespace, to_numpy
 from elbowroom._noise.normals import Normals
 
 
@@ -29,9 +29,10 @@ class Proposal:
         z = normals.draw(n)
         if self.directions is None:
             return z, np.ones(n), np.zeros((n, 0))
-        part = np.searchsorted(np.cumsum(self.shares), normals.rng.random(n))
-        z[normals.device.put(np.flatnonzero(part == 0))] *= self.spread
-        z += like((part[:, None] == 1 + np.arange(len(self.lengths))) * self.lengths, z) @ self.directions
+        ends = np.cumsum(normals.rng.multinomial(n, [*self.shares, 0])).tolist()
+        z[: ends[0]] *= self.spread
+        for route, length in enumerate(self.lengths.tolist()):
+            z[ends[route] : ends[route + 1]] += length * self.directions[route]
         along = to_numpy(z @ self.directions.T).astype(np.float64)
         wide = squared_lengths(z) * (1 - self.spread**-2) / 2 - normals.size * math.log(self.spread)
         ratios = np.exp(np.column_stack([wide, along * self.lengths - self.lengths**2 / 2]))

@@ -15,10 +15,11 @@ from elbowroom._models import Classifier, Linear, bind
 from elbowroom._noise.distributions import Distribution
 from elbowroom._noise.linear import linear_radius
 from elbowroom._noise.noises import Gaussian, Noise
-from elbowroom._noise.result import NoiseResult, NoiseStatus
+from elbowroom._noise.result import NoiseResult
 from elbowroom._noise.rows import checked_noise, measure_rows
 from elbowroom._noise.sampled import LEAST_QUERIES, query_budget, sampled_radius, uses_gradients
 from elbowroom._noise.settings import Answer, Settings
+from elbowroom._noise.status import NoiseStatus
 from elbowroom._statistics import draws_for_quantile
 from elbowroom._style import count, percent
 
@@ -73,6 +74,7 @@ def noise_radius(
         choice("method", method, METHODS),
         positive("effort", effort),
         whole("seed", seed, least=0),
+        data.sample_shape,
     )
     check_rows = whole("check_rows", check_rows, least=0)
     classifier = bind(model, data, device=Device.of(device))

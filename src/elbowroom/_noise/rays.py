@@ -6,13 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from elbowroom._arrays import Array, FloatArray, IntArray, namespace
-from elbowroom._noise.guide import Flips, Guide
+from elbowroom._noise.guide import Guide
 from elbowroom._noise.normals import Normals
 from elbowroom._noise.probe import Probe
 from elbowroom._noise.proposal import Proposal
+from elbowroom._noise.routes import Flips
 
-_BLOCK_VALUES = 2**18  # drawn at once: a block stays in the cache between drawing and the model
-_LEAST_BLOCK = 16
 _HELD_VALUES = 2**24  # of flipped rays that wait to be traced
 
 
@@ -35,10 +34,6 @@ class Stage:
     crossing: FloatArray
 
 
-def block_rows(probe: Probe) -> int:
-    return max(_LEAST_BLOCK, _BLOCK_VALUES // max(probe.n_normals, len(probe.x)))
-
-
 def run_stage(
     probe: Probe,
     normals: Normals,
@@ -49,31 +44,36 @@ def run_stage(
     guide: Guide | None = None,
     limit: float = math.inf,
 ) -> tuple[Stage, Flips | None]:
-    """Also returns the first flips, as many as memory allows. Halving stops short of `limit` queries."""
+    """Try `n` rays, or fewer if the probe's queries would pass `limit`.
+
+    Also returns the first flips, as many as memory allows.
+    """
     low, high = window
-    xp, block = namespace(probe.x), block_rows(probe)
-    waiting: list[tuple[Array, Array, FloatArray, IntArray, FloatArray]] = []
-    traced, first = [], None
-    for start in range(0, n, block):
-        z, weight, along = proposal.draw(normals, min(block, n - start))
-        v = probe.to_noise(z)
-        codes, lead = probe.ask(v, high)
+    waiting: list[tuple[Array, FloatArray, IntArray, FloatArray]] = []
+    traced, first, drawn, n_waiting = [], None, 0, 0
+    size = int(max(1, min(probe.block, n, (limit - probe.queries) / 2)))
+    while size:
+        z, weight, along = proposal.draw(normals, size)
+        codes, lead = probe.ask(probe.to_noise(z), high)
         if guide is not None:
             guide.observe(z, along, codes)
         hit = np.flatnonzero(codes != probe.own)
-        index = probe.device.put(hit)
-        waiting.append((z[index], v[index], weight[hit], codes[hit], lead[hit]))
-        left = max(0, n - start - block)
-        if left and sum(len(part[2]) for part in waiting) * v.shape[1] < _HELD_VALUES:
+        waiting.append((z[probe.device.put(hit)], weight[hit], codes[hit], lead[hit]))
+        drawn, n_waiting = drawn + size, n_waiting + len(hit)
+        # A flipped ray is owed one query at the window's foot, and about every second one the halvings.
+        room = limit - probe.queries - n_waiting * (1 + halvings / 2)
+        size = int(min(probe.block, n - drawn, room / 2 if room > 0.02 * drawn + 2 else 0))
+        if size and n_waiting * z.shape[1] < _HELD_VALUES:
             continue
-        columns, waiting = list(zip(*waiting, strict=True)), []
-        weight, codes, lead = (np.concatenate(column) for column in columns[2:])
-        brackets = _trace(probe, xp.concat(columns[1]), codes, lead, window, halvings, limit - 2 * left)
+        held, *columns = zip(*waiting, strict=True)
+        z, (weight, codes, lead) = namespace(z).concat(held), map(np.concatenate, columns)
+        brackets = _trace(probe, probe.to_noise(z), codes, lead, window, halvings, limit - 2 * size)
         traced.append((weight, *brackets))
-        if first is None and len(weight):
-            first = Flips(xp.concat(columns[0]), weight, codes, brackets[2], min(n, start + block))
+        if first is None and n_waiting:
+            first = Flips(z, weight, codes, brackets[2], drawn)
+        waiting, n_waiting = [], 0
     cells = 2 ** (halvings + 3 * probe.smooth)
-    return Stage(n, low, high, cells, proposal, *map(np.concatenate, zip(*traced, strict=True))), first
+    return Stage(drawn, low, high, cells, proposal, *map(np.concatenate, zip(*traced, strict=True))), first
 
 
 def _trace(

@@ -9,11 +9,11 @@ import math
 
 import numpy as np
 
-from elbowroom._noise.curve import Estimate
 from elbowroom._noise.normals import Normals
 from elbowroom._noise.probe import Probe
 from elbowroom._noise.proposal import Proposal
-from elbowroom._noise.rays import block_rows, run_stage
+from elbowroom._noise.rays import run_stage
+from elbowroom._noise.settings import Estimate
 from elbowroom._statistics import proportion_interval
 
 _CHECKED_RANGE = 6.0  # the check looks this many times below the radius
@@ -26,7 +26,7 @@ def rays_return(
 ) -> bool:
     """Whether enough rays flip below `radius`, and not at it, to move the radius."""
     returned, n, limit = [np.zeros(0)], 0, probe.queries + queries
-    while (size := min(block_rows(probe), (limit - probe.queries) // 2)) > queries // 8:
+    while (size := min(probe.block, (limit - probe.queries) // 2)) > queries // 8:
         z, weight, _ = proposal.draw(normals, size)
         v, scales = probe.to_noise(z), radius * _CHECKED_RANGE ** -(normals.rng.random(size) ** 1.5)
         hit = np.flatnonzero(probe.ask(v, scales)[0] != probe.own)
@@ -75,7 +75,7 @@ def scan(
         scale *= _RUNG
     for _ in range(4):
         found = read()
-        if found.radius < math.inf and found.upper > _LEAST_RUNG * found.lower > 0:
-            flips(math.sqrt(found.lower * found.radius))
-            flips(math.sqrt(found.radius * min(found.upper, 2 * found.radius)))
+        if found.value < math.inf and found.upper > _LEAST_RUNG * found.lower > 0:
+            flips(math.sqrt(found.lower * found.value))
+            flips(math.sqrt(found.value * min(found.upper, 2 * found.value)))
     return read()

@@ -13,8 +13,8 @@ from elbowroom._files import PathLike
 from elbowroom._models import Classifier, Linear
 from elbowroom._noise.distributions import Distribution
 from elbowroom._noise.noises import Noise
-from elbowroom._noise.result import NoiseStatus
 from elbowroom._noise.settings import Answer, Settings
+from elbowroom._noise.status import NoiseStatus
 from elbowroom._parallel import Columns, map_rows
 
 RowMethod = Callable[[Classifier, FloatArray, int, Distribution, Settings], Answer]

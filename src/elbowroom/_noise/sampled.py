@@ -7,21 +7,21 @@ from scipy import special
 
 from elbowroom._arrays import FloatArray
 from elbowroom._models import Classifier, Differentiable
-from elbowroom._noise.curve import Curve, Estimate
+from elbowroom._noise.curve import Curve
 from elbowroom._noise.distributions import Distribution
 from elbowroom._noise.normals import Normals
 from elbowroom._noise.probe import Probe
 from elbowroom._noise.proposal import Proposal
 from elbowroom._noise.rays import run_stage
-from elbowroom._noise.result import NoiseStatus
 from elbowroom._noise.returns import rays_return, scan
 from elbowroom._noise.search import Search, close_in, levels_down_to, plain_interval
-from elbowroom._noise.settings import Answer, Settings
+from elbowroom._noise.settings import Answer, Estimate, Settings
+from elbowroom._noise.status import NoiseStatus
 from elbowroom._statistics import proportion_interval, proportion_lower, proportion_upper, row_generator
 
 _QUERIES_WITH_GRADIENTS, _QUERIES_WITHOUT, _QUERIES_FAST = 4000, 8000, 500
 LEAST_QUERIES = 100
-_CHECK_SHARE = 0.04  # of the queries, to look for rays that return
+_CHECK_SHARE = 0.035  # of the queries, to look for rays that return
 _PILOT_SHARE = 0.15
 _RAREST = 1e-9  # the least flip probability that `sampled_probability` looks for
 
@@ -40,7 +40,7 @@ def query_budget(model: Classifier, method: str) -> int:
 def _search(model: Classifier, x: FloatArray, own: int, noise: Distribution, settings: Settings) -> Search:
     # The fast method has its own stream, so that the full measurement that checks it is independent.
     rng = row_generator(settings.seed, x, stream=int(settings.method == "fast"))
-    probe = Probe(model, x, own, noise, settings.bounds)
+    probe = Probe(model, x, own, noise, settings)
     return Search(probe, Normals(rng, noise.n_normals, model.device), guided=settings.method != "plain")
 
 
@@ -56,40 +56,44 @@ def sampled_radius(
         close_in(search, level, budget, first=budget / 5, n_gradients=budget // 20)
         return _answer(search.curve.estimate(level, settings.confidence), NoiseStatus.PREDICTED, probe)
 
-    check = int(_CHECK_SHARE * budget)
     # A thin region of another class flips few rays at any scale, so an empty ladder is climbed again.
     for draws in (6, budget // 200, budget // 40):
         if search.nearest_flip == math.inf:
             search.start(probe.typical / 256, max(1, draws))
+    limit = int((1 - _CHECK_SHARE) * budget)
     if settings.method == "plain":
         close_in(search, level, int(_PILOT_SHARE * budget), first=budget / 30, n_gradients=0)
-        found = plain_interval(search, level, settings.confidence, budget - check - probe.queries)
+        found = plain_interval(search, level, settings.confidence, max(limit - probe.queries, budget // 2))
     else:
-        close_in(search, level, int(0.995 * budget) - check, first=max(100, budget / 25), n_gradients=32)
+        close_in(search, level, limit, first=max(100, budget / 25), n_gradients=32)
         found = search.curve.estimate(level, settings.confidence)
+    return _allowing_for_returns(search, found, settings, budget)
 
-    if found.radius == math.inf:
+
+def _allowing_for_returns(search: Search, found: Estimate, settings: Settings, budget: int) -> Answer:
+    """Where rays flip and come back, the search's radius may be too high, and scales are tested one by one."""
+    probe, level = search.probe, settings.target
+    if found.value == math.inf:
         doubt = search.nearest_flip < math.inf
     else:
-        doubt = found.lower > 0 and rays_return(
-            probe, search.normals, search.proposal(level), found.radius, level, check
-        )
+        proposal, queries = search.proposal(level), int(_CHECK_SHARE * budget)
+        doubt = found.lower > 0 and rays_return(probe, search.normals, proposal, found.value, level, queries)
     if doubt:
-        near = min(search.nearest_flip, found.radius)
+        near = min(search.nearest_flip, found.value)
         scanned = scan(probe, search.normals, near, level, settings.confidence, 2 * budget)
-        if scanned.radius < math.inf or found.radius < math.inf:
+        if scanned.value < math.inf or found.value < math.inf:
             upper = min(scanned.upper, found.upper)
-            found = Estimate(min(scanned.radius, found.radius, upper), min(scanned.lower, found.lower), upper)
+            found = Estimate(min(scanned.value, found.value, upper), min(scanned.lower, found.lower), upper)
             return _answer(found, NoiseStatus.RAYS_RETURN, probe)
     return _answer(found, NoiseStatus.ESTIMATE, probe)
 
 
 def _answer(found: Estimate, status: NoiseStatus, probe: Probe) -> Answer:
-    if found.radius == math.inf:
+    if found.value == math.inf:
         return Answer(math.inf, found.lower, math.inf, NoiseStatus.NOT_FOUND, probe.queries)
     if found.lower == 0 and found.upper < math.inf and status != NoiseStatus.PREDICTED:
         return Answer(found.upper, 0.0, found.upper, NoiseStatus.UPPER_BOUND, probe.queries)
-    return Answer(found.radius, found.lower, found.upper, status, probe.queries)
+    return Answer(found.value, found.lower, found.upper, status, probe.queries)
 
 
 def sampled_probability(
@@ -128,9 +132,9 @@ def _rare_probability(search: Search, settings: Settings, budget: int) -> Answer
     above: tuple[float, float] | None = None  # a scale beyond the radius, and its level's normal quantile
     while levels and limit - probe.queries > 16:
         found = search.step(levels[0], budget / 25, limit, n_gradients=24, halvings=2)
-        if found.radius < math.inf and found.lower > 0:
-            above = (found.radius, special.ndtri(levels.pop(0)))
-            if found.radius <= radius or not levels:
+        if found.value < math.inf and found.lower > 0:
+            above = (found.value, special.ndtri(levels.pop(0)))
+            if found.value <= radius or not levels:
                 break
             found = search.curve.estimate(levels[0], settings.confidence)
         search.move(found, levels[0])

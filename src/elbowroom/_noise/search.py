@@ -5,12 +5,13 @@ import math
 import numpy as np
 from scipy import special
 
-from elbowroom._noise.curve import Curve, Estimate, order_statistics
+from elbowroom._noise.curve import Curve, order_statistics
 from elbowroom._noise.guide import Guide
 from elbowroom._noise.normals import Normals
 from elbowroom._noise.probe import Probe
 from elbowroom._noise.proposal import Proposal
-from elbowroom._noise.rays import block_rows, run_stage
+from elbowroom._noise.rays import run_stage
+from elbowroom._noise.settings import Estimate
 
 # Windows must hold the radius almost surely: one that misses it would stop the evidence against itself.
 _WINDOW_CONFIDENCE = 0.997
@@ -23,7 +24,7 @@ class Search:
 
     def __init__(self, probe: Probe, normals: Normals, guided: bool) -> None:
         self.probe, self.normals, self.curve = probe, normals, Curve()
-        self.guide = Guide(probe, probe.smooth) if guided else None
+        self.guide = Guide(probe) if guided else None
         self.window = (0.0, 0.0)
         self.nearest_flip = math.inf
         self._cost = 2.0  # queries a ray
@@ -33,7 +34,7 @@ class Search:
         probe, scale = self.probe, min(first, self.probe.cap)
         while True:
             rungs = [scale]
-            while len(rungs) < min(3, block_rows(probe) // draws):
+            while len(rungs) < min(3, probe.block // draws):
                 rungs.append(self._next_rung(rungs[-1], ratio))
             scales = np.repeat(rungs, draws)
             v = probe.to_noise(self.normals.draw(len(scales)))
@@ -62,24 +63,24 @@ class Search:
         return Proposal() if self.guide is None else self.guide.proposal(level)
 
     def step(self, level: float, queries: float, limit: float, n_gradients: int, halvings: int) -> Estimate:
-        """Spend about `queries`, and never pass `limit` in all. Returns the window's basis."""
+        """Spend about `queries`, and never pass `limit` in all. Returns the estimate for `move`."""
         probe, before = self.probe, self.probe.queries
-        n = max(1, int(min(queries / self._cost, (limit - before) / 2)))
+        n = max(1, int(queries / self._cost))
         stage, flips = run_stage(
             probe, self.normals, self.proposal(level), n, self.window, halvings, self.guide, limit
         )
-        self._cost = (probe.queries - before) / n
+        self._cost = (probe.queries - before) / stage.n
         self.nearest_flip = min(self.nearest_flip, stage.outer.min(initial=math.inf))
         self.curve.add(stage)
         estimate = self.curve.estimate(level, _WINDOW_CONFIDENCE)
         if self.guide is not None and flips is not None:
-            self.guide.learn(flips, estimate.radius, int(min(n_gradients, limit - probe.queries)))
+            self.guide.learn(flips, estimate.value, int(min(n_gradients, limit - probe.queries)))
         return estimate
 
     def move(self, estimate: Estimate, level: float) -> None:
         """Put the window on the estimate's interval, and look beyond the old one where that is open."""
         low, high = self.window
-        width, radius = math.log(high / low), estimate.radius
+        width, radius = math.log(high / low), estimate.value
         if radius == math.inf:
             top = max(stage.high for stage in self.curve.stages)
             low, high = estimate.lower or top / 1.5, top * (2 if top < 16 * self.probe.typical else 64)
@@ -103,22 +104,22 @@ def levels_down_to(level: float) -> list[float]:
 
 def close_in(search: Search, level: float, limit: int, first: float, n_gradients: int) -> None:
     """Run growing stages, the first of `first` queries, until `limit` queries are nearly spent."""
-    probe = search.probe
+    probe, queries = search.probe, first
     levels = levels_down_to(level) if search.guide is not None and probe.smooth else [level]
-    queries, growth = first, TUNE["growth"]
-    while limit - probe.queries > max(16, 0.03 * limit):
+    while not search.curve.stages or limit - probe.queries > max(16, 0.03 * limit):
         low, high = search.window
         # Brackets need be no finer than the final interval, which narrows with the root of the draws.
-        halvings = round(TUNE["h"] + math.log2(limit / probe.queries) / 2) - 2 * probe.smooth
+        # Scores place a crossing within its bracket, which saves halvings.
+        halvings = round(0.7 + math.log2(limit / probe.queries) / 2) - 2 * probe.smooth
         halvings = max(halvings, 3 - probe.smooth if high > 1.5 * low else 0)
+        if len(levels) == 1 and limit - probe.queries < 1.5 * queries:
+            queries, n_gradients = limit, 0  # the last stage
         estimate = search.step(levels[0], queries, limit, n_gradients, halvings)
-        if len(levels) > 1:
-            if estimate.radius < math.inf and estimate.lower > 0:
-                levels.pop(0)
-                estimate = search.curve.estimate(levels[0], _WINDOW_CONFIDENCE)
-        else:
-            queries = min(growth * queries, max(first, limit / TUNE["parts"]))
-            n_gradients = int(n_gradients * TUNE["decay"])
+        if len(levels) == 1:
+            queries, n_gradients = min(1.5 * queries, max(first, limit / 5)), int(0.7 * n_gradients)
+        elif estimate.value < math.inf and estimate.lower > 0:
+            levels.pop(0)
+            estimate = search.curve.estimate(levels[0], _WINDOW_CONFIDENCE)
         search.move(estimate, levels[0])
 
 
@@ -131,6 +132,3 @@ def plain_interval(search: Search, level: float, confidence: float, queries: int
     n = int(queries / (1 + 5 * flips[0] / max(draws[0], 1)))  # a ray that flips is bisected
     stage, _ = run_stage(search.probe, search.normals, search.proposal(level), n, (low, high), halvings=7)
     return order_statistics(stage, level, confidence)
-
-
-TUNE = {"growth": 1.5, "h": 1.5, "parts": 7, "decay": 0.7}

@@ -1,12 +1,15 @@
 """What a row's measurement is given, and what it gives back."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 from elbowroom._dataset import Bounds
 from elbowroom._noise.noises import Noise
-from elbowroom._noise.result import NoiseStatus
+from elbowroom._noise.status import NoiseStatus
+
+Shared = TypeVar("Shared")
 
 
 @dataclass(frozen=True)
@@ -18,15 +21,28 @@ class Settings:
     method: str
     effort: float
     seed: int
+    shape: tuple[int, ...]  # of a row
 
     @cached_property
-    def memo(self) -> dict[str, Any]:
-        """Work that the rows of one run share."""
+    def _shared(self) -> dict[str, Any]:
         return {}
 
+    def once(self, name: str, work: Callable[[], Shared]) -> Shared:
+        """Work that all rows of a run share."""
+        if name not in self._shared:
+            self._shared[name] = work()
+        return self._shared[name]
 
-@dataclass(frozen=True)
-class Answer:
+
+class Estimate(NamedTuple):
+    """A radius or a probability, and its interval."""
+
+    value: float
+    lower: float
+    upper: float
+
+
+class Answer(NamedTuple):
     value: float
     lower: float
     upper: float

@@ -12,96 +12,85 @@ import numpy as np
 from scipy import optimize, special
 
 from elbowroom._arrays import FloatArray
-from elbowroom._noise.curve import Estimate
+from elbowroom._noise.settings import Estimate, Settings
 
 _REPLICATES, _WORK = 8, 2**18
-_NEGLIGIBLE = 1e-7  # of the likeliest rival's probability
+_NEGLIGIBLE = 1e-6  # the share of the probability that the rivals left out may hold
+_ROUNDING = 1e-5  # added to every relative error, for those rivals and for overlaps too rare to be seen
 
 
-class Union:
-    """The rivals l that win where normals[l].z >= depths[l] / a, for standard normals z and unit normals."""
+class _Integral:
+    """Rival l wins where normals[l].z >= depths[l] * sharpness, for unit normals and standard normals z.
 
-    def __init__(self, normals: FloatArray, depths: FloatArray, seed: int, effort: float) -> None:
-        order = np.argsort(depths)
-        self.depths, self.seed, self.effort = depths[order], seed, effort
-        self._normals = normals[order]
-        self._prepared = 0
+    The sharpness is 1 / radius. Rivals that are negligible at the sharpness `least` are so at any greater.
+    """
 
-    def _prepare(self, k: int) -> None:
-        normals = self._normals[:k]
-        self._cosines = np.clip(normals @ normals.T, -1, 1)
-        values, vectors = np.linalg.eigh(self._cosines)
-        points = _sobol(
-            k + 1, round(math.log2(max(1.0, self.effort * _WORK / _REPLICATES / k**2))), self.seed
-        )
-        self._uniform = points[:, 0]
-        self._sums = (vectors * np.sqrt(np.maximum(values, 0)))[:, ::-1] @ special.ndtri(points[:, 1:]).T
-        self._prepared = k
+    def __init__(self, normals: FloatArray, depths: FloatArray, least: float, settings: Settings) -> None:
+        log_tails = special.log_ndtr(-depths * least)
+        kept = log_tails >= log_tails.max() + math.log(_NEGLIGIBLE / len(depths))
+        self._depths, k = depths[kept], int(kept.sum())
+        cosines = normals[kept] @ normals[kept].T
+        values, vectors = np.linalg.eigh(cosines)
+        power = round(math.log2(max(4, settings.effort * _WORK / _REPLICATES / max(k, 4) ** 2)))
+        self._uniform, z = _sobol(k, power, settings.seed)
+        self._sums = ((vectors * np.sqrt(values.clip(0)))[:, ::-1] @ z).astype(np.float32)
+        self._cosines = cosines.astype(np.float32)
 
-    def shares(self, sharpness: float) -> FloatArray:
-        """Independent estimates of P(flip) at a = 1 / sharpness."""
-        k = self._prepared
-        edges = self.depths[:k] * sharpness
-        tails, total = special.ndtr(-edges), np.zeros(len(self._uniform))
-        for rival in np.flatnonzero(tails > _NEGLIGIBLE * tails[0]):
-            beyond = -special.ndtri(np.maximum(self._uniform * tails[rival], 1e-320))
-            sums = self._sums + np.outer(self._cosines[rival], beyond - self._sums[rival])
-            sums[rival] = np.inf
-            total += tails[rival] / np.count_nonzero(sums >= edges[:, None], axis=0)
-        return total.reshape(_REPLICATES, -1).mean(axis=1)
+    def replicates(self, sharpness: float, n: int = _REPLICATES) -> FloatArray:
+        """`n` independent estimates of P(flip)."""
+        points = n * len(self._uniform) // _REPLICATES
+        edges, total = self._depths * sharpness, np.zeros(points)
+        slack = self._sums[:, :points] - edges.astype(np.float32)[:, None]
+        for rival, tail in enumerate(special.ndtr(-edges)):
+            beyond = -special.ndtri(np.maximum(self._uniform[:points] * tail, 1e-320))
+            move = (self._sums[rival, :points] - beyond).astype(np.float32)
+            entered = slack >= self._cosines[rival, :, None] * move
+            entered[rival] = True
+            total += tail / entered.sum(axis=0, dtype=np.int32)
+        return total.reshape(n, -1).mean(axis=1)
 
-    def probability(self, radius: float, confidence: float) -> tuple[float, float, float]:
-        """P(flip) and its interval, which lies between the likeliest rival's and the sum over rivals."""
-        tails = special.ndtr(-self.depths / radius)
-        self._prepare(max(1, int(np.sum(tails > _NEGLIGIBLE * tails[0]))))
-        shares = self.shares(1 / radius)
-        error = special.stdtrit(_REPLICATES - 1, (1 + confidence) / 2) * shares.std(ddof=1) / _REPLICATES**0.5
-        value, lower, upper = np.clip(
-            shares.mean() + np.array([0, -error, error]), tails[0], min(1, tails.sum())
-        )
-        return value, lower, upper
+    def probability(self, sharpness: float, confidence: float) -> FloatArray:
+        """P(flip) and its interval, which lie between the likeliest rival's and the sum over rivals."""
+        found, tails = self.replicates(sharpness), special.ndtr(-self._depths * sharpness)
+        error = special.stdtrit(_REPLICATES - 1, (1 + confidence) / 2) * found.std(ddof=1) / _REPLICATES**0.5
+        values = np.clip(found.mean() + np.array([0, -error, error]), tails.max(), tails.sum())
+        return np.minimum(values * (1 + np.array([0, -_ROUNDING, _ROUNDING])), 1)
 
-    def radius(self, level: float, confidence: float) -> Estimate:
-        """The root of P(flip) = level, between that of the union bound and the nearest rival's radius."""
-        depths = self.depths
-        if special.ndtr(-depths * 0).sum() <= level:
-            return Estimate(math.inf, math.inf, math.inf)
-        if depths[0] == 0 and level <= 0.5:
-            return Estimate(0.0, 0.0, 0.0)
-        nearest = depths[depths > 0].min(initial=math.inf)
-        sharp = 40 / nearest
-        blunt = max(0.0, -special.ndtri(level) / nearest)
-        tails = special.ndtr(-depths * blunt)
-        self._prepare(int(np.sum(tails > _NEGLIGIBLE * tails[0])))
 
-        def excess(sharpness: float) -> float:
-            return math.log(self.shares(sharpness).mean() / level)
+def union_probability(normals: FloatArray, depths: FloatArray, settings: Settings) -> Estimate:
+    sharpness = 1 / settings.target
+    return Estimate(
+        *_Integral(normals, depths, sharpness, settings).probability(sharpness, settings.confidence)
+    )
 
-        def bound(sharpness: float) -> float:
-            return float(special.ndtr(-depths * sharpness).sum() - level)
 
-        if bound(sharp) < 0:
-            sharp = optimize.brentq(bound, 0, sharp, xtol=1e-12 * sharp)
-        if excess(sharp) >= 0:
-            root = sharp if bound(40 / nearest) < 0 else math.inf
-        elif excess(blunt) <= 0:
-            root = blunt
-        else:
-            root = optimize.brentq(excess, blunt, sharp, xtol=1e-6 * sharp)
-        if root in (0, math.inf):
-            return Estimate(*[math.inf if root == 0 else 0.0] * 3)
-        shares = self.shares(root)
-        error = special.stdtrit(_REPLICATES - 1, (1 + confidence) / 2) * shares.std(ddof=1) / _REPLICATES**0.5
-        fall = level - self.shares(1.05 * root).mean()
-        step = 0.05 * root * error / fall if fall > 0 else math.inf
-        least = max(root - step, blunt)
-        return Estimate(1 / root, 1 / min(root + step, sharp), 1 / least if least else math.inf)
+def union_radius(normals: FloatArray, depths: FloatArray, settings: Settings) -> Estimate:
+    """The root of P(flip) = level < 1/2, for positive depths.
+
+    The normal quantile of P(flip) is nearly linear in the sharpness. So one replicate finds the root and
+    the slope there, and all of them then correct it by a Newton step.
+    """
+    level, nearest = settings.target, depths.min()
+    blunt, sharp = -special.ndtri([level, level / len(depths)]) / nearest  # one rival; the union bound
+    integral = _Integral(normals, depths, blunt, settings)
+
+    def excess(sharpness: float) -> float:
+        return float(special.ndtri(min(integral.replicates(sharpness, 1)[0], 0.999)) - special.ndtri(level))
+
+    root = optimize.newton(excess, blunt, x1=sharp, tol=1e-3 * sharp, maxiter=8, disp=False)
+    root = min(max(root, blunt), sharp)
+    slope = (excess(root + 0.05 * sharp) - excess(root - 0.05 * sharp)) / (0.1 * sharp)
+    steps = (special.ndtri(integral.probability(root, settings.confidence)) - special.ndtri(level)) / slope
+    value, least, most = np.clip(root - steps, blunt, sharp)
+    return Estimate(1 / value, 1 / most, 1 / least)
 
 
 @lru_cache(maxsize=16)
-def _sobol(dimensions: int, power: int, seed: int) -> FloatArray:
+def _sobol(k: int, power: int, seed: int) -> tuple[FloatArray, FloatArray]:
+    """Uniform values (points,) and standard normals (k, points), one replicate after another."""
     from scipy.stats import qmc
 
     rng = np.random.default_rng(seed)
-    points = [qmc.Sobol(dimensions, rng=rng).random_base2(power) for _ in range(_REPLICATES)]
-    return np.concatenate(points) + 2.0**-31
+    replicates = [qmc.Sobol(k + 1, rng=rng).random_base2(power) for _ in range(_REPLICATES)]
+    points = np.concatenate(replicates).T + 2.0**-31
+    return points[0].copy(), special.ndtri(points[1:])

@@ -10,8 +10,9 @@ from scipy import special
 from elbowroom._arrays import Array, Device, FloatArray, namespace
 from elbowroom._norm.norm import Norm
 
-# Normal values beyond the table's reach have probability 4e-33; its steps keep float32's precision.
-_REACH, _STEPS = 12.0, 2**13
+# A table is several times as fast as the special functions. Normals beyond its reach have probability
+# 4e-33, and its steps round them by under 2e-4.
+_REACH, _STEPS = 12.0, 2**16
 
 
 def sample_ball(norm: Norm, rng: np.random.Generator, n: int, d: int) -> FloatArray:
@@ -39,31 +40,30 @@ def ball_from_normals(norm: Norm, device: Device) -> Callable[[Array], Array]:
     """
     if norm.p == 2:
         return lambda z: z[:, :-2] / namespace(z).sqrt(namespace(z).vecdot(z, z))[:, None]
-    values, rises = map(device.put, _quantile_table(norm.p))
+    values, powers = map(device.put, _quantile_tables(norm.p))
 
     def to_ball(z: Array) -> Array:
         xp = namespace(z)
-        position = xp.clip(xp.abs(z[:, :-2]) * (_STEPS / _REACH), None, _STEPS - 1)
-        whole = xp.floor(position)
-        index = xp.astype(whole, xp.int64)
-        size = values.take(index) + (position - whole) * rises.take(index)
-        y = xp.copysign(size, z[:, :-2])
-        if norm.p == math.inf:
-            return y
-        powers = xp.exp(min(norm.p, 1e30) * xp.log(size + 1e-30))
-        total = xp.sum(powers, axis=1) + xp.vecdot(z[:, -2:], z[:, -2:]) / 2
-        return y / (total ** (1 / norm.p))[:, None]
+        position = z[:, :-2] * (_STEPS / (2 * _REACH))
+        position += _STEPS / 2
+        index = xp.astype(position.clip(0, _STEPS - 1), xp.int64)
+        y = values.take(index)
+        if norm.p < math.inf:
+            total = xp.sum(powers.take(index), axis=1) + xp.vecdot(z[:, -2:], z[:, -2:]) / 2
+            y /= (total ** (1 / norm.p))[:, None]
+        return y
 
     return to_ball
 
 
 @lru_cache(maxsize=16)
-def _quantile_table(p: float) -> tuple[Array, Array]:
-    """|Y| at evenly spaced |z| of equal tail probability, and the rise from each entry to the next."""
-    z = np.linspace(0, _REACH, _STEPS + 1) / math.sqrt(2)
+def _quantile_tables(p: float) -> tuple[Array, Array]:
+    """Y and |Y|^p at the middles of equal steps of z, for Y and z of equal tail probability."""
+    z = (np.arange(_STEPS // 2) + 0.5) * 2 * _REACH / _STEPS / math.sqrt(2)
     size = special.erf(z) * math.gamma(1 + 1 / p)
     if p < math.inf:
         # Where |Y|^p underflows the density is flat, and the line above is exact.
         powers = special.gammainccinv(1 / p, special.erfc(z))
         size = np.where(powers > 1e-12, powers ** (1 / p), size)
-    return size[:-1].astype(np.float32), np.diff(size).astype(np.float32)
+    y = np.concatenate([-size[::-1], size])
+    return y.astype(np.float32), (np.abs(y) ** p).astype(np.float32)

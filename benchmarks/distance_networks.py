@@ -1,0 +1,42 @@
+"""The pretrained networks that the distance benchmarks share, as torch modules on pixels in [0, 1]."""
+
+import contextlib
+import io
+import warnings
+
+import numpy as np
+import onnx
+import torch
+from harness import data_folder, reference_folder
+from onnx2pytorch import ConvertModel
+from torchvision.transforms import Normalize
+
+import elbowroom as er
+
+# name: data set, mean, std
+NETWORKS = {
+    "fashion_cnn": ("fashion-mnist", [0.0], [1.0]),
+    "mnist_conv_small_nat": ("mnist", [0.1307], [0.3081]),
+    "mnist_cnn_a_adv": ("mnist", [0.0], [1.0]),
+    "mnist_fc_256x2": ("mnist", [0.0], [1.0]),
+    "cifar10_resnet_2b_adv": ("cifar-10", [0.4914, 0.4822, 0.4465], [0.2471, 0.2435, 0.2616]),
+}
+
+
+def load(name: str, rows: int) -> tuple[torch.nn.Module, np.ndarray]:
+    """The network, and the first test images with their channels first."""
+    folder, mean, std = NETWORKS[name]
+    with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
+        graph = ConvertModel(onnx.load(reference_folder() / f"models/{name}.onnx"), experimental=True)
+    images = er.load_data(data_folder() / folder, split="test").features[:rows]
+    images = images[:, None] if images.ndim == 3 else images.transpose(0, 3, 1, 2)
+    network = torch.nn.Sequential(Normalize(mean, std), graph).eval().requires_grad_(False)
+    return network, np.ascontiguousarray(images / 255, np.float32)
+
+
+def best_known(name: str, norm: str, rows: int) -> np.ndarray:
+    """The least distances of long runs of Foolbox, ART and adv-lib, where these are on file; else inf."""
+    best = np.full(rows, np.inf)
+    if name == "fashion_cnn" and norm in ("1", "2", "inf"):
+        best[:100] = np.load(reference_folder() / "models/fashion_reference.npz")[f"cnn_best_l{norm}"][:rows]
+    return best
