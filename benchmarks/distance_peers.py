@@ -13,7 +13,7 @@ from functools import partial
 import foolbox
 import numpy as np
 import torch
-from distance_networks import NETWORKS, best_known, load
+from networks import NETWORKS, best_known, load
 from harness import at_least, at_most, timed
 
 import elbowroom as er

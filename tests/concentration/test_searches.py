@@ -218,8 +218,8 @@ def test_components_of_few_rows_and_of_many_are_the_principal_ones(n):
 
 def test_a_region_that_has_learned_its_rows_by_heart_still_reaches_the_risk():
     x = np.random.default_rng(0).standard_normal((5000, 150))
-    found = estimate(x, risk=0.2, budget=0.5, norm=2, method="learned-balls", effort=0.3)
-    assert found.risk > 0.16
+    found = estimate(x, risk=0.2, budget=0.5, norm=2, method="learned-balls", effort=0.3, repeats=4)
+    assert found.risk > 0.175
 
 
 def test_a_risk_that_falls_short_is_noted():

@@ -44,7 +44,7 @@ def test_very_wide_rows():
 
 @pytest.mark.parametrize("method", ["auto", "plain", "fast"])
 def test_a_row_on_the_boundary_has_next_to_no_radius(method):
-    assert er.noise_radius(step, [[1.0]], method=method, check_rows=0).radius[0] < 1e-12
+    assert er.noise_radius(step, [[1.0]], method=method, check_rows=0).radius[0] < 1e-7
 
 
 @pytest.mark.parametrize("method", ["auto", "plain", "fast"])

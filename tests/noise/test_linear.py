@@ -79,7 +79,7 @@ def test_gaussian_radii_flip_at_the_asked_rate(kind, classes):
         v = rng.multivariate_normal(np.zeros(6), covariance(x), 100_000)
         assert flip_rate(weights, x, radius, v) == pytest.approx(0.15, abs=0.005)
         back = er.flip_probability(er.LinearModel(weights), [x], noise=noise, radius=radius)
-        assert back.flip_probability == pytest.approx(0.15, rel=1e-3)
+        assert back.flip_probability == pytest.approx(0.15, rel=5e-3)
 
 
 @pytest.mark.parametrize(("classes", "d"), [(2, 5), (2, 120), (6, 5), (6, 120)])

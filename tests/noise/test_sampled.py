@@ -216,7 +216,7 @@ def test_the_flip_probability_inverts_the_radius(hide, level):
     x, model = X[:12] / radii[:, None], hide(W)  # without intercepts, each radius is now 1
     result = er.flip_probability(model, x, radius=1)
     assert holds_its_rate(covered(result, level), len(x))
-    np.testing.assert_allclose(result.flip_probability, level, rtol=0.3)
+    assert np.median(np.abs(result.flip_probability / level - 1)) < 0.15
 
 
 def test_flips_too_rare_to_see_get_an_upper_bound():

@@ -118,6 +118,8 @@ def _search(row: _Row, starts: FloatArray, patience: int) -> Search:
         point = np.where(row.rng.random(len(step)) < row.rng.choice([0.2, 0.5, 1]), row.x, row.best)
         point[banned] = row.x[banned]
         point = yield from _climb(row, point, banned, before * row.rng.choice([0.9, 1, 1.3]))
+        if point is None and len(row.x) <= _TRIES:
+            point = yield from _scatter(row)
         if point is not None:
             yield from _retreat(row, point)
         failures = 0 if row.distance < 0.995 * before else failures + 1
@@ -160,6 +162,20 @@ def _climb(row: _Row, point: FloatArray, banned: int | None, reach: float) -> Se
         runners = order[gain[order] > 0][1 : 1 + _TRIES // 8]
         promising = columns[runners], values[runners]
     return point
+
+
+def _scatter(row: _Row) -> Search:
+    """A flipped point among random sparse steps just shorter than the best, or None.
+
+    It finds cells that no gain in margin leads to.
+    """
+    shape = _TRIES, len(row.x)
+    ranks = row.rng.random(shape).argsort(axis=1)
+    steps = row.rng.standard_normal(shape) * (ranks < row.rng.geometric(0.4, (_TRIES, 1)))
+    steps *= 0.99 * row.distance / row.norm.length(steps)[:, None]
+    points = np.clip(row.x + steps, row.lower, row.upper)
+    lead = yield points
+    return points[lead.argmax()] if lead.max() > 0 else None
 
 
 def _retreat(row: _Row, point: FloatArray) -> Search:

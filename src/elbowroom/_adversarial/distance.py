@@ -30,7 +30,7 @@ class _Settings:
     effort: float
     seed: int
     sample_shape: tuple[int, ...]
-    others: FloatArray  # rows of the data, as starting points
+    others: FloatArray  # starting points: rows of the data, their mean, and a blank row
 
 
 def adversarial_distance(
@@ -75,6 +75,7 @@ def adversarial_distance(
     classifier = bind(model, data, device=Device.of(device))
     n_others = min(len(data), _OTHER_ROWS, max(2, _OTHER_VALUES // data.n_features))
     others = data.read(np.linspace(0, len(data) - 1, n_others).astype(np.int64))
+    others = np.vstack([others, others.mean(axis=0), np.zeros(data.n_features)])
     columns, notes = map_rows(
         _measure,
         classifier,

@@ -8,6 +8,7 @@ from elbowroom._adversarial.starts import find_starts
 from elbowroom._adversarial.walk import TRACKS, walk
 from elbowroom._arrays import Array, FloatArray
 from elbowroom._models import Differentiable, Forest, Scorer
+from elbowroom._norm.pairwise import is_euclidean
 
 # For each row at effort 1. Probing the model and confirming the point keep the totals within 500 and 6,400.
 _GRADIENT_PASSES = 470
@@ -42,10 +43,17 @@ def _without_gradients(problem: Problem, others: FloatArray, shape: tuple[int, .
         with problem.part(rows) as part:
             walk(part, starts[rows], shape, queries - allowed - retreating)
     flat = _is_piecewise_constant(problem, starts) if isinstance(model, Scorer) else xp.zeros_like(found)
+    walked = xp.asarray(problem.normal, copy=True)
     for rows, work in ((flat, climbing), (found & ~flat & (used <= queries // 2), (retreating, 0))):
         if work[0] and xp.any(rows):
             with problem.part(rows) as part:
                 search_coordinates(part, Moves(), starts[rows], *work)
+    # Retreats move a point only a little along a smooth boundary, so the walk's normal still serves.
+    # Failing that, the boundary touches the norm's ball at a nearest point, and shares its normal.
+    touching = problem.norm.dual.steepest(problem.point - problem.x)
+    for normal in (touching,) if is_euclidean(problem.norm) else (walked, touching):
+        rows = ~flat & ~xp.any(problem.normal != 0, axis=1)
+        problem.normal[rows] = normal[rows]
 
 
 def _is_piecewise_constant(problem: Problem, starts: Array) -> Array:

@@ -59,8 +59,11 @@ def _shortlist(problem: Problem) -> IntArray:
         for i in range(0, len(centres), step)
     ]
     best = np.argsort(to_numpy(namespace(x).concat(parts, axis=1)), axis=1, kind="stable")
-    # The best centre for each goal, then the second best, and so on. As those crowd together, random ones join.
-    ranked = np.vstack([best, np.random.default_rng(problem.seed).permutation(len(centres))]).T.ravel()
+    # The best centre for each goal, then the second best, and so on. Those crowd together, so others join
+    # at random from among as many good ones as a region holds.
+    varied, good = best[-1].copy(), math.ceil(2 * max(goal.risk for goal in problem.goals) * len(centres))
+    np.random.default_rng(problem.seed).shuffle(varied[:good])
+    ranked = np.vstack([best, varied]).T.ravel()
     return np.sort(centres[list(dict.fromkeys(ranked.tolist()))[:kept]])
 
 

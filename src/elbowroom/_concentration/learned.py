@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from elbowroom._arrays import Array, FloatArray, like, namespace, to_numpy
+from elbowroom._concentration import halfspace
 from elbowroom._concentration.choice import excess
 from elbowroom._concentration.clusters import cluster_centres
 from elbowroom._concentration.descent import Descent, Shape
@@ -41,13 +42,13 @@ def spheres(norm: Norm, clusters: Array, start: Array) -> Units:
     return Spheres(norm, namespace(far).concat([-far, inner, far, 0 * far, outer]), like(signs, far))
 
 
-def learn(
-    problem: Problem, starts: Sequence[HalfSpace], families: Sequence[Family], patience: float = math.inf
-) -> list[list[Score]]:
+def learn(problem: Problem, families: Sequence[Family], patience: float = math.inf) -> list[list[Score]]:
     """For each goal, ever richer regions of each family in turn.
 
     A family is dropped if its rough fits add `patience` times as many rows as the last region found.
     """
+    # Even the starting points must not have seen the rows on which fits are compared.
+    starts = halfspace.tuned(replace(problem, order=problem.split()[0]))
     learner, found = _Learner(problem), []
     with progress("Learning regions", len(starts)) as advance:
         for goal, start in zip(problem.goals, starts, strict=True):

@@ -22,7 +22,7 @@ def auto(problem: Problem) -> list[Found]:
     narrow = problem.rows.width <= _NARROW
     round_shapes = narrow or is_euclidean(problem.norm)
     families = [spheres, planes] if round_shapes else [planes]
-    fits = learn(problem, starts, families, patience=1.5 if round_shapes else 1)
+    fits = learn(problem, families, patience=1.5 if round_shapes else 1)
     if narrow or (round_shapes and problem.uncertainty is not None):
         fits = [[*learned, *greedy] for learned, greedy in zip(fits, balls.unions(problem), strict=True)]
     best = [choose(problem, *each) for each in zip(problem.goals, fits, starts, strict=True)]
@@ -46,13 +46,13 @@ def _worth_learning(problem: Problem) -> bool:
 def learned_half_spaces(problem: Problem) -> list[Found]:
     """Half spaces refined by gradient descent, alone or combined."""
     starts = halfspace.tuned(problem)
-    fits = learn(problem, starts, [planes])
+    fits = learn(problem, [planes])
     return [choose(problem, *each) for each in zip(problem.goals, fits, starts, strict=True)]
 
 
 def learned_balls(problem: Problem) -> list[Found]:
     """Balls, their outsides and (under l2) tubes with learned centres, alone or combined."""
-    fits = learn(problem, halfspace.tuned(problem), [spheres])
+    fits = learn(problem, [spheres])
     return [choose(problem, *each) for each in zip(problem.goals, fits, strict=True)]
 
 

@@ -68,7 +68,14 @@ class ConcentrationResult(Result):
         )
 
     def table(self) -> Table:
-        header = ("Target risk", "Budget", "Risk", "Adversarial risk", "Upper bound", "Region")
+        header = (
+            "target risk",
+            f"{Norm(self.norm)} budget",
+            "risk",
+            "adversarial risk",
+            "upper bound",
+            "region",
+        )
         soft = self.estimates[0].uncertainty is not None
         rows = tuple(
             (
@@ -82,7 +89,7 @@ class ConcentrationResult(Result):
             )
             for e in self.estimates
         )
-        return Table(header + ("Label uncertainty",) * soft, rows)
+        return Table(header + ("label uncertainty",) * soft, rows)
 
     def to_frame(self) -> "pd.DataFrame":
         import pandas as pd

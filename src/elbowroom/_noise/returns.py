@@ -9,6 +9,7 @@ import math
 
 import numpy as np
 
+from elbowroom._arrays import Array, namespace
 from elbowroom._noise.normals import Normals
 from elbowroom._noise.probe import Probe
 from elbowroom._noise.proposal import Proposal
@@ -17,8 +18,19 @@ from elbowroom._noise.settings import Estimate
 from elbowroom._statistics import proportion_interval
 
 _CHECKED_RANGE = 6.0  # the check looks this many times below the radius
+_BEYOND = 1.35
 _RUNG, _LEAST_RUNG = 2**0.5, 1.02
 _FULL_RUNGS = 16
+
+
+def flips_are_thin(probe: Probe, flips: list[tuple[Array, float]]) -> bool:
+    """Whether many rays are back a little beyond a scale that flips them, as behind a thin region."""
+    if not flips:
+        return False
+    z, scales = zip(*flips, strict=True)
+    beyond = np.minimum(_BEYOND * np.array(scales), probe.cap)
+    back = np.sum(probe.ask(probe.to_noise(namespace(z[0]).stack(z)), beyond)[0] == probe.own)
+    return bool(back >= max(2, len(z) / 5))
 
 
 def rays_return(
@@ -26,7 +38,7 @@ def rays_return(
 ) -> bool:
     """Whether enough rays flip below `radius`, and not at it, to move the radius."""
     returned, n, limit = [np.zeros(0)], 0, probe.queries + queries
-    while (size := min(probe.block, (limit - probe.queries) // 2)) > queries // 8:
+    while (size := min(probe.block, (limit - probe.queries) // 2)) > max(0, queries // 8):
         z, weight, _ = proposal.draw(normals, size)
         v, scales = probe.to_noise(z), radius * _CHECKED_RANGE ** -(normals.rng.random(size) ** 1.5)
         hit = np.flatnonzero(probe.ask(v, scales)[0] != probe.own)

@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -101,8 +102,8 @@ class LabelRoutes(Routes):
         """Take in a block of draws, their parts along the proposal's directions, and their classes."""
         if len(z) < 2 * (along.shape[1] + 2):
             return
-        counts = np.bincount(codes[codes != self.probe.own])
-        reached = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)].tolist()
+        # Ties go to the first seen, as the codes of a model that gives only labels depend on the other rows.
+        reached = [code for code, _ in Counter(codes[codes != self.probe.own].tolist()).most_common()]
         self.rivals += [code for code in reached if code not in self.rivals][: MOST_ROUTES - len(self.rivals)]
         wins = codes[:, None] == np.array(self.rivals, np.int64)
         wins, along = wins - wins.mean(axis=0), along - along.mean(axis=0)

@@ -13,7 +13,7 @@ from elbowroom._noise.normals import Normals
 from elbowroom._noise.probe import Probe
 from elbowroom._noise.proposal import Proposal
 from elbowroom._noise.rays import run_stage
-from elbowroom._noise.returns import rays_return, scan
+from elbowroom._noise.returns import flips_are_thin, rays_return, scan
 from elbowroom._noise.search import Search, close_in, levels_down_to, plain_interval
 from elbowroom._noise.settings import Answer, Estimate, Settings
 from elbowroom._noise.status import NoiseStatus
@@ -76,8 +76,14 @@ def _allowing_for_returns(search: Search, found: Estimate, settings: Settings, b
     if found.value == math.inf:
         doubt = search.nearest_flip < math.inf
     else:
-        proposal, queries = search.proposal(level), int(_CHECK_SHARE * budget)
-        doubt = found.lower > 0 and rays_return(probe, search.normals, proposal, found.value, level, queries)
+        queries = int(_CHECK_SHARE * budget)
+        # The proposal looks away from regions that the search missed, so plain draws check it if they can.
+        proposal = Proposal() if level * queries >= 1 else search.proposal(level)
+        limit = probe.queries + queries
+        doubt = found.lower > 0 and (
+            flips_are_thin(probe, search.witnesses)
+            or rays_return(probe, search.normals, proposal, found.value, level, limit - probe.queries)
+        )
     if doubt:
         near = min(search.nearest_flip, found.value)
         scanned = scan(probe, search.normals, near, level, settings.confidence, 2 * budget)

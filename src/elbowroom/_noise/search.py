@@ -5,6 +5,7 @@ import math
 import numpy as np
 from scipy import special
 
+from elbowroom._arrays import Array
 from elbowroom._noise.curve import Curve, order_statistics
 from elbowroom._noise.guide import Guide
 from elbowroom._noise.normals import Normals
@@ -17,6 +18,7 @@ from elbowroom._noise.settings import Estimate
 _WINDOW_CONFIDENCE = 0.997
 _FIRST_LEVEL = 0.01  # rarer flips are reached in steps
 _LEVEL_STEP = 0.8  # in standard deviations
+_WITNESSES = 24
 
 
 class Search:
@@ -27,6 +29,8 @@ class Search:
         self.guide = Guide(probe) if guided else None
         self.window = (0.0, 0.0)
         self.nearest_flip = math.inf
+        # The first rays that flipped, before the proposal favoured any, and the scale at which each did.
+        self.witnesses: list[tuple[Array, float]] = []
         self._cost = 2.0  # queries a ray
 
     def start(self, first: float, draws: int, ratio: float = 2.0) -> None:
@@ -72,6 +76,9 @@ class Search:
         self._cost = (probe.queries - before) / stage.n
         self.nearest_flip = min(self.nearest_flip, stage.outer.min(initial=math.inf))
         self.curve.add(stage)
+        if flips is not None:
+            kept = flips[np.arange(min(_WITNESSES - len(self.witnesses), len(flips.weight)))]
+            self.witnesses += [(z, stage.high) for z in kept.z]
         estimate = self.curve.estimate(level, _WINDOW_CONFIDENCE)
         if self.guide is not None and flips is not None:
             self.guide.learn(flips, estimate.value, int(min(n_gradients, limit - probe.queries)))

@@ -56,7 +56,7 @@ def closed_form_quantile(norm: Norm, w: FloatArray, tail: float) -> float | None
     t = (1 - 2 * tail) * math.gamma(1 + a) / special.poch(b, a)
     # The inverse beta function underflows at large p, just where this first term becomes exact.
     if norm.p < math.inf and norm.p * math.log(t) + math.log(b) >= -40:
-        t = special.betainccinv(a, b, 2 * tail) ** a
+        t = np.fmin(special.betainccinv(a, b, 2 * tail) ** a, 1)  # NaN where it rounds to the ball's edge
     return float(np.abs(w).max() * t)
 
 

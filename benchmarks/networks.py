@@ -1,8 +1,10 @@
-"""The pretrained networks that the distance benchmarks share, as torch modules on pixels in [0, 1]."""
+"""The pretrained networks that the benchmarks share, as torch modules on pixels in [0, 1]."""
 
 import contextlib
 import io
 import warnings
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import onnx
@@ -40,3 +42,18 @@ def best_known(name: str, norm: str, rows: int) -> np.ndarray:
     if name == "fashion_cnn" and norm in ("1", "2", "inf"):
         best[:100] = np.load(reference_folder() / "models/fashion_reference.npz")[f"cnn_best_l{norm}"][:rows]
     return best
+
+
+def scores_only(network: torch.nn.Module) -> Callable[[np.ndarray], np.ndarray]:
+    return lambda x: network(torch.as_tensor(x, dtype=torch.float32)).numpy()
+
+
+def labels_only(network: torch.nn.Module) -> Callable[[np.ndarray], np.ndarray]:
+    return lambda x: scores_only(network)(x).argmax(axis=1)
+
+
+def imagenet(rows: int) -> tuple[Any, np.ndarray]:
+    """ResNet-18, and photographs of 224 x 224 x 3."""
+    return er.load_model("timm:resnet18.a1_in1k"), np.load(reference_folder() / "data/imagenet_animals.npz")[
+        "x"
+    ][:rows]
