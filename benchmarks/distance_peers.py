@@ -13,13 +13,13 @@ from functools import partial
 import foolbox
 import numpy as np
 import torch
-from networks import NETWORKS, best_known, load
 from harness import at_least, at_most, timed
+from networks import NETWORKS, best_known, load
 
 import elbowroom as er
 
 sys.modules["visdom"] = types.SimpleNamespace(Visdom=None)  # adv-lib imports it, only to draw with
-from adv_lib import attacks as adv_lib
+from adv_lib import attacks as adv_lib  # noqa: E402
 
 Attack = Callable[[torch.nn.Module, torch.Tensor, torch.Tensor], torch.Tensor]
 TARGETS = {"1": 1.03, "2": 1.01, "inf": 1.01}

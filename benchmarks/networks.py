@@ -3,6 +3,7 @@
 import contextlib
 import io
 import warnings
+from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any
 
@@ -11,6 +12,7 @@ import onnx
 import torch
 from harness import data_folder, reference_folder
 from onnx2pytorch import ConvertModel
+from torch import nn
 from torchvision.transforms import Normalize
 
 import elbowroom as er
@@ -28,12 +30,37 @@ NETWORKS = {
 def load(name: str, rows: int) -> tuple[torch.nn.Module, np.ndarray]:
     """The network, and the first test images with their channels first."""
     folder, mean, std = NETWORKS[name]
-    with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
-        graph = ConvertModel(onnx.load(reference_folder() / f"models/{name}.onnx"), experimental=True)
     images = er.load_data(data_folder() / folder, split="test").features[:rows]
     images = images[:, None] if images.ndim == 3 else images.transpose(0, 3, 1, 2)
-    network = torch.nn.Sequential(Normalize(mean, std), graph).eval().requires_grad_(False)
-    return network, np.ascontiguousarray(images / 255, np.float32)
+    network = (
+        _fashion_cnn() if name == "fashion_cnn" else nn.Sequential(Normalize(mean, std), _converted(name))
+    )
+    return network.eval().requires_grad_(False), np.ascontiguousarray(images / 255, np.float32)
+
+
+def _fashion_cnn() -> nn.Module:
+    """Built by hand, since a converted graph is slower and would flatter our share of the time."""
+    layers = {
+        "conv1": nn.Conv2d(1, 16, 5, 2, 2),
+        "relu1": nn.ReLU(),
+        "conv2": nn.Conv2d(16, 32, 3, 2, 1),
+        "relu2": nn.ReLU(),
+        "flatten": nn.Flatten(),
+        "fc1": nn.Linear(1568, 64),
+        "relu3": nn.ReLU(),
+        "fc2": nn.Linear(64, 10),
+    }
+    network, saved = (
+        nn.Sequential(OrderedDict(layers)),
+        np.load(reference_folder() / "models/fashion_cnn.npz"),
+    )
+    network.load_state_dict({key: torch.tensor(values) for key, values in saved.items()})
+    return network
+
+
+def _converted(name: str) -> nn.Module:
+    with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
+        return ConvertModel(onnx.load(reference_folder() / f"models/{name}.onnx"), experimental=True)
 
 
 def best_known(name: str, norm: str, rows: int) -> np.ndarray:

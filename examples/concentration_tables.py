@@ -74,6 +74,8 @@ def trials(data: er.Dataset, setting: Setting, method: str, seed: int) -> Iterat
     for found, (risk, adversarial_risk) in zip(result.estimates, published, strict=True):
         scores = found.region.score(held)
         threshold = np.quantile(scores, risk / 100, method="inverted_cdf")
+        # Rectangles are grown for one threshold: a higher one lets in every row that they cover.
+        moved = math.nan if method == "rectangles" else np.mean(scores <= threshold + found.budget + 1e-9)
         yield {
             "norm": setting.norm,
             "target": 100 * setting.risk,
@@ -82,7 +84,7 @@ def trials(data: er.Dataset, setting: Setting, method: str, seed: int) -> Iterat
             "risk": 100 * found.risk,
             "adversarial": 100 * found.adversarial_risk,
             "moved to": risk,
-            "moved": 100 * np.mean(scores <= threshold + found.budget + 1e-9),
+            "moved": 100 * moved,
             "published": adversarial_risk,
         }
 

@@ -39,11 +39,25 @@ def like(values: Any, other: Array, dtype: Any = None) -> Array:
     return namespace(other).asarray(values, dtype=dtype or other.dtype, device=other.device)
 
 
+def clip_in_place(x: Array, lower: Any, upper: Any) -> Array:
+    return x.clamp_(lower, upper) if is_torch_array(x) else x.clip(lower, upper, out=x)
+
+
 def kth_smallest(x: Array, k: int) -> Array:
     """The k-th smallest value along the last axis, counting from 1, by selection."""
     if is_torch_array(x):
         return x.kthvalue(k, dim=-1).values
     return np.partition(x, k - 1, axis=-1)[..., k - 1]
+
+
+def ranked_values(x: Array, ranks: set[int]) -> dict[int, Array]:
+    """`kth_smallest` of a matrix at several ranks."""
+    xp, n = namespace(x), x.shape[-1]
+    if n <= 4096 and len(ranks - {1, n}) > 1 and xp is np:  # one short sort beats two selections
+        ordered = np.sort(x)
+        return {k: ordered[:, k - 1] for k in ranks}
+    ends = {1: xp.min, n: xp.max}
+    return {k: ends[k](x, axis=-1) if k in ends else kth_smallest(x, k) for k in ranks}
 
 
 @dataclass(frozen=True)

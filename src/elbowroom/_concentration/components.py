@@ -20,9 +20,9 @@ def leading_only(rows: Rows) -> int | None:
     return min(_LEADING, rows.fitting(4, 1 / 16))
 
 
-def principal_components(problem: Problem) -> Array:
+def principal_components(problem: Problem, n_rows: int = _ENOUGH) -> Array:
     """Unit rows, shaped (components, features), the largest variance first."""
-    rows, index = problem.rows, problem.sample(_ENOUGH)
+    rows, index = problem.rows, problem.sample(min(n_rows, _ENOUGH))
     first = rows.load(problem.sample(min(256, rows.fitting(4, 1 / 8))))
     xp = namespace(first)
     # Sums are taken about a point near the mean, so that float32 does not lose the variance to the mean.
@@ -45,7 +45,8 @@ def principal_components(problem: Problem) -> Array:
 
 def _scatter(guess: Array, basis: Array | None, x: Array) -> Array:
     """basis x'x, and below it the sum of the rows."""
-    xp, x = namespace(x), x - guess
+    xp = namespace(x)
+    x -= guess  # rows picked by number are a copy
     product = x.T @ x if basis is None else (basis @ x.T) @ x
     return xp.concat([product, like(np.ones((1, x.shape[0])), x) @ x])
 

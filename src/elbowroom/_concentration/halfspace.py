@@ -11,12 +11,14 @@ from elbowroom._concentration.candidates import Candidates, Directions, pairs
 from elbowroom._concentration.components import principal_components
 from elbowroom._concentration.problem import Problem
 from elbowroom._concentration.scores import HalfSpace
+from elbowroom._norm.pairwise import has_square_balls
 from elbowroom._parallel import progress
 
 _FIRST_INSIDE = 40  # rows that a region holds in the first sample
 _GROWTH = 4  # each sample is this many times the last
 _KEPT = 1 / 7  # the share of candidates that go on to the next sample
 _LEAST_KEPT = 32
+_ROUGH_ROWS = 8000
 _REFINED = 3  # for each goal, how many of the best candidates get fractional powers
 
 
@@ -24,14 +26,19 @@ def tuned(problem: Problem) -> list[HalfSpace]:
     """Algorithm 1 by successive elimination: only candidates that do well on a sample see a larger one."""
     if problem.uncertainty is not None:  # a sample says too little about a region's mean uncertainty
         return exhaustive(problem)
-    directions = Directions(principal_components(problem), problem.norm)
-    candidates = directions.grid()
-    size = math.ceil(max(problem.effort, 0.25) * max(_FIRST_INSIDE / problem.rarest, 800))
-    keep = float(len(candidates))
-    while 2 * size <= len(problem.order):
+    n, effort = len(problem.order), max(problem.effort, 0.25)
+    # Under l-inf the winners are nearly axes, so rough components serve as well as exact ones.
+    rough = math.ceil(effort * max(_ROUGH_ROWS, 4 * problem.rows.width))
+    components = principal_components(problem, rough if has_square_balls(problem.norm) else n)
+    directions = Directions(components, problem.norm)
+    candidates, size = directions.grid(), math.ceil(effort * max(_FIRST_INSIDE / problem.rarest, 800))
+    keep, axes = float(len(candidates)), candidates[np.isinf(candidates["power"])]
+    while 2 * size <= n:
         costs = _costs(problem, directions, candidates, problem.sample(size)).min(axis=1)
         keep = max(keep * _KEPT, _LEAST_KEPT)
         candidates, size = _best(candidates, costs, int(keep)), size * _GROWTH
+        # Axes need no product and often win, so the first and roughest sample drops none.
+        candidates, axes = np.union1d(candidates, axes), axes[:0]
     return _refined(problem, directions, candidates)
 
 

@@ -1,12 +1,14 @@
 """The empirical concentration problem: which rows to search, for what, and how candidates are ranked."""
 
 import math
+import operator
 from dataclasses import dataclass
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
-from elbowroom._arrays import Array, FloatArray, IntArray, kth_smallest, like, namespace
+from elbowroom._arrays import Array, FloatArray, IntArray, kth_smallest, like, namespace, ranked_values
 from elbowroom._concentration.rows import Rows
 from elbowroom._concentration.scores import Score
 from elbowroom._norm import Norm
@@ -94,21 +96,19 @@ class Problem:
         costs = xp.empty(
             (len(self.goals), len(tails), scores.shape[0]), dtype=xp.float64, device=scores.device
         )
-        for tail, sign in enumerate(tails):
-            signed = scores if sign > 0 else -scores
-            top = xp.max(signed, axis=1)
-            for risk in {goal.risk for goal in self.goals}:
-                edge = kth_smallest(signed, rank_of(risk, n))
-                room = xp.astype(top - edge, xp.float64)
-                for g, goal in enumerate(self.goals):
-                    if goal.risk != risk:
-                        continue
-                    # Among equal counts the widest spread wins, so a region that holds every row never does.
-                    costs[g, tail] = _count(signed <= (edge + self.reach(goal))[:, None]) + 0.5 / (1 + room)
-                    if self.uncertainty is not None:
-                        inside = signed <= (edge + goal.slack / self.rows.unit)[:, None]
-                        total = xp.astype(inside, xp.float64) @ like(self.uncertainty[index], room)
-                        costs[g, tail] += n * self._penalty(total / _count(inside))
+        ranks = [rank_of(goal.risk, n) for goal in self.goals]
+        wanted = {k if sign > 0 else n + 1 - k for sign in tails for k in (*ranks, n)}
+        ranked = ranked_values(scores, wanted)
+        for (g, goal), (tail, sign) in product(enumerate(self.goals), enumerate(tails)):
+            edge, end = (ranked[k if sign > 0 else n + 1 - k] for k in (ranks[g], n))
+            within, room = operator.le if sign > 0 else operator.ge, xp.astype(xp.abs(end - edge), xp.float64)
+            reached = within(scores, (edge + sign * self.reach(goal))[:, None])
+            # Among equal counts the widest spread wins, so a region that holds every row never does.
+            costs[g, tail] = _count(reached) + 0.5 / (1 + room)
+            if self.uncertainty is not None:
+                inside = within(scores, (edge + sign * goal.slack / self.rows.unit)[:, None])
+                total = xp.astype(inside, xp.float64) @ like(self.uncertainty[index], room)
+                costs[g, tail] += n * self._penalty(total / _count(inside))
         return costs
 
     def shortfall(self, scores: FloatArray, index: IntArray, goal: Goal) -> FloatArray:

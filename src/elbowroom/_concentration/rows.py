@@ -56,10 +56,12 @@ class Reader:
         return xp.astype((x - like(self.origin, x)) / self.unit, xp.float32)
 
     def _scaled(self, stored: Array, dtype: Any) -> Array:
-        x = namespace(stored).astype(stored, dtype, copy=self.data.divisor != 1)
-        if self.data.divisor != 1:
-            x /= self.data.divisor
-        return x
+        xp, divisor = namespace(stored), self.data.divisor
+        if divisor == 1:
+            return xp.astype(stored, dtype, copy=False)
+        if xp is np:  # in one pass
+            return np.divide(stored, divisor, dtype=dtype, casting="unsafe")
+        return xp.astype(stored, dtype) / divisor
 
 
 class Rows:

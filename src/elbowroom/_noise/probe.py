@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from elbowroom._arrays import Array, FloatArray, IntArray, like, namespace, to_numpy
+from elbowroom._arrays import Array, FloatArray, IntArray, clip_in_place, like, namespace, to_numpy
 from elbowroom._models import Classifier, Differentiable
 from elbowroom._noise.distributions import Distribution
 from elbowroom._noise.normals import block_rows
@@ -36,13 +36,10 @@ class Probe:
         self.cap = widest / noise.feature_sd
 
     def _points(self, v: Array, scale: Any) -> Array:
-        xp = namespace(v)
         self.queries += len(v)
         points = v * like(np.reshape(scale, (-1, 1)), self.x)
         points += self.x
-        if self._box is not None:
-            xp.minimum(xp.maximum(points, self._box[0], out=points), self._box[1], out=points)
-        return points
+        return points if self._box is None else clip_in_place(points, *self._box)
 
     def ask(self, v: Array, scale: Any) -> tuple[IntArray, FloatArray]:
         """Class codes at x + scale v; and the best rival's lead over the own class, NaN without gradients."""

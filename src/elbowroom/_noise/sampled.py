@@ -9,7 +9,7 @@ from elbowroom._arrays import FloatArray
 from elbowroom._models import Classifier, Differentiable
 from elbowroom._noise.curve import Curve
 from elbowroom._noise.distributions import Distribution
-from elbowroom._noise.normals import Normals
+from elbowroom._noise.normals import row_normals
 from elbowroom._noise.probe import Probe
 from elbowroom._noise.proposal import Proposal
 from elbowroom._noise.rays import run_stage
@@ -41,7 +41,8 @@ def _search(model: Classifier, x: FloatArray, own: int, noise: Distribution, set
     # The fast method has its own stream, so that the full measurement that checks it is independent.
     rng = row_generator(settings.seed, x, stream=int(settings.method == "fast"))
     probe = Probe(model, x, own, noise, settings)
-    return Search(probe, Normals(rng, noise.n_normals, model.device), guided=settings.method != "plain")
+    normals = row_normals(rng, noise.n_normals, model.device, settings.seed)
+    return Search(probe, normals, guided=settings.method != "plain")
 
 
 def sampled_radius(
@@ -71,7 +72,7 @@ def sampled_radius(
 
 
 def _allowing_for_returns(search: Search, found: Estimate, settings: Settings, budget: int) -> Answer:
-    """Where rays flip and come back, the search's radius may be too high, and scales are tested one by one."""
+    """Where rays flip and come back, the radius found may be too high, and scales are tested one by one."""
     probe, level = search.probe, settings.target
     if found.value == math.inf:
         doubt = search.nearest_flip < math.inf

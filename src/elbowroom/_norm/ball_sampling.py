@@ -7,12 +7,13 @@ from functools import lru_cache
 import numpy as np
 from scipy import special
 
-from elbowroom._arrays import Array, Device, FloatArray, namespace
+from elbowroom._arrays import Array, Device, FloatArray, clip_in_place, namespace
 from elbowroom._norm.norm import Norm
 
 # A table is several times as fast as the special functions. Normals beyond its reach have probability
 # 4e-33, and its steps round them by under 2e-4.
 _REACH, _STEPS = 12.0, 2**16
+_CHUNK = 2**14
 
 
 def sample_ball(norm: Norm, rng: np.random.Generator, n: int, d: int) -> FloatArray:
@@ -46,14 +47,21 @@ def ball_from_normals(norm: Norm, device: Device) -> Callable[[Array], Array]:
         xp = namespace(z)
         position = z[:, :-2] * (_STEPS / (2 * _REACH))
         position += _STEPS / 2
-        index = xp.astype(position.clip(0, _STEPS - 1), xp.int64)
+        index = xp.astype(clip_in_place(position, 0, _STEPS - 1), xp.int64)
         y = values.take(index)
         if norm.p < math.inf:
             total = xp.sum(powers.take(index), axis=1) + xp.vecdot(z[:, -2:], z[:, -2:]) / 2
             y /= (total ** (1 / norm.p))[:, None]
         return y
 
-    return to_ball
+    def in_parts(z: Array) -> Array:
+        """On the host, the indices of a few rows at a time stay in the cache."""
+        points, step = np.empty((len(z), z.shape[1] - 2), np.float32), max(1, _CHUNK // z.shape[1])
+        for start in range(0, len(z), step):
+            points[start : start + step] = to_ball(z[start : start + step])
+        return points
+
+    return to_ball if device.name else in_parts
 
 
 @lru_cache(maxsize=16)
