@@ -9,7 +9,7 @@ demo: $(VENV)/installed
 
 # Tests of a framework that is not installed are skipped; `make dev` installs them all.
 test: $(VENV)/installed
-	$(BIN)/pytest --numprocesses 2 --dist worksteal
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
 
 dev: $(VENV)/installed-dev
 

@@ -1,7 +1,7 @@
 """`quantization`: the fewest bits that keep each prediction, measured and predicted."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -98,7 +98,7 @@ def half_step_radius(model: Classifier, data: Dataset, box: Bounds, level: float
     noise = UniformBall(math.inf) if np.ptp(width) == 0 else Gaussian((width / width.max()) ** 2 / 3)
     # The least effort at which 500 queries become enough: with gradients, or for plain draws.
     least = 0.2 if isinstance(model, Differentiable) else max(1, draws_for_quantile(level, 0.95) / 250)
-    arguments = run.part("radius").arguments() | {"effort": max(run.effort, least)}
+    arguments = replace(run.part("radius"), effort=max(run.effort, least)).arguments()
     return noise_radius(
         model, data, noise=noise, flip_probability=level, method="fast", check_rows=0, **arguments
     )

@@ -137,7 +137,8 @@ def _near_pairs(rows: Rows, tile: Tile) -> tuple[IntArray, IntArray, FloatArray,
         i, j, distance = _measure_in_parts(norm, a, b, i, j, reach * (1 + rounding) + entry_error)
         error = rounding * distance + entry_error
     error = error + 2 * _LARGEST_SLACK * distance
-    return to_numpy(i), to_numpy(j), *(scale * to_numpy(v).astype(np.float64) for v in (distance, error))
+    distance, error = (scale * to_numpy(v).astype(np.float64) for v in (distance, error))
+    return to_numpy(i), to_numpy(j), distance, error
 
 
 def _centred(rows: Rows, tile: Tile) -> tuple[Array, Array, float]:

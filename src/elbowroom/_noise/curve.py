@@ -62,8 +62,8 @@ class Curve:
         As in Fay and Feuer's interval, the test for too few flips allows for one more ray as heavy as
         the heaviest, since rare heavy rays are what importance sampling misses.
         """
-        ends = np.array([(knots[0], knots[-1]) for knots in self._knots])
-        at = np.union1d(np.linspace(*ends.T, _COARSE_KNOTS), np.linspace(*ends[-2:].T, _FINE_KNOTS))
+        low, high = np.array([(knots[0], knots[-1]) for knots in self._knots]).T
+        at = np.union1d(np.linspace(low, high, _COARSE_KNOTS), np.linspace(low[-2:], high[-2:], _FINE_KNOTS))
         flips, draws, heaviest = self.counts(at, level)
         share = optimize.isotonic_regression(flips / draws, weights=draws).x
         past = int(np.searchsorted(share, level))

@@ -121,7 +121,10 @@ def _by_shared_draws(
     speeds = ((gains[rivals] - gains[own]) / margins[:, None]).max(axis=0)
     ranks = np.array([rank_of(level, n), *quantile_ranks(n, level, settings.confidence)])
     ranked = np.partition(speeds, n - ranks)[n - ranks]
-    return Answer(*(1 / ranked), NoiseStatus.ESTIMATE) if ranked.min() > 0 else None
+    if ranked.min() <= 0:
+        return None
+    radius, lower, upper = 1 / ranked
+    return Answer(radius, lower, upper, NoiseStatus.ESTIMATE)
 
 
 def _score_gains(weights: FloatArray, noise: Distribution, n: int, seed: int) -> NDArray[Any]:

@@ -38,7 +38,7 @@ class PooledNormals(Normals):
 
     def __init__(self, rng: np.random.Generator, size: int, device: Device, seed: int) -> None:
         super().__init__(rng, size, device)
-        self._pool, self._signs = _pool(seed), rng.choice(np.float32([-1, 1]), size)
+        self._pool, self._signs = _pool(seed), rng.choice(np.array([-1, 1], np.float32), size)
         self._next = int(rng.integers(_POOL_VALUES // 8))
 
     def draw(self, n: int) -> Array:

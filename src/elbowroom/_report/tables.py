@@ -102,7 +102,7 @@ def bits(model: Measured) -> list[Column]:
     depths = max(model.rounded.depths(), model.dithered.depths(), key=len)
 
     def kept(title: str, needed: FloatArray, mark: Mark) -> Column:
-        return Column(title, [percent(np.mean(needed <= depth), 0) for depth in depths], mark)
+        return Column(title, [percent(float(np.mean(needed <= depth)), 0) for depth in depths], mark)
 
     return [
         _column("Bits", str, depths),

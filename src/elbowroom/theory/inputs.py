@@ -53,7 +53,7 @@ def spectrum(sigma: FloatArray) -> FloatArray:
     values = sigma if sigma.ndim == 1 else np.linalg.eigvalsh(sigma)
     if values.max() <= 0 or values.min() < -1e-6 * values.max():
         raise InputError("covariance must be positive semidefinite, and not zero.")
-    return values
+    return np.asarray(values, np.float64)
 
 
 def sd_along(sigma: FloatArray, w: FloatArray) -> float:
