@@ -102,6 +102,7 @@ def audit(
             raise InputError("Clipping needs bounds. Pass --bounds, such as --bounds 0 1.")
         noisy = {"noise": noise, "flip_probability": level, "confidence": confidence}
         noisy |= {"bounds": box if clip else None, "method": "fast" if fast else "auto"}
+        noisy["check_rows"] = min(3, math.ceil(len(part) / 10))  # each costs as much as eight fast rows
         measured = _measure_model(classifier, data, part, rows, lp, box, noisy, run, notes)
         measured |= _accuracy(classifier, subset(_ACCURACY_ROWS * sample)[0], measured["distance"].correct)
     if chosen is None:
