@@ -139,6 +139,13 @@ def test_rays_that_return_do_not_hide_the_first_crossing(model, method):
     assert np.median(result.radius) == pytest.approx(exact, rel=0.05)
 
 
+def test_a_thin_region_on_a_small_feature_is_found_beside_a_large_one():
+    exact = optimize.brentq(lambda scale: slab_probability(scale) - 0.015, 0.1, 1)
+    x = np.column_stack([np.full(8, 0.5), 1e5 + np.arange(8)])
+    result = er.noise_radius(lambda x: slab(x - 0.5), np.repeat(x, [2, 1], axis=1), noise=UNIT)
+    np.testing.assert_allclose(result.radius, exact, rtol=0.2)
+
+
 @hidden
 def test_clipping_is_simulated_only_when_asked(hide):
     x = np.round(X[:3])

@@ -33,6 +33,12 @@ _VERDICTS = {
 }
 
 
+def telling_position(distance: DistanceResult, budgets: FloatArray) -> int:
+    """Which budget leaves the model nearest to half of its accuracy."""
+    kept = distance.robust_accuracy([0, *budgets])
+    return int(np.argmin(np.abs(kept[1:] - kept[0] / 2)))
+
+
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class AuditResult(Result):
     """Every measurement of a model and its data. What could not be measured is None.
@@ -108,7 +114,7 @@ class AuditResult(Result):
     def _accuracy(self) -> str:
         if self.robust_accuracy is None or self.distance is None or self.accuracy is None:
             return ""
-        k = int(np.argmin(np.abs(self.robust_accuracy - self.accuracy / 2)))
+        k = telling_position(self.distance, self.budget)
         lower, upper = (percent(end[k], 0) for end in self.robust_interval())
         at_most = "" if (self.distance.status == DistanceStatus.EXACT).all() else "at most "
         rows = "them" if len(self.rows) == self.n_accuracy else f"a sample of {len(self.rows):,}"

@@ -71,6 +71,8 @@ def layouts(backend: Backend, data: Dataset, channels: str | None) -> list[Layou
     advice = (
         "Choose columns with --label and --drop." if len(declared) == 1 else "Try --resize or --channels."
     )
+    if data.features.shape == shown:
+        advice = "If the data is a single row, pass x[None]."
     raise InputError(
         f"The model takes rows of shape {shown} but the data's are {data.sample_shape}. {advice}"
     )

@@ -33,6 +33,9 @@ class Probe:
         # Past this, clipped noise sits on the box's corners, and unclipped noise overflows in the model.
         widest = min(1e3 * span, 1e9 * max(size, 1.0), math.sqrt(np.finfo(model.dtype).max))
         self.typical = min(size, widest) / noise.feature_sd
+        # In a table of mixed units, noise that is small for the row may already swamp its small features.
+        small = float(np.quantile(np.abs(x[x != 0]), 0.1)) if x.any() else size
+        self.slight = float(np.clip(small / 64 / noise.feature_sd, self.typical / 2**24, self.typical / 256))
         self.cap = widest / noise.feature_sd
 
     def _points(self, v: Array, scale: Any) -> Array:

@@ -150,6 +150,6 @@ def _too_few(model: Classifier, settings: Settings) -> str:
     effort = needed / (_FRESH_SHARE * query_budget(model, settings.method))
     return (
         f"Without the help of gradients, a flip probability of {settings.target:g} at "
-        f"{percent(settings.confidence, 0)} confidence needs at least {needed:,} draws a row. Pass an "
+        f"{percent(settings.confidence, 0)} confidence needs at least {needed:,.12g} draws a row. Pass an "
         f"effort of {math.ceil(10 * effort) / 10:g} or more, or a less extreme flip probability."
     )

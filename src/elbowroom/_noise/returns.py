@@ -81,7 +81,7 @@ def scan(
     while flips(scale) > 0 and scale > near / 2**12:
         scale /= 2
     scale *= _RUNG
-    while scale <= min(8 * near, probe.cap) and scale < read().upper:
+    while scale <= min(16 * near, probe.cap) and scale < read().upper:
         if not np.isclose(list(seen), scale, atol=0).any():
             flips(scale)
         scale *= _RUNG

@@ -53,14 +53,14 @@ def sampled_radius(
     search, level = _search(model, x, own, noise, settings), settings.target
     probe, budget = search.probe, int(settings.effort * query_budget(model, settings.method))
     if settings.method == "fast":
-        search.start(probe.typical / 32, draws=3)
+        search.start(8 * probe.slight, draws=3)
         close_in(search, level, budget, first=budget / 5, n_gradients=budget // 20)
         return _answer(search.curve.estimate(level, settings.confidence), NoiseStatus.PREDICTED, probe)
 
     # A thin region of another class flips few rays at any scale, so an empty ladder is climbed again.
     for draws in (6, budget // 200, budget // 40):
         if search.nearest_flip == math.inf:
-            search.start(probe.typical / 256, max(1, draws))
+            search.start(probe.slight, max(1, draws))
     limit = int((1 - _CHECK_SHARE) * budget)
     if settings.method == "plain":
         close_in(search, level, int(_PILOT_SHARE * budget), first=budget / 30, n_gradients=0)
@@ -75,7 +75,8 @@ def _allowing_for_returns(search: Search, found: Estimate, settings: Settings, b
     """Where rays flip and come back, the radius found may be too high, and scales are tested one by one."""
     probe, level = search.probe, settings.target
     if found.value == math.inf:
-        doubt = search.nearest_flip < math.inf
+        if doubt := search.nearest_flip < math.inf:  # the first ladder may have stepped over nearer flips
+            search.start(probe.slight, max(1, budget // 40))
     else:
         queries = int(_CHECK_SHARE * budget)
         # The proposal looks away from regions that the search missed, so plain draws check it if they can.

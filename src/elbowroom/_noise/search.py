@@ -46,7 +46,7 @@ class Search:
             self.nearest_flip = min(self.nearest_flip, flipped.min(initial=math.inf))
             if self.nearest_flip == first and first > 1e-24 * probe.typical:
                 first = scale = first / ratio**3  # the ladder began too high
-            elif self.nearest_flip < math.inf or rungs[-1] >= probe.cap:
+            elif rungs[-1] >= min(self.nearest_flip, probe.cap):
                 break
             else:
                 scale = self._next_rung(rungs[-1], ratio)

@@ -2,10 +2,9 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from elbowroom._adversarial import DistanceResult
 from elbowroom._audit import AuditResult, NoiseComparison, QuantizationResult
+from elbowroom._audit.result import telling_position
 from elbowroom._report.marks import Mark
 
 
@@ -35,6 +34,4 @@ class Measured:
 
     @property
     def telling_budget(self) -> float:
-        """The budget at which the model keeps nearest to half of its accuracy."""
-        kept = self.distance.robust_accuracy([0, *self.audit.budget])
-        return float(self.audit.budget[np.argmin(np.abs(kept[1:] - kept[0] / 2))])
+        return float(self.audit.budget[telling_position(self.distance, self.audit.budget)])
