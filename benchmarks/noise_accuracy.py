@@ -38,7 +38,7 @@ def stopwatch(network: torch.nn.Module) -> Iterator[list[float]]:
 
 def measure(name: str, model: object, network: torch.nn.Module, images: np.ndarray, most: int) -> None:
     reference = np.load(reference_folder() / "models/fashion_reference.npz")
-    errors, covered, queries, inside, total = [], [], [], 0.0, 0.0
+    errors, covered, queries, shares = [], [], [], []
     for kind, noise in NOISES.items():
         for suffix, bounds in (("", None), ("_clipped", (0, 1))):
             exact = reference[f"cnn_radius_{kind}{suffix}"]
@@ -47,13 +47,14 @@ def measure(name: str, model: object, network: torch.nn.Module, images: np.ndarr
             errors.append(np.abs(found.radius / exact - 1))
             covered.append((found.lower <= exact) & (exact <= found.upper))
             queries.append(found.queries.max())
-            inside, total = inside + sum(marks), total + seconds
-            close, share = np.mean(errors[-1] <= 0.03), sum(marks) / seconds
-            print(f"  {kind}{suffix}: {close:.0%} within 3%, {share:.0%} in the model", flush=True)
+            shares.append(sum(marks) / seconds)
+            close = np.mean(errors[-1] <= 0.03)
+            print(f"  {kind}{suffix}: {close:.0%} within 3%, {shares[-1]:.0%} in the model", flush=True)
     print(f"{name}: median error {np.median(errors):.2%}, {np.mean(covered):.0%} of intervals hold it")
     at_least("  within 3%, in percent", 100 * np.mean(np.array(errors) <= 0.03), 95)
     at_most("  most queries for an image", max(queries), most)
-    at_least("  time inside the model, in percent", 100 * inside / total, 70)
+    at_least("  time inside the model with the default noise, in percent", 100 * shares[0], 70)
+    at_least("  and with the slowest noise", 100 * min(shares), 70)
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import cyclopts
 import matplotlib.pyplot as plt
@@ -12,6 +12,8 @@ import numpy as np
 import pandas as pd
 
 import elbowroom as er
+
+Names = Annotated[tuple[str, ...], cyclopts.Parameter(consume_multiple=True)]
 
 
 @dataclass(frozen=True)
@@ -111,8 +113,8 @@ def draw_curve(name: str, data: er.Dataset, setting: Setting, repeats: int, path
 def main(
     data: Path,
     *,
-    only: tuple[str, ...] = tuple(SETTINGS),
-    methods: tuple[str, ...] = ("half-space", "rectangles", "balls", "auto"),
+    only: Names = tuple(SETTINGS),
+    methods: Names = ("half-space", "rectangles", "balls", "auto"),
     repeats: int = 5,
     curve_repeats: int = 3,
     out: Path = Path("out"),

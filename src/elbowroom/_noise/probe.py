@@ -7,7 +7,7 @@ import numpy as np
 
 from elbowroom._arrays import Array, FloatArray, IntArray, clip_in_place, like, namespace, to_numpy
 from elbowroom._models import Classifier, Differentiable
-from elbowroom._noise.distributions import Distribution
+from elbowroom._noise.distributions import Distribution, Normal
 from elbowroom._noise.normals import block_rows
 from elbowroom._noise.settings import Settings
 
@@ -22,6 +22,12 @@ class Probe:
         self.model, self.device, self.n_normals = model, model.device, noise.n_normals
         self.shape = settings.shape if self.n_normals >= len(x) else (self.n_normals,)  # of the first normals
         self.to_noise, self._pull_back = noise.maps(self.device)
+        self._unit = 1.0
+        if isinstance(noise, Normal) and noise.root.ndim == 1 and np.ptp(noise.root) == 0:
+            self.to_noise, self._unit = (
+                (lambda z: z),
+                noise.feature_sd,
+            )  # folded into the scale: one pass less
         self.x = self.device.put(x.astype(np.promote_types(model.dtype, np.float32)))
         self._box = None if bounds is None else (like(bounds.lower, self.x), like(bounds.upper, self.x))
         self.own, self.block = own, block_rows(max(self.n_normals, len(x)))
@@ -40,7 +46,7 @@ class Probe:
 
     def _points(self, v: Array, scale: Any) -> Array:
         self.queries += len(v)
-        points = v * like(np.reshape(scale, (-1, 1)), self.x)
+        points = v * like(self._unit * np.reshape(scale, (-1, 1)), self.x)
         points += self.x
         return points if self._box is None else clip_in_place(points, *self._box)
 

@@ -69,9 +69,10 @@ class Search:
     def step(self, level: float, queries: float, limit: float, n_gradients: int, halvings: int) -> Estimate:
         """Spend about `queries`, and never pass `limit` in all. Returns the estimate for `move`."""
         probe, before = self.probe, self.probe.queries
+        guide = self.guide if queries < limit else None  # the last stage has no successor to teach
         n = max(1, int(queries / self._cost))
         stage, flips = run_stage(
-            probe, self.normals, self.proposal(level), n, self.window, halvings, self.guide, limit
+            probe, self.normals, self.proposal(level), n, self.window, halvings, guide, limit
         )
         self._cost = (probe.queries - before) / stage.n
         self.nearest_flip = min(self.nearest_flip, stage.outer.min(initial=math.inf))
@@ -80,8 +81,8 @@ class Search:
             kept = flips[np.arange(min(_WITNESSES - len(self.witnesses), len(flips.weight)))]
             self.witnesses += [(z, stage.high) for z in kept.z]
         estimate = self.curve.estimate(level, _WINDOW_CONFIDENCE)
-        if self.guide is not None and flips is not None:
-            self.guide.learn(flips, estimate.value, int(min(n_gradients, limit - probe.queries)))
+        if guide is not None and flips is not None:
+            guide.learn(flips, estimate.value, int(min(n_gradients, limit - probe.queries)))
         return estimate
 
     def move(self, estimate: Estimate, level: float) -> None:

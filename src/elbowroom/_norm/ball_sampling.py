@@ -13,7 +13,7 @@ from elbowroom._norm.norm import Norm
 # A table is several times as fast as the special functions. Normals beyond its reach have probability
 # 4e-33, and its steps round them by under 2e-4.
 _REACH, _STEPS = 12.0, 2**16
-_CHUNK = 2**14
+_CHUNK = 2**15
 
 
 def sample_ball(norm: Norm, rng: np.random.Generator, n: int, d: int) -> FloatArray:
@@ -42,15 +42,16 @@ def ball_from_normals(norm: Norm, device: Device) -> Callable[[Array], Array]:
     if norm.p == 2:
         return lambda z: z[:, :-2] / namespace(z).sqrt(namespace(z).vecdot(z, z))[:, None]
     values, powers = map(device.put, _quantile_tables(norm.p))
+    unchecked = {} if device.name else {"mode": "clip"}  # nearly twice as fast as NumPy's default
 
     def to_ball(z: Array) -> Array:
         xp = namespace(z)
         position = z[:, :-2] * (_STEPS / (2 * _REACH))
         position += _STEPS / 2
         index = xp.astype(clip_in_place(position, 0, _STEPS - 1), xp.int64)
-        y = values.take(index)
+        y = values.take(index, **unchecked)
         if norm.p < math.inf:
-            total = xp.sum(powers.take(index), axis=1) + xp.vecdot(z[:, -2:], z[:, -2:]) / 2
+            total = xp.sum(powers.take(index, **unchecked), axis=1) + xp.vecdot(z[:, -2:], z[:, -2:]) / 2
             y /= (total ** (1 / norm.p))[:, None]
         return y
 
