@@ -60,7 +60,11 @@ def optimum(forest: Any, x: np.ndarray, p: float) -> float:
     for row, (terms, _, _) in enumerate(rules):
         matrix[row, list(terms)] = list(terms.values())
     limits = LinearConstraint(matrix, [r[1] for r in rules], [r[2] for r in rules])
-    solved = milp(cost, constraints=limits, integrality=np.arange(size) < len(cuts), bounds=Bounds(0, 1))
+    exactly = {
+        "mip_rel_gap": 0
+    }  # the objective holds a large constant, which a relative gap would scale with
+    whole = np.arange(size) < len(cuts)
+    solved = milp(cost, constraints=limits, integrality=whole, bounds=Bounds(0, 1), options=exactly)
     return float((solved.fun - cost[cost < 0].sum()) ** (1 / p))
 
 

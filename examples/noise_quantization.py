@@ -26,6 +26,8 @@ def main(setup: Setup, *, effort: float = 0.4) -> None:
     ax.plot(distance, found.predicted_bits, "s", color="C0", fillstyle="none", label="from the noise radius")
     ax.plot(distance, found.bits, "k.", label="measured")
     ax.set(xlabel="l-inf adversarial distance", ylabel="bits needed", xscale="log")
+    ax.minorticks_off()
+    ax.set_xticks(ticks := np.geomspace(distance.min(), distance.max(), 5), [f"{t:.2g}" for t in ticks])
     ax.legend(frameon=False)
     setup.save(ax, "noise-quantization.png")
 

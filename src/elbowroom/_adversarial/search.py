@@ -33,15 +33,18 @@ def _without_gradients(problem: Problem, others: FloatArray, shape: tuple[int, .
     xp, model, queries = problem.xp, problem.classifier, int(_QUERIES * effort)
     climbing = int(_PIECEWISE_QUERIES * effort), max(1, int(_PATIENCE * effort))
     starts, found, used = find_starts(problem, others, TRACKS, queries)
-    if isinstance(model, Forest):
-        search_coordinates(problem, SplitMoves(model.trees), starts, *climbing)
-        return
+    few = problem.x.shape[1] <= _FEW_FEATURES
     # With few features the walk converges early, and retreating on single features helps trees and l1.
-    retreating = queries // 5 if problem.x.shape[1] <= _FEW_FEATURES else 0
-    for allowed in sorted(set(used[found].tolist())):
+    retreating = queries // 5 if few else 0
+    # On a forest it moves many cheap features at once, which no single split would reward.
+    for allowed in sorted(set(used[found].tolist())) if few or not isinstance(model, Forest) else []:
         rows = found & (used == allowed)
         with problem.part(rows) as part:
             walk(part, starts[rows], shape, queries - allowed - retreating)
+    if isinstance(model, Forest):
+        problem.normal[...] = 0  # the walk's is no face of a cell
+        search_coordinates(problem, SplitMoves(model.trees), starts, *climbing)
+        return
     flat = _is_piecewise_constant(problem, starts) if isinstance(model, Scorer) else xp.zeros_like(found)
     walked = xp.asarray(problem.normal, copy=True)
     for rows, work in ((flat, climbing), (found & ~flat & (used <= queries // 2), (retreating, 0))):

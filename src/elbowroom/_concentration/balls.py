@@ -24,7 +24,7 @@ def unions(problem: Problem) -> list[list[Balls]]:
     nearest = np.stack([np.argsort(row).astype(np.int32) for row in lengths])
     lengths.sort(axis=1)
     uncertainty = (
-        None if problem.uncertainty is None else problem.uncertainty[index] - problem.min_uncertainty
+        None if problem.uncertainty is None else problem.uncertainty[index] - problem.uncertainty_aim
     )
 
     def union(goal: Goal, number: int) -> Balls:

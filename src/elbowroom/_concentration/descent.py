@@ -95,7 +95,7 @@ class Descent:
             if self.uncertainty is not None:
                 # Dual ascent: while the region is too certain, uncertain rows at its edge are pulled in.
                 values, inside = self.uncertainty[drawn], weights * (above <= 0)
-                short = 1 - (inside @ values) / xp.sum(inside, axis=1) / (1.05 * self.min_uncertainty)
+                short = 1 - (inside @ values) / xp.sum(inside, axis=1) / self.min_uncertainty
                 price = xp.clip(price + 2 * short[:, None], 0, 50)
                 outer = outer + price * edge * (values - (edge @ values)[:, None])
             moves = [rate * (1 - step / steps) * move for move in adam.step(pullback(outer))]

@@ -82,7 +82,7 @@ class _Learner:
             problem.effort,
             min(problem.rows.fitting(4, 1 / 32), 8192),
             None if problem.uncertainty is None else like(problem.uncertainty[self.index], self.x),
-            problem.min_uncertainty,
+            problem.uncertainty_aim,
         )
         goal = replace(goal, budget=descent.budget, slack=goal.slack / self.unit)
 

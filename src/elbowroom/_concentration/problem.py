@@ -73,6 +73,14 @@ class Problem:
         """The least share of the rows that any goal has inside its region, or outside it."""
         return min(min(goal.risk, 1 - goal.risk) for goal in self.goals)
 
+    @property
+    def uncertainty_aim(self) -> float:
+        """What fits aim at, so that all search rows reach the least even if the judged ones are ordinary."""
+        if self.uncertainty is None:
+            return 0.0
+        ordinary = self.uncertainty[self.order].mean()
+        return float(self.min_uncertainty + 0.5 * max(0, self.min_uncertainty - ordinary))
+
     def reach(self, goal: Goal) -> float:
         """The goal's reach in the search's units, kept within float32's range."""
         return min(goal.reach / self.rows.unit, 1e30)
