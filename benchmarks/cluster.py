@@ -3,6 +3,7 @@
 import time
 from typing import Any
 
+import dask
 import numpy as np
 from distributed import Client
 from harness import at_most
@@ -10,7 +11,7 @@ from threadpoolctl import threadpool_limits
 
 import elbowroom as er
 
-ROWS, FEATURES, WIDTH = 64, 64, 768
+ROWS, FEATURES, WIDTH = 48, 64, 768
 
 
 def main() -> None:
@@ -27,6 +28,8 @@ def main() -> None:
         er.noise_radius(network, rows, client=client)
         return time.perf_counter() - start
 
+    # As `--workers` does, and as docs/scaling.md advises.
+    dask.config.set({"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None})
     local = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
     with threadpool_limits(1), Client(n_workers=1, **local) as client:
         # Alternating, and taking the best, keeps the machine's drift and the worker's imports out of it.

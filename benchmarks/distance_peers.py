@@ -63,17 +63,16 @@ def compare(name: str, norm: str, rows: int) -> None:
         peer: timed(partial(run_peer, attack, network, images, norm)) for peer, attack in peers(norm).items()
     }
     best = np.min([best_known(name, norm, rows), *(distance for (distance, _), _ in runs.values())], axis=0)
+    best[np.isinf(best)] = np.nan  # an image that no peer flips gives no ratio
     ours, seconds = timed(lambda: er.adversarial_distance(network, images, norm=norm, bounds=(0, 1)))
     runs["elbowroom"] = (ours.distance, ours.queries.mean()), seconds
     print(f"\n{name}, l{norm}: distance / the best of all peers, over the images that each one flips")
     print(f"{'':<15}{'found':>7}{'mean':>8}{'worst':>8}{'passes':>8}{'seconds':>9}")
     for peer, ((distance, passes), seconds) in runs.items():
-        ratio = np.ma.masked_invalid(distance / best)
-        print(
-            f"{peer:<15}{ratio.count():>7}{ratio.mean():>8.3f}{ratio.max():>8.2f}{passes:>8.0f}{seconds:>9.1f}"
-        )
+        ratio, found = np.ma.masked_invalid(distance / best), np.isfinite(distance).sum()
+        print(f"{peer:<15}{found:>7}{ratio.mean():>8.3f}{ratio.max():>8.2f}{passes:>8.0f}{seconds:>9.1f}")
     at_least("found", np.isfinite(ours.distance).sum(), rows)
-    at_most("mean ratio", np.mean(ours.distance / best), TARGETS[norm])
+    at_most("mean ratio", np.mean((ours.distance / best)[~np.isnan(best)]), TARGETS[norm])
     at_most("most passes for an image", ours.queries.max(), 500)
 
 

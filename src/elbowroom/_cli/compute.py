@@ -36,6 +36,10 @@ class Compute:
     def _connect(self) -> Any:
         distributed = require("distributed", "dask", "A cluster")
         if self.scheduler is None:
+            import dask
+
+            # With Dask's setting, every batch's arrays go back to the system and are faulted in again.
+            dask.config.set({"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None})
             return distributed.Client(
                 n_workers=whole("--workers", self.workers),
                 threads_per_worker=1,
