@@ -76,7 +76,9 @@ def test_damaged_cache_is_fetched_again(fashion, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("content", "cause"), [(gzip.compress(b"other"), "checksum"), (b"\x1f\x8b\x08", "ended"), (None, "404")]
+    ("content", "cause"),
+    [(gzip.compress(b"other"), "checksum"), (b"\x1f\x8b\x08", "ended"), (None, "404")],
+    ids=["other file", "cut short", "missing"],
 )
 def test_failed_download_names_the_file_and_leaves_nothing(fashion, tmp_path, content, cause):
     fashion.files = {} if content is None else dict.fromkeys(fashion.files, content)

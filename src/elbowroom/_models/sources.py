@@ -91,7 +91,7 @@ def _pickled(path: Path, trust: bool) -> Backend:
 
 
 def _skops(path: Path, trust: bool) -> Backend:
-    skops = require("skops.io", "skops", "A .skops file")
+    skops = require("skops.io", "skops", f"Reading {path}")
     types = skops.get_untrusted_types(file=path)
     if foreign := [name for name in types if not _DATA_TYPES.fullmatch(name)]:
         _need_trust(path, trust, f"save it without {', '.join(foreign)}")
