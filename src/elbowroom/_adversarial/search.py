@@ -36,11 +36,12 @@ def _without_gradients(problem: Problem, others: FloatArray, shape: tuple[int, .
     few = problem.x.shape[1] <= _FEW_FEATURES
     # With few features the walk converges early, and retreating on single features helps trees and l1.
     retreating = queries // 5 if few else 0
-    # On a forest it moves many cheap features at once, which no single split would reward.
-    for allowed in sorted(set(used[found].tolist())) if few or not isinstance(model, Forest) else []:
-        rows = found & (used == allowed)
-        with problem.part(rows) as part:
-            walk(part, starts[rows], shape, queries - allowed - retreating)
+    # On a forest the walk moves many cheap features at once, which no single split would reward.
+    if few or not isinstance(model, Forest):
+        for allowed in sorted(set(used[found].tolist())):
+            rows = found & (used == allowed)
+            with problem.part(rows) as part:
+                walk(part, starts[rows], shape, queries - allowed - retreating)
     if isinstance(model, Forest):
         problem.normal[...] = 0  # the walk's is no face of a cell
         search_coordinates(problem, SplitMoves(model.trees), starts, *climbing)

@@ -24,10 +24,8 @@ class Probe:
         self.to_noise, self._pull_back = noise.maps(self.device)
         self._unit = 1.0
         if isinstance(noise, Normal) and noise.root.ndim == 1 and np.ptp(noise.root) == 0:
-            self.to_noise, self._unit = (
-                (lambda z: z),
-                noise.feature_sd,
-            )  # folded into the scale: one pass less
+            # One variance for all features is folded into the scale, which saves a pass.
+            self.to_noise, self._unit = (lambda z: z), noise.feature_sd
         self.x = self.device.put(x.astype(np.promote_types(model.dtype, np.float32)))
         self._box = None if bounds is None else (like(bounds.lower, self.x), like(bounds.upper, self.x))
         self.own, self.block = own, block_rows(max(self.n_normals, len(x)))
