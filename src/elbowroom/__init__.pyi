@@ -2,13 +2,7 @@ from . import theory as theory
 from ._adversarial import DistanceResult as DistanceResult
 from ._adversarial import adversarial_distance as adversarial_distance
 from ._audit import AuditResult as AuditResult
-from ._audit import FlatnessResult as FlatnessResult
-from ._audit import NoiseComparison as NoiseComparison
-from ._audit import QuantizationResult as QuantizationResult
 from ._audit import audit as audit
-from ._audit import compare_noise_radius as compare_noise_radius
-from ._audit import flatness as flatness
-from ._audit import quantization as quantization
 from ._ceiling import CeilingResult as CeilingResult
 from ._ceiling import accuracy_ceiling as accuracy_ceiling
 from ._concentration import ConcentrationCurve as ConcentrationCurve
@@ -33,5 +27,11 @@ from ._noise import UniformBall as UniformBall
 from ._noise import flip_probability as flip_probability
 from ._noise import noise_radius as noise_radius
 from ._report import write_report as write_report
+from ._studies import FlatnessResult as FlatnessResult
+from ._studies import NoiseComparison as NoiseComparison
+from ._studies import QuantizationResult as QuantizationResult
+from ._studies import compare_noise_radius as compare_noise_radius
+from ._studies import flatness as flatness
+from ._studies import quantization as quantization
 
 __version__: str

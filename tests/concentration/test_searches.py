@@ -8,11 +8,11 @@ from scipy.spatial.distance import cdist
 import elbowroom as er
 from elbowroom._arrays import Device
 from elbowroom._concentration import METHODS
-from elbowroom._concentration.balls import _greedy
-from elbowroom._concentration.certificate import upper_bound
-from elbowroom._concentration.components import principal_components
-from elbowroom._concentration.problem import Problem
-from elbowroom._concentration.rows import Rows
+from elbowroom._concentration.passes import Passes
+from elbowroom._concentration.regions.certificate import upper_bound
+from elbowroom._concentration.searches.balls import _greedy
+from elbowroom._concentration.searches.components import principal_components
+from elbowroom._concentration.searches.task import Task
 from elbowroom._norm import Norm
 from elbowroom._statistics import proportion_upper
 
@@ -210,8 +210,8 @@ def test_balls_gather_islands_that_are_each_too_small():
 @pytest.mark.parametrize("n", [30, 200])
 def test_components_of_few_rows_and_of_many_are_the_principal_ones(n):
     x = skewed(n, 80) + 3
-    rows = Rows(er.Dataset(x), 10**8, Device(), None)
-    found = principal_components(Problem(rows, np.arange(n), Norm(2), (), 0))
+    rows = Passes(er.Dataset(x), 10**8, Device(), None)
+    found = principal_components(Task(rows, np.arange(n), Norm(2), (), 0))
     expected = np.linalg.eigh(np.cov(x.T))[1].T[::-1]
     np.testing.assert_allclose(np.abs(np.vecdot(found[:10], expected[:10])), 1, atol=1e-3)
 

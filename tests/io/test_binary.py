@@ -13,7 +13,8 @@ from scipy.io import savemat
 
 from elbowroom import InputError, load_data
 from elbowroom._dataset import Source
-from elbowroom._io import containers, limits, splits
+from elbowroom._io import limits, splits
+from elbowroom._io.arrays import containers
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (5, 32, 32, 3), np.uint8)
 GREY = np.ascontiguousarray(IMAGES[:, :4, :3, 0])

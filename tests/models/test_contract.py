@@ -183,7 +183,7 @@ def test_estimators(case, n_classes):
     assert classifier.decode(classifier.predict(fresh)).tolist() == estimator.predict(fresh).tolist()
     assert (classifier.scores(fresh).argmax(axis=1) == classifier.predict(fresh)).all()
     if interface is Forest:
-        from elbowroom._models.structure import _leaf_values
+        from elbowroom._models.probing.structure import _leaf_values
 
         assert (
             sum(_leaf_values(t, fresh) for t in classifier.trees).argmax(axis=1) == classifier.predict(fresh)

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from elbowroom._adversarial.confirm import confirm
-from elbowroom._adversarial.linear import solve_linear
 from elbowroom._adversarial.problem import Problem, batch_scale, unit
+from elbowroom._adversarial.proofs.linear import solve_linear
+from elbowroom._adversarial.proofs.tree import solve_tree
 from elbowroom._adversarial.result import DistanceResult, DistanceStatus
 from elbowroom._adversarial.search import search
-from elbowroom._adversarial.tree import solve_tree
 from elbowroom._arguments import positive, whole
 from elbowroom._arrays import Device, FloatArray, to_numpy
 from elbowroom._dataset import Bounds, BoundsLike, as_dataset

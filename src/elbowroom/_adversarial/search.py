@@ -1,11 +1,11 @@
 """Which search a model gets, and how the queries are shared out."""
 
-from elbowroom._adversarial.coordinates import search_coordinates
-from elbowroom._adversarial.gradient import search_gradients
-from elbowroom._adversarial.moves import Moves, SplitMoves
+from elbowroom._adversarial.attacks.coordinates import search_coordinates
+from elbowroom._adversarial.attacks.gradient import search_gradients
+from elbowroom._adversarial.attacks.moves import Moves, SplitMoves
+from elbowroom._adversarial.attacks.starts import find_starts
+from elbowroom._adversarial.attacks.walk import TRACKS, walk
 from elbowroom._adversarial.problem import Problem
-from elbowroom._adversarial.starts import find_starts
-from elbowroom._adversarial.walk import TRACKS, walk
 from elbowroom._arrays import Array, FloatArray
 from elbowroom._models import Differentiable, Forest, Scorer
 from elbowroom._norm.pairwise import is_euclidean

@@ -13,10 +13,7 @@ from elbowroom._adversarial import adversarial_distance
 from elbowroom._arguments import Numbers, budgets, probability, whole
 from elbowroom._arrays import Device
 from elbowroom._audit.budgets import choose_budgets
-from elbowroom._audit.comparison import compare
 from elbowroom._audit.examples import class_of_rows, examples_kept, fragile_examples, model_class
-from elbowroom._audit.options import Run, distinct
-from elbowroom._audit.quantization import half_step_radius, quantize_rows, quantizer_range
 from elbowroom._audit.result import AuditResult
 from elbowroom._ceiling import accuracy_ceiling
 from elbowroom._concentration import concentration
@@ -26,6 +23,9 @@ from elbowroom._files import PathLike
 from elbowroom._models import Classifier, bind
 from elbowroom._noise import Gaussian, Noise, noise_radius
 from elbowroom._norm import Norm, NormLike
+from elbowroom._parallel.run import Run, distinct
+from elbowroom._studies.prediction import compare
+from elbowroom._studies.quantization import half_step_radius, quantize_rows, quantizer_range
 from elbowroom._style import count, percent
 
 _CEILING_ROWS, _CEILING_WORK = 10_000, 3e11  # rows, and rows^2 x features

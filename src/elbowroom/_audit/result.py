@@ -7,10 +7,8 @@ import numpy as np
 
 from elbowroom._adversarial import DistanceResult, DistanceStatus
 from elbowroom._arrays import FloatArray, IntArray, TextArray
-from elbowroom._audit import plots
-from elbowroom._audit.comparison_result import NoiseComparison
 from elbowroom._audit.examples import Example
-from elbowroom._audit.quantization_result import QuantizationResult
+from elbowroom._audit.plot import draw_audit
 from elbowroom._audit.verdict import Limit, limit_of
 from elbowroom._ceiling import CeilingResult
 from elbowroom._concentration import ConcentrationResult
@@ -18,6 +16,8 @@ from elbowroom._noise import NoiseResult
 from elbowroom._norm import Norm
 from elbowroom._result import Result, Table
 from elbowroom._statistics import proportion_interval
+from elbowroom._studies.prediction_result import NoiseComparison
+from elbowroom._studies.quantization_result import QuantizationResult
 from elbowroom._style import count, figure, percent
 
 if TYPE_CHECKING:
@@ -177,4 +177,4 @@ class AuditResult(Result):
 
     def plot(self, ax: Any = None) -> Any:
         """Robust accuracy against the budget, with the ceiling and one minus the concentration estimate."""
-        return plots.draw_audit(self.to_frame().sort_values("budget"), Norm(self.norm), ax)
+        return draw_audit(self.to_frame().sort_values("budget"), Norm(self.norm), ax)

@@ -10,7 +10,7 @@ from elbowroom._arguments import Numbers, budgets, byte_count
 from elbowroom._arrays import Device, FloatArray, IntArray
 from elbowroom._ceiling.edges import Edges
 from elbowroom._ceiling.matching import largest_matching
-from elbowroom._ceiling.pairs import Pairs, Rows, Tile, find_conflicts, measure
+from elbowroom._ceiling.pairs import LabelledRows, Pairs, Tile, find_conflicts, measure
 from elbowroom._ceiling.result import CeilingResult
 from elbowroom._dataset import as_dataset
 from elbowroom._dataset.columns import warn_of_step
@@ -68,7 +68,7 @@ def accuracy_ceiling(
         for block in data.slices():
             data.stored(block)  # no tile will read the rows, and NaN should still be reported
     side = min(_BLOCK_ROWS, math.isqrt(allowed // (3 * _BYTES_A_PAIR)), allowed // (128 * data.n_features))
-    rows = Rows(data, classes, lp, Device.of(device))
+    rows = LabelledRows(data, classes, lp, Device.of(device))
     limit = max(4 * len(data), allowed // _BYTES_AN_EDGE)
     scan = partial(_scan, Workers((rows, limit), client), max(8, side))
 
@@ -106,7 +106,11 @@ def accuracy_ceiling(
 
 
 def _scan(
-    workers: Workers[tuple[Rows, int]], side: int, left: IntArray, right: IntArray | None, reaches: FloatArray
+    workers: Workers[tuple[LabelledRows, int]],
+    side: int,
+    left: IntArray,
+    right: IntArray | None,
+    reaches: FloatArray,
 ) -> tuple[Edges, Pairs, IntArray]:
     """Conflicts between two sets of rows, or within one: those kept, the closest, and each level's count."""
     rows, limit = workers.shared
@@ -130,7 +134,7 @@ def _scan(
     return edges, closest, counts
 
 
-def _work(shared: tuple[Rows, int], tile: Tile) -> tuple[Edges, IntArray, Pairs, FloatArray]:
+def _work(shared: tuple[LabelledRows, int], tile: Tile) -> tuple[Edges, IntArray, Pairs, FloatArray]:
     rows, limit = shared
     pairs, distance = find_conflicts(rows, tile)
     counts = np.bincount(pairs.level, minlength=len(tile.reaches))

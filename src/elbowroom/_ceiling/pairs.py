@@ -19,7 +19,7 @@ _COLUMNS = 128  # a pair is measured this many features at a time, and dropped o
 
 
 @dataclass(frozen=True)
-class Rows:
+class LabelledRows:
     """What every tile needs."""
 
     data: Dataset
@@ -64,7 +64,7 @@ class Pairs:
         )
 
 
-def find_conflicts(rows: Rows, tile: Tile) -> tuple[Pairs, FloatArray]:
+def find_conflicts(rows: LabelledRows, tile: Tile) -> tuple[Pairs, FloatArray]:
     """The tile's conflicts, with borderline ones settled in float64, and their rough distances."""
     i, j, distance, error = _near_pairs(rows, tile)
     left, right = tile.left[i], tile.right[j]
@@ -77,7 +77,7 @@ def find_conflicts(rows: Rows, tile: Tile) -> tuple[Pairs, FloatArray]:
     return Pairs.of(left, right, level)[within], distance[within]
 
 
-def measure(rows: Rows, left: NDArray[Any], right: NDArray[Any]) -> tuple[FloatArray, FloatArray]:
+def measure(rows: LabelledRows, left: NDArray[Any], right: NDArray[Any]) -> tuple[FloatArray, FloatArray]:
     """Distances in float64, and how much the rounding of the stored values may have added to them."""
     data, distance, slack = rows.data, np.empty(len(left)), np.empty(len(left))
     precision = float(np.finfo(data.features.dtype if data.features.dtype.kind == "f" else float).eps)
@@ -102,7 +102,7 @@ def measure(rows: Rows, left: NDArray[Any], right: NDArray[Any]) -> tuple[FloatA
     return distance, np.minimum(slack, _LARGEST_SLACK * distance) + 1e-12 * distance
 
 
-def _near_pairs(rows: Rows, tile: Tile) -> tuple[IntArray, IntArray, FloatArray, FloatArray]:
+def _near_pairs(rows: LabelledRows, tile: Tile) -> tuple[IntArray, IntArray, FloatArray, FloatArray]:
     """Positions in the tile of pairs that may conflict, their rough distances, and limits on the error."""
     norm, d = rows.norm, rows.data.n_features
     a, b, scale = _centred(rows, tile)
@@ -141,7 +141,7 @@ def _near_pairs(rows: Rows, tile: Tile) -> tuple[IntArray, IntArray, FloatArray,
     return to_numpy(i), to_numpy(j), distance, error
 
 
-def _centred(rows: Rows, tile: Tile) -> tuple[Array, Array, float]:
+def _centred(rows: LabelledRows, tile: Tile) -> tuple[Array, Array, float]:
     """Both blocks centred, and scaled so that no feature spans more than 1; and that scale."""
     stored = [rows.data.stored(side) for side in (tile.left, tile.right)]
     low = np.minimum(*(block.min(axis=0) for block in stored)).astype(np.float64)

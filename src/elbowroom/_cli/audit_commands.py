@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from cyclopts import Parameter
 
 import elbowroom as er
-from elbowroom._cli.inputs import SEVERAL, Confidence, Flag, Limits, Memory, NormName, read_bounds
+from elbowroom._cli.flags import SEVERAL, Confidence, Flag, Limits, Memory, NormName, read_bounds
 from elbowroom._cli.model_commands import Shared
 from elbowroom._cli.noises import NoiseOptions
 from elbowroom._cli.output import Output

@@ -9,7 +9,7 @@ from cyclopts import Parameter
 import elbowroom as er
 from elbowroom._arguments import budgets
 from elbowroom._cli.compute import Compute
-from elbowroom._cli.inputs import (
+from elbowroom._cli.flags import (
     SEVERAL,
     Checkpoint,
     Confidence,

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal
 
 from cyclopts import Group, Parameter
 
-from elbowroom._cli.inputs import read_array
+from elbowroom._cli.flags import read_array
 from elbowroom._errors import InputError
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from cyclopts import Group, Parameter
 
-from elbowroom._cli.inputs import Flag
+from elbowroom._cli.flags import Flag
 from elbowroom._cli.terminal import note, show, working
 from elbowroom._errors import InputError
 from elbowroom._files import atomic_write, check_writable

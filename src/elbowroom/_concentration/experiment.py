@@ -9,13 +9,13 @@ import numpy as np
 
 from elbowroom._arguments import budgets, byte_count, choice, number, numbers, positive, probability, whole
 from elbowroom._arrays import Device, FloatArray, IntArray
-from elbowroom._concentration.certificate import upper_bound
-from elbowroom._concentration.components import leading_only
-from elbowroom._concentration.methods import METHODS
-from elbowroom._concentration.problem import Goal, Problem
-from elbowroom._concentration.region import Region
+from elbowroom._concentration.passes import DEFAULT_MEMORY, Passes
+from elbowroom._concentration.regions.certificate import upper_bound
+from elbowroom._concentration.regions.region import Region
 from elbowroom._concentration.result import ConcentrationEstimate
-from elbowroom._concentration.rows import DEFAULT_MEMORY, Rows
+from elbowroom._concentration.searches.components import leading_only
+from elbowroom._concentration.searches.methods import METHODS
+from elbowroom._concentration.searches.task import Goal, Task
 from elbowroom._concentration.uncertainty import label_uncertainty
 from elbowroom._dataset import Dataset, as_dataset
 from elbowroom._dataset.columns import warn_of_step
@@ -41,8 +41,8 @@ class _Trial:
 class Experiment:
     """Checked settings, and the rows to which they apply. `held` is None when `rows` is split in half."""
 
-    rows: Rows
-    held: Rows | None
+    rows: Passes
+    held: Passes | None
     targets: list[tuple[float, float]]
     norm: Norm
     method: str
@@ -86,8 +86,8 @@ class Experiment:
             confidence=probability("confidence", confidence),
             effort=positive("effort", effort),
             seed=whole("seed", seed, 0),
-            rows=Rows(data, limit, Device.of(device), client),
-            held=None if other is None else Rows(other, limit, Device.of(device), client),
+            rows=Passes(data, limit, Device.of(device), client),
+            held=None if other is None else Passes(other, limit, Device.of(device), client),
             notes=list(dict.fromkeys(data.notes + (() if other is None else other.notes))),
         )
         experiment._check_rows()
@@ -140,7 +140,7 @@ class Experiment:
         order = rng.permutation(len(self.rows.data))
         search = np.sort(order[:n_search])
         held = np.sort(order[self.n_search :]) if self.held is None else np.arange(self.n_holdout)
-        problem = Problem(
+        task = Task(
             self.rows,
             order[:n_search],
             self.norm,
@@ -150,12 +150,12 @@ class Experiment:
             uncertainty=self.uncertainty if self.min_uncertainty else None,
             min_uncertainty=self.min_uncertainty or 0.0,
         )
-        functions, floors = zip(*METHODS[self.method](problem), strict=True)
+        functions, floors = zip(*METHODS[self.method](task), strict=True)
         searched = self.rows.scores(functions, self.norm, search)
         held_scores = (self.held or self.rows).scores(functions, self.norm, held)
         numbers_held = held + (0 if self.held is None else len(self.rows.data))
         trials, shape = [], self.rows.data.sample_shape
-        for i, goal in enumerate(problem.goals):
+        for i, goal in enumerate(task.goals):
             threshold = max(goal.threshold(searched[i]), floors[i] + goal.slack)
             self._check_uncertainty(search[searched[i] <= threshold])
             region = Region(function=functions[i], threshold=threshold, norm=self.norm.p, sample_shape=shape)

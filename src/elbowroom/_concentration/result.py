@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from elbowroom._arrays import FloatArray, IntArray
-from elbowroom._concentration import plots
-from elbowroom._concentration.region import Region
+from elbowroom._concentration import plot
+from elbowroom._concentration.regions.region import Region
 from elbowroom._norm import Norm
 from elbowroom._records import Record
 from elbowroom._result import Result, Table
@@ -101,7 +101,7 @@ class ConcentrationResult(Result):
         return frame.assign(region=[e.region.function.describe() for e in self.estimates])
 
     def plot(self, ax: Any = None) -> Any:
-        return plots.draw_estimates(self.to_frame(), Norm(self.norm), ax)
+        return plot.draw_estimates(self.to_frame(), Norm(self.norm), ax)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -164,7 +164,7 @@ class ConcentrationCurve(Result):
         return pd.DataFrame(columns)
 
     def plot(self, ax: Any = None) -> Any:
-        return plots.draw_curve(self.to_frame(), Norm(self.norm), ax)
+        return plot.draw_curve(self.to_frame(), Norm(self.norm), ax)
 
 
 def _with_sd(mean: float, sd: float | None) -> str:

@@ -10,14 +10,15 @@ import numpy as np
 
 from elbowroom._dataset import Dataset
 from elbowroom._errors import InputError
-from elbowroom._io import containers, images
-from elbowroom._io.cifar import BATCH_NAME, read_cifar
-from elbowroom._io.idx import read_idx
-from elbowroom._io.keys import read_entries
+from elbowroom._io import images
+from elbowroom._io.arrays import containers
+from elbowroom._io.arrays.cifar import BATCH_NAME, read_cifar
+from elbowroom._io.arrays.idx import read_idx
+from elbowroom._io.arrays.keys import read_entries
 from elbowroom._io.limits import reading
 from elbowroom._io.names import chosen_splits, splits_among
-from elbowroom._io.numerals import is_number, to_number
 from elbowroom._io.options import Options
+from elbowroom._io.tables.numerals import is_number, to_number
 
 _SUFFIXES = {
     "npy": (".npy",),
@@ -80,14 +81,14 @@ def read_file(path: Path, options: Options) -> Dataset:
         return images.read_images(path.parent, [Path(path.name)], [], replace(options, split=None))
     if kind in ("npy", "idx"):
         return Dataset(_array(path), name=path.name)
-    from elbowroom._io import delimited, tables, workbooks  # pandas is slow to import
+    from elbowroom._io.tables import delimited, sheet, workbooks  # pandas is slow to import
 
     read = {
         "CSV": delimited.delimited_sheet,
         "xlsx": workbooks.xlsx_sheet,
         "Parquet": workbooks.parquet_sheet,
     }
-    return tables.table_dataset(read[kind](path, options), options)
+    return sheet.table_dataset(read[kind](path, options), options)
 
 
 def with_labels(data: Dataset, path: Path, encoding: str | None = None) -> Dataset:

@@ -7,7 +7,7 @@ from elbowroom._files import PathLike, atomic_write
 from elbowroom._records import Record
 from elbowroom._result import Result
 
-_PACKAGES = ("_adversarial", "_audit", "_ceiling", "_concentration", "_noise")
+_PACKAGES = ("_adversarial", "_audit", "_ceiling", "_concentration", "_noise", "_studies")
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 

@@ -2,7 +2,7 @@
 
 from elbowroom._noise.distributions import Ball, Distribution, Normal
 from elbowroom._noise.flip import flip_probability
-from elbowroom._noise.noises import Gaussian, Noise, ShotNoise, SignalGaussian, UniformBall
+from elbowroom._noise.kinds import Gaussian, Noise, ShotNoise, SignalGaussian, UniformBall
 from elbowroom._noise.radius import METHODS, noise_radius
 from elbowroom._noise.result import FlipResult, NoiseResult
 from elbowroom._noise.status import NoiseStatus

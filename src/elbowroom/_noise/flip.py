@@ -7,12 +7,12 @@ from elbowroom._arrays import Device, FloatArray
 from elbowroom._dataset import Bounds, BoundsLike, as_dataset
 from elbowroom._files import PathLike
 from elbowroom._models import Classifier, Linear, bind
+from elbowroom._noise.closed_form.linear import linear_probability
 from elbowroom._noise.distributions import Distribution
-from elbowroom._noise.linear import linear_probability
-from elbowroom._noise.noises import Gaussian, Noise
+from elbowroom._noise.kinds import Gaussian, Noise
 from elbowroom._noise.result import FlipResult
 from elbowroom._noise.rows import checked_noise, measure_rows
-from elbowroom._noise.sampled import sampled_probability
+from elbowroom._noise.sampling.sampled import sampled_probability
 from elbowroom._noise.settings import Answer, Settings
 
 

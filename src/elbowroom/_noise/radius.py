@@ -12,12 +12,12 @@ from elbowroom._dataset import Bounds, BoundsLike, as_dataset
 from elbowroom._errors import InputError, warn
 from elbowroom._files import PathLike
 from elbowroom._models import Classifier, Linear, bind
+from elbowroom._noise.closed_form.linear import linear_radius
 from elbowroom._noise.distributions import Distribution
-from elbowroom._noise.linear import linear_radius
-from elbowroom._noise.noises import Gaussian, Noise
+from elbowroom._noise.kinds import Gaussian, Noise
 from elbowroom._noise.result import NoiseResult
 from elbowroom._noise.rows import checked_noise, measure_rows
-from elbowroom._noise.sampled import LEAST_QUERIES, query_budget, sampled_radius, uses_gradients
+from elbowroom._noise.sampling.sampled import LEAST_QUERIES, query_budget, sampled_radius, uses_gradients
 from elbowroom._noise.settings import Answer, Settings
 from elbowroom._noise.status import NoiseStatus
 from elbowroom._statistics import draws_for_quantile

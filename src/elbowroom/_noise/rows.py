@@ -12,7 +12,7 @@ from elbowroom._errors import InputError
 from elbowroom._files import PathLike
 from elbowroom._models import Classifier, Linear
 from elbowroom._noise.distributions import Distribution
-from elbowroom._noise.noises import Noise
+from elbowroom._noise.kinds import Noise
 from elbowroom._noise.settings import Answer, Settings
 from elbowroom._noise.status import NoiseStatus
 from elbowroom._parallel import Columns, map_rows

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 from elbowroom._dataset import Bounds
-from elbowroom._noise.noises import Noise
+from elbowroom._noise.kinds import Noise
 from elbowroom._noise.status import NoiseStatus
 
 Shared = TypeVar("Shared")

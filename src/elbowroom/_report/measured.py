@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 
 from elbowroom._adversarial import DistanceResult
-from elbowroom._audit import AuditResult, NoiseComparison, QuantizationResult
+from elbowroom._audit import AuditResult
 from elbowroom._audit.result import telling_position
 from elbowroom._report.marks import Mark
+from elbowroom._studies import NoiseComparison, QuantizationResult
 
 
 @dataclass(frozen=True)

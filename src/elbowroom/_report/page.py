@@ -9,7 +9,7 @@ from elbowroom._audit import AuditResult
 from elbowroom._errors import InputError
 from elbowroom._files import PathLike, atomic_write
 from elbowroom._norm import Norm
-from elbowroom._report import charts, headlines, inputs, tables
+from elbowroom._report import charts, headlines, tables
 from elbowroom._report.marks import Mark
 from elbowroom._report.measured import Measured
 from elbowroom._style import COLOURS, count, figure, percent
@@ -55,7 +55,9 @@ def _render(audits: list[AuditResult]) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(charts=charts, headlines=headlines, inputs=inputs, tables=tables, Mark=Mark)
+    environment.globals.update(
+        charts=charts, headlines=headlines, pictures=pictures, tables=tables, Mark=Mark
+    )
     environment.filters.update(count=count, figure=figure, percent=percent)
     named = dict(zip(_names(audits), audits, strict=True))
     with_model = [(name, audit) for name, audit in named.items() if audit.distance is not None]

@@ -1,0 +1,1 @@
+"""Attacks: each lowers the upper ends of a problem's brackets."""

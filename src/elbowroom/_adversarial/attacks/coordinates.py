@@ -1,0 +1,218 @@
+"""The search for forests and other piecewise-constant models, one feature at a time.
+
+It climbs by the change that gains most margin for its cost until the prediction flips, retreats on every
+feature as far as the flip allows, and then undoes part of the best point and climbs again another way.
+Each row's search is a generator that yields points and receives their margins, so that it reads as a
+plain loop while the model sees all rows' points in one batch. It runs on the host.
+"""
+
+from collections.abc import Generator
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from scipy.special import softmax
+
+from elbowroom._adversarial.attacks.moves import Moves
+from elbowroom._adversarial.problem import Problem, margins
+from elbowroom._adversarial.proofs.tree import axis_normals
+from elbowroom._arrays import FloatArray, IntArray, to_numpy
+from elbowroom._models import Forest, Scorer
+from elbowroom._norm import Norm
+from elbowroom._norm.separable import coordinate_cost, lengths_after
+
+Search: TypeAlias = Generator[FloatArray, FloatArray, Any]
+
+_TRIES = 64  # points a turn while climbing
+_TURN_VALUES = 200_000
+
+
+@dataclass
+class _Row:
+    x: FloatArray
+    own: int
+    lower: FloatArray
+    upper: FloatArray
+    norm: Norm
+    moves: Moves
+    rng: np.random.Generator
+    best: FloatArray
+    distance: float
+
+
+def search_coordinates(problem: Problem, moves: Moves, starts: Any, queries: int, patience: int) -> None:
+    """Improve on each row's point with at most `queries`, stopping after `patience` climbs in vain.
+
+    `starts` are further (rows, starts) steps to retreat from. Labels alone give no slope to climb, so they
+    are only retreated on.
+    """
+    x, best = (to_numpy(v).astype(np.float64) for v in (problem.x, problem.point))
+    own, distance, starts = to_numpy(problem.own), to_numpy(problem.distance), to_numpy(starts)
+    lower, upper = (
+        np.full(x.shape[1], side * np.inf) if limit is None else to_numpy(limit).astype(np.float64)
+        for side, limit in ((-1, problem.lower), (1, problem.upper))
+    )
+    rows = [
+        _Row(x[i], own[i], lower, upper, problem.norm, moves, rng, best[i], float(distance[i]))
+        for i, rng in enumerate(problem.generators(4))
+    ]
+    patience = patience if isinstance(problem.classifier, Scorer) else 0
+    searches = {i: _search(row, x[i] + starts[i], patience) for i, row in enumerate(rows)}
+    answers: dict[int, Any] = dict.fromkeys(searches)
+    spent = np.zeros(len(rows), np.int64)
+    while True:
+        asked = {}
+        for i, answer in answers.items():
+            try:
+                points = searches[i].send(answer)
+            except StopIteration:
+                continue
+            if spent[i] + len(points) < queries:
+                asked[i] = points
+                spent[i] += len(points) + 1  # one more, should a better point need checking
+                problem.queries[i] += len(points)
+        if not asked:
+            return
+        answers = _answer(problem, rows, asked)
+
+
+def _answer(problem: Problem, rows: list[_Row], asked: dict[int, FloatArray]) -> dict[int, FloatArray]:
+    """Margins, positive exactly where the prediction flips. Nearer points are recorded on the way."""
+    model, sizes = problem.classifier, [len(points) for points in asked.values()]
+    batch = problem.array(np.concatenate(list(asked.values()), dtype=to_numpy(problem.x[:1]).dtype))
+    own = np.repeat([rows[i].own for i in asked], sizes)
+    if isinstance(model, Scorer):
+        scores = to_numpy(model.scores(batch)).astype(np.float64)
+        # A forest adds up probabilities, where a boosted model adds up logits.
+        lead = margins(softmax(scores, axis=1) if isinstance(model, Forest) else scores, own)
+        lead = np.where(scores.argmax(axis=1) != own, np.maximum(lead, 1e-12), np.minimum(lead, 0))
+    else:
+        lead = np.where(to_numpy(model.predict(batch)) != own, 1.0, -1.0)
+    answers = dict(zip(asked, np.split(lead, np.cumsum(sizes)[:-1]), strict=True))
+    better = {}
+    for i, points in asked.items():
+        flipped = points[answers[i] > 0]
+        lengths = problem.norm.length(flipped - rows[i].x)
+        if lengths.min(initial=np.inf) < rows[i].distance * (1 - 1e-6):
+            rows[i].best = better[i] = flipped[lengths.argmin()]
+            rows[i].distance = float(lengths.min())
+    if better:
+        points = np.array(list(better.values()))
+        problem.try_points(np.array(list(better)), points, axis_normals(points - [rows[i].x for i in better]))
+    return answers
+
+
+def _search(row: _Row, starts: FloatArray, patience: int) -> Search:
+    first = [row.best] if np.isfinite(row.distance) else []
+    climbed = (yield from _climb(row, row.x, None, row.distance)) if patience else None
+    # Retreating from a start is slow when it differs from x in many features.
+    if climbed is None or len(row.x) <= _TRIES:
+        first += [np.clip(start, row.lower, row.upper) for start in starts if (start != row.x).any()]
+    for point in first if climbed is None else [climbed, *first[: _TRIES // len(row.x) * len(first)]]:
+        yield from _retreat(row, point)
+    failures = 0
+    while failures < patience and 0 < row.distance < np.inf:
+        before, step = row.distance, row.best - row.x
+        cost = coordinate_cost(row.norm, step / before) ** 0.5
+        banned = row.rng.choice(len(step), p=cost / cost.sum())
+        point = np.where(row.rng.random(len(step)) < row.rng.choice([0.2, 0.5, 1]), row.x, row.best)
+        point[banned] = row.x[banned]
+        point = yield from _climb(row, point, banned, before * row.rng.choice([0.9, 1, 1.3]))
+        if point is None and len(row.x) <= _TRIES:
+            point = yield from _scatter(row)
+        if point is not None:
+            yield from _retreat(row, point)
+        failures = 0 if row.distance < 0.995 * before else failures + 1
+
+
+def _climb(row: _Row, point: FloatArray, banned: int | None, reach: float) -> Search:
+    """A flipped point within `reach` that leaves the banned feature alone, or None."""
+    margin, stalls = (yield point[None])[0], 0
+    scale = reach if 0 < reach < np.inf else float(np.abs(row.x).max()) or 1.0
+    promising: tuple[Any, Any] = np.zeros(0, np.int64), np.zeros(0)
+    while margin <= 0:
+        columns, values, hope = row.moves.advances(point, row.own, scale, row.rng)
+        # The runners-up of the last turn are tried again, at full and at half length.
+        columns = np.concatenate([promising[0], promising[0], columns])
+        halves = (promising[1] + point[promising[0]]) / 2
+        values = np.clip(
+            np.concatenate([promising[1], halves, values]), row.lower[columns], row.upper[columns]
+        )
+        hope = np.concatenate([np.full(2 * len(halves), np.inf), hope])
+        step, changes = point - row.x, values - row.x[columns]
+        cost = coordinate_cost(row.norm, changes / scale) - coordinate_cost(row.norm, step[columns] / scale)
+        # Every move has a small price, so that crumbs do not take up all the turns.
+        cost = np.maximum(cost, 0) + 1e-9 + 0.003 * coordinate_cost(row.norm, step / scale).sum()
+        usable = np.flatnonzero((columns != banned) & (values != point[columns]) & (np.abs(changes) < reach))
+        ranked = usable[np.argsort(-(hope / cost)[usable], kind="stable")][: 4 * _TRIES]
+        ranked = ranked[lengths_after(row.norm, step, columns[ranked], changes[ranked]) < reach]
+        ranked = ranked[: _turn_size(row, _TRIES)]
+        if len(ranked) == 0:
+            return None
+        columns, values, cost = columns[ranked], values[ranked], cost[ranked]
+        points = _changed(point, columns, values)
+        gain = (yield points) - margin
+        order = np.argsort(-gain / cost, kind="stable")
+        # On a plateau a move that gains nothing may open the way for the next.
+        stalls += gain[order[0]] <= 0
+        if stalls > 3:
+            return None
+        if gain[order[0]] >= 0:
+            point, margin = points[order[0]], margin + gain[order[0]]
+        runners = order[gain[order] > 0][1 : 1 + _TRIES // 8]
+        promising = columns[runners], values[runners]
+    return point
+
+
+def _scatter(row: _Row) -> Search:
+    """A flipped point among random sparse steps just shorter than the best, or None.
+
+    It finds cells that no gain in margin leads to.
+    """
+    shape = _TRIES, len(row.x)
+    ranks = row.rng.random(shape).argsort(axis=1)
+    steps = row.rng.standard_normal(shape) * (ranks < row.rng.geometric(0.4, (_TRIES, 1)))
+    steps *= 0.99 * row.distance / row.norm.length(steps)[:, None]
+    points = np.clip(row.x + steps, row.lower, row.upper)
+    lead = yield points
+    return points[lead.argmax()] if lead.max() > 0 else None
+
+
+def _retreat(row: _Row, point: FloatArray) -> Search:
+    """Move features back towards x for as long as the prediction stays flipped."""
+    while len(support := np.flatnonzero(point != row.x)):
+        size = _turn_size(row, 8 * _TRIES)
+        support = row.rng.permutation(support)[:size]
+        options = row.moves.retreats(row.x, point, support)[:, : size // len(support)]
+        columns, values = np.repeat(support, options.shape[1]), options.ravel()
+        step = point - row.x
+        scale = np.abs(step).max()
+        saving = coordinate_cost(row.norm, step[columns] / scale)
+        saving -= coordinate_cost(row.norm, (values - row.x[columns]) / scale)
+        fresh = (np.diff(values, prepend=np.inf) != 0) | (np.diff(columns, prepend=-1) != 0)
+        columns, values, saving = (v[fresh & (saving > 0)] for v in (columns, values, saving))
+        answers = yield np.concatenate([point[None], _changed(point, columns, values)])
+        loss = np.maximum(answers[0] - answers[1:], 0) + 1e-9
+        order = np.argsort(-saving / loss, kind="stable")
+        order = order[answers[1:][order] > 0]
+        order = order[np.sort(np.unique(columns[order], return_index=True)[1])]
+        if len(order) == 0:
+            return
+        # Each of these holds alone, so take them together in order, as far as the flip lasts.
+        points = _changed(point, columns[order], values[order])
+        for k in range(1, len(order)):
+            points[k:, columns[order[k - 1]]] = values[order[k - 1]]
+        last = 0 if len(order) == 1 else np.flatnonzero(np.append(True, (yield points[1:]) > 0))[-1]
+        point = points[last]
+        if saving[order].sum() < 1e-5:
+            return
+
+
+def _changed(point: FloatArray, columns: IntArray, values: FloatArray) -> FloatArray:
+    points = np.tile(point, (len(columns), 1))
+    points[np.arange(len(columns)), columns] = values
+    return points
+
+
+def _turn_size(row: _Row, wanted: int) -> int:
+    return max(8, min(wanted, _TURN_VALUES // len(row.x)))

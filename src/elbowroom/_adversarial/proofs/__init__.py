@@ -1,0 +1,1 @@
+"""Proofs: each raises the lower ends of a problem's brackets."""

@@ -1,0 +1,20 @@
+"""The picture of an `AuditResult`."""
+
+from typing import Any
+
+from elbowroom._style import COLOURS, GREY, axes
+
+
+def draw_audit(frame: Any, norm: object, ax: Any) -> Any:
+    ax = axes(ax)
+    if "robust_accuracy" in frame:
+        ax.plot(frame.budget, frame.robust_accuracy, "o-", color=COLOURS[0], label="robust accuracy")
+        ax.fill_between(frame.budget, frame.lower, frame.upper, color=COLOURS[0], alpha=0.15, linewidth=0)
+    if "ceiling" in frame:
+        ax.plot(frame.budget, frame.ceiling, "s-", color=GREY, label="ceiling")
+    if "concentration_adversarial_risk" in frame:
+        spared = 1 - frame.concentration_adversarial_risk
+        ax.plot(frame.budget, spared, "^--", color=COLOURS[2], label="spared by concentration")
+    ax.set(xlabel=f"{norm} budget", ylabel="share of rows", ylim=(-0.02, 1.02))
+    ax.legend(frameon=False)
+    return ax

@@ -1,0 +1,102 @@
+"""The `Region`: a 1-Lipschitz score and a threshold."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from elbowroom._arrays import BoolArray, FloatArray
+from elbowroom._concentration.regions.scores import HalfSpace, Score
+from elbowroom._dataset import Dataset, as_dataset
+from elbowroom._errors import InputError
+from elbowroom._norm import Norm
+from elbowroom._records import Record
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Region(Record):
+    """The set {x : score(x) <= threshold}, for a score that is 1-Lipschitz in the lp norm.
+
+    Everything within `budget` of it lies in {score <= threshold + budget}, and for a half space or a union
+    of balls nothing else does. Methods take rows as `concentration` does, so uint8 counts as value / 255.
+
+    Attributes:
+        function: The score's family and parameters.
+        threshold: The largest score inside the region.
+        norm: p.
+        sample_shape: The shape of one row.
+
+    >>> region = Region.half_space([0.6, -0.8], 0, norm=1)
+    >>> region.distance([[2, -1]]).round(6).tolist(), region.nearest([[2, -1]]).round(6).tolist()
+    ([2.5], [[2.0, 1.5]])
+    """
+
+    function: Score
+    threshold: float
+    norm: float
+    sample_shape: tuple[int, ...]
+
+    @staticmethod
+    def half_space(weights: Any, intercept: float, *, norm: float | str) -> "Region":
+        """{x : w.x + b <= 0}. `weights` has the shape of one row."""
+        w, lp = np.atleast_1d(np.asarray(weights, np.float64)), Norm.of(norm)
+        if not (np.isfinite(w).all() and w.any() and math.isfinite(intercept)):
+            raise InputError("A half space needs a finite intercept and finite weights, not all of them 0.")
+        threshold = float(-intercept / lp.dual.length(w.ravel()))
+        return Region(
+            function=HalfSpace.along(w.ravel(), lp), threshold=threshold, norm=lp.p, sample_shape=w.shape
+        )
+
+    def __repr__(self) -> str:
+        return f"Region({self.function.describe()}, {Norm(self.norm)}, threshold {self.threshold:.6g})"
+
+    def score(self, x: Any) -> FloatArray:
+        """Each row's score, shaped (rows,)."""
+        return np.concatenate([self.function(block, Norm(self.norm)) for _, block in self._rows(x).blocks()])
+
+    def contains(self, x: Any) -> BoolArray:
+        """Whether each row is inside."""
+        return self.score(x) <= self.threshold
+
+    def distance(self, x: Any) -> FloatArray:
+        """max(0, score - threshold): a lower bound on each row's distance to the region.
+
+        For a half space it is exact: max(0, w.x + b) / ||w||_q (Prescott et al., Lemma 4.1).
+        """
+        return np.maximum(self.score(x) - self.threshold, 0)
+
+    def nearest(self, x: Any) -> FloatArray:
+        """x - distance(x) u, the nearest points of a half space, shaped (rows, *sample_shape).
+
+        u_j = sign(w_j) (|w_j| / ||w||_q)^(q - 1) (Prescott et al., Lemma 4.1, with the signs restored).
+        """
+        if not isinstance(self.function, HalfSpace):
+            raise InputError(
+                f"Nearest points are known for a half space, but this is {self!r}. "
+                'Search with method="half-space", or use distance() for a lower bound.'
+            )
+        data = self._rows(x)
+        step = np.outer(self.distance(data), Norm(self.norm).steepest(self.function.weights))
+        return (data.read() - step).reshape(-1, *self.sample_shape)
+
+    def plot(self, x: Any = None, *, examples: int = 8) -> Any:
+        """Draw the weights or centres and, given rows `x`, some that lie inside. Returns the figure."""
+        from elbowroom._concentration.plot import draw_region
+
+        inside = np.empty((0, math.prod(self.sample_shape)))
+        if x is not None:
+            data = self._rows(x)
+            scores = self.score(data)
+            ranked = np.argsort(scores)[: np.count_nonzero(scores <= self.threshold)]
+            inside = data.read(ranked[np.linspace(0, len(ranked) - 1, min(examples, len(ranked)), dtype=int)])
+        return draw_region(repr(self), self.function.pictures(), inside, self.sample_shape)
+
+    def _rows(self, x: Any) -> Dataset:
+        data, wanted = as_dataset(x), math.prod(self.sample_shape)
+        if data.n_features == wanted:
+            return data
+        raise InputError(
+            f"The region takes rows of shape {self.sample_shape}, but these have shape {data.sample_shape}. "
+            "For a single row, pass x[None]."
+        )

@@ -1,0 +1,98 @@
+"""The greedy union of balls (Mahloujifar, Zhang, Mahmoody and Evans, 2019, Algorithm 2)."""
+
+import math
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from elbowroom._arrays import Array, FloatArray, IntArray, namespace, to_numpy
+from elbowroom._concentration.regions.scores import Balls
+from elbowroom._concentration.searches.task import Goal, Task
+from elbowroom._norm import Norm
+from elbowroom._norm.pairwise import distances, is_euclidean
+from elbowroom._statistics import rank_of
+
+_NUMBERS = (1, 2, 5, 10, 20)  # the paper's T
+
+
+def unions(task: Task) -> list[list[Balls]]:
+    """For each goal, a union of balls centred on rows for each T."""
+    rows, index = task.rows, np.sort(task.split()[0])
+    chosen = _shortlist(task)
+    lengths = to_numpy(rows.map(partial(_distances, task.norm, rows.load(chosen)), index))
+    nearest = np.stack([np.argsort(row).astype(np.int32) for row in lengths])
+    lengths.sort(axis=1)
+    uncertainty = None if task.uncertainty is None else task.uncertainty[index] - task.uncertainty_aim
+
+    def union(goal: Goal, number: int) -> Balls:
+        wanted = rank_of(goal.risk, len(index))
+        placed = _greedy(lengths, nearest, wanted, task.reach(goal), number, uncertainty)
+        radii = np.array(list(placed.values()), np.float64) * rows.unit
+        return Balls(rows.data.read(chosen[list(placed)]), radii, np.ones(len(placed)))
+
+    return [rows.spread(partial(union, goal), _NUMBERS) for goal in task.goals]
+
+
+def _shortlist(task: Task) -> IntArray:
+    """The rows whose ball does best on a sample, at any of several sizes. Only these meet every row."""
+    rows, fitted = task.rows, task.split()[0]
+    work = task.effort * (1 if is_euclidean(task.norm) else min(1, 16 / rows.width)) ** 0.5
+    wanted = max(32, int(256 * work * len(task.goals)))
+    kept = max(1, min(wanted, rows.memory // (32 * len(fitted)), rows.fitting(4, 1 / 8)))
+    if len(fitted) <= kept:
+        return np.sort(fitted)
+    centres = np.sort(fitted[: max(kept, int(40_000 * work**2))])
+    sample = np.sort(fitted[-min(max(500, int(4000 * work)), rows.fitting(4, 1 / 8)) :])
+    x = rows.load(sample)
+    mean = namespace(x).mean(x, axis=0)
+    x -= mean
+    step = max(1, min(512, rows.memory // (64 * len(sample)), rows.fitting(4, 1 / 16)))
+    goals = tuple(replace(goal, risk=goal.risk / number) for goal in task.goals for number in _NUMBERS[::2])
+    count = partial(replace(task, goals=goals).costs, index=sample, tails=(1,))
+    parts = [
+        count(distances(task.norm, rows.load(centres[i : i + step]) - mean, x))[:, 0]
+        for i in range(0, len(centres), step)
+    ]
+    best = np.argsort(to_numpy(namespace(x).concat(parts, axis=1)), axis=1, kind="stable")
+    # The best centre for each goal, then the second best, and so on. Those crowd together, so others join
+    # at random from among as many good ones as a region holds.
+    varied, good = best[-1].copy(), math.ceil(2 * max(goal.risk for goal in task.goals) * len(centres))
+    np.random.default_rng(task.seed).shuffle(varied[:good])
+    ranked = np.vstack([best, varied]).T.ravel()
+    return np.sort(centres[list(dict.fromkeys(ranked.tolist()))[:kept]])
+
+
+def _distances(norm: Norm, centres: Array, x: Array) -> Array:
+    return distances(norm, centres - centres[0], x - centres[0])
+
+
+def _greedy(
+    lengths: FloatArray, nearest: Array, wanted: int, reach: float, number: int, surplus: FloatArray | None
+) -> dict[int, float]:
+    """Centre -> radius. Each ball adds the fewest rows to the expansion beyond those that it covers.
+
+    `nearest` lists each centre's rows from the nearest, and `lengths` their distances. With `surplus`, each
+    row's uncertainty above the least, a ball must leave the union's total at 0 or more.
+    """
+    # No ball holds more than the rows wanted, so only that many radii are ever tried.
+    reached = np.stack([np.searchsorted(row, row[:wanted] + reach, "right") for row in lengths])
+    nearest = nearest[:, : reached.max()]
+    uncovered, unreached = np.ones((2, lengths.shape[1]), bool)
+    placed: dict[int, float] = {}
+    for left in range(number, 0, -1):
+        missing = wanted - np.count_nonzero(~uncovered)
+        if missing <= 0:
+            break
+        new = uncovered[nearest[:, :wanted]]
+        covers = np.cumsum(new, axis=1, dtype=np.int32)
+        spreads = np.take_along_axis(np.cumsum(unreached[nearest], axis=1, dtype=np.int32), reached - 1, 1)
+        cost = np.where((covers >= math.ceil(missing / left)) & (covers <= missing), spreads - covers, np.inf)
+        if surplus is not None:
+            total = surplus[~uncovered].sum() + np.cumsum(new * surplus[nearest[:, :wanted]], axis=1)
+            cost += len(uncovered) * (total < 0) * (1 - total)
+        centre, rank = divmod(int(cost.argmin()), wanted)
+        placed[centre] = float(lengths[centre, rank])
+        uncovered[nearest[centre, : rank + 1]] = False
+        unreached[nearest[centre, : reached[centre, rank]]] = False
+    return placed

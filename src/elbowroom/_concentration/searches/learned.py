@@ -1,0 +1,133 @@
+"""Learned regions: many rough starts, then the best alone, as a tube, and in unions and intersections."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from elbowroom._arrays import Array, FloatArray, like, namespace, to_numpy
+from elbowroom._concentration.regions.scores import HalfSpace, Score
+from elbowroom._concentration.searches import halfspace
+from elbowroom._concentration.searches.choice import excess
+from elbowroom._concentration.searches.clusters import cluster_centres
+from elbowroom._concentration.searches.descent import Descent, Shape
+from elbowroom._concentration.searches.task import Goal, Task
+from elbowroom._concentration.searches.units import Planes, Spheres, Units
+from elbowroom._norm import Norm
+from elbowroom._norm.pairwise import is_euclidean
+from elbowroom._parallel import progress
+
+_CLUSTERS = 20
+_JOINED = 6  # units in a union or an intersection
+_FREE = 48  # directions that a tube ignores
+
+# Starting points, from the norm, cluster centres and the weights of Algorithm 1's half space.
+Family = Callable[[Norm, Array, Array], Units]
+
+
+def planes(norm: Norm, clusters: Array, start: Array) -> Units:
+    """The given half space, and one that faces each cluster."""
+    xp = namespace(start)
+    weights = xp.concat([start, -norm.dual.steepest(clusters)])
+    return Planes(norm, weights[xp.any(weights != 0, axis=1)])
+
+
+def spheres(norm: Norm, clusters: Array, start: Array) -> Units:
+    """A ball around each cluster, the outsides of a few, and both kinds curved like the half space."""
+    far = 2 * math.sqrt(start.shape[1]) * norm.steepest(start)
+    inner = clusters if is_euclidean(norm) else clusters[:6]
+    outer = inner[: len(inner) // 5]
+    signs = np.repeat([1.0, -1.0], [len(inner) + 1, len(outer) + 2])
+    return Spheres(norm, namespace(far).concat([-far, inner, far, 0 * far, outer]), like(signs, far))
+
+
+def learn(task: Task, families: Sequence[Family], patience: float = math.inf) -> list[list[Score]]:
+    """For each goal, ever richer regions of each family in turn.
+
+    A family is dropped if its rough fits add `patience` times as many rows as the last region found.
+    """
+    # Even the starting points must not have seen the rows on which fits are compared.
+    starts = halfspace.tuned(replace(task, order=task.split()[0]))
+    learner, found = _Learner(task), []
+    with progress("Learning regions", len(starts)) as advance:
+        for goal, start in zip(task.goals, starts, strict=True):
+            found.append(learner.fits(goal, start, families, patience))
+            advance(1)
+    return found
+
+
+class _Learner:
+    """Holds the rows to fit on, centred and scaled so that one learning rate serves all data."""
+
+    def __init__(self, task: Task) -> None:
+        self.task, rows = task, task.rows
+        self.index = np.sort(task.split()[0])
+        self.x = x = rows.load(self.index)
+        rng, size = np.random.default_rng(task.seed), min(len(self.index), 2000, rows.fitting(4, 1 / 16))
+        some = to_numpy(x[np.sort(rng.choice(len(self.index), size, replace=False))])
+        mean, spread = some.mean(axis=0), math.sqrt(some.var(axis=0).mean()) or 1.0
+        x -= like(mean, x)
+        x /= spread
+        self.origin, self.unit = rows.restore(mean), rows.unit * spread
+        self.clusters = like(cluster_centres((some - mean) / spread, _CLUSTERS, rng), x)
+
+    def fits(self, goal: Goal, start: HalfSpace, families: Sequence[Family], patience: float) -> list[Score]:
+        task = self.task
+        descent = Descent(
+            self.x,
+            goal.risk,
+            min(goal.budget / self.unit, 1e30),
+            np.random.default_rng(task.seed),
+            task.effort,
+            min(task.rows.fitting(4, 1 / 32), 8192),
+            None if task.uncertainty is None else like(task.uncertainty[self.index], self.x),
+            task.uncertainty_aim,
+        )
+        goal = replace(goal, budget=descent.budget, slack=goal.slack / self.unit)
+
+        def costs(shape: Shape) -> FloatArray:
+            scores = to_numpy(descent.scores(shape))
+            return excess(scores, goal) + len(self.index) * task.shortfall(scores, self.index, goal)
+
+        found: list[Shape] = []
+        weights = like(start.weights[None], self.x)
+        for family in families:
+            rough = descent.run(Shape(family(task.norm, self.clusters, weights)), 70, 1024)
+            rough_costs = costs(rough)
+            last = found[-1] if found else Shape(Planes(task.norm, weights))
+            if rough_costs.min() / patience > costs(last)[0]:
+                continue
+            leaders = descent.run(Shape(rough.units.take(rough_costs.argsort()[:_JOINED])), 80, 1024)
+            found += self._enriched(descent, leaders.units.take(costs(leaders).argsort()))
+        return [self._score(shape) for shape in found]
+
+    def _enriched(self, descent: Descent, leaders: Units) -> Iterator[Shape]:
+        """The leaders' union, the first of them alone and as a tube, and an intersection of its copies."""
+        best = leaders.take(np.zeros(1, np.int64))
+        yield descent.run(descent.joined(leaders), 80, 768, 0.6)
+        yield descent.joined(best)
+        rows = self.task.rows
+        free = min(_FREE, rows.width // 2, int(descent.risk * len(self.index) / 6), rows.fitting(4, 1 / 64))
+        # The outside of a ball gains nothing by ignoring directions, as it lives on those that vary most.
+        if isinstance(best, Spheres) and is_euclidean(best.norm) and best.signs[0] > 0 and free:
+            tube = replace(best, free=_widest(descent.inside(Shape(best)), free, descent.rng))
+            best = descent.run(Shape(tube), 160, 512).units
+            yield descent.joined(best)
+        # Copies of one unit, shaken apart, bend its boundary.
+        shake = like(descent.rng.standard_normal((_JOINED, rows.width)), self.x)
+        copies = best.take(np.zeros(_JOINED, np.int64)).moved([0.7 * shake, 0])
+        yield descent.run(descent.joined(copies, intersection=True), 120, 512, 0.5)
+
+    def _score(self, shape: Shape) -> Score:
+        offsets = to_numpy(shape.offsets).astype(np.float64)
+        return shape.units.score(offsets, shape.intersection, self.origin, self.unit)
+
+
+def _widest(x: Array, number: int, rng: np.random.Generator) -> Array:
+    """Orthonormal directions along which the rows vary most, roughly, by subspace iteration."""
+    xp = namespace(x)
+    x, basis = x - xp.mean(x, axis=0), like(rng.standard_normal((x.shape[1], number)), x)
+    for _ in range(3):
+        basis = xp.linalg.qr(x.T @ (x @ basis))[0]
+    return basis.T

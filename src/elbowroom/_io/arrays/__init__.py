@@ -1,0 +1,1 @@
+"""Files of arrays, and the formats of the published image sets."""

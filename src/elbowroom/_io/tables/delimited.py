@@ -1,0 +1,141 @@
+"""CSV and its relatives. The first lines settle the dialect, and pandas reads the rest."""
+
+import csv
+import gzip
+import re
+import warnings
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from pathlib import Path
+from typing import IO
+
+import pandas as pd
+
+from elbowroom._errors import InputError
+from elbowroom._io.limits import check_size, reading
+from elbowroom._io.options import Options
+from elbowroom._io.tables.header import HEAD_ROWS, Header, Row, find_header, first_rows
+from elbowroom._io.tables.numerals import decimal_mark, is_number
+from elbowroom._io.tables.sheet import Sheet, laid_out
+
+_DELIMITERS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
+_GZIP_GROWTH = 4
+
+
+def delimited_sheet(path: Path, options: Options) -> Sheet:
+    zipped = path.suffix.lower() == ".gz"
+    encoding = options.encoding or "utf-8-sig"
+    with reading(path, "a table"):
+        size = path.stat().st_size * (_GZIP_GROWTH if zipped else 1)
+        check_size(path, 4 * size)  # "0," becomes eight bytes
+        try:
+            with (gzip.open if zipped else open)(path, "rt", encoding=encoding) as file:
+                return _read(path, file, options)
+        except UnicodeError as error:
+            raise InputError(
+                f"{path} is not {options.encoding or 'UTF-8'} text. Save it as UTF-8, or name its "
+                "encoding: --encoding cp1252 or --encoding utf-16, for example."
+            ) from error
+
+
+def _read(path: Path, file: IO[str], options: Options) -> Sheet:
+    lines = list(
+        islice((line[:2000] for line in _from(file, options.header or 1) if line.strip()), HEAD_ROWS)
+    )
+    delimiter = options.delimiter or _find_delimiter(lines, options.decimal)
+    head = first_rows(_rows(file, options.header or 1, delimiter))
+    header = find_header(path, head, options.header)
+    decimal = options.decimal or _find_decimal(path, file, header, head, delimiter)
+    # With fewer names than the first row has fields, pandas would drop some.
+    width = max(header.width, *(len(row.cells) for row in head if row.line >= header.start))
+    try:
+        # A column may hold both numbers and text: each cell is judged afterwards.
+        with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+            frame = pd.read_csv(
+                _from(file, header.start),
+                sep=r"\s+" if delimiter == " " else delimiter,
+                decimal="." if decimal == delimiter else decimal,
+                header=None,
+                names=range(width),
+                index_col=False,
+                dtype=dict.fromkeys(set(range(width)) - set(header.numeric), object) or None,
+                keep_default_na=False,
+                na_values=[""],
+                skip_blank_lines=False,
+                skipinitialspace=any(f"{delimiter} " in line for line in lines),  # it costs a third more
+            )
+    except pd.errors.ParserError as error:
+        cause = str(error).rpartition("error: ")[2].strip()
+        cause = re.sub(
+            r"(line|row) (\d+)", lambda m: f"line {int(m[2]) + header.start - (m[1] == 'line')}", cause
+        )
+        raise InputError(
+            f"{path} does not split into columns at {delimiter!r}: {cause}. "
+            "Mend that line, or pass --delimiter."
+        ) from error
+    frame.index += header.start
+    notes = []
+    if delimiter != "," or decimal != ".":
+        mark = "comma" if decimal == "," else "point"
+        notes.append(
+            f"Fields are split at {_DELIMITERS.get(delimiter, repr(delimiter))}, with a decimal {mark}."
+        )
+    return laid_out(path, frame, header, decimal, notes)
+
+
+def _from(file: IO[str], line: int) -> IO[str]:
+    file.seek(0)
+    for _ in range(line - 1):
+        if not file.readline():
+            break
+    return file
+
+
+def _split(lines: Iterable[str], delimiter: str) -> Iterator[Row]:
+    if delimiter == " ":
+        lines = (line.strip().replace("\t", " ") for line in lines)
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    line = 1
+    for cells in reader:
+        if any(stripped := [cell.strip() for cell in cells]):
+            yield Row(line, stripped)
+        line = reader.line_num + 1
+
+
+def _rows(file: IO[str], start: int, delimiter: str) -> Iterator[Row]:
+    for row in _split(_from(file, start), delimiter):
+        if row.line > 1 or not row.cells[0].startswith("sep="):  # Excel's hint
+            yield Row(row.line + start - 1, row.cells)
+
+
+def _find_delimiter(lines: list[str], decimal: str | None) -> str:
+    """The delimiter that yields the most numbers and, among equals, the fewest other cells."""
+
+    def merit(delimiter: str) -> tuple[int, int]:
+        rows = [row for line in lines for row in _split([line], delimiter)]
+        if 2 * sum(len(row.cells) > 1 for row in rows) <= len(rows):
+            return -1, 0
+        cells = [cell for row in rows for cell in row.cells]
+        return sum(map(is_number, cells)), -len(cells)
+
+    merits = {d: merit(d) for d in _DELIMITERS}
+    spaced_numbers = all(is_number(word) for word in "".join(lines[-1:]).strip().split(" ") if word)
+    if not spaced_numbers and any(merits[d][0] >= 0 for d in merits if d != " "):
+        del merits[" "]  # spaces also part words, dates and thousands
+    if decimal == "," and not any('"' in line for line in lines):
+        del merits[","]
+    best = max(merits, key=merits.__getitem__)
+    one_column = ";" if decimal == "," else ","
+    return best if merits[best][0] >= 0 else one_column
+
+
+def _find_decimal(path: Path, file: IO[str], header: Header, head: list[Row], delimiter: str) -> str:
+    def cells() -> Iterator[tuple[int, str]]:
+        yield from ((r.line, r.at(c)) for r in head if r.line >= header.start for c in header.numeric)
+        # Whole numbers so far: look on, at just the lines that could tell.
+        marks = '"' if delimiter == "," else ".,"
+        for number, line in enumerate(_from(file, head[-1].line + 1), head[-1].line + 1):
+            if any(mark in line for mark in marks):
+                yield from ((number, row.at(c)) for row in _split([line], delimiter) for c in header.numeric)
+
+    return decimal_mark(path, cells(), doubt_points=delimiter == ";")

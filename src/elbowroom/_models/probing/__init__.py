@@ -1,0 +1,1 @@
+"""Finding out what a model takes, returns and can be trusted with."""

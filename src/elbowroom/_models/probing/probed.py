@@ -1,0 +1,128 @@
+"""The classifiers that probing builds: a backend, behind the interface that it has earned."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from elbowroom._arrays import Array, BoolArray, Device, FloatArray, LabelArray, like, namespace, to_numpy
+from elbowroom._errors import ModelError
+from elbowroom._models.classifier import Classifier, Differentiable, Forest, Linear, Scorer, Tree
+from elbowroom._models.labels import Matching, label_key
+from elbowroom._models.probing.reading import Reading
+from elbowroom._models.probing.runner import Runner, beside
+
+
+@dataclass(frozen=True)
+class Head:
+    """One way to run the model, and what it returns: scores, or labels where `reading` is None."""
+
+    runner: Runner
+    reading: Reading | None
+
+    def scores(self, x: Array) -> Array:
+        assert self.reading is not None
+        return self.reading.scores(beside(self.runner.outputs(x), x))
+
+
+class LabelsOnly(Classifier):
+    recipe: tuple[Callable[..., Classifier], tuple[Any, ...]]
+    digest: Callable[[], str]
+    matching: Matching
+
+    def __init__(self, verdict: Head, classes: LabelArray | None, device: Device) -> None:
+        self._verdict, self.device = verdict, device
+        self.name, self.dtype = verdict.runner.backend.name, verdict.runner.backend.dtype
+        self._labels = [] if classes is None else classes.tolist()
+        self._codes = {label: code for code, label in enumerate(self._labels)}
+
+    def predict(self, x: Array) -> Array:
+        xp = namespace(x)
+        if self._verdict.reading is not None:
+            return xp.argmax(self._verdict.scores(x), axis=1)
+        labels, position = np.unique(to_numpy(self._verdict.runner.outputs(x))[:, 0], return_inverse=True)
+        return like(
+            np.array([self._code(label) for label in labels.tolist()], np.int64)[position], x, xp.int64
+        )
+
+    def _code(self, label: Any) -> int:
+        if label != label:
+            raise ModelError("The model returned NaN.")
+        if label not in self._codes:
+            self._labels.append(label)
+            self._codes.setdefault(label, self._labels.index(label))
+        return self._codes[label]
+
+    def decode(self, codes: Array) -> LabelArray:
+        return np.array([*self._labels, None], object)[to_numpy(codes)]
+
+    def is_right(self, predicted: LabelArray, labels: LabelArray) -> BoolArray | None:
+        to_model = self.matching.to_model
+        if to_model is None:
+            return None
+        truths = [to_model.get(label_key(label), label_key(label)) for label in labels.tolist()]
+        return np.array([label_key(p) == truth for p, truth in zip(predicted.tolist(), truths, strict=True)])
+
+    def fingerprint(self) -> str:
+        return self.digest()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Sessions and exported graphs cannot be pickled, so a worker loads and probes the model itself.
+        return self.recipe
+
+
+class WithScores(LabelsOnly, Scorer):
+    def __init__(self, verdict: Head, classes: LabelArray, device: Device, scorer: Head) -> None:
+        super().__init__(verdict, classes, device)
+        self.classes, self._scorer = classes, scorer
+
+    def scores(self, x: Array) -> Array:
+        return self._scorer.scores(x)
+
+
+class WithGradients(WithScores, Differentiable):
+    def __init__(
+        self, verdict: Head, classes: LabelArray, device: Device, scorer: Head, slopes: Runner
+    ) -> None:
+        super().__init__(verdict, classes, device, scorer)
+        self._slopes = slopes
+
+    def gradient(self, x: Array, own: Array, rival: Array | None = None) -> tuple[Array, Array]:
+        reading, xp = self._scorer.reading, namespace(x)
+        assert reading is not None
+        outputs, gradient = self._slopes.gradient(
+            x, reading.weights, own, *([] if rival is None else [rival])
+        )
+        if not xp.all(xp.isfinite(gradient)):  # a kink such as sqrt(0) has no slope to follow
+            gradient = xp.where(xp.isfinite(gradient), gradient, 0)
+        return reading.scores(outputs), gradient
+
+
+class WithWeights(LabelsOnly, Linear):
+    def __init__(
+        self, verdict: Head, classes: LabelArray, device: Device, weights: FloatArray, intercept: FloatArray
+    ) -> None:
+        super().__init__(verdict, classes, device)
+        self.classes, self.weights, self.intercept = classes, weights, intercept
+        self._on_device = device.put(weights), device.put(intercept)
+
+    def _parameters(self, x: Array) -> tuple[Array, Array]:
+        return (self.weights, self.intercept) if isinstance(x, np.ndarray) else self._on_device
+
+    def scores(self, x: Array) -> Array:
+        weights, intercept = self._parameters(x)
+        return namespace(x).astype(x, weights.dtype, copy=False) @ weights.T + intercept
+
+    def gradient(self, x: Array, own: Array, rival: Array | None = None) -> tuple[Array, Array]:
+        scores = self.scores(x)
+        gradient = Reading(False).weights(scores, own, rival) @ self._parameters(x)[0]
+        return scores, namespace(x).astype(gradient, x.dtype, copy=False)
+
+
+class WithTrees(WithScores, Forest):
+    def __init__(
+        self, verdict: Head, classes: LabelArray, device: Device, scorer: Head, trees: tuple[Tree, ...]
+    ) -> None:
+        super().__init__(verdict, classes, device, scorer)
+        self.trees = trees

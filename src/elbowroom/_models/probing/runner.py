@@ -1,0 +1,94 @@
+"""Calling a backend on any number of flat rows: batches, padding, memory and failures."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from elbowroom._arrays import Array, like, namespace, to_numpy
+from elbowroom._errors import ModelError
+from elbowroom._models.backend import Backend
+from elbowroom._models.probing.layout import Layout
+
+
+@dataclass
+class Runner:
+    backend: Backend
+    layout: Layout
+    fixed: int | None = None  # the only batch size that the model takes
+    limit: int | None = None  # lowered when memory runs out
+
+    def outputs(self, x: Array) -> Array:
+        """The model's answers as (n, outputs). Labels from a model on the host stay NumPy arrays."""
+
+        def step(rows: Array) -> tuple[Array]:
+            return (_by_row(self.backend.forward(self._input(rows)), len(rows)),)
+
+        (outputs,) = self._batched(step, x)
+        return outputs
+
+    def gradient(self, x: Array, weigh: Callable[..., Array], *per_row: Array) -> tuple[Array, Array]:
+        """The outputs, and the gradient of their sum weighted by `weigh(outputs, *per_row)`."""
+
+        def step(rows: Array, *extra: Array) -> tuple[Array, Array]:
+            raw, pull = self.backend.pullback(self._input(rows))
+            outputs = beside(_by_row(raw, len(rows)), rows)
+            gradient = beside(pull(weigh(outputs, *extra).reshape(raw.shape)), rows)
+            return outputs, self.layout.to_data(namespace(rows).astype(gradient, rows.dtype, copy=False))
+
+        outputs, gradient = self._batched(step, x, *per_row)
+        return outputs, gradient
+
+    def _input(self, rows: Array) -> Array:
+        batch = self.layout.to_model(rows)
+        if self.backend.takes_tensors:
+            return batch
+        # A copy, because a user's function may write to its argument.
+        return np.array(to_numpy(batch), self.backend.dtype, order="C")
+
+    def _batched(self, step: Callable[..., tuple[Array, ...]], *arrays: Array) -> tuple[Array, ...]:
+        x, parts, start = arrays[0], [], 0
+        if len(x) == 0:
+            blank = [namespace(a).zeros((1, *a.shape[1:]), dtype=a.dtype, device=a.device) for a in arrays]
+            return tuple(part[:0] for part in self._batched(step, *blank))
+        while start < len(x):
+            size = self.fixed or self.limit or max(1, self.backend.batch_values // x.shape[1])
+            used = min(size, len(x) - start)
+            try:
+                answers = step(*(_padded(a[start : start + used], self.fixed or used) for a in arrays))
+            except Exception as error:
+                if not _out_of_memory(error) or used == 1 or self.fixed:
+                    cause = (str(error).strip().splitlines() or [""])[-1][:300]
+                    raise ModelError(f"The model raised {type(error).__name__}: {cause}") from error
+                self.limit = used // 2
+                continue
+            parts.append([answer[:used] for answer in answers])
+            start += used
+        if len(parts) == 1:
+            return tuple(parts[0])
+        return tuple(namespace(column[0]).concat(column) for column in zip(*parts, strict=True))
+
+
+def beside(values: Array, x: Array) -> Array:
+    """Numbers from the model as the same kind of array as x, on its device."""
+    if isinstance(x, np.ndarray):
+        return to_numpy(values)
+    return like(values, x) if isinstance(values, np.ndarray) else values.to(x.device)
+
+
+def _by_row(raw: Any, n: int) -> Array:
+    shape = tuple(raw.shape)
+    if (shape[:1] != (n,) and n > 1) or sum(size > 1 for size in shape[n > 1 :]) > 1 or 0 in shape:
+        raise ValueError(f"it returned shape {shape} for {n} rows, not a label or a row of scores for each")
+    return raw.reshape(n, -1)
+
+
+def _padded(rows: Array, size: int) -> Array:
+    return rows if len(rows) == size else namespace(rows).concat([rows] + [rows[-1:]] * (size - len(rows)))
+
+
+def _out_of_memory(error: Exception) -> bool:
+    # Each framework reports it with a general exception, in its own words.
+    signs = ("out of memory", "allocate memory", "bad_alloc", "resource_exhausted")
+    return isinstance(error, MemoryError) or any(sign in str(error).lower() for sign in signs)

@@ -1,0 +1,1 @@
+"""Noise figures of linear models, from their weights."""

@@ -1,0 +1,1 @@
+"""Noise figures of any model, from its answers to draws."""

@@ -1,0 +1,92 @@
+"""The result of `flatness`."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from elbowroom._arrays import BoolArray, FloatArray, IntArray, TextArray
+from elbowroom._errors import InputError
+from elbowroom._norm import Norm
+from elbowroom._result import Result, Table
+from elbowroom._statistics import median
+from elbowroom._studies import plot
+from elbowroom._style import count, figure
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class FlatnessStatus(StrEnum):
+    """What a row's gamma is."""
+
+    ESTIMATE = "estimate"
+    """The largest departure from the plane that was seen. The true gamma may be larger."""
+    NOT_FLAT = "not flat"
+    """The boundary strays by its whole distance or more, so the theorems say nothing. Gamma is 1."""
+    NOT_FOUND = "not found"
+    """No boundary with a normal was found. Gamma is NaN."""
+    MODEL_FAILED = "model failed"
+    """The model raised, or answered NaN. Gamma is NaN."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class FlatnessResult(Result):
+    """How flat the boundary is around each row.
+
+    Attributes:
+        gamma: (n,) from 0 for a plane to 1.
+        status: (n,) words of `FlatnessStatus`.
+        eta: (n,) the radius probed.
+        distance: (n,) the adversarial distance r*.
+        section_rows: The rows that have a cross-section.
+        sections: For each, a square grid that is True where the label changes. Its first axis runs from
+            -r* to 3 r* along the adversarial step, its second from -eta to eta along a random direction in
+            the tangent plane.
+    """
+
+    gamma: FloatArray
+    status: TextArray
+    eta: FloatArray
+    distance: FloatArray
+    section_rows: IntArray
+    sections: BoolArray
+    norm: float
+    effort: float
+
+    def summary(self) -> str:
+        sentences = []
+        if (middle := median(self.gamma)) < 1:
+            sentences.append(
+                f"At the median row, the boundary strayed from its tangent plane by {figure(middle)} times "
+                f"its distance, within an {Norm(self.norm)} radius of {figure(median(self.eta))}."
+            )
+        for status, words in [
+            (FlatnessStatus.NOT_FLAT, "the boundary is not flat at all"),
+            (FlatnessStatus.NOT_FOUND, "no boundary with a normal was found"),
+            (FlatnessStatus.MODEL_FAILED, "the model failed"),
+        ]:
+            if rows := int(np.sum(self.status == status)):
+                sentences.append(f"For {rows:,} of {count(len(self.gamma), 'row')}, {words}.")
+        return " ".join([*sentences, "This is an estimate from below: sampling cannot certify flatness."])
+
+    def table(self) -> Table:
+        return Table.of_rows(
+            {"distance": self.distance, "eta": self.eta, "gamma": self.gamma, "status": self.status}
+        )
+
+    def to_frame(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        names = ("gamma", "status", "eta", "distance")
+        return pd.DataFrame({name: getattr(self, name) for name in names}).rename_axis("row")
+
+    def plot(self, ax: Any = None, *, row: int | None = None) -> Any:
+        """The cross-section of `row`, by default the first that has one."""
+        drawn = self.section_rows.tolist()
+        if not drawn or row not in (None, *drawn):
+            raise InputError(f"Only the rows {drawn} have a cross-section. Ask flatness for more `sections`.")
+        row = drawn[0] if row is None else row
+        grid = self.sections[drawn.index(row)]
+        return plot.draw_section(grid, self.distance[row], self.eta[row], self.gamma[row], ax)

@@ -1,0 +1,94 @@
+"""The result of `compare_noise_radius`."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from elbowroom._arrays import FloatArray
+from elbowroom._noise import NoiseResult
+from elbowroom._result import Table
+from elbowroom._statistics import median
+from elbowroom._studies import plot
+from elbowroom._style import count, figure, percent
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_COLUMNS = ("distance", "estimate", "bound_lower", "bound_upper", "sharp_lower", "sharp_upper", "eta")
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class NoiseComparison(NoiseResult):
+    """A `NoiseResult`, with what the theory says of each radius. NaN is where it says nothing.
+
+    Attributes:
+        distance: (n,) the adversarial distance r* in the noise's norm, without bounds.
+        estimate: (n,) the paper's estimate of the radius from r* alone.
+        bound_lower, bound_upper: (n,) the paper's bounds on the radius.
+        sharp_lower, sharp_upper: (n,) sharper bounds, on the same assumption.
+        eta: (n,) how far from the row the boundary must be flat for the bounds to hold.
+        gamma: The flatness assumed.
+        assumption: What the bounds rest on, in words.
+    """
+
+    distance: FloatArray
+    estimate: FloatArray
+    bound_lower: FloatArray
+    bound_upper: FloatArray
+    sharp_lower: FloatArray
+    sharp_upper: FloatArray
+    eta: FloatArray
+    gamma: float
+    assumption: str
+
+    def summary(self) -> str:
+        return f"{super().summary()} {self.verdict()}"
+
+    def verdict(self) -> str:
+        """How well the theory did."""
+        sentences = []
+        both = np.isfinite(self.radius) & (self.radius > 0) & np.isfinite(self.estimate)
+        if both.any():
+            error = median(np.abs(self.estimate[both] / self.radius[both] - 1))
+            sentences.append(
+                f"The estimate of Franceschi et al., from the adversarial distance alone, misses by "
+                f"{percent(error, 0)} at the median."
+            )
+        sentences.append(self.assumption)
+        for name, low, high in [
+            ("their bounds", self.bound_lower, self.bound_upper),
+            ("the sharper bounds", self.sharp_lower, self.sharp_upper),
+        ]:
+            if outside := np.sum(np.isfinite(self.eta) & ((self.upper < low) | (self.lower > high))):
+                sentences.append(
+                    f"The radius lies outside {name} for {outside:,} of {count(len(low), 'row')}, so the "
+                    "assumption fails there."
+                )
+                break
+        return " ".join(sentences)
+
+    def table(self) -> Table:
+        columns = {
+            "radius": self.radius,
+            "interval": _ranges(self.lower, self.upper),
+            "sd a feature": self.feature_sd,
+            "status": self.status,
+            "estimate": self.estimate,
+            "bounds": _ranges(self.bound_lower, self.bound_upper),
+            "sharper": _ranges(self.sharp_lower, self.sharp_upper),
+        }
+        return Table.of_rows(columns | ({"if flat to": self.eta} if np.isfinite(self.eta).any() else {}))
+
+    def to_frame(self) -> "pd.DataFrame":
+        return super().to_frame().assign(**{name: getattr(self, name) for name in _COLUMNS})
+
+    def plot(self, ax: Any = None) -> Any:
+        """The paper's estimate and bounds against the measured radius."""
+        return plot.draw_comparison(self.radius, self.estimate, self.bound_lower, self.bound_upper, ax)
+
+
+def _ranges(lower: FloatArray, upper: FloatArray) -> list[str]:
+    return [
+        "none" if np.isnan(a) else f"{figure(a)} to {figure(b)}" for a, b in zip(lower, upper, strict=True)
+    ]

@@ -1,0 +1,211 @@
+"""`quantization`: the fewest bits that keep each prediction, measured and predicted."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from elbowroom._arguments import probability
+from elbowroom._arrays import Device, FloatArray
+from elbowroom._dataset import Bounds, BoundsLike, Dataset, as_dataset
+from elbowroom._errors import InputError
+from elbowroom._files import PathLike
+from elbowroom._models import Classifier, Differentiable, bind
+from elbowroom._noise import Gaussian, NoiseResult, UniformBall, noise_radius
+from elbowroom._parallel import Columns, map_rows
+from elbowroom._parallel.run import Run, distinct
+from elbowroom._statistics import draws_for_quantile, proportion_interval, row_generator
+from elbowroom._studies.quantization_result import MOST_BITS, QuantizationResult, QuantizationStatus
+
+_DEPTHS = np.arange(1, MOST_BITS + 1)
+_SCREENING_DRAWS, _MOST_DRAWS, _BATCH_VALUES = 2, 1_000_000, 2**21
+
+
+@dataclass(frozen=True)
+class _Settings:
+    bounds: Bounds
+    draws: int  # 0 without dithering
+    flip_probability: float
+    confidence: float
+    seed: int
+
+
+def quantization(
+    model: Any,
+    x: Any,
+    *,
+    bounds: BoundsLike = None,
+    dither: bool = False,
+    flip_probability: float = 0.015,
+    confidence: float = 0.95,
+    effort: float = 1.0,
+    seed: int = 0,
+    device: Any = None,
+    client: Any = None,
+    checkpoint: PathLike | None = None,
+) -> QuantizationResult:
+    """bits(x) = the least b such that quantizing x to b bits, and to any more, keeps the prediction.
+
+    b bits are 2**b levels spread evenly over the bounds, ends included. A dithered quantizer of step D adds
+    noise uniform in the l-inf ball of radius D / 2, so with r the l-inf noise radius, `predicted_bits` is
+    the least b whose step is at most 2 r (Franceschi et al.).
+
+    Args:
+        model: A classifier, in any form that `load_model` describes.
+        x: Rows, as an array or a `Dataset`.
+        bounds: The quantizer's range. By default (0, 1) if that holds the data, else the data's own range,
+            for each column of a table.
+        dither: Add a uniform offset before rounding and subtract it afterwards. A depth then keeps the
+            prediction if it changes it less often than `flip_probability`.
+        confidence: Of `lower` and `upper` under dithering.
+        effort, seed, device, client, checkpoint: As for `noise_radius`.
+
+    >>> from elbowroom import LinearModel
+    >>> quantization(LinearModel([1.0], -0.3), [[0.4], [0.9]], bounds=(0, 1)).bits.tolist()
+    [2.0, 1.0]
+    """
+    data, run = as_dataset(x), Run(effort, seed, device, client, checkpoint)
+    level = probability("flip_probability", flip_probability)
+    box, note = quantizer_range(bounds, data)
+    classifier = bind(model, data, Device.of(device))
+    radius = half_step_radius(classifier, data, box, level, run)
+    return quantize_rows(classifier, data, box, radius, dither, confidence, run, note)
+
+
+def quantizer_range(bounds: BoundsLike, data: Dataset) -> tuple[Bounds, str]:
+    """The checked range, and a note if it was assumed."""
+    if (box := Bounds.of(bounds, data)) is not None:
+        if not np.isfinite(box.upper - box.lower).all():
+            raise InputError(f"The bounds are {box}, but a quantizer needs a finite range.")
+        return box, ""
+    extremes = np.array([(block.min(axis=0), block.max(axis=0)) for _, block in data.blocks()])
+    lower, upper = extremes[:, 0].min(axis=0), extremes[:, 1].max(axis=0)
+    if lower.min() >= 0 and upper.max() <= 1:
+        lower, upper = np.zeros(1), np.ones(1)
+    elif len(data.sample_shape) > 1 or len(data) == 1:
+        lower, upper = lower.min(keepdims=True), upper.max(keepdims=True)
+    if (lower == upper).all():
+        raise InputError("The rows are all alike, so they show no range to quantize. Pass --bounds.")
+    box = Bounds(lower, upper)
+    over = box if lower.size == 1 else "each column's range in the data"
+    return box, f"Quantization levels are spread over {over}."
+
+
+def half_step_radius(model: Classifier, data: Dataset, box: Bounds, level: float, run: Run) -> NoiseResult:
+    """The radius of the quantizer's noise. Unequal ranges make it a box, taken as a Gaussian like it."""
+    width = box.upper - box.lower
+    noise = UniformBall(math.inf) if np.ptp(width) == 0 else Gaussian((width / width.max()) ** 2 / 3)
+    # The least effort at which 500 queries become enough: with gradients, or for plain draws.
+    least = 0.2 if isinstance(model, Differentiable) else max(1, draws_for_quantile(level, 0.95) / 250)
+    arguments = replace(run.part("radius"), effort=max(run.effort, least)).arguments()
+    return noise_radius(
+        model, data, noise=noise, flip_probability=level, method="fast", check_rows=0, **arguments
+    )
+
+
+def quantize_rows(
+    model: Classifier,
+    data: Dataset,
+    box: Bounds,
+    radius: NoiseResult,
+    dither: bool,
+    confidence: float,
+    run: Run,
+    note: str,
+) -> QuantizationResult:
+    level, confidence = radius.flip_probability, probability("confidence", confidence)
+    draws = math.ceil(draws_for_quantile(level, confidence) * max(1, 2 * run.effort)) if dither else 0
+    if draws > _MOST_DRAWS:
+        raise InputError(
+            f"Dithering at a flip probability of {level:g} needs {draws:,} draws for each depth, and the "
+            f"limit is {_MOST_DRAWS:,}. Ask for a larger one, or use noise_radius with UniformBall(inf)."
+        )
+    columns, notes = map_rows(
+        _measure,
+        model,
+        data,
+        _Settings(box, draws, level, confidence, run.seed),
+        failed=_failed,
+        piece=max(1, min(64, _BATCH_VALUES // MOST_BITS // data.n_features)),
+        label="Dithered quantization" if dither else "Quantization",
+        client=run.client,
+        checkpoint=run.checkpoint,
+    )
+    bits = columns["bits"]
+    with np.errstate(divide="ignore"):
+        predicted = np.ceil(np.log2((box.upper - box.lower).max() / (2 * radius.radius) + 1))
+    found = QuantizationStatus.ESTIMATE if dither else QuantizationStatus.EXACT
+    missing = np.where(np.isnan(bits), QuantizationStatus.MODEL_FAILED, QuantizationStatus.NOT_FOUND)
+    return QuantizationResult(
+        bits=bits,
+        lower=columns["lower"],
+        upper=columns["upper"],
+        predicted_bits=np.maximum(predicted, 1),
+        status=np.where(np.isfinite(bits), found, missing),
+        overall_bits=float(np.fmax.reduce(bits)),
+        bounds=box,
+        dither=bool(dither),
+        flip_probability=level,
+        confidence=confidence,
+        effort=run.effort,
+        method="dithered" if dither else "rounded",
+        seed=run.seed,
+        notes=distinct(data.notes, model.notes, (note,), notes),
+    )
+
+
+def quantize(x: FloatArray, bits: Any, box: Bounds, offset: Any = 0.0) -> FloatArray:
+    """The nearest of 2**bits levels. `offset`, in steps, is added before rounding and subtracted after."""
+    step = (box.upper - box.lower) / (2.0**bits - 1)
+    return box.lower + step * (np.rint((x - box.lower) / np.where(step > 0, step, 1) + offset) - offset)
+
+
+def _measure(model: Classifier, x: FloatArray, settings: _Settings) -> Columns:
+    own = model.predict(x)
+    if settings.draws:
+        found = np.array([_dithered(model, row, code, settings) for row, code in zip(x, own, strict=True)])
+        return dict(zip(("bits", "lower", "upper"), found.T, strict=True))
+    changed = np.stack([model.predict(quantize(x, depth, settings.bounds)) != own for depth in _DEPTHS], 1)
+    bits = _above((changed * _DEPTHS).max(axis=1))
+    return {"bits": bits, "lower": bits, "upper": bits}
+
+
+def _above(failing: Any) -> FloatArray:
+    return np.where(failing < MOST_BITS, failing + 1.0, np.inf)
+
+
+def _dithered(model: Classifier, row: FloatArray, own: int, settings: _Settings) -> FloatArray:
+    """Bits and their interval. A few draws at every depth show where to spend the many."""
+    rng = row_generator(settings.seed, row)
+    batch = max(1, _BATCH_VALUES // row.size)
+
+    def flips(depths: Any) -> Any:
+        changed = []
+        for part in np.split(depths, range(batch, len(depths), batch)):
+            offset = rng.random((len(part), row.size)) - 0.5
+            changed.append(model.predict(quantize(row, part[:, None], settings.bounds, offset)) != own)
+        return np.concatenate(changed)
+
+    screened = np.repeat(_DEPTHS, _SCREENING_DRAWS)
+    start = min(MOST_BITS, int((flips(screened) * screened).max()) + 1)
+    level, rates = settings.flip_probability, {}
+
+    def rate(depth: int) -> tuple[float, ...]:
+        if depth not in rates:
+            k = flips(np.full(settings.draws, depth)).sum()
+            rates[depth] = (k / settings.draws, *proportion_interval(k, settings.draws, settings.confidence))
+        return rates[depth]
+
+    finest = coarsest = start
+    while finest < MOST_BITS and rate(finest)[2] >= level:
+        finest += 1
+    while coarsest > 1 and rate(coarsest)[1] < level:
+        coarsest -= 1
+    table = {depth: rate(depth) for depth in range(coarsest, finest + 1)}
+    failing = [max((depth for depth in table if table[depth][i] >= level), default=0) for i in range(3)]
+    return _above(np.array(failing))
+
+
+def _failed(model: Classifier, x: FloatArray, settings: _Settings) -> Columns:
+    return {name: np.full(len(x), np.nan) for name in ("bits", "lower", "upper")}
