@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from numbers import Integral, Real
 from typing import Any, TypeAlias
 
-from elbowroom._errors import InputError
+from elbowroom._errors import InputError, option
 
 Numbers: TypeAlias = float | str | Iterable[float | str]
 
@@ -28,7 +28,7 @@ def number(name: str, value: Any) -> float:
     except (TypeError, ValueError, ZeroDivisionError):
         result = math.nan
     if math.isnan(result):
-        raise InputError(f"{name} is {value!r}, but must be a number, such as 0.1 or 8/255.")
+        raise InputError(f"{option(name)} is {value!r}, but must be a number, such as 0.1 or 8/255.")
     return result
 
 
@@ -37,7 +37,7 @@ def numbers(name: str, values: Any) -> list[float]:
     several = not isinstance(values, str | Real) and getattr(values, "ndim", 1) > 0
     result = [number(name, v) for v in (values if several and hasattr(values, "__iter__") else [values])]
     if not result:
-        raise InputError(f"{name} is empty. Give at least one value.")
+        raise InputError(f"{option(name)} is empty. Give at least one value.")
     return result
 
 
@@ -45,14 +45,14 @@ def probability(name: str, value: Any) -> float:
     result = number(name, value)
     if not 0 < result < 1:
         hint = f" For {result:g}%, write {result / 100:g}." if 1 <= result < 100 else ""
-        raise InputError(f"{name} is {result:g}, but must lie strictly between 0 and 1.{hint}")
+        raise InputError(f"{option(name)} is {result:g}, but must lie strictly between 0 and 1.{hint}")
     return result
 
 
 def positive(name: str, value: Any) -> float:
     result = number(name, value)
     if not 0 < result < math.inf:
-        raise InputError(f"{name} is {result:g}, but must be positive and finite.")
+        raise InputError(f"{option(name)} is {result:g}, but must be positive and finite.")
     return result
 
 
@@ -60,19 +60,19 @@ def budgets(values: Any) -> list[float]:
     result = numbers("budget", values)
     for budget in result:
         if not 0 <= budget < math.inf:
-            raise InputError(f"budget is {budget:g}, but must be finite and at least 0.")
+            raise InputError(f"{option('budget')} is {budget:g}, but must be finite and at least 0.")
     return result
 
 
 def whole(name: str, value: Any, least: int = 1) -> int:
     if not isinstance(value, Integral) or int(value) < least:
-        raise InputError(f"{name} is {value!r}, but must be a whole number, at least {least}.")
+        raise InputError(f"{option(name)} is {value!r}, but must be a whole number, at least {least}.")
     return int(value)
 
 
 def choice(name: str, value: str, options: Collection[str]) -> str:
     if value not in options:
-        raise InputError(f"{name} is {value!r}, but must be one of: {', '.join(options)}.")
+        raise InputError(f"{option(name)} is {value!r}, but must be one of: {', '.join(options)}.")
     return value
 
 
@@ -86,7 +86,7 @@ def byte_count(name: str, value: int | float | str) -> int:
         return int(positive(name, value))
     match = re.fullmatch(r"\s*([\d.]+)\s*([kmgt]?)(i?)b?\s*", value.lower())
     if not match:
-        raise InputError(f"{name} is {value!r}, but must be a size, such as 500MB or 2GB.")
+        raise InputError(f"{option(name)} is {value!r}, but must be a size, such as 500MB or 2GB.")
     amount, prefix, binary = match.groups()
     unit = 1024 ** list(_BYTES).index(prefix) if binary else _BYTES[prefix]
     return int(positive(name, amount) * unit)

@@ -10,7 +10,7 @@ import numpy as np
 from array_api_compat import array_namespace, is_torch_array
 from numpy.typing import NDArray
 
-from elbowroom._errors import InputError, require
+from elbowroom._errors import InputError, option, require
 
 Array: TypeAlias = Any  # a NumPy array or a torch tensor
 FloatArray: TypeAlias = NDArray[np.float64]
@@ -41,6 +41,14 @@ def like(values: Any, other: Array, dtype: Any = None) -> Array:
 
 def clip_in_place(x: Array, lower: Any, upper: Any) -> Array:
     return x.clamp_(lower, upper) if is_torch_array(x) else x.clip(lower, upper, out=x)
+
+
+def unit(vectors: Array) -> Array:
+    """Scaled to l2 length 1 along the last axis, at any scale; zero stays zero."""
+    xp = namespace(vectors)
+    top = xp.max(xp.abs(vectors), axis=-1, keepdims=True)
+    vectors = vectors / xp.where(top > 0, top, 1)
+    return vectors / xp.sqrt(xp.clip(xp.vecdot(vectors, vectors), 1, None))[..., None]
 
 
 def kth_smallest(x: Array, k: int) -> Array:
@@ -76,9 +84,14 @@ class Device:
         except (RuntimeError, AssertionError, TypeError) as error:
             cause = str(error).strip().splitlines()[0]
             raise InputError(
-                f"device {str(name)!r} cannot be used: {cause} Leave it out to run on the CPU."
+                f"{option('device', str(name))} cannot be used: {cause} Leave it out to run on the CPU."
             ) from error
         return Device(str(name))
+
+    @property
+    def batch_scale(self) -> int:
+        """How many times larger batches should be than on a CPU."""
+        return 1 if self.name in (None, "cpu") else 8
 
     def put(self, x: Any) -> Array:
         """Move an array here, keeping its dtype."""

@@ -1,9 +1,15 @@
 """The errors and warnings that users see."""
 
+import inspect
+import traceback
 import warnings
+from contextvars import ContextVar
 from importlib import import_module
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
+
+on_command_line = ContextVar("on_command_line", default=False)
 
 
 class InputError(ValueError):
@@ -18,9 +24,23 @@ class ElbowroomWarning(UserWarning):
     """The run goes on, but its figures may not mean what the caller expects."""
 
 
+def option(name: str, value: Any = ...) -> str:
+    """An option as its user writes it: an argument in Python, and a flag on the command line.
+
+    >>> option("labels_file"), option("bounds", (0, 1))
+    ('labels_file', 'bounds=(0, 1)')
+    """
+    if not on_command_line.get():
+        return name if value is ... else f"{name}={value!r}"
+    words = () if value is ... or value is True else value if isinstance(value, tuple) else (value,)
+    return " ".join([f"--{name.replace('_', '-')}", *map(str, words)])
+
+
 def warn(message: str) -> str:
-    """Warn, and return the message so that a result can keep it among its notes."""
-    warnings.warn_explicit(message, ElbowroomWarning, Path(__file__).parent.name, 0, module="elbowroom")
+    """Warn at the caller's own line, and return the message so that a result can keep it among its notes."""
+    files = (Path(frame.f_code.co_filename) for frame, _ in traceback.walk_stack(inspect.currentframe()))
+    inside = takewhile(lambda file: file.is_relative_to(Path(__file__).parent), files)
+    warnings.warn(message, ElbowroomWarning, stacklevel=len(list(inside)) + 1)
     return message
 
 

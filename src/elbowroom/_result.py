@@ -3,16 +3,68 @@
 import html
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from elbowroom._arrays import FloatArray, TextArray
 from elbowroom._records import Record
-from elbowroom._style import figure
+from elbowroom._statistics import rank_of
+from elbowroom._style import count, figure
 from elbowroom._version import VERSION
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _SHOWN_ROWS = 20
+_QUARTILES = {"least": 0, "lower quartile": 0.25, "median": 0.5, "upper quartile": 0.75, "greatest": 1}
+
+
+class Status(StrEnum):
+    """What a row's figure is, in any measurement."""
+
+    EXACT = "exact"
+    """From a closed form, a proof, or trying every case."""
+    COMPUTED = "computed"
+    """From a linear model's weights, by a numerical integral or series that is close to exact."""
+    ESTIMATE = "estimate"
+    """Sampled. The result gives its interval, or says which way it errs."""
+    PREDICTED = "predicted"
+    """From the fast noise method's few hundred queries, with a wide interval."""
+    RAYS_RETURN = "rays return"
+    """More noise can restore the prediction, so scales were tested one by one; the interval is wider."""
+    UPPER_BOUND = "upper bound"
+    """The true figure is this or less."""
+    NOT_FLAT = "not flat"
+    """The boundary strays by its whole distance or more, so the theorems say nothing. Gamma is 1."""
+    NOT_FOUND = "not found"
+    """The search ended without what it looked for. A distance, a radius or a depth is then inf."""
+    UNDEFINED = "noise undefined"
+    """The noise has no distribution at this row. The figure is NaN."""
+    MODEL_FAILED = "model failed"
+    """The model raised, or answered NaN. The figure is NaN."""
+
+
+def caveats(status: TextArray, words: dict[Status, str]) -> list[str]:
+    """A sentence on the rows of each status that has `words`, and on those where the model failed."""
+    return [
+        f"For {np.sum(status == kind):,} of {count(len(status), 'row')} {text}."
+        for kind, text in (words | {Status.MODEL_FAILED: "the model failed"}).items()
+        if kind in status
+    ]
+
+
+def ranked_rows(values: FloatArray) -> dict[str, int]:
+    """The rows at the ends and quartiles of `values`, NaN aside."""
+    order = np.argsort(values, kind="stable")[: np.sum(~np.isnan(values))]
+    shares = _QUARTILES if len(order) > 1 else {"only row": 1}
+    return {name: int(order[rank_of(share, len(order)) - 1]) for name, share in shares.items() if len(order)}
+
+
+def distinct(*notes: tuple[str, ...]) -> tuple[str, ...]:
+    """The notes of several results, each once."""
+    return tuple(dict.fromkeys(note for group in notes for note in group if note))
 
 
 @dataclass(frozen=True)
@@ -21,6 +73,11 @@ class Table:
 
     header: tuple[str, ...]
     rows: tuple[tuple[str, ...], ...]
+
+    @staticmethod
+    def of_columns(columns: dict[str, Any]) -> "Table":
+        """From columns of text, by their titles."""
+        return Table(tuple(columns), tuple(zip(*columns.values(), strict=True)))
 
     @staticmethod
     def of_rows(columns: dict[str, Any]) -> "Table":
@@ -70,6 +127,13 @@ class Result(Record, ABC):
     @abstractmethod
     def to_frame(self) -> "pd.DataFrame":
         """Every row's (or budget's) figures as a pandas frame."""
+
+    def _frame(self, *names: str) -> "pd.DataFrame":
+        """The named per-row attributes, less those that are None."""
+        import pandas as pd
+
+        columns = {name: getattr(self, name) for name in names if getattr(self, name) is not None}
+        return pd.DataFrame(columns).rename_axis("row")
 
     @abstractmethod
     def plot(self, ax: Any = None) -> Any:

@@ -54,7 +54,7 @@ def test_a_row_that_no_depth_keeps_is_not_found():
     result = er.quantization(lambda x: 1 * (x[:, 0] == 0.123456789), [[0.123456789], [0.9]], bounds=(0, 1))
     assert result.bits.tolist() == [np.inf, 1]
     assert result.overall_bits == np.inf
-    assert "For 1 row, even 24 bits" in result.summary()
+    assert "For 1 of 2 rows even 24 bits" in result.summary()
 
 
 def test_an_open_range_is_refused():

@@ -166,7 +166,7 @@ def test_it_loads_back_whole(tmp_path, budget):
 
 
 def test_a_budget_below_the_step_of_unscaled_pixels_is_pointed_out():
-    with pytest.warns(er.ElbowroomWarning, match="--scale 255"):
+    with pytest.warns(er.ElbowroomWarning, match="scale=255"):
         er.accuracy_ceiling([[0.0], [255.0]], [0, 1], budget=0.1)
     assert not er.accuracy_ceiling([[0.5], [255.0]], [0, 1], budget=0.1).notes
 

@@ -93,7 +93,10 @@ def test_no_method_bounds_a_gaussian_below_its_concentration_too_often(method, r
         [estimate(rng.standard_normal((400, 6)), **settings).upper_bound for _ in range(trials)]
     )
     assert np.sum(bounds < stats.norm.cdf(stats.norm.ppf(0.2) + 0.5)) <= stats.binom.ppf(0.99, trials, 0.05)
-    assert np.median(bounds) < 0.75
+    # The optimal half space's own bound, on as many held-out rows, shows what sampling alone costs.
+    optimal = np.median([upper_bound(rng.standard_normal(200), 0.2, 0.5, 0.95) for _ in range(400)])
+    # Rectangles and unions of balls cannot form a half space.
+    assert np.median(bounds) < optimal + {"rectangles": 0.17, "balls": 0.09}.get(method, 0.03)
 
 
 @pytest.mark.parametrize("method", METHODS)

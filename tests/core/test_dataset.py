@@ -66,6 +66,6 @@ def test_bad_data_is_named(features, labels, cause):
 
 
 def test_data_outside_the_bounds_is_refused_with_the_remedy():
-    with pytest.raises(er.InputError, match="--scale 255"):
+    with pytest.raises(er.InputError, match="scale=255"):
         Bounds.of((0, 1), er.Dataset(PIXELS.astype(float)))
     assert Bounds.of((0, 0.1), er.Dataset(np.float32([[0.1]]))).upper == 0.1

@@ -1,3 +1,5 @@
+import ast
+import inspect
 import subprocess
 import sys
 
@@ -25,6 +27,11 @@ def test_help_loads_no_numpy():
     assert "numpy" not in modules_after("from elbowroom._cli import app; app(['audit', '--help'])")
 
 
-def test_every_public_name_resolves_and_is_documented():
-    assert "concentration" in er.__all__
-    assert [name for name in er.__all__ if not getattr(er, name).__doc__] == []
+def test_every_public_name_has_a_docstring_of_its_own():
+    # A dataclass makes up a `__doc__`, so the source is asked.
+    public = [getattr(er, name) for name in er.__all__ if name != "theory"]
+    public += [getattr(er.theory, name) for name in er.theory.__all__]
+    assert er.concentration in public
+    assert [
+        value for value in public if not ast.get_docstring(ast.parse(inspect.getsource(value)).body[0])
+    ] == []

@@ -117,7 +117,7 @@ def test_pickles_do_not_run(read, tmp_path):
 
 def test_several_arrays_need_a_key(read):
     content = saved(np.savez, clean=GREY, noisy=GREY + 1, kinds=LABELS)
-    with pytest.raises(InputError, match=r"clean \(5, 4, 3\), noisy.*--key"):
+    with pytest.raises(InputError, match=r"clean \(5, 4, 3\), noisy.*key"):
         read("a.npz", content)
     data = read("a.npz", content, key="noisy", label="kinds")
     assert np.array_equal(data.features, GREY + 1) and np.array_equal(data.labels, LABELS)

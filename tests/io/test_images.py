@@ -40,7 +40,7 @@ def test_mixed_sizes_need_resize_which_crops_the_centre(tmp_path):
     wide[:, 3:9] = 200
     put(tmp_path / "a.png", wide)
     put(tmp_path / "b.png", np.full((8, 8), 50, np.uint8))
-    with pytest.raises(InputError, match=r"a\.png is 4x12 .*b\.png is 8x8.*--resize"):
+    with pytest.raises(InputError, match=r"a\.png is 4x12 .*b\.png is 8x8.*resize"):
         load_data(tmp_path)
     assert np.array_equal(load_data(tmp_path, resize=4).features, [np.full((4, 4), 200), np.full((4, 4), 50)])
     assert load_data(tmp_path, resize="2x3").sample_shape == (2, 3)

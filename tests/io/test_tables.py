@@ -121,27 +121,27 @@ def test_no_row_is_lost_or_misread(read, content, options, values):
         (",2\n1,2\n3,4\n5,6\n", "line 1, column '1'"),
         (CLEAN.replace("dog", ""), "no label in line 3"),
         ("a,label\n1,0\n2,NA\n3,1\n", "no label in line 3"),
-        ("a;b\n1,234;2\n2,500;3\n", "'1,234' in line 2.*--decimal"),
-        ("a;b\n1.234;2\n2.500;3\n", "'1.234' in line 2.*--decimal"),
-        ("a;b\n1.5;2\n2,5;3\n", "'2,5' in line 3.*--decimal"),
-        ("x\n7,5\n8,25\n", "--decimal"),
-        ("a,b\n1,5,2,5\n3,5,4,5\n", "--header|--delimiter"),
-        ("0,1,2\n5,6,7\n", "--header 1 if it is names, or --header 0"),
-        ("a,b\ncm,kg\n1,2\n3,4\n", "--header 1 or --header 2"),
+        ("a;b\n1,234;2\n2,500;3\n", "'1,234' in line 2.*decimal"),
+        ("a;b\n1.234;2\n2.500;3\n", "'1.234' in line 2.*decimal"),
+        ("a;b\n1.5;2\n2,5;3\n", "'2,5' in line 3.*decimal"),
+        ("x\n7,5\n8,25\n", "decimal"),
+        ("a,b\n1,5,2,5\n3,5,4,5\n", "header|delimiter"),
+        ("0,1,2\n5,6,7\n", "header=1 if it is names, or header=0"),
+        ("a,b\ncm,kg\n1,2\n3,4\n", "header=1 or header=2"),
         (CLEAN.replace("dog", "dog,9"), "Line 3 .* more fields"),
         ("a,b\n" + "1,2\n" * 99 + "1,2,3\n", "line 101"),
         (CLEAN.replace("dog", '"dog').replace("None", 'None"'), "quote"),
         (CLEAN + "3.5,", "line 6, column 'b'"),
         (CLEAN + CLEAN, "line 6"),
-        ("a,price\n1,$5\n2,$6\n", r"'\$5' in line 2, column 'price'.*--drop"),
-        ("a,day\n1,2024-01-05\n2,2024-01-06\n", "column 'day'.*--drop"),
-        ("a,sex,kind\n1,f,cat\n2,m,dog\n", "'sex', 'kind' could be the label.*--label"),
-        (CLEAN.replace("cat", "g\xe2t").encode("cp1252"), "--encoding"),
-        (CLEAN.encode("utf-16"), "--encoding"),
-        (CLEAN.encode("utf-16-le"), "--encoding"),
+        ("a,price\n1,$5\n2,$6\n", r"'\$5' in line 2, column 'price'.*drop"),
+        ("a,day\n1,2024-01-05\n2,2024-01-06\n", "column 'day'.*drop"),
+        ("a,sex,kind\n1,f,cat\n2,m,dog\n", "'sex', 'kind' could be the label.*label"),
+        (CLEAN.replace("cat", "g\xe2t").encode("cp1252"), "encoding"),
+        (CLEAN.encode("utf-16"), "encoding"),
+        (CLEAN.encode("utf-16-le"), "encoding"),
         (HEADER, "no rows of numbers"),
         ("a,b\nx,y\n", "no column of numbers"),
-        ("(1.5),(2.5)\n3,4\n5,6\n", "--header 1 if it is names, or --header 0"),
+        ("(1.5),(2.5)\n3,4\n5,6\n", "header=1 if it is names, or header=0"),
         ("a 1\tb 1\tc 1\n1\t\t3\n4\t5\t6\n", "line 2, column 'b 1'"),
         ("", "is empty"),
     ],
@@ -175,7 +175,10 @@ def test_index_and_label_do_not_pass_as_features_unnoticed(read):
     rows = "".join(f"{i},{1.5 * i},{i % 2}\n" for i in range(8))
     with pytest.warns(ElbowroomWarning) as caught:
         read(rows)
-    assert ["counts the rows" in str(caught[0].message), "--label" in str(caught[1].message)] == [True, True]
+    assert ["counts the rows" in str(caught[0].message), "with label" in str(caught[1].message)] == [
+        True,
+        True,
+    ]
 
 
 def test_labels_spelt_two_ways_are_pointed_out(read):
@@ -192,7 +195,7 @@ def test_whole_numbers_are_not_taken_for_pixels(tmp_path):
 
 def test_unlike_units_warn_and_rescaling_can_be_undone(read):
     content = "age,income,fixed\n20,10000,0.1\n30,90000,0.1\n70,50000,0.1\n"
-    with pytest.warns(ElbowroomWarning, match="'income' spans 80,000 and 'age' spans 50.*--rescale"):
+    with pytest.warns(ElbowroomWarning, match="'income' spans 80,000 and 'age' spans 50.*rescale"):
         raw = read(content).read()
     standard, minmax = read(content, rescale="standard"), read(content, rescale="minmax")
     assert standard.read().std(axis=0) == pytest.approx([1, 1, 0])
@@ -220,7 +223,7 @@ def test_workbook(tmp_path):
     assert (data.read().tolist(), data.labels.tolist(), data.feature_names) == (VALUES, LABELS, ("a", "b"))
     with pd.ExcelWriter(tmp_path / "t.xlsx", mode="a") as book:
         frame[:2].to_excel(book, sheet_name="More")
-    with pytest.raises(InputError, match=r"Pets, More.*--key"):
+    with pytest.raises(InputError, match=r"Pets, More.*key"):
         load_data(tmp_path / "t.xlsx")
     assert load_data(tmp_path / "t.xlsx", key="More").read().tolist() == VALUES[:2]
 

@@ -53,7 +53,7 @@ def test_an_ambiguous_threshold_is_asked_for():
     def model(x):
         return 0.5 + 0.05 * (x @ W + B)
 
-    with pytest.raises(er.InputError, match=r"--threshold 0\.5"):
+    with pytest.raises(er.InputError, match=r"threshold=0\.5"):
         distances(model)
     np.testing.assert_allclose(distances(er.load_model(model, threshold=0.5)), EXACT, rtol=0.02)
 
@@ -120,7 +120,7 @@ def test_normalisation_keeps_distances_in_pixel_units_and_its_absence_is_noticed
     normalised = er.LinearModel(W * 0.01, B + 5 * W.sum())
     model = er.load_model(normalised, mean=5, std=0.01)
     np.testing.assert_allclose(distances(model), EXACT)
-    with pytest.warns(er.ElbowroomWarning, match="--mean and --std"):
+    with pytest.warns(er.ElbowroomWarning, match="mean and std"):
         distances(normalised, x, labels=labels)
 
 

@@ -215,7 +215,7 @@ def test_skl2onnx_files(case, tmp_path):
 
 def test_pickles_need_trust(tmp_path):
     (tmp_path / "m.pkl").write_bytes(pickle.dumps(estimators()["logistic"][0]().fit(X, Y)))
-    with pytest.raises(er.InputError, match="--trust"):
+    with pytest.raises(er.InputError, match="trust=True"):
         er.load_model(tmp_path / "m.pkl")
     assert isinstance(bind(er.load_model(tmp_path / "m.pkl", trust=True), er.Dataset(X)), Linear)
 

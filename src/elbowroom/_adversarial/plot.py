@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 from matplotlib.ticker import PercentFormatter
 
-from elbowroom._adversarial.result import DistanceResult, DistanceStatus
+from elbowroom._adversarial.result import DistanceResult
 from elbowroom._norm import Norm
+from elbowroom._result import Status
 from elbowroom._style import COLOURS, axes
 
 
@@ -19,7 +20,7 @@ def plot_distances(result: DistanceResult, ax: Any = None) -> Any:
     shares = (len(distances) - np.searchsorted(distances, budgets, side="right")) / len(result.distance)
     ax.step(budgets, shares, where="post", color=COLOURS[0])
     what = "Predictions that hold" if result.correct is None else "Robust accuracy"
-    kind = "exact" if (result.status == DistanceStatus.EXACT).all() else "upper bound"
+    kind = "exact" if (result.status == Status.EXACT).all() else "upper bound"
     ax.set(xlabel=f"Budget ({Norm(result.norm)})", ylabel=f"{what} ({kind})")
     ax.set(xlim=(0, budgets[-1]), ylim=(0, 1.02))
     ax.yaxis.set_major_formatter(PercentFormatter(1))

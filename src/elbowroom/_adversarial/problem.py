@@ -1,4 +1,4 @@
-"""A few rows under search, with the nearest change of prediction seen so far."""
+"""The `Problem`: a few rows, a threat, and each row's bracket on its distance."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,62 +8,67 @@ from typing import Any
 import numpy as np
 
 from elbowroom._arrays import Array, FloatArray, IntArray, like, namespace, to_numpy
-from elbowroom._dataset import Bounds
 from elbowroom._models import Classifier
-from elbowroom._norm import Norm
-from elbowroom._norm.projection import least_step
+from elbowroom._parallel import Run
 from elbowroom._statistics import row_generator
+from elbowroom._threat import Threat
 
-_GIVEN = ("x", "own", "farthest")
-_FOUND = ("distance", "point", "normal", "queries")
+_GIVEN = ("threat", "given", "x", "farthest")
+_FOUND = ("lower", "exact", "upper", "point", "normal", "searched", "queries")
+
+
+@dataclass(frozen=True)
+class Question:
+    """What is asked of every row."""
+
+    threat: Threat
+    run: Run
+    shape: tuple[int, ...]  # of a row
+    others: FloatArray  # starting points: rows of the data, their mean, and a blank row
 
 
 @dataclass
 class Problem:
     """Arrays live on the model's device, in the model's precision or float32, whichever is finer.
 
-    Searches work on steps shaped (rows, tries, features), and `offer` those that change the prediction.
+    Attacks work on steps shaped (rows, tries, features), and `offer` the points that succeed. Proofs work
+    on the rows as `given`, and `prove` what they can.
     """
 
-    classifier: Classifier
-    norm: Norm
-    seed: int
-    lower: Array | None
-    upper: Array | None
+    model: Any  # a Classifier, of the kind that the method at work needs
+    question: Question
+    threat: Threat  # the question's, on the device and against these rows
+    given: Array  # float64
     x: Array
-    own: Array
     farthest: Array  # no search goes beyond this distance, so that the model does not overflow
-    distance: Array
+    lower: Array  # float64: no shorter step succeeds
+    exact: Array  # whether `lower` is the distance itself
+    upper: Array  # the length of the step to `point`, which succeeds
     point: Array
-    normal: Array  # of any length; zero where there is none
+    normal: Array  # the boundary's at `point`, of any length; zero where there is none
+    searched: Array  # whether an attack has run its course, so that weaker ones are not worth their cost
     queries: Array
 
     @staticmethod
-    def of(
-        classifier: Classifier, rows: FloatArray, norm: Norm, bounds: Bounds | None, seed: int
-    ) -> "Problem":
-        dtype, put = np.promote_types(classifier.dtype, np.float32), classifier.device.put
-        x = put(rows.astype(dtype))
-        xp, own = namespace(x), classifier.predict(x)
-        lower = upper = None
-        if bounds is not None:
-            limits = representable(bounds, classifier.dtype)
-            lower, upper = (put(np.broadcast_to(v, rows.shape[1:]).astype(dtype)) for v in limits)
-            x = xp.minimum(xp.maximum(x, lower), upper)
-        size = xp.clip(norm.length(x), 1, None)
+    def of(model: Classifier, rows: FloatArray, question: Question) -> "Problem":
+        x = model.device.put(rows.astype(np.promote_types(model.dtype, np.float32)))
+        xp, threat = namespace(x), question.threat.on(model.device, model.dtype).against(model.predict(x))
+        x = threat.project(x, x)
+        size = xp.clip(threat.length(x), 1, None)
         return Problem(
-            classifier,
-            norm,
-            seed,
-            lower,
-            upper,
+            model,
+            question,
+            threat,
+            model.device.put(rows),
             x,
-            own,
-            farthest=size * min(1e6, float(np.finfo(classifier.dtype).max) ** 0.25),
-            distance=xp.full_like(size, xp.inf),
+            farthest=size * min(1e6, float(np.finfo(model.dtype).max) ** 0.25),
+            lower=xp.zeros_like(size, dtype=xp.float64),
+            exact=xp.zeros_like(size, dtype=xp.bool),
+            upper=xp.full_like(size, xp.inf),
             point=xp.asarray(x, copy=True),
             normal=xp.zeros_like(x),
-            queries=xp.ones_like(own),
+            searched=xp.zeros_like(size, dtype=xp.bool),
+            queries=xp.ones_like(threat.own),
         )
 
     @property
@@ -75,11 +80,16 @@ class Problem:
         return self.xp.arange(self.x.shape[0], device=self.x.device)
 
     @property
-    def batch_scale(self) -> int:
-        return batch_scale(self.classifier)
+    def open(self) -> Array:
+        """The rows whose question is not answered yet."""
+        return ~self.exact
+
+    def on_host(self) -> tuple[FloatArray, Threat]:
+        """The rows as given and the threat against them, in NumPy's float64."""
+        return to_numpy(self.given), self.question.threat.against(to_numpy(self.threat.own))
 
     def generators(self, stream: int) -> list[np.random.Generator]:
-        return [row_generator(self.seed, row, stream) for row in to_numpy(self.x)]
+        return [row_generator(self.question.run.seed, row, stream) for row in to_numpy(self.x)]
 
     @contextmanager
     def part(self, rows: Array) -> Iterator["Problem"]:
@@ -92,77 +102,50 @@ class Problem:
     def array(self, values: Any) -> Array:
         return like(values, self.x)
 
-    def clip(self, points: Array) -> Array:
-        if self.lower is None:
-            return points
-        return self.xp.minimum(self.xp.maximum(points, self.lower), self.upper)
+    def project(self, points: Array) -> Array:
+        """The nearest allowed points to (rows, tries, features) ones."""
+        return self.threat.project(self.x[:, None], points)
 
     def at(self, steps: Array) -> Array:
-        """The points that (rows, tries, features) steps lead to, inside the bounds."""
-        return self.clip(self.x[:, None] + steps)
+        """The allowed points that (rows, tries, features) steps lead to."""
+        return self.project(self.x[:, None] + steps)
 
-    def least_steps(self, w: Array, gap: Array, start: Array | None = None) -> Array:
-        """The shortest steps s from x, or from `start`, with w.s >= gap, for (rows, tries) half spaces."""
-        if self.lower is None:
-            return least_step(self.norm, w, gap)[0]
-        x = self.x[:, None] if start is None else start
-        return least_step(self.norm, w, gap, self.lower - x, self.upper - x)[0]
+    def least_steps(self, w: Array, gap: Array) -> Array:
+        """The shortest allowed steps s with w.s >= gap, for (rows, tries) half spaces."""
+        return self.threat.least_step(self.x[:, None], w, gap)[0]
 
     def shorten(self, steps: Array, limit: Array) -> Array:
         """The steps, scaled down where they are longer than `limit`."""
-        xp, length = self.xp, self.norm.length(steps)
+        xp, length = self.xp, self.threat.length(steps)
         long = length > limit
         return steps * (xp.where(long, limit, 1) / xp.where(long, length, 1))[..., None]
 
-    def flips(self, points: Array) -> Array:
-        """(rows, tries): which points the model labels otherwise than their row."""
+    def succeeds(self, points: Array) -> Array:
+        """(rows, tries): the model's own verdict on each point."""
         n, tries, d = points.shape
         self.queries += tries
-        labels = self.classifier.predict(self.xp.reshape(points, (-1, d)))
-        return self.xp.reshape(labels, (n, tries)) != self.own[:, None]
+        labels = self.model.predict(self.xp.reshape(points, (-1, d)))
+        return self.threat.succeeded(self.xp.reshape(labels, (n, tries)))
 
     def try_points(self, rows: IntArray, points: FloatArray, normals: FloatArray) -> None:
-        """Ask the model about one point from the host for each of some rows, and offer those that flip."""
-        with self.part(self.classifier.device.put(rows)) as part:
-            inside = part.clip(part.array(points))[:, None]
-            part.offer(inside, part.flips(inside), part.array(normals)[:, None])
+        """Ask the model about one point from the host for each of some rows, and offer those that succeed."""
+        with self.part(self.model.device.put(rows)) as part:
+            inside = part.project(part.array(points)[:, None])
+            part.offer(inside, part.succeeds(inside), part.array(normals)[:, None])
 
-    def offer(self, points: Array, flipped: Array, normals: Array | None = None) -> None:
-        """Keep each row's nearest flipped point, if it beats the one held."""
+    def offer(self, points: Array, succeeded: Array, normals: Array | None = None) -> None:
+        """Keep each row's nearest successful point, if it beats the one held."""
         xp, rows = self.xp, self.rows
         lengths = xp.full_like(points[..., 0], xp.inf)
-        which = xp.nonzero(flipped)
-        lengths[which] = self.norm.length(points[which] - self.x[which[0]])
+        which = xp.nonzero(succeeded)
+        lengths[which] = self.threat.length(points[which] - self.x[which[0]])
         best = xp.argmin(lengths, axis=1)
-        better = lengths[rows, best] < self.distance
+        better = lengths[rows, best] < self.upper
         rows, best = rows[better], best[better]
-        self.distance[rows], self.point[rows] = lengths[rows, best], points[rows, best]
+        self.upper[rows], self.point[rows] = lengths[rows, best], points[rows, best]
         self.normal[rows] = 0 if normals is None else normals[rows, best]
 
-
-def batch_scale(model: Classifier) -> int:
-    """How many times larger batches should be than on a CPU."""
-    return 1 if model.device.name in (None, "cpu") else 8
-
-
-def representable(bounds: Bounds, dtype: np.dtype[Any]) -> tuple[FloatArray, FloatArray]:
-    """The bounds moved inwards to values of `dtype`, so that rounding a point keeps it inside them."""
-    with np.errstate(over="ignore"):
-        lower, upper = bounds.lower.astype(dtype), bounds.upper.astype(dtype)
-        lower = np.where(lower < bounds.lower, np.nextafter(lower, dtype.type(np.inf)), lower)
-        upper = np.where(upper > bounds.upper, np.nextafter(upper, dtype.type(-np.inf)), upper)
-    return np.minimum(lower, upper).astype(np.float64), upper.astype(np.float64)
-
-
-def margins(scores: Array, own: Array) -> Array:
-    """By how much the best other class leads each row's own."""
-    xp = namespace(scores)
-    mine = xp.arange(scores.shape[1], device=scores.device) == own[:, None]
-    scores = xp.clip(scores, -1e30, 1e30)
-    return xp.max(xp.where(mine, -xp.inf, scores), axis=1) - scores[mine]
-
-
-def unit(vectors: Array) -> Array:
-    """Scaled to l2 length 1 along the last axis; zero stays zero."""
-    length = Norm(2).length(vectors)[..., None]
-    return vectors / namespace(vectors).where(length > 0, length, 1)
+    def prove(self, lower: FloatArray, exact: Any = False) -> None:
+        """Record that no shorter step succeeds, and in which rows that is the distance itself."""
+        self.lower[...] = self.xp.maximum(self.lower, like(lower, self.lower))
+        self.exact |= like(exact, self.exact)

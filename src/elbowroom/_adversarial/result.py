@@ -1,7 +1,6 @@
 """The result of `adversarial_distance`."""
 
 from dataclasses import dataclass
-from enum import StrEnum
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,25 +10,12 @@ from elbowroom._arrays import BoolArray, FloatArray, IntArray, LabelArray, TextA
 from elbowroom._dataset import Bounds
 from elbowroom._errors import InputError
 from elbowroom._norm import Norm
-from elbowroom._result import Result, Table
-from elbowroom._statistics import median, rank_of
-from elbowroom._style import count, figure, percent
+from elbowroom._result import Result, Status, Table, caveats, ranked_rows
+from elbowroom._statistics import median
+from elbowroom._style import figure, percent
 
 if TYPE_CHECKING:
     import pandas as pd
-
-
-class DistanceStatus(StrEnum):
-    """What a row's distance is."""
-
-    EXACT = "exact"
-    """No nearer input has another prediction."""
-    UPPER_BOUND = "upper bound"
-    """The point changes the prediction, and a nearer one may exist."""
-    NOT_FOUND = "not found"
-    """No input with another prediction was found. The distance is inf."""
-    MODEL_FAILED = "model failed"
-    """The model raised, or answered NaN. The distance is NaN."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -39,7 +25,7 @@ class DistanceResult(Result):
     Attributes:
         distance: (n,) in the norm; inf where none was found, NaN where the model failed.
         point: The input with another prediction, shaped like the data, in scaled units; NaN where none.
-        status: (n,) words of `DistanceStatus`.
+        status: (n,) words of `Status`.
         predicted: The model's label for each row.
         reached: Its label for each point; None where there is no point.
         normal: The boundary's normal at each point, of unit l2 length, pointing away from the row's own
@@ -77,7 +63,6 @@ class DistanceResult(Result):
 
     def summary(self) -> str:
         n, middle = len(self.distance), median(self.distance)
-        rows = {status: int(np.sum(self.status == status)) for status in DistanceStatus}
         inside = "" if self.bounds is None else f" inside {self.bounds}"
         sentences = []
         if np.isfinite(middle):
@@ -85,39 +70,26 @@ class DistanceResult(Result):
             sentences.append(
                 f"{share} prediction within an {Norm(self.norm)} distance of {figure(middle)}{inside}."
             )
-        if rows[DistanceStatus.UPPER_BOUND]:
+        if Status.UPPER_BOUND in self.status:
             sentences.append("The distances come from a search, so they are upper bounds.")
-        elif rows[DistanceStatus.EXACT]:
+        elif Status.EXACT in self.status:
             sentences.append("The distances are exact.")
-        if missing := rows[DistanceStatus.NOT_FOUND]:
-            sentences.append(
-                f"For {missing:,} of {count(n, 'row')} no change of prediction was found{inside}; "
-                "their distance counts as infinite."
-            )
-        if failed := rows[DistanceStatus.MODEL_FAILED]:
-            sentences.append(f"The model failed on {failed:,} of {count(n, 'row')}, which have no distance.")
+        missing = f"no change of prediction was found{inside}; their distance counts as infinite"
+        sentences += caveats(self.status, {Status.NOT_FOUND: missing})
         if self.correct is not None:
             sentences.append(f"The model is right on {percent(self.correct.mean())} of the rows.")
         return " ".join(sentences)
 
     def table(self) -> Table:
-        known = np.sort(self.distance[~np.isnan(self.distance)])
-        shares = {"least": 0, "lower quartile": 0.25, "median": 0.5, "upper quartile": 0.75, "greatest": 1}
-        rows = [
-            (f"{name} {Norm(self.norm)} distance", figure(known[rank_of(share, len(known)) - 1]))
-            for name, share in shares.items()
-            if len(known)
-        ]
-        rows += [(f"rows: {s}", f"{np.sum(self.status == s):,}") for s in DistanceStatus if s in self.status]
+        ranked, title = ranked_rows(self.distance), f"{Norm(self.norm)} distance"
+        rows = [(f"{name} {title}", figure(self.distance[row])) for name, row in ranked.items()]
+        rows += [(f"rows: {s}", f"{np.sum(self.status == s):,}") for s in Status if s in self.status]
         rows.append(("queries a row", figure(self.queries.mean())))
         return Table(("figure", "value"), tuple(rows))
 
     def to_frame(self) -> "pd.DataFrame":
-        import pandas as pd
-
-        names = ("distance", "status", "predicted", "reached", "labels", "correct", "queries")
-        columns = {name: getattr(self, name) for name in names if getattr(self, name) is not None}
-        return pd.DataFrame(columns).rename(columns={"labels": "label"}).rename_axis("row")
+        frame = self._frame("distance", "status", "predicted", "reached", "labels", "correct", "queries")
+        return frame.rename(columns={"labels": "label"})
 
     def plot(self, ax: Any = None) -> Any:
         """Robust accuracy against the budget; without labels, the share of predictions that hold."""

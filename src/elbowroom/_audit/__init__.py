@@ -3,5 +3,3 @@
 from elbowroom._audit.audit import audit
 from elbowroom._audit.examples import Example
 from elbowroom._audit.result import AuditResult
-
-__all__ = ["AuditResult", "Example", "audit"]

@@ -6,7 +6,7 @@ import numpy as np
 
 from elbowroom._adversarial import DistanceResult
 from elbowroom._dataset import Dataset
-from elbowroom._errors import InputError
+from elbowroom._errors import InputError, option
 from elbowroom._norm import Norm
 from elbowroom._statistics import median
 from elbowroom._style import figure
@@ -27,7 +27,7 @@ def choose_budgets(data: Dataset, norm: Norm, distance: DistanceResult | None) -
     unit = 2 ** max(1, round(math.log2(255 * centre))) / 255 if in_levels else float(f"{centre:.1g}")
     chosen = [unit / 2, unit, 2 * unit, 4 * unit]
     shown = ", ".join(f"{255 * b:.0f}/255" if in_levels else figure(b) for b in chosen)
-    return chosen, f"The budgets ({shown}) were chosen {origin}. Set them with --budget."
+    return chosen, f"The budgets ({shown}) were chosen {origin}. Set them with {option('budget')}."
 
 
 def _neighbour_distance(data: Dataset, norm: Norm) -> float:
@@ -41,5 +41,5 @@ def _neighbour_distance(data: Dataset, norm: Norm) -> float:
         lengths = norm.length(x[labels != labels[row]] - x[row])
         nearest.append(lengths[lengths > 0].min(initial=math.inf))
     if not math.isfinite(middle := median(np.array(nearest))):
-        raise InputError("The rows are too few or too alike to suggest a budget. Pass --budget.")
+        raise InputError(f"The rows are too few or too alike to suggest a budget. Pass {option('budget')}.")
     return middle

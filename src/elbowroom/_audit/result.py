@@ -1,23 +1,21 @@
 """The result of `audit`."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from elbowroom._adversarial import DistanceResult, DistanceStatus
-from elbowroom._arrays import FloatArray, IntArray, TextArray
-from elbowroom._audit.examples import Example
+from elbowroom._adversarial import DistanceResult
+from elbowroom._arrays import FloatArray, TextArray
+from elbowroom._audit.model_figures import ModelFigures
 from elbowroom._audit.plot import draw_audit
 from elbowroom._audit.verdict import Limit, limit_of
 from elbowroom._ceiling import CeilingResult
 from elbowroom._concentration import ConcentrationResult
 from elbowroom._noise import NoiseResult
 from elbowroom._norm import Norm
-from elbowroom._result import Result, Table
+from elbowroom._result import Result, Status, Table
 from elbowroom._statistics import proportion_interval
-from elbowroom._studies.prediction_result import NoiseComparison
-from elbowroom._studies.quantization_result import QuantizationResult
 from elbowroom._style import count, figure, percent
 
 if TYPE_CHECKING:
@@ -40,7 +38,7 @@ def telling_position(distance: DistanceResult, budgets: FloatArray) -> int:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class AuditResult(Result):
+class AuditResult(Result, ModelFigures):
     """Every measurement of a model and its data. What could not be measured is None.
 
     Attributes:
@@ -66,18 +64,8 @@ class AuditResult(Result):
     norm: float
     ceiling: CeilingResult | None
     concentration: ConcentrationResult | None
-    model_name: str | None = None
-    accuracy: float | None = None
-    n_accuracy: int = 0
     robust_accuracy: FloatArray | None = None
     limit: TextArray | None = None
-    rows: IntArray = field(default_factory=lambda: np.zeros(0, np.int64))
-    row_classes: TextArray = field(default_factory=lambda: np.zeros(0, str))
-    distance: DistanceResult | None = None
-    noise: NoiseComparison | None = None
-    quantization: QuantizationResult | None = None
-    dithered: QuantizationResult | None = None
-    examples: tuple[Example, ...] = ()
     pair_inputs: FloatArray | None = None
     offset: FloatArray | None
     spread: FloatArray | None
@@ -116,7 +104,7 @@ class AuditResult(Result):
             return ""
         k = telling_position(self.distance, self.budget)
         lower, upper = (percent(end[k], 0) for end in self.robust_interval())
-        at_most = "" if (self.distance.status == DistanceStatus.EXACT).all() else "at most "
+        at_most = "" if (self.distance.status == Status.EXACT).all() else "at most "
         rows = "them" if len(self.rows) == self.n_accuracy else f"a sample of {len(self.rows):,}"
         return (
             f"{self.model_name} is right on {percent(self.accuracy)} of {count(self.n_accuracy, 'row')}. "
@@ -154,7 +142,7 @@ class AuditResult(Result):
             columns[title] = [f"at most {percent(e.upper_bound)}" for e in estimates]
         if self.limit is not None:
             columns["limit"] = self.limit.tolist()
-        return Table(tuple(columns), tuple(zip(*columns.values(), strict=True)))
+        return Table.of_columns(columns)
 
     def to_frame(self) -> "pd.DataFrame":
         import pandas as pd

@@ -2,5 +2,3 @@
 
 from elbowroom._ceiling.ceiling import accuracy_ceiling
 from elbowroom._ceiling.result import CeilingResult
-
-__all__ = ["CeilingResult", "accuracy_ceiling"]

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from elbowroom._arguments import Numbers, budgets, byte_count
-from elbowroom._arrays import Device, FloatArray, IntArray
+from elbowroom._arguments import Numbers, budgets
+from elbowroom._arrays import FloatArray, IntArray
 from elbowroom._ceiling.edges import Edges
 from elbowroom._ceiling.matching import largest_matching
 from elbowroom._ceiling.pairs import LabelledRows, Pairs, Tile, find_conflicts, measure
@@ -16,7 +16,7 @@ from elbowroom._dataset import as_dataset
 from elbowroom._dataset.columns import warn_of_step
 from elbowroom._errors import InputError, warn
 from elbowroom._norm import Norm, NormLike
-from elbowroom._parallel import Workers
+from elbowroom._parallel import Run, Workers
 
 _MEMORY = 1_200_000_000
 _BYTES_A_PAIR = 100  # at the peak, in a tile whose pairs all conflict
@@ -60,7 +60,8 @@ def accuracy_ceiling(
         raise InputError(
             f"{data.name} has no labels, but the ceiling needs them. Pass labels, one for each row."
         )
-    allowed = _MEMORY if memory is None else byte_count("memory", memory)
+    run = Run.of(1, 0, device, client, None, memory)
+    allowed = run.memory or _MEMORY
     names, classes = np.unique(data.labels, return_inverse=True)
     notes = [*data.notes, *warn_of_step(data, sizes)]
     if len(names) == 1:
@@ -68,9 +69,9 @@ def accuracy_ceiling(
         for block in data.slices():
             data.stored(block)  # no tile will read the rows, and NaN should still be reported
     side = min(_BLOCK_ROWS, math.isqrt(allowed // (3 * _BYTES_A_PAIR)), allowed // (128 * data.n_features))
-    rows = LabelledRows(data, classes, lp, Device.of(device))
+    rows = LabelledRows(data, classes, lp, run.device)
     limit = max(4 * len(data), allowed // _BYTES_AN_EDGE)
-    scan = partial(_scan, Workers((rows, limit), client), max(8, side))
+    scan = partial(_scan, Workers((rows, limit), run.client), max(8, side))
 
     reaches, position = np.unique(2 * sizes, return_inverse=True)
     edges, closest, counts = scan(np.arange(len(data)), None, reaches)

@@ -8,7 +8,7 @@ from cyclopts import App, CycloptsError, Parameter
 
 from elbowroom._cli import audit_commands, data_commands, model_commands
 from elbowroom._cli.terminal import say
-from elbowroom._errors import InputError
+from elbowroom._errors import InputError, on_command_line
 from elbowroom._version import VERSION
 
 BAD_INPUT, INTERRUPTED = 2, 130
@@ -38,6 +38,7 @@ for place, command in enumerate(_COMMANDS):
 
 
 def main() -> NoReturn:
+    naming = on_command_line.set(True)
     try:
         sys.exit(app(sys.argv[1:], exit_on_error=False, print_error=False) or 0)
     except (CycloptsError, InputError) as error:
@@ -49,3 +50,5 @@ def main() -> NoReturn:
     except KeyboardInterrupt:
         say("Interrupted. With --checkpoint FOLDER, the same command resumes from the rows that it finished.")
         sys.exit(INTERRUPTED)
+    finally:
+        on_command_line.reset(naming)

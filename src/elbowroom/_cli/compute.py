@@ -41,7 +41,7 @@ class Compute:
             # With Dask's setting, every batch's arrays go back to the system and are faulted in again.
             dask.config.set({"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None})
             return distributed.Client(
-                n_workers=whole("--workers", self.workers),
+                n_workers=whole("workers", self.workers),
                 threads_per_worker=1,
                 memory_limit=None,
                 silence_logs=logging.ERROR,

@@ -70,7 +70,7 @@ class DataOptions:
             options["split"] = "test"
             notes.append("Choose another split with --split.")
         data = load_data(source, **options | ({"split": None} if self.split == "all" else {}))
-        if rows is not None and whole("--rows", rows) < len(data):
+        if rows is not None and whole("rows", rows) < len(data):
             data = data.take(slice(rows))
             notes.append(f"Using only the first {rows:,}.")
         data = replace(data, notes=(*data.notes, *notes))
@@ -112,4 +112,4 @@ def read_bounds(limits: tuple[str, str] | None) -> Any:
     """Each limit is a number, or a .npy file with one for each feature."""
     if limits is None:
         return None
-    return tuple(read_array("--bounds", v) if v.endswith(".npy") else number("--bounds", v) for v in limits)
+    return tuple(read_array("--bounds", v) if v.endswith(".npy") else number("bounds", v) for v in limits)

@@ -4,13 +4,3 @@ from elbowroom._concentration.measure import concentration, concentration_curve
 from elbowroom._concentration.regions.region import Region
 from elbowroom._concentration.result import ConcentrationCurve, ConcentrationEstimate, ConcentrationResult
 from elbowroom._concentration.searches.methods import METHODS
-
-__all__ = [
-    "METHODS",
-    "ConcentrationCurve",
-    "ConcentrationEstimate",
-    "ConcentrationResult",
-    "Region",
-    "concentration",
-    "concentration_curve",
-]

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from elbowroom._arguments import budgets, byte_count, choice, number, numbers, positive, probability, whole
-from elbowroom._arrays import Device, FloatArray, IntArray
+from elbowroom._arguments import budgets, choice, number, numbers, probability, whole
+from elbowroom._arrays import FloatArray, IntArray
 from elbowroom._concentration.passes import DEFAULT_MEMORY, Passes
 from elbowroom._concentration.regions.certificate import upper_bound
 from elbowroom._concentration.regions.region import Region
@@ -21,7 +21,7 @@ from elbowroom._dataset import Dataset, as_dataset
 from elbowroom._dataset.columns import warn_of_step
 from elbowroom._errors import InputError
 from elbowroom._norm import Norm
-from elbowroom._parallel import progress
+from elbowroom._parallel import Run, progress
 from elbowroom._statistics import draws_for_quantile
 from elbowroom._style import count, percent
 
@@ -58,21 +58,16 @@ class Experiment:
     def of(
         x: Any,
         holdout: Any,
-        *,
         risk: Any,
         budget: Any,
         norm: Any,
         method: str,
         repeats: int,
         confidence: float,
-        effort: float,
-        seed: int,
-        memory: int | str | None,
-        device: Any,
-        client: Any,
+        run: Run,
     ) -> "Experiment":
         targets = list(product([probability("risk", r) for r in numbers("risk", risk)], budgets(budget)))
-        limit = DEFAULT_MEMORY if memory is None else byte_count("memory", memory)
+        limit = run.memory or DEFAULT_MEMORY
         data, other = as_dataset(x), None if holdout is None else as_dataset(holdout)
         if other is not None and other.n_features != data.n_features:
             raise InputError(
@@ -84,10 +79,10 @@ class Experiment:
             method=choice("method", method, METHODS),
             repeats=whole("repeats", repeats),
             confidence=probability("confidence", confidence),
-            effort=positive("effort", effort),
-            seed=whole("seed", seed, 0),
-            rows=Passes(data, limit, Device.of(device), client),
-            held=None if other is None else Passes(other, limit, Device.of(device), client),
+            effort=run.effort,
+            seed=run.seed,
+            rows=Passes(data, limit, run.device, run.client),
+            held=None if other is None else Passes(other, limit, run.device, run.client),
             notes=list(dict.fromkeys(data.notes + (() if other is None else other.notes))),
         )
         experiment._check_rows()

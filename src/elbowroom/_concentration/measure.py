@@ -12,6 +12,7 @@ from elbowroom._concentration.result import ConcentrationCurve, ConcentrationRes
 from elbowroom._dataset import as_dataset
 from elbowroom._errors import InputError
 from elbowroom._norm import NormLike
+from elbowroom._parallel import Run
 from elbowroom._style import percent
 
 
@@ -61,21 +62,8 @@ def concentration(
     >>> round(estimate.adversarial_risk, 1), estimate.upper_bound > 0.8413  # Phi(1) is exact
     (0.8, True)
     """
-    experiment = Experiment.of(
-        as_dataset(x, labels),
-        holdout,
-        risk=risk,
-        budget=budget,
-        norm=norm,
-        method=method,
-        repeats=repeats,
-        confidence=confidence,
-        effort=effort,
-        seed=seed,
-        memory=memory,
-        device=device,
-        client=client,
-    )
+    data, run = as_dataset(x, labels), Run.of(effort, seed, device, client, None, memory)
+    experiment = Experiment.of(data, holdout, risk, budget, norm, method, repeats, confidence, run)
     experiment.use_soft_labels(soft_labels, min_uncertainty)
     estimates = experiment.run(experiment.n_search)
     least = experiment.min_uncertainty
@@ -120,31 +108,18 @@ def concentration_curve(
     >>> concentration_curve(x, budget=[0.5, 1], sizes=[100, 300, 1000]).adversarial_risk.shape
     (2, 3)
     """
-    experiment = Experiment.of(
-        x,
-        holdout,
-        risk=risk,
-        budget=budget,
-        norm=norm,
-        method=method,
-        repeats=repeats,
-        confidence=confidence,
-        effort=effort,
-        seed=seed,
-        memory=memory,
-        device=device,
-        client=client,
-    )
+    run = Run.of(effort, seed, device, client, None, memory)
+    experiment = Experiment.of(x, holdout, risk, budget, norm, method, repeats, confidence, run)
     least, most = experiment.least_search, experiment.n_search
     if sizes is None:
         sizes = np.geomspace(min(most, max(least, most // 300, 50)), most, 6).round().astype(int).tolist()
-    counts = sorted({whole("A size", size, least) for size in np.atleast_1d(sizes).tolist()})
+    counts = sorted({whole("sizes", size, least) for size in np.atleast_1d(sizes).tolist()})
     if not counts or counts[-1] > most:
         raise InputError(f"sizes is {counts}, but must hold numbers of search rows from {least} to {most:,}.")
     runs = [experiment.run(size) for size in counts]
 
     def column(name: str) -> Any:
-        return np.array([[getattr(estimate, name) for estimate in run] for run in runs], np.float64).T
+        return np.array([[getattr(estimate, name) for estimate in found] for found in runs], np.float64).T
 
     return ConcentrationCurve(
         sizes=np.array(counts),

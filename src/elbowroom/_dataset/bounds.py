@@ -7,7 +7,7 @@ import numpy as np
 
 from elbowroom._arrays import FloatArray, to_numpy
 from elbowroom._dataset.dataset import Dataset
-from elbowroom._errors import InputError
+from elbowroom._errors import InputError, option
 from elbowroom._records import Record
 
 BoundsLike: TypeAlias = "tuple[Any, Any] | Bounds | None"
@@ -53,7 +53,9 @@ class Bounds(Record):
             outside = (block < lower) | (block > upper)
             if outside.any():
                 row, column = np.argwhere(outside)[0]
-                hint = "pass --scale 255" if 200 < block.max() <= 255 else "undo any normalisation"
+                hint = (
+                    f"pass {option('scale', 255)}" if 200 < block.max() <= 255 else "undo any normalisation"
+                )
                 raise InputError(
                     f"{data.name} has {block[row, column]:g} in row {rows.start + row}, column {column}, "
                     f"outside the bounds ({self}); its values run from {block.min():g} to "

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from elbowroom._dataset.dataset import Dataset
-from elbowroom._errors import warn
+from elbowroom._errors import option, warn
 from elbowroom._style import figure
 
 _LABEL = re.compile(r"(?i)(true|class|target)?[ _]?(labels?|class|target)([ _]?(id|name))?|y|y_true")
@@ -64,7 +64,7 @@ def warn_of_step(data: Dataset, budgets: Iterable[float]) -> tuple[str, ...]:
         top = max(top, float(block.max()), -float(block.min()))
     if top == 0:
         return ()
-    hint = " If they are on a scale of 0 to 255, pass --scale 255 (or Dataset(x, scale=255))."
+    hint = f" If they are on a scale of 0 to 255, pass {option('scale', 255)}."
     return (
         warn(
             f"A budget of {max(small):g} is below the data's step of {step:g}, so it cannot move one "
@@ -86,6 +86,6 @@ def warn_of_units(values: NDArray[Any], names: Sequence[str] | None) -> tuple[st
     return (
         warn(
             f"The features' units differ widely ({wide} and {narrow}), so one budget means little. "
-            "Pass --rescale standard or --rescale minmax to put them on one scale."
+            f"Pass {option('rescale', 'standard')} or {option('rescale', 'minmax')} to put them on one scale."
         ),
     )

@@ -2,5 +2,3 @@
 
 from elbowroom._io.load import load_data, splits
 from elbowroom._io.results import load_result, write_csv
-
-__all__ = ["load_data", "load_result", "splits", "write_csv"]

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from elbowroom._dataset import Dataset
-from elbowroom._errors import InputError
+from elbowroom._errors import InputError, option
 from elbowroom._io import images
 from elbowroom._io.arrays import containers
 from elbowroom._io.arrays.cifar import BATCH_NAME, read_cifar
@@ -100,7 +100,7 @@ def with_labels(data: Dataset, path: Path, encoding: str | None = None) -> Datas
     if labels.shape[:1] != (len(data),):
         raise InputError(
             f"{data.name} has {len(data):,} rows, but the labels in {path} have shape {labels.shape}. "
-            "Give the file that belongs to it with --labels-file."
+            f"Give the file that belongs to it with {option('labels_file')}."
         )
     return replace(
         data, labels=labels, class_names=None, notes=(*data.notes, f"Labels are from {path.name}.")
@@ -109,7 +109,7 @@ def with_labels(data: Dataset, path: Path, encoding: str | None = None) -> Datas
 
 def _listed_labels(path: Path, n_rows: int, encoding: str | None) -> Any:
     """One label a line. A line more than there are rows is a header, if it is not among the labels."""
-    with reading(path, "one label a line, in UTF-8 or the --encoding given"):
+    with reading(path, f"one label a line, in UTF-8 or the {option('encoding')} given"):
         rows = [row for row in csv.reader(path.read_text(encoding or "utf-8-sig").splitlines()) if row]
     if any(len(row) > 1 for row in rows):
         raise InputError(

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
 from elbowroom._dataset import Dataset
-from elbowroom._errors import InputError
+from elbowroom._errors import InputError, option
 from elbowroom._io.limits import check_size, reading
 from elbowroom._io.names import chosen_splits, natural_order, split_of, splits_among
 from elbowroom._io.options import Options
@@ -22,7 +22,6 @@ from elbowroom._style import count
 SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm", ".avif")
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF")  # not EPS, which starts a program
 _GREY = ("1", "L", "LA", "I", "F")
-_SMALLER = "Pass a smaller --resize, pick one --split, or save the images as .npy, Zarr or HDF5."
 
 
 def find_images(folder: Path) -> tuple[list[Path], list[Path]]:
@@ -104,21 +103,23 @@ def _decode(paths: list[Path], resize: tuple[int, int] | None) -> tuple[NDArray[
         (one, first), (two, second) = list(sizes.items())[:2]
         raise InputError(
             f"The images differ in size: {first} is {one[0]}x{one[1]} and {second} is {two[0]}x{two[1]}. "
-            "Pass --resize with the size that the model takes, such as --resize 224."
+            f"Pass {option('resize')} with the size that the model takes, such as {option('resize', 224)}."
         )
     size = resize or next(iter(sizes))
     shape = (len(paths), *size, 3) if colour else (len(paths), *size)
     check_size(
         f"{count(len(paths), 'image')} of {size[0]}x{size[1]}",
         len(paths) * size[0] * size[1] * (3 if colour else 1),
-        _SMALLER,
+        _smaller(),
     )
     pixels = np.empty(shape, np.uint8)
     for row, path in enumerate(paths):
         with reading(path, "an image"), _open(path) as image:
             plain = _eight_bit(path, ImageOps.exif_transpose(image), "RGB" if colour else "L")
             if resize is None and plain.size != size[::-1]:
-                raise InputError(f"{path} is stored on its side, so its size differs. Pass --resize.")
+                raise InputError(
+                    f"{path} is stored on its side, so its size differs. Pass {option('resize')}."
+                )
             pixels[row] = _fit(plain, size)
     notes = []
     if set(modes) != {"RGB" if colour else "L"}:
@@ -143,7 +144,7 @@ def _eight_bit(path: Path, image: Image.Image, mode: str) -> Image.Image:
         if not 0 <= values.min() <= values.max() <= top:
             raise InputError(
                 f"{path} has values from {values.min():g} to {values.max():g}, outside 0 to {top}, so its "
-                "white level is unknown. Save the images as one .npy array, and pass --scale."
+                f"white level is unknown. Save the images as one .npy array, and pass {option('scale')}."
             )
         image = Image.fromarray(np.rint(values * (255 / top)).astype(np.uint8))
     if image.has_transparency_data:
@@ -167,11 +168,18 @@ def resized(data: Dataset, size: tuple[int, int]) -> Dataset:
         return data
     if data.features.dtype != np.uint8 or len(shape) < 2 or shape[2:] not in ((), (3,)):
         raise InputError(
-            f"--resize needs 8-bit images shaped (height, width) or (height, width, 3), but {data.name} has "
-            f"{data.features.dtype} rows of shape {shape}. Leave it out."
+            f"{option('resize')} needs 8-bit images shaped (height, width) or (height, width, 3), but "
+            f"{data.name} has {data.features.dtype} rows of shape {shape}. Leave it out."
         )
-    check_size(data.name, len(data) * size[0] * size[1] * (3 if shape[2:] else 1), _SMALLER)
+    check_size(data.name, len(data) * size[0] * size[1] * (3 if shape[2:] else 1), _smaller())
     pixels = np.empty((len(data), *size, *shape[2:]), np.uint8)
     for rows in data.slices():
         pixels[rows] = [_fit(Image.fromarray(image), size) for image in data.features[rows]]
     return replace(data, features=pixels, notes=(*data.notes, *_resize_note(size)))
+
+
+def _smaller() -> str:
+    return (
+        f"Pass a smaller {option('resize')}, pick one {option('split')}, or save the images as .npy, Zarr or "
+        "HDF5."
+    )

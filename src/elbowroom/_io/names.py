@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from elbowroom._errors import InputError
+from elbowroom._errors import InputError, option
 
 # In the order of pooling.
 _SPLITS = {
@@ -44,7 +44,7 @@ def chosen_splits(source: object, available: tuple[str, ...], split: str | None)
     if (known := split_of(split)) in available:
         return (str(known),)
     if not available:
-        raise InputError(f"split is {split!r}, but {source} has no splits. Leave out --split.")
+        raise InputError(f"split is {split!r}, but {source} has no splits. Leave out {option('split')}.")
     raise InputError(f"split is {split!r}, but {source} has only: {', '.join(available)}.")
 
 

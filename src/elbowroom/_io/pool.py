@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from elbowroom._dataset import Dataset, Source
-from elbowroom._errors import InputError
+from elbowroom._errors import InputError, option
 from elbowroom._io.limits import check_size
 
 
@@ -41,7 +41,9 @@ def pooled(parts: Sequence[tuple[str | None, Dataset]], name: str) -> Dataset:
         return replace(first, name=name, notes=tuple(notes))
     labels = [data.labels for data in sets if data.labels is not None]
     if 0 < len(labels) < len(sets):
-        notes.append("Labels are left out, as only some files have them. Pick one split with --split.")
+        notes.append(
+            f"Labels are left out, as only some files have them. Pick one split with {option('split')}."
+        )
     features: Any = Stack([data.features for data in sets])
     if not any(isinstance(part, Source) for part in features.parts):
         check_size(name, sum(part.nbytes for part in features.parts))
@@ -61,7 +63,7 @@ def pooled(parts: Sequence[tuple[str | None, Dataset]], name: str) -> Dataset:
 def split_notes(sizes: Counter[str]) -> list[str]:
     if len(sizes) > 1:
         listed = ", then ".join(f"{split} ({n:,} rows)" for split, n in sizes.items())
-        return [f"The splits are pooled: {listed}. Pick one with --split."]
+        return [f"The splits are pooled: {listed}. Pick one with {option('split')}."]
     return [f"Only the {split} split is used." for split in sizes]
 
 
@@ -74,5 +76,5 @@ def _check_alike(first: Dataset, other: Dataset) -> None:
         if one != two:
             raise InputError(
                 f"{first.name} has {what} {str(one)[:200]}, but {other.name} has {str(two)[:200]}, so they "
-                "cannot be pooled. Pick one with --split, or give one file."
+                f"cannot be pooled. Pick one with {option('split')}, or give one file."
             )

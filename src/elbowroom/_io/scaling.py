@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from elbowroom._dataset import Dataset
+from elbowroom._errors import option
 from elbowroom._io.limits import check_size
 
 RESCALINGS = {
@@ -18,7 +19,9 @@ RESCALINGS = {
 def rescaled(data: Dataset, method: str) -> Dataset:
     """Features as (raw - offset) / spread. A constant feature keeps its unit."""
     check_size(
-        data.name, 8 * len(data) * data.n_features, "Rescale it before saving, and leave out --rescale."
+        data.name,
+        8 * len(data) * data.n_features,
+        f"Rescale it before saving, and leave out {option('rescale')}.",
     )
     raw = data.read()
     least, width = raw.min(axis=0), np.ptp(raw, axis=0)

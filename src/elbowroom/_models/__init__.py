@@ -5,17 +5,3 @@ from elbowroom._models.classifier import Classifier, Differentiable, Forest, Lin
 from elbowroom._models.labels import label_key
 from elbowroom._models.model import Model, load_model
 from elbowroom._models.probing.binding import bind
-
-__all__ = [
-    "Classifier",
-    "Differentiable",
-    "Forest",
-    "Linear",
-    "LinearModel",
-    "Model",
-    "Scorer",
-    "Tree",
-    "bind",
-    "label_key",
-    "load_model",
-]

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from elbowroom._errors import InputError, require
+from elbowroom._errors import InputError, option, require
 from elbowroom._models.adapters import estimator, function, hub, linear, onnx_graph, torch_module
 from elbowroom._models.backend import Backend
 
@@ -78,7 +78,7 @@ def _imported(name: str) -> Backend:
 def _need_trust(path: Path, trust: bool, safer: str) -> None:
     if not trust:
         raise InputError(
-            f"{path.name} can run code when loaded. Pass --trust (in Python, trust=True) if you trust its "
+            f"{path.name} can run code when loaded. Pass {option('trust', True)} if you trust its "
             f"author, or {safer}."
         )
 

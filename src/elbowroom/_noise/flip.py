@@ -2,18 +2,19 @@
 
 from typing import Any
 
-from elbowroom._arguments import positive, probability, whole
-from elbowroom._arrays import Device, FloatArray
-from elbowroom._dataset import Bounds, BoundsLike, as_dataset
+from elbowroom._arguments import positive
+from elbowroom._arrays import FloatArray
+from elbowroom._dataset import BoundsLike, as_dataset
 from elbowroom._files import PathLike
 from elbowroom._models import Classifier, Linear, bind
 from elbowroom._noise.closed_form.linear import linear_probability
 from elbowroom._noise.distributions import Distribution
 from elbowroom._noise.kinds import Gaussian, Noise
 from elbowroom._noise.result import FlipResult
-from elbowroom._noise.rows import checked_noise, measure_rows
+from elbowroom._noise.rows import measure_rows, shared_fields
 from elbowroom._noise.sampling.sampled import sampled_probability
 from elbowroom._noise.settings import Answer, Settings
+from elbowroom._parallel import Run
 
 
 def flip_probability(
@@ -39,35 +40,16 @@ def flip_probability(
     >>> flip_probability(LinearModel([1.0]), [[1.0]], radius=1).flip_probability.round(4)
     array([0.1587])
     """
-    data = as_dataset(x)
-    settings = Settings(
-        checked_noise(noise),
-        positive("radius", radius),
-        Bounds.of(bounds, data),
-        probability("confidence", confidence),
-        "auto",
-        positive("effort", effort),
-        whole("seed", seed, least=0),
-        data.sample_shape,
-    )
-    classifier = bind(model, data, device=Device.of(device))
-    columns, notes = measure_rows(_row, classifier, data, settings, "Flip probability", client, checkpoint)
+    data, run = as_dataset(x), Run.of(effort, seed, device, client, checkpoint)
+    settings = Settings.of(data, noise, positive("radius", radius), bounds, confidence, "auto", run)
+    classifier = bind(model, data, settings.run.device)
+    columns, notes = measure_rows(_row, classifier, data, settings, "Flip probability")
     return FlipResult(
+        **shared_fields(columns, settings),
         flip_probability=columns["value"],
-        lower=columns["lower"],
-        upper=columns["upper"],
         feature_sd=settings.target * columns["feature_sd"],
-        status=columns["status"],
-        predicted=columns["predicted"],
-        queries=columns["queries"],
-        noise=str(noise),
-        norm=noise.norm.p,
         radius=settings.target,
-        bounds=settings.bounds,
-        confidence=settings.confidence,
-        effort=settings.effort,
         method="sampled" if (columns["queries"] > 1).any() else "linear",
-        seed=seed,
         notes=(*data.notes, *classifier.notes, *notes),
     )
 

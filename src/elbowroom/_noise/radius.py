@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from elbowroom._arguments import choice, positive, probability, whole
-from elbowroom._arrays import Device, FloatArray
-from elbowroom._dataset import Bounds, BoundsLike, as_dataset
+from elbowroom._arguments import probability, whole
+from elbowroom._arrays import FloatArray
+from elbowroom._dataset import BoundsLike, Dataset, as_dataset
 from elbowroom._errors import InputError, warn
 from elbowroom._files import PathLike
 from elbowroom._models import Classifier, Linear, bind
@@ -16,14 +16,14 @@ from elbowroom._noise.closed_form.linear import linear_radius
 from elbowroom._noise.distributions import Distribution
 from elbowroom._noise.kinds import Gaussian, Noise
 from elbowroom._noise.result import NoiseResult
-from elbowroom._noise.rows import checked_noise, measure_rows
+from elbowroom._noise.rows import measure_rows, shared_fields
 from elbowroom._noise.sampling.sampled import LEAST_QUERIES, query_budget, sampled_radius, uses_gradients
 from elbowroom._noise.settings import Answer, Settings
-from elbowroom._noise.status import NoiseStatus
+from elbowroom._parallel import Run
+from elbowroom._result import Status
 from elbowroom._statistics import draws_for_quantile
 from elbowroom._style import count, percent
 
-METHODS = ("auto", "importance", "plain", "fast")
 _RAREST = 1e-12
 _FRESH_SHARE = 0.7  # of a row's queries, at least, are fresh draws near the radius
 
@@ -65,56 +65,37 @@ def noise_radius(
     >>> noise_radius(LinearModel([0.6, -0.8]), [[2, -1]], noise=noise, flip_probability=0.15).radius.round(4)
     array([2.9919])
     """
-    data = as_dataset(x)
-    settings = Settings(
-        checked_noise(noise),
-        probability("flip_probability", flip_probability),
-        Bounds.of(bounds, data),
-        probability("confidence", confidence),
-        choice("method", method, METHODS),
-        positive("effort", effort),
-        whole("seed", seed, least=0),
-        data.sample_shape,
-    )
+    data, run = as_dataset(x), Run.of(effort, seed, device, client, checkpoint)
+    level = probability("flip_probability", flip_probability)
+    settings = Settings.of(data, noise, level, bounds, confidence, method, run)
     check_rows = whole("check_rows", check_rows, least=0)
-    classifier = bind(model, data, device=Device.of(device))
-    columns, notes = measure_rows(_row, classifier, data, settings, "Noise radius", client, checkpoint)
+    return measure_radius(bind(model, data, run.device), data, settings, check_rows)
+
+
+def measure_radius(classifier: Classifier, data: Dataset, settings: Settings, check_rows: int) -> NoiseResult:
+    method, seed = settings.method, settings.run.seed
+    columns, notes = measure_rows(_row, classifier, data, settings, "Noise radius")
     radius, status = columns["value"], columns["status"]
 
-    predicted = np.flatnonzero(status == NoiseStatus.PREDICTED)
+    predicted = np.flatnonzero(status == Status.PREDICTED)
     checked = np.sort(np.random.default_rng(seed).permutation(predicted)[:check_rows])
     checked_radius = np.zeros(0)
     if len(checked):
-        full = replace(settings, method="auto")
-        label = "Noise radius check"
-        checked_radius = measure_rows(_row, classifier, data.take(checked), full, label, client, None)[0][
-            "value"
-        ]
+        full = replace(settings, method="auto", run=replace(settings.run, checkpoint=None))
+        checked_radius = measure_rows(_row, classifier, data.take(checked), full, "Noise check")[0]["value"]
 
-    if unresolved := np.sum(
-        (status == NoiseStatus.UPPER_BOUND) & (_plain_draws(settings) > columns["queries"])
-    ):
+    if unresolved := np.sum((status == Status.UPPER_BOUND) & (_plain_draws(settings) > columns["queries"])):
         cause = f"On {count(unresolved, 'row')} the gradients do not lead to the flips."
         notes += (warn(f"{cause} {_too_few(classifier, settings)}"),)
     sampled = (columns["queries"] > 1).any()
     return NoiseResult(
+        **shared_fields(columns, settings),
         radius=radius,
-        lower=columns["lower"],
-        upper=columns["upper"],
         feature_sd=radius * np.where(radius == math.inf, 1, columns["feature_sd"]),
-        status=status,
-        predicted=columns["predicted"],
-        queries=columns["queries"],
-        noise=str(noise),
-        norm=noise.norm.p,
         flip_probability=settings.target,
-        bounds=settings.bounds,
-        confidence=settings.confidence,
-        effort=settings.effort,
         checked_rows=checked,
         checked_radius=checked_radius,
         method=("importance" if method == "auto" else method) if sampled else "linear",
-        seed=seed,
         notes=(*data.notes, *classifier.notes, *notes),
     )
 
@@ -129,13 +110,13 @@ def _row(model: Classifier, x: FloatArray, own: int, noise: Distribution, settin
 
 def _check_supported(model: Classifier, settings: Settings) -> None:
     budget = query_budget(model, settings.method)
-    if settings.effort * budget < LEAST_QUERIES:
+    if settings.run.effort * budget < LEAST_QUERIES:
         raise InputError(
-            f"effort is {settings.effort:g}, but a search needs {LEAST_QUERIES} queries a row. "
+            f"effort is {settings.run.effort:g}, but a search needs {LEAST_QUERIES} queries a row. "
             f"Pass an effort of {LEAST_QUERIES / budget:g} or more."
         )
     if not uses_gradients(model, settings.method) or settings.target > 0.5:
-        if _FRESH_SHARE * settings.effort * budget < _plain_draws(settings):
+        if _FRESH_SHARE * settings.run.effort * budget < _plain_draws(settings):
             raise InputError(_too_few(model, settings))
     elif settings.target < _RAREST:
         raise InputError(f"flip_probability is {settings.target:g}, but sampling reaches only {_RAREST:g}.")

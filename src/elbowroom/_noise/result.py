@@ -7,26 +7,58 @@ import numpy as np
 
 from elbowroom._arrays import FloatArray, IntArray, LabelArray, TextArray
 from elbowroom._dataset import Bounds
-from elbowroom._noise.status import NoiseStatus, caveats
-from elbowroom._result import Result, Table
-from elbowroom._statistics import median, rank_of
+from elbowroom._result import Result, Status, Table, caveats, ranked_rows
+from elbowroom._statistics import median
 from elbowroom._style import count, figure, percent
 
 if TYPE_CHECKING:
     import pandas as pd
 
-SHARES = {"least": 0, "lower quartile": 0.25, "median": 0.5, "upper quartile": 0.75, "greatest": 1}
-
-
-def ranked_rows(values: FloatArray) -> dict[str, int]:
-    """The rows at the ends and quartiles of `values`, NaN aside."""
-    order = np.argsort(values, kind="stable")[: np.sum(~np.isnan(values))]
-    shares = SHARES if len(order) > 1 else {"only row": 1}
-    return {name: int(order[rank_of(share, len(order)) - 1]) for name, share in shares.items() if len(order)}
+_CAVEATS = {
+    Status.RAYS_RETURN: "more noise can restore the prediction, which widens the interval",
+    Status.UPPER_BOUND: "the draws give only an upper bound",
+    Status.NOT_FOUND: "no scale tried flips the prediction that often; the radius counts as infinite",
+    Status.UNDEFINED: "the noise is undefined",
+}
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class NoiseResult(Result):
+class _UnderNoise(Result):
+    """One figure for each row, with its interval."""
+
+    lower: FloatArray
+    upper: FloatArray
+    feature_sd: FloatArray
+    status: TextArray
+    predicted: LabelArray
+    queries: IntArray
+    noise: str
+    norm: float
+    bounds: Bounds | None
+    confidence: float
+    effort: float
+
+    def _kind(self, figures: str) -> list[str]:
+        words = {
+            Status.PREDICTED: f"predicted from {self.queries.max():,} queries a row or fewer",
+            Status.ESTIMATE: f"estimates, each with a {percent(self.confidence, 0)} interval",
+            Status.COMPUTED: "computed from the weights, numerically",
+            Status.EXACT: "exact",
+        }
+        return [f"The {figures} are {text}." for kind, text in words.items() if kind in self.status][:1]
+
+    def _quartiles(self, title: str, values: FloatArray, beside: dict[str, FloatArray]) -> Table:
+        ranked = ranked_rows(values)
+        rows = list(ranked.values())
+        columns: dict[str, Any] = {"row": list(ranked), title: map(figure, values[rows])}
+        columns["interval"] = [f"{figure(self.lower[i])} to {figure(self.upper[i])}" for i in rows]
+        columns |= {name: map(figure, column[rows]) for name, column in beside.items()}
+        columns |= {"status": self.status[rows].tolist(), "queries": [f"{n:,}" for n in self.queries[rows]]}
+        return Table.of_columns(columns)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class NoiseResult(_UnderNoise):
     """The least scale of noise that changes each row's prediction with the given probability.
 
     Attributes:
@@ -34,7 +66,7 @@ class NoiseResult(Result):
             noise is undefined.
         lower, upper: Each row's confidence interval. For a computed row, bounds on the computation.
         feature_sd: The radius as the noise's standard deviation a feature (their root mean square).
-        status: (n,) words of `NoiseStatus`.
+        status: (n,) words of `Status`.
         predicted: The model's label for each row.
         queries: Inputs given to the model for each row, gradient passes included.
         noise: The noise, in words.
@@ -44,18 +76,7 @@ class NoiseResult(Result):
     """
 
     radius: FloatArray
-    lower: FloatArray
-    upper: FloatArray
-    feature_sd: FloatArray
-    status: TextArray
-    predicted: LabelArray
-    queries: IntArray
-    noise: str
-    norm: float
     flip_probability: float
-    bounds: Bounds | None
-    confidence: float
-    effort: float
     checked_rows: IntArray
     checked_radius: FloatArray
 
@@ -78,38 +99,17 @@ class NoiseResult(Result):
                 f"radius {figure(middle)}{'' if n == 1 else ' or less'}, a standard deviation of "
                 f"{figure(median(self.feature_sd))} a feature{clipped}."
             )
-        if NoiseStatus.PREDICTED in self.status:
-            sentences.append(f"The radii are predicted from {self.queries.max():,} queries a row or fewer.")
-        elif NoiseStatus.ESTIMATE in self.status:
-            sentences.append(f"The radii are estimates, each with a {percent(self.confidence, 0)} interval.")
-        elif NoiseStatus.COMPUTED in self.status:
-            sentences.append("The radii are computed from the weights, numerically.")
-        elif NoiseStatus.EXACT in self.status:
-            sentences.append("The radii are exact.")
+        sentences += self._kind("radii")
         if (error := self.prediction_error) is not None:
             checked = count(len(self.checked_rows), "row")
             sentences.append(f"On {checked} also measured in full, their median error is {percent(error)}.")
-        return " ".join(sentences + caveats(self.status))
+        return " ".join(sentences + caveats(self.status, _CAVEATS))
 
     def table(self) -> Table:
-        rows = [
-            (
-                name,
-                figure(self.radius[i]),
-                f"{figure(self.lower[i])} to {figure(self.upper[i])}",
-                figure(self.feature_sd[i]),
-                str(self.status[i]),
-                f"{self.queries[i]:,}",
-            )
-            for name, i in ranked_rows(self.radius).items()
-        ]
-        return Table(("row", "noise radius", "interval", "sd a feature", "status", "queries"), tuple(rows))
+        return self._quartiles("noise radius", self.radius, {"sd a feature": self.feature_sd})
 
     def to_frame(self) -> "pd.DataFrame":
-        import pandas as pd
-
-        names = ("radius", "lower", "upper", "feature_sd", "status", "predicted", "queries")
-        return pd.DataFrame({name: getattr(self, name) for name in names}).rename_axis("row")
+        return self._frame("radius", "lower", "upper", "feature_sd", "status", "predicted", "queries")
 
     def plot(self, ax: Any = None) -> Any:
         """The share of rows that survive each radius, inside the band of their intervals."""
@@ -119,7 +119,7 @@ class NoiseResult(Result):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class FlipResult(Result):
+class FlipResult(_UnderNoise):
     """The probability that noise of a given radius changes each row's prediction.
 
     Attributes:
@@ -127,62 +127,35 @@ class FlipResult(Result):
             seen it is the interval's upper end, and the status is "upper bound".
         lower, upper: Each row's confidence interval. For a computed row, bounds on the computation.
         feature_sd: The radius as the noise's standard deviation a feature (their root mean square).
-        status: (n,) words of `NoiseStatus`.
+        status: (n,) words of `Status`.
         predicted: The model's label for each row.
         queries: Inputs given to the model for each row, gradient passes included.
     """
 
     flip_probability: FloatArray
-    lower: FloatArray
-    upper: FloatArray
-    feature_sd: FloatArray
-    status: TextArray
-    predicted: LabelArray
-    queries: IntArray
-    noise: str
-    norm: float
     radius: float
-    bounds: Bounds | None
-    confidence: float
-    effort: float
 
     def summary(self) -> str:
         known = self.flip_probability[~np.isnan(self.flip_probability)]
         sentences = []
         if len(known):
             clipped = "" if self.bounds is None else f", clipped to {self.bounds}"
-            bounded = "at most " if NoiseStatus.UPPER_BOUND in self.status else ""
+            bounded = "at most " if Status.UPPER_BOUND in self.status else ""
             sentences.append(
                 f"Under {self.noise} of radius {figure(self.radius)}, a standard deviation of "
                 f"{figure(median(self.feature_sd))} a feature{clipped}, the prediction changes with "
                 f"probability {bounded}{figure(known.mean())} on average over {count(len(known), 'row')}."
             )
-        if NoiseStatus.ESTIMATE in self.status:
-            sentences.append(f"These are estimates, each with a {percent(self.confidence, 0)} interval.")
-        elif NoiseStatus.COMPUTED in self.status:
-            sentences.append("The probabilities are computed from the weights, numerically.")
-        elif NoiseStatus.EXACT in self.status:
-            sentences.append("The probabilities are exact.")
-        return " ".join(sentences + caveats(self.status))
+        sentences += self._kind("probabilities")
+        return " ".join(sentences + caveats(self.status, _CAVEATS))
 
     def table(self) -> Table:
-        rows = [
-            (
-                name,
-                figure(self.flip_probability[i]),
-                f"{figure(self.lower[i])} to {figure(self.upper[i])}",
-                str(self.status[i]),
-                f"{self.queries[i]:,}",
-            )
-            for name, i in ranked_rows(self.flip_probability).items()
-        ]
-        return Table(("row", "flip probability", "interval", "status", "queries"), tuple(rows))
+        return self._quartiles("flip probability", self.flip_probability, {})
 
     def to_frame(self) -> "pd.DataFrame":
-        import pandas as pd
-
-        names = ("flip_probability", "lower", "upper", "feature_sd", "status", "predicted", "queries")
-        return pd.DataFrame({name: getattr(self, name) for name in names}).rename_axis("row")
+        return self._frame(
+            "flip_probability", "lower", "upper", "feature_sd", "status", "predicted", "queries"
+        )
 
     def plot(self, ax: Any = None) -> Any:
         """Each row's flip probability and interval, from the safest row to the most fragile."""

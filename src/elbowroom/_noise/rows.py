@@ -8,14 +8,11 @@ import numpy as np
 
 from elbowroom._arrays import FloatArray, to_numpy
 from elbowroom._dataset import Dataset
-from elbowroom._errors import InputError
-from elbowroom._files import PathLike
 from elbowroom._models import Classifier, Linear
 from elbowroom._noise.distributions import Distribution
-from elbowroom._noise.kinds import Noise
 from elbowroom._noise.settings import Answer, Settings
-from elbowroom._noise.status import NoiseStatus
 from elbowroom._parallel import Columns, map_rows
+from elbowroom._result import Status
 
 RowMethod = Callable[[Classifier, FloatArray, int, Distribution, Settings], Answer]
 
@@ -23,23 +20,8 @@ _PIECE_ROWS = 4
 _LINEAR_PIECE_ROWS = 64
 
 
-def checked_noise(noise: Any) -> Noise:
-    if not isinstance(noise, Noise):
-        raise InputError(
-            f"noise is {noise!r}, but must be Gaussian(), UniformBall(p), SignalGaussian(threshold) or "
-            "ShotNoise()."
-        )
-    return noise
-
-
 def measure_rows(
-    method: RowMethod,
-    model: Classifier,
-    data: Dataset,
-    settings: Settings,
-    label: str,
-    client: Any,
-    checkpoint: PathLike | None,
+    method: RowMethod, model: Classifier, data: Dataset, settings: Settings, label: str
 ) -> tuple[Columns, tuple[str, ...]]:
     """The fields of `Answer`, the prediction and the unit noise's `feature_sd`, as columns; and notes."""
     piece = _LINEAR_PIECE_ROWS if isinstance(model, Linear) else _PIECE_ROWS
@@ -48,11 +30,10 @@ def measure_rows(
         model,
         data,
         (method, settings),
+        settings.run,
         failed=_failed,
         piece=max(1, min(piece, 2**17 // data.n_features)),
         label=label,
-        client=client,
-        checkpoint=checkpoint,
     )
 
 
@@ -64,7 +45,7 @@ def _measure(model: Classifier, x: FloatArray, job: tuple[RowMethod, Settings]) 
         own = int(to_numpy(model.predict(model.device.put(row[None])))[0])
         noise = settings.noise.at(row)
         answers.append(
-            _blank(NoiseStatus.UNDEFINED) if noise is None else method(model, row, own, noise, settings)
+            _blank(Status.UNDEFINED) if noise is None else method(model, row, own, noise, settings)
         )
         codes.append(own)
         sds.append(math.nan if noise is None else noise.feature_sd)
@@ -72,10 +53,10 @@ def _measure(model: Classifier, x: FloatArray, job: tuple[RowMethod, Settings]) 
 
 
 def _failed(model: Classifier, x: FloatArray, job: tuple[RowMethod, Settings]) -> Columns:
-    return _columns(model, [_blank(NoiseStatus.MODEL_FAILED)] * len(x), [-1] * len(x), [math.nan] * len(x))
+    return _columns(model, [_blank(Status.MODEL_FAILED)] * len(x), [-1] * len(x), [math.nan] * len(x))
 
 
-def _blank(status: NoiseStatus) -> Answer:
+def _blank(status: Status) -> Answer:
     return Answer(math.nan, math.nan, math.nan, status)
 
 
@@ -90,3 +71,12 @@ def _columns(model: Classifier, answers: list[Answer], codes: list[int], sds: li
         "predicted": model.decode(np.array(codes)),
         "feature_sd": np.array(sds),
     }
+
+
+def shared_fields(columns: Columns, settings: Settings) -> dict[str, Any]:
+    """What both kinds of result take straight from the columns and the settings."""
+    fields: dict[str, Any] = {
+        name: columns[name] for name in ("lower", "upper", "status", "predicted", "queries")
+    }
+    fields |= {"noise": str(settings.noise), "norm": settings.noise.norm.p, "bounds": settings.bounds}
+    return fields | {"confidence": settings.confidence} | settings.run.arguments("effort", "seed")

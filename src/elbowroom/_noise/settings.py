@@ -5,9 +5,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
-from elbowroom._dataset import Bounds
+from elbowroom._arguments import choice, probability
+from elbowroom._dataset import Bounds, BoundsLike, Dataset
+from elbowroom._errors import InputError
 from elbowroom._noise.kinds import Noise
-from elbowroom._noise.status import NoiseStatus
+from elbowroom._parallel import Run
+from elbowroom._result import Status
+
+METHODS = ("auto", "importance", "plain", "fast")
 
 Shared = TypeVar("Shared")
 
@@ -19,9 +24,19 @@ class Settings:
     bounds: Bounds | None
     confidence: float
     method: str
-    effort: float
-    seed: int
+    run: Run
     shape: tuple[int, ...]  # of a row
+
+    @staticmethod
+    def of(
+        data: Dataset, noise: Any, target: float, bounds: BoundsLike, confidence: float, method: str, run: Run
+    ) -> "Settings":
+        """Check a public function's arguments."""
+        if not isinstance(noise, Noise):
+            kinds = "Gaussian(), UniformBall(p), SignalGaussian(threshold) or ShotNoise()"
+            raise InputError(f"noise is {noise!r}, but must be {kinds}.")
+        confidence, method = probability("confidence", confidence), choice("method", method, METHODS)
+        return Settings(noise, target, Bounds.of(bounds, data), confidence, method, run, data.sample_shape)
 
     @cached_property
     def _shared(self) -> dict[str, Any]:
@@ -46,5 +61,5 @@ class Answer(NamedTuple):
     value: float
     lower: float
     upper: float
-    status: NoiseStatus
+    status: Status
     queries: int = 1

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from elbowroom._arguments import number
 from elbowroom._arrays import Array, namespace
-from elbowroom._errors import InputError
+from elbowroom._errors import InputError, option
 
 NormLike: TypeAlias = "float | str | Norm"
 
@@ -31,7 +31,9 @@ class Norm:
         except InputError:
             p = math.nan
         if not p >= 1:
-            raise InputError(f"norm is {value!r}, but must be a number p >= 1, such as 1, 2 or inf.")
+            raise InputError(
+                f"{option('norm')} is {value!r}, but must be a number p >= 1, such as 1, 2 or inf."
+            )
         return Norm(p)
 
     def __str__(self) -> str:

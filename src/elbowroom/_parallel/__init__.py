@@ -3,6 +3,5 @@
 from elbowroom._parallel.checkpoint import digest
 from elbowroom._parallel.progress import progress
 from elbowroom._parallel.rows import Columns, map_rows
+from elbowroom._parallel.run import Run
 from elbowroom._parallel.tasks import Workers
-
-__all__ = ["Columns", "Workers", "digest", "map_rows", "progress"]

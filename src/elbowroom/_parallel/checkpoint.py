@@ -30,7 +30,8 @@ def _plain(value: Any) -> Any:
     if isinstance(value, tuple | list):
         return [_plain(item) for item in value]
     if dataclasses.is_dataclass(value):
-        return type(value).__name__, [_plain(getattr(value, f.name)) for f in dataclasses.fields(value)]
+        fields = [f.name for f in dataclasses.fields(value) if f.compare]
+        return type(value).__name__, [_plain(getattr(value, name)) for name in fields]
     return value
 
 

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from elbowroom._arrays import FloatArray
 from elbowroom._dataset import Dataset
 from elbowroom._errors import ModelError, warn
-from elbowroom._files import PathLike
 from elbowroom._parallel.checkpoint import Checkpoint, digest
 from elbowroom._parallel.progress import progress
+from elbowroom._parallel.run import Run
 from elbowroom._parallel.tasks import Workers
 from elbowroom._style import count
 from elbowroom._version import VERSION
@@ -35,12 +35,11 @@ def map_rows(
     model: Any,
     data: Dataset,
     settings: Any,
+    run: Run,
     *,
     failed: Measure,
     piece: int,
     label: str,
-    client: Any = None,
-    checkpoint: PathLike | None = None,
 ) -> tuple[Columns, tuple[str, ...]]:
     """Join `measure(model, x, settings)` over pieces of `piece` rows; return the columns and any notes.
 
@@ -50,19 +49,19 @@ def map_rows(
     """
     pieces = [slice(start, min(start + piece, len(data))) for start in range(0, len(data), piece)]
     store = None
-    if checkpoint is not None:
+    if run.checkpoint is not None:
         identity = {  # in this order, as a change of one can change the digests after it
             "a different version of elbowroom": VERSION,
             "different data": data.fingerprint(),
             "a different model": model.fingerprint(),
-            "different settings": digest((settings, piece)),
+            "different settings": digest((settings, run, piece)),
         }
-        store = Checkpoint(checkpoint, label.lower().replace(" ", "-"), identity)
+        store = Checkpoint(run.checkpoint, label.lower().replace(" ", "-"), identity)
     done = [store.load(rows) if store else None for rows in pieces]
     missing = [i for i, columns in enumerate(done) if columns is None]
     todo = [pieces[i] for i in missing]
     with progress(label, sum(rows.stop - rows.start for rows in todo)) as advance:
-        workers = Workers(_Job(measure, failed, model, data, settings), client)
+        workers = Workers(_Job(measure, failed, model, data, settings), run.client)
         for position, columns in workers.stream(_run, todo):
             done[missing[position]] = columns
             if store:

@@ -1,33 +1,42 @@
-"""The arguments that every per-row measurement takes, kept together while they are passed on."""
+"""How a measurement is to be run. It travels whole, from the public function to the last row."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from elbowroom._arguments import positive, whole
+from elbowroom._arguments import byte_count, positive, whole
+from elbowroom._arrays import Device
 from elbowroom._files import PathLike
 
 
 @dataclass(frozen=True)
 class Run:
-    effort: float
-    seed: int
-    device: Any
-    client: Any
-    checkpoint: PathLike | None
+    """Only `effort` and `seed` shape a result, so a checkpoint is not tied to the rest."""
 
-    def __post_init__(self) -> None:
-        positive("effort", self.effort)
-        whole("seed", self.seed, least=0)
+    effort: float = 1.0
+    seed: int = 0
+    device: Device = field(default=Device(), compare=False)
+    client: Any = field(default=None, compare=False)
+    checkpoint: PathLike | None = field(default=None, compare=False)
+    memory: int | None = field(default=None, compare=False)  # bytes; each measurement has its own default
+
+    @staticmethod
+    def of(
+        effort: float, seed: int, device: Any, client: Any, checkpoint: PathLike | None, memory: Any = None
+    ) -> "Run":
+        """Check a public function's arguments."""
+        effort, seed = positive("effort", effort), whole("seed", seed, least=0)
+        memory = None if memory is None else byte_count("memory", memory)
+        return Run(effort, seed, Device.of(device), client, checkpoint, memory)
 
     def part(self, name: str) -> "Run":
         """The same, saving to a folder of its own, as one run may make a measurement twice."""
         return replace(self, checkpoint=None if self.checkpoint is None else Path(self.checkpoint) / name)
 
-    def arguments(self) -> dict[str, Any]:
-        return dict(vars(self))
+    def arguments(self, *names: str) -> dict[str, Any]:
+        """The named settings, for a public function; by default those of every per-row measurement."""
+        return {n: getattr(self, n) for n in names or ("effort", "seed", "device", "client", "checkpoint")}
 
-
-def distinct(*notes: tuple[str, ...]) -> tuple[str, ...]:
-    """The notes of several results, each once."""
-    return tuple(dict.fromkeys(note for group in notes for note in group if note))
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A worker neither hands out work nor saves it.
+        return Run, (self.effort, self.seed, self.device, None, None, self.memory)

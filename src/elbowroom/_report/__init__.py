@@ -1,5 +1,3 @@
 """Audits as one HTML page that needs no network."""
 
 from elbowroom._report.page import write_report
-
-__all__ = ["write_report"]

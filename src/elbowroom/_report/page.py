@@ -9,7 +9,7 @@ from elbowroom._audit import AuditResult
 from elbowroom._errors import InputError
 from elbowroom._files import PathLike, atomic_write
 from elbowroom._norm import Norm
-from elbowroom._report import charts, headlines, tables
+from elbowroom._report import charts, headlines, pictures, tables
 from elbowroom._report.marks import Mark
 from elbowroom._report.measured import Measured
 from elbowroom._style import COLOURS, count, figure, percent

@@ -6,12 +6,3 @@ from elbowroom._studies.prediction import compare_noise_radius
 from elbowroom._studies.prediction_result import NoiseComparison
 from elbowroom._studies.quantization import quantization
 from elbowroom._studies.quantization_result import QuantizationResult
-
-__all__ = [
-    "FlatnessResult",
-    "NoiseComparison",
-    "QuantizationResult",
-    "compare_noise_radius",
-    "flatness",
-    "quantization",
-]

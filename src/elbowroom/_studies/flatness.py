@@ -6,19 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from elbowroom._adversarial import DistanceResult, adversarial_distance
+from elbowroom._adversarial import DistanceResult, measure_distance
 from elbowroom._arguments import numbers, whole
-from elbowroom._arrays import BoolArray, Device, FloatArray
+from elbowroom._arrays import BoolArray, FloatArray
 from elbowroom._dataset import Dataset, as_dataset
 from elbowroom._errors import InputError
 from elbowroom._files import PathLike
 from elbowroom._models import Classifier, bind
 from elbowroom._norm import Norm, NormLike
 from elbowroom._norm.ball_sampling import sample_ball
-from elbowroom._parallel import Columns, map_rows
-from elbowroom._parallel.run import Run, distinct
+from elbowroom._parallel import Columns, Run, map_rows
+from elbowroom._result import Status, distinct
 from elbowroom._statistics import row_generator
-from elbowroom._studies.flatness_result import FlatnessResult, FlatnessStatus
+from elbowroom._studies.flatness_result import FlatnessResult
+from elbowroom._threat import Threat
 
 _LINES, _HALVINGS, _SECTION_SIDE, _BATCH_VALUES = 64, 10, 61, 2**21
 
@@ -80,31 +81,30 @@ def flatness(
     >>> float(flatness(LinearModel([3.0, 4.0]), [[1.0, 1.0]], eta=10).gamma.round(6)[0])
     0.0
     """
-    data, lp, run = as_dataset(x), Norm.of(norm), Run(effort, seed, device, client, checkpoint)
+    data, lp, run = as_dataset(x), Norm.of(norm), Run.of(effort, seed, device, client, checkpoint)
     radii, sections = np.array(numbers("eta", eta)), whole("sections", sections, least=0)
     if radii.size not in (1, len(data)) or not (np.isfinite(radii) & (radii > 0)).all():
         raise InputError(f"eta must be positive and finite: one number, or one for each of {len(data)} rows.")
     radii = np.resize(radii, len(data))
-    classifier = bind(model, data, Device.of(device))
-    nearest = adversarial_distance(classifier, data, norm=lp, **run.arguments())
+    classifier = bind(model, data, run.device)
+    nearest = measure_distance(classifier, data, Threat(lp), run)
     tangents = _tangents(data, nearest, radii)
     columns, notes = map_rows(
         _measure,
         classifier,
         Dataset(np.array([tangent.pack() for tangent in tangents])),
         (lp, math.ceil(_LINES * effort), seed),
+        run,
         failed=lambda model, x, settings: {"gamma": np.full(len(x), np.nan)},
         piece=4,
         label="Flatness",
-        client=client,
-        checkpoint=checkpoint,
     )
     gamma = np.where(np.isfinite(nearest.distance), columns["gamma"], np.nan)
     has_plane = np.array([tangent.normal.any() for tangent in tangents])
     status = np.select(
         [np.isnan(nearest.distance) | (has_plane & np.isnan(gamma)), ~has_plane, gamma >= 1],
-        [FlatnessStatus.MODEL_FAILED.value, FlatnessStatus.NOT_FOUND.value, FlatnessStatus.NOT_FLAT.value],
-        FlatnessStatus.ESTIMATE.value,
+        [Status.MODEL_FAILED, Status.NOT_FOUND, Status.NOT_FLAT],
+        Status.ESTIMATE,
     )
     drawn = np.flatnonzero(~np.isnan(gamma))[:sections]
     side = max(15, int(_SECTION_SIDE * min(effort, 4) ** 0.5)) | 1

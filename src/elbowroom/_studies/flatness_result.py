@@ -1,34 +1,24 @@
 """The result of `flatness`."""
 
 from dataclasses import dataclass
-from enum import StrEnum
 from typing import TYPE_CHECKING, Any
-
-import numpy as np
 
 from elbowroom._arrays import BoolArray, FloatArray, IntArray, TextArray
 from elbowroom._errors import InputError
 from elbowroom._norm import Norm
-from elbowroom._result import Result, Table
+from elbowroom._result import Result, Status, Table, caveats
 from elbowroom._statistics import median
 from elbowroom._studies import plot
-from elbowroom._style import count, figure
+from elbowroom._style import figure
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-class FlatnessStatus(StrEnum):
-    """What a row's gamma is."""
-
-    ESTIMATE = "estimate"
-    """The largest departure from the plane that was seen. The true gamma may be larger."""
-    NOT_FLAT = "not flat"
-    """The boundary strays by its whole distance or more, so the theorems say nothing. Gamma is 1."""
-    NOT_FOUND = "not found"
-    """No boundary with a normal was found. Gamma is NaN."""
-    MODEL_FAILED = "model failed"
-    """The model raised, or answered NaN. Gamma is NaN."""
+_CAVEATS = {
+    Status.NOT_FLAT: "the boundary is not flat at all",
+    Status.NOT_FOUND: "no boundary with a normal was found",
+}
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -36,8 +26,8 @@ class FlatnessResult(Result):
     """How flat the boundary is around each row.
 
     Attributes:
-        gamma: (n,) from 0 for a plane to 1.
-        status: (n,) words of `FlatnessStatus`.
+        gamma: (n,) from 0 for a plane to 1; NaN where there is no boundary with a normal.
+        status: (n,) words of `Status`.
         eta: (n,) the radius probed.
         distance: (n,) the adversarial distance r*.
         section_rows: The rows that have a cross-section.
@@ -62,13 +52,7 @@ class FlatnessResult(Result):
                 f"At the median row, the boundary strayed from its tangent plane by {figure(middle)} times "
                 f"its distance, within an {Norm(self.norm)} radius of {figure(median(self.eta))}."
             )
-        for status, words in [
-            (FlatnessStatus.NOT_FLAT, "the boundary is not flat at all"),
-            (FlatnessStatus.NOT_FOUND, "no boundary with a normal was found"),
-            (FlatnessStatus.MODEL_FAILED, "the model failed"),
-        ]:
-            if rows := int(np.sum(self.status == status)):
-                sentences.append(f"For {rows:,} of {count(len(self.gamma), 'row')}, {words}.")
+        sentences += caveats(self.status, _CAVEATS)
         return " ".join([*sentences, "This is an estimate from below: sampling cannot certify flatness."])
 
     def table(self) -> Table:
@@ -77,10 +61,7 @@ class FlatnessResult(Result):
         )
 
     def to_frame(self) -> "pd.DataFrame":
-        import pandas as pd
-
-        names = ("gamma", "status", "eta", "distance")
-        return pd.DataFrame({name: getattr(self, name) for name in names}).rename_axis("row")
+        return self._frame("gamma", "status", "eta", "distance")
 
     def plot(self, ax: Any = None, *, row: int | None = None) -> Any:
         """The cross-section of `row`, by default the first that has one."""

@@ -8,17 +8,27 @@ import numpy as np
 from scipy import special
 
 from elbowroom import theory
-from elbowroom._adversarial import DistanceResult, adversarial_distance
-from elbowroom._arguments import number
-from elbowroom._arrays import Device, FloatArray
+from elbowroom._adversarial import DistanceResult, measure_distance
+from elbowroom._arguments import number, probability, whole
+from elbowroom._arrays import FloatArray
 from elbowroom._dataset import BoundsLike, Dataset, as_dataset
 from elbowroom._errors import InputError
 from elbowroom._files import PathLike
 from elbowroom._models import Classifier, Linear, bind
-from elbowroom._noise import Distribution, Gaussian, Noise, NoiseResult, Normal, noise_radius
+from elbowroom._noise import (
+    Distribution,
+    Gaussian,
+    Noise,
+    NoiseResult,
+    Normal,
+    Settings,
+    measure_radius,
+)
 from elbowroom._norm import Norm
-from elbowroom._parallel.run import Run, distinct
+from elbowroom._parallel import Run
+from elbowroom._result import distinct
 from elbowroom._studies.prediction_result import NoiseComparison
+from elbowroom._threat import Threat
 from elbowroom.theory.flat import reach
 from elbowroom.theory.linear import rival_planes
 
@@ -51,22 +61,14 @@ def compare_noise_radius(
     >>> bool(result.bound_lower[0] < result.radius[0] < result.bound_upper[0])
     True
     """
-    data, run, gamma = as_dataset(x), Run(effort, seed, device, client, checkpoint), number("gamma", gamma)
+    data, run, gamma = as_dataset(x), Run.of(effort, seed, device, client, checkpoint), number("gamma", gamma)
     if not 0 <= gamma < 1:
         raise InputError(f"gamma is {gamma:g}, but the theorems need 0 <= gamma < 1.")
-    classifier = bind(model, data, Device.of(device))
-    measured = noise_radius(
-        classifier,
-        data,
-        noise=noise,
-        flip_probability=flip_probability,
-        bounds=bounds,
-        confidence=confidence,
-        method=method,
-        check_rows=check_rows,
-        **run.arguments(),
-    )
-    nearest = adversarial_distance(classifier, data, norm=noise.norm, **run.arguments())
+    level = probability("flip_probability", flip_probability)
+    settings = Settings.of(data, noise, level, bounds, confidence, method, run)
+    check_rows, classifier = whole("check_rows", check_rows, least=0), bind(model, data, run.device)
+    measured = measure_radius(classifier, data, settings, check_rows)
+    nearest = measure_distance(classifier, data, Threat(noise.norm), run)
     return compare(classifier, data, noise, measured, nearest, gamma)
 
 

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 
 from elbowroom._arguments import probability
-from elbowroom._arrays import Device, FloatArray
+from elbowroom._arrays import FloatArray
 from elbowroom._dataset import Bounds, BoundsLike, Dataset, as_dataset
-from elbowroom._errors import InputError
+from elbowroom._errors import InputError, option
 from elbowroom._files import PathLike
 from elbowroom._models import Classifier, Differentiable, bind
-from elbowroom._noise import Gaussian, NoiseResult, UniformBall, noise_radius
-from elbowroom._parallel import Columns, map_rows
-from elbowroom._parallel.run import Run, distinct
+from elbowroom._noise import Gaussian, NoiseResult, Settings, UniformBall, measure_radius
+from elbowroom._parallel import Columns, Run, map_rows
+from elbowroom._result import Status, distinct
 from elbowroom._statistics import draws_for_quantile, proportion_interval, row_generator
-from elbowroom._studies.quantization_result import MOST_BITS, QuantizationResult, QuantizationStatus
+from elbowroom._studies.quantization_result import MOST_BITS, QuantizationResult
 
 _DEPTHS = np.arange(1, MOST_BITS + 1)
 _SCREENING_DRAWS, _MOST_DRAWS, _BATCH_VALUES = 2, 1_000_000, 2**21
@@ -65,10 +65,10 @@ def quantization(
     >>> quantization(LinearModel([1.0], -0.3), [[0.4], [0.9]], bounds=(0, 1)).bits.tolist()
     [2.0, 1.0]
     """
-    data, run = as_dataset(x), Run(effort, seed, device, client, checkpoint)
+    data, run = as_dataset(x), Run.of(effort, seed, device, client, checkpoint)
     level = probability("flip_probability", flip_probability)
     box, note = quantizer_range(bounds, data)
-    classifier = bind(model, data, Device.of(device))
+    classifier = bind(model, data, run.device)
     radius = half_step_radius(classifier, data, box, level, run)
     return quantize_rows(classifier, data, box, radius, dither, confidence, run, note)
 
@@ -86,7 +86,9 @@ def quantizer_range(bounds: BoundsLike, data: Dataset) -> tuple[Bounds, str]:
     elif len(data.sample_shape) > 1 or len(data) == 1:
         lower, upper = lower.min(keepdims=True), upper.max(keepdims=True)
     if (lower == upper).all():
-        raise InputError("The rows are all alike, so they show no range to quantize. Pass --bounds.")
+        raise InputError(
+            f"The rows are all alike, so they show no range to quantize. Pass {option('bounds')}."
+        )
     box = Bounds(lower, upper)
     over = box if lower.size == 1 else "each column's range in the data"
     return box, f"Quantization levels are spread over {over}."
@@ -98,10 +100,8 @@ def half_step_radius(model: Classifier, data: Dataset, box: Bounds, level: float
     noise = UniformBall(math.inf) if np.ptp(width) == 0 else Gaussian((width / width.max()) ** 2 / 3)
     # The least effort at which 500 queries become enough: with gradients, or for plain draws.
     least = 0.2 if isinstance(model, Differentiable) else max(1, draws_for_quantile(level, 0.95) / 250)
-    arguments = replace(run.part("radius"), effort=max(run.effort, least)).arguments()
-    return noise_radius(
-        model, data, noise=noise, flip_probability=level, method="fast", check_rows=0, **arguments
-    )
+    run = replace(run.part("radius"), effort=max(run.effort, least))
+    return measure_radius(model, data, Settings.of(data, noise, level, None, 0.95, "fast", run), 0)
 
 
 def quantize_rows(
@@ -126,17 +126,16 @@ def quantize_rows(
         model,
         data,
         _Settings(box, draws, level, confidence, run.seed),
+        run,
         failed=_failed,
         piece=max(1, min(64, _BATCH_VALUES // MOST_BITS // data.n_features)),
         label="Dithered quantization" if dither else "Quantization",
-        client=run.client,
-        checkpoint=run.checkpoint,
     )
     bits = columns["bits"]
     with np.errstate(divide="ignore"):
         predicted = np.ceil(np.log2((box.upper - box.lower).max() / (2 * radius.radius) + 1))
-    found = QuantizationStatus.ESTIMATE if dither else QuantizationStatus.EXACT
-    missing = np.where(np.isnan(bits), QuantizationStatus.MODEL_FAILED, QuantizationStatus.NOT_FOUND)
+    found = Status.ESTIMATE if dither else Status.EXACT
+    missing = np.where(np.isnan(bits), Status.MODEL_FAILED, Status.NOT_FOUND)
     return QuantizationResult(
         bits=bits,
         lower=columns["lower"],

@@ -1,14 +1,13 @@
 """The result of `quantization`."""
 
 from dataclasses import dataclass
-from enum import StrEnum
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from elbowroom._arrays import FloatArray, TextArray
 from elbowroom._dataset import Bounds
-from elbowroom._result import Result, Table
+from elbowroom._result import Result, Status, Table, caveats
 from elbowroom._statistics import median
 from elbowroom._studies import plot
 from elbowroom._style import count, percent
@@ -19,28 +18,16 @@ if TYPE_CHECKING:
 MOST_BITS = 24  # a float32 holds no finer steps
 
 
-class QuantizationStatus(StrEnum):
-    """What a row's bits are."""
-
-    EXACT = "exact"
-    """Every depth up to 24 bits was tried."""
-    ESTIMATE = "estimate"
-    """From draws of the dither, supposing that finer depths flip less often; see `lower` and `upper`."""
-    NOT_FOUND = "not found"
-    """Even 24 bits change the prediction. The bits are inf."""
-    MODEL_FAILED = "model failed"
-    """The model raised, or answered NaN. The bits are NaN."""
-
-
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class QuantizationResult(Result):
     """The bits that each row needs. Depths are whole numbers, held as floats so that they can be inf.
 
     Attributes:
         bits: (n,) the least depth from which all finer ones keep the prediction.
-        lower, upper: (n,) its confidence interval under dithering; otherwise equal to `bits`.
+        lower, upper: (n,) its confidence interval under dithering, supposing that finer depths flip less
+            often; otherwise equal to `bits`.
         predicted_bits: (n,) the depth that the l-inf noise radius suggests, with no guarantee.
-        status: (n,) words of `QuantizationStatus`.
+        status: (n,) words of `Status`.
         overall_bits: The depth that serves every row on which the model ran.
     """
 
@@ -74,11 +61,8 @@ class QuantizationResult(Result):
             sentences.append(
                 f"The noise radius predicts the depth within one bit for {percent(close, 0)} of rows."
             )
-        if missing := int(np.isinf(self.bits).sum()):
-            sentences.append(f"For {count(missing, 'row')}, even {MOST_BITS} bits change the prediction.")
-        if failed := int(np.isnan(self.bits).sum()):
-            sentences.append(f"The model failed on {count(failed, 'row')}.")
-        return " ".join(sentences)
+        words = {Status.NOT_FOUND: f"even {MOST_BITS} bits change the prediction"}
+        return " ".join(sentences + caveats(self.status, words))
 
     def table(self) -> Table:
         rows = tuple(
@@ -93,10 +77,7 @@ class QuantizationResult(Result):
         return range(1, int(min(MOST_BITS, both[np.isfinite(both)].max(initial=1))) + 1)
 
     def to_frame(self) -> "pd.DataFrame":
-        import pandas as pd
-
-        names = ("bits", "lower", "upper", "predicted_bits", "status")
-        return pd.DataFrame({name: getattr(self, name) for name in names}).rename_axis("row")
+        return self._frame("bits", "lower", "upper", "predicted_bits", "status")
 
     def plot(self, ax: Any = None) -> Any:
         """How many rows need each depth, measured beside predicted."""

@@ -11,20 +11,27 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
-from scipy.special import softmax
 
+from elbowroom._adversarial.attacks.answers import Answers, by_labels
 from elbowroom._adversarial.attacks.moves import Moves
-from elbowroom._adversarial.problem import Problem, margins
+from elbowroom._adversarial.problem import Problem
 from elbowroom._adversarial.proofs.tree import axis_normals
 from elbowroom._arrays import FloatArray, IntArray, to_numpy
-from elbowroom._models import Forest, Scorer
 from elbowroom._norm import Norm
 from elbowroom._norm.separable import coordinate_cost, lengths_after
 
 Search: TypeAlias = Generator[FloatArray, FloatArray, Any]
 
+FEW_FEATURES = 64  # up to this many, a turn can try every feature
 _TRIES = 64  # points a turn while climbing
-_TURN_VALUES = 200_000
+_TURN_VALUES = 200_000  # keeps a turn on wide rows in the cache
+_UNDONE = (0.2, 0.5, 1)  # shares of the best point's changes that a restart takes back
+_REACHES = (0.9, 1, 1.3)  # of the best length; a longer climb may still retreat to a nearer point
+_PROGRESS = 0.995  # a smaller gain does not renew the search's patience
+_TOLL = 0.003  # of the step's cost, on every move, so that tiny moves do not take up all the turns
+_PLATEAU = 3  # moves without a gain, any of which may open the way for the next
+_SPARSITY = 0.4  # random sparse steps change 1 / this many features on average
+_CONVERGED = 1e-5  # a retreat that saves a smaller share of the cost is the last
 
 
 @dataclass
@@ -40,23 +47,22 @@ class _Row:
     distance: float
 
 
-def search_coordinates(problem: Problem, moves: Moves, starts: Any, queries: int, patience: int) -> None:
+def search_coordinates(
+    problem: Problem, ask: Answers, moves: Moves, starts: Any, queries: int, patience: int
+) -> None:
     """Improve on each row's point with at most `queries`, stopping after `patience` climbs in vain.
 
     `starts` are further (rows, starts) steps to retreat from. Labels alone give no slope to climb, so they
     are only retreated on.
     """
     x, best = (to_numpy(v).astype(np.float64) for v in (problem.x, problem.point))
-    own, distance, starts = to_numpy(problem.own), to_numpy(problem.distance), to_numpy(starts)
-    lower, upper = (
-        np.full(x.shape[1], side * np.inf) if limit is None else to_numpy(limit).astype(np.float64)
-        for side, limit in ((-1, problem.lower), (1, problem.upper))
-    )
+    own, distance, starts = to_numpy(problem.threat.own), to_numpy(problem.upper), to_numpy(starts)
+    lower, upper = (to_numpy(limit).astype(np.float64) for limit in problem.threat.limits(problem.x))
     rows = [
-        _Row(x[i], own[i], lower, upper, problem.norm, moves, rng, best[i], float(distance[i]))
+        _Row(x[i], own[i], lower[i], upper[i], problem.threat.norm, moves, rng, best[i], float(distance[i]))
         for i, rng in enumerate(problem.generators(4))
     ]
-    patience = patience if isinstance(problem.classifier, Scorer) else 0
+    patience = 0 if ask is by_labels else patience
     searches = {i: _search(row, x[i] + starts[i], patience) for i, row in enumerate(rows)}
     answers: dict[int, Any] = dict.fromkeys(searches)
     spent = np.zeros(len(rows), np.int64)
@@ -73,26 +79,21 @@ def search_coordinates(problem: Problem, moves: Moves, starts: Any, queries: int
                 problem.queries[i] += len(points)
         if not asked:
             return
-        answers = _answer(problem, rows, asked)
+        answers = _answer(problem, ask, rows, asked)
 
 
-def _answer(problem: Problem, rows: list[_Row], asked: dict[int, FloatArray]) -> dict[int, FloatArray]:
+def _answer(
+    problem: Problem, ask: Answers, rows: list[_Row], asked: dict[int, FloatArray]
+) -> dict[int, FloatArray]:
     """Margins, positive exactly where the prediction flips. Nearer points are recorded on the way."""
-    model, sizes = problem.classifier, [len(points) for points in asked.values()]
+    model, sizes = problem.model, [len(points) for points in asked.values()]
     batch = problem.array(np.concatenate(list(asked.values()), dtype=to_numpy(problem.x[:1]).dtype))
-    own = np.repeat([rows[i].own for i in asked], sizes)
-    if isinstance(model, Scorer):
-        scores = to_numpy(model.scores(batch)).astype(np.float64)
-        # A forest adds up probabilities, where a boosted model adds up logits.
-        lead = margins(softmax(scores, axis=1) if isinstance(model, Forest) else scores, own)
-        lead = np.where(scores.argmax(axis=1) != own, np.maximum(lead, 1e-12), np.minimum(lead, 0))
-    else:
-        lead = np.where(to_numpy(model.predict(batch)) != own, 1.0, -1.0)
+    lead = to_numpy(ask(model, batch, problem.threat[model.device.put(np.repeat(list(asked), sizes))]))
     answers = dict(zip(asked, np.split(lead, np.cumsum(sizes)[:-1]), strict=True))
     better = {}
     for i, points in asked.items():
         flipped = points[answers[i] > 0]
-        lengths = problem.norm.length(flipped - rows[i].x)
+        lengths = problem.threat.length(flipped - rows[i].x)
         if lengths.min(initial=np.inf) < rows[i].distance * (1 - 1e-6):
             rows[i].best = better[i] = flipped[lengths.argmin()]
             rows[i].distance = float(lengths.min())
@@ -106,23 +107,23 @@ def _search(row: _Row, starts: FloatArray, patience: int) -> Search:
     first = [row.best] if np.isfinite(row.distance) else []
     climbed = (yield from _climb(row, row.x, None, row.distance)) if patience else None
     # Retreating from a start is slow when it differs from x in many features.
-    if climbed is None or len(row.x) <= _TRIES:
+    if climbed is None or len(row.x) <= FEW_FEATURES:
         first += [np.clip(start, row.lower, row.upper) for start in starts if (start != row.x).any()]
-    for point in first if climbed is None else [climbed, *first[: _TRIES // len(row.x) * len(first)]]:
+    for point in first if climbed is None else [climbed, *first[: FEW_FEATURES // len(row.x) * len(first)]]:
         yield from _retreat(row, point)
     failures = 0
     while failures < patience and 0 < row.distance < np.inf:
         before, step = row.distance, row.best - row.x
         cost = coordinate_cost(row.norm, step / before) ** 0.5
         banned = row.rng.choice(len(step), p=cost / cost.sum())
-        point = np.where(row.rng.random(len(step)) < row.rng.choice([0.2, 0.5, 1]), row.x, row.best)
+        point = np.where(row.rng.random(len(step)) < row.rng.choice(_UNDONE), row.x, row.best)
         point[banned] = row.x[banned]
-        point = yield from _climb(row, point, banned, before * row.rng.choice([0.9, 1, 1.3]))
-        if point is None and len(row.x) <= _TRIES:
+        point = yield from _climb(row, point, banned, before * row.rng.choice(_REACHES))
+        if point is None and len(row.x) <= FEW_FEATURES:
             point = yield from _scatter(row)
         if point is not None:
             yield from _retreat(row, point)
-        failures = 0 if row.distance < 0.995 * before else failures + 1
+        failures = 0 if row.distance < _PROGRESS * before else failures + 1
 
 
 def _climb(row: _Row, point: FloatArray, banned: int | None, reach: float) -> Search:
@@ -131,20 +132,19 @@ def _climb(row: _Row, point: FloatArray, banned: int | None, reach: float) -> Se
     scale = reach if 0 < reach < np.inf else float(np.abs(row.x).max()) or 1.0
     promising: tuple[Any, Any] = np.zeros(0, np.int64), np.zeros(0)
     while margin <= 0:
-        columns, values, hope = row.moves.advances(point, row.own, scale, row.rng)
+        columns, values, expected = row.moves.advances(point, row.own, scale, row.rng)
         # The runners-up of the last turn are tried again, at full and at half length.
         columns = np.concatenate([promising[0], promising[0], columns])
         halves = (promising[1] + point[promising[0]]) / 2
         values = np.clip(
             np.concatenate([promising[1], halves, values]), row.lower[columns], row.upper[columns]
         )
-        hope = np.concatenate([np.full(2 * len(halves), np.inf), hope])
+        expected = np.concatenate([np.full(2 * len(halves), np.inf), expected])
         step, changes = point - row.x, values - row.x[columns]
         cost = coordinate_cost(row.norm, changes / scale) - coordinate_cost(row.norm, step[columns] / scale)
-        # Every move has a small price, so that crumbs do not take up all the turns.
-        cost = np.maximum(cost, 0) + 1e-9 + 0.003 * coordinate_cost(row.norm, step / scale).sum()
+        cost = np.maximum(cost, 0) + 1e-9 + _TOLL * coordinate_cost(row.norm, step / scale).sum()
         usable = np.flatnonzero((columns != banned) & (values != point[columns]) & (np.abs(changes) < reach))
-        ranked = usable[np.argsort(-(hope / cost)[usable], kind="stable")][: 4 * _TRIES]
+        ranked = usable[np.argsort(-(expected / cost)[usable], kind="stable")][: 4 * _TRIES]
         ranked = ranked[lengths_after(row.norm, step, columns[ranked], changes[ranked]) < reach]
         ranked = ranked[: _turn_size(row, _TRIES)]
         if len(ranked) == 0:
@@ -153,9 +153,8 @@ def _climb(row: _Row, point: FloatArray, banned: int | None, reach: float) -> Se
         points = _changed(point, columns, values)
         gain = (yield points) - margin
         order = np.argsort(-gain / cost, kind="stable")
-        # On a plateau a move that gains nothing may open the way for the next.
         stalls += gain[order[0]] <= 0
-        if stalls > 3:
+        if stalls > _PLATEAU:
             return None
         if gain[order[0]] >= 0:
             point, margin = points[order[0]], margin + gain[order[0]]
@@ -171,8 +170,8 @@ def _scatter(row: _Row) -> Search:
     """
     shape = _TRIES, len(row.x)
     ranks = row.rng.random(shape).argsort(axis=1)
-    steps = row.rng.standard_normal(shape) * (ranks < row.rng.geometric(0.4, (_TRIES, 1)))
-    steps *= 0.99 * row.distance / row.norm.length(steps)[:, None]
+    steps = row.rng.standard_normal(shape) * (ranks < row.rng.geometric(_SPARSITY, (_TRIES, 1)))
+    steps *= _PROGRESS**2 * row.distance / row.norm.length(steps)[:, None]
     points = np.clip(row.x + steps, row.lower, row.upper)
     lead = yield points
     return points[lead.argmax()] if lead.max() > 0 else None
@@ -204,7 +203,7 @@ def _retreat(row: _Row, point: FloatArray) -> Search:
             points[k:, columns[order[k - 1]]] = values[order[k - 1]]
         last = 0 if len(order) == 1 else np.flatnonzero(np.append(True, (yield points[1:]) > 0))[-1]
         point = points[last]
-        if saving[order].sum() < 1e-5:
+        if saving[order].sum() < _CONVERGED:
             return
 
 

@@ -3,21 +3,28 @@
 import numpy as np
 
 from elbowroom._adversarial.problem import Problem
-from elbowroom._arrays import Array, FloatArray, namespace
+from elbowroom._arrays import Array, namespace
 from elbowroom._errors import ModelError
 from elbowroom._models import Classifier
 
-_RAYS = 8
+_RAYS = 8  # a turn: four kinds, each both ways
 _RUNGS = 24  # sizes of noise, in even ratios
+_LEAST_SIZE, _MOST_WIDTHS = 1e-3, 10  # rays run from this share of a row's values to this many box widths
+_GOLDEN = 0.618  # each further climb is shifted by it, which spreads the rungs most evenly
+_WINDOWS, _STRIDE = 1024, 37  # rays are windows on a few draws; a prime stride visits every window
+_SPARSE = 1.28  # a tenth of normal draws pass it
+_JITTER = 0.3  # keeps a ray that shifts all features alike from running parallel to a boundary
+_HALVINGS = 7  # the walk needs a start within about 1% of the boundary
+_GROUPS = 20  # rows that have used about as many queries walk together, in at most this many batches
 
 
-def find_starts(problem: Problem, others: FloatArray, n_starts: int, queries: int) -> tuple[Array, ...]:
+def find_starts(problem: Problem, n_starts: int, queries: int) -> tuple[Array, ...]:
     """(rows, n_starts) steps that just change the prediction, which rows have any, and the queries used.
 
     They lead towards other rows of the data, of as many classes as possible, and along random rays.
     """
     xp, rows, before = problem.xp, problem.rows[:, None], problem.queries + 0
-    kinds = [_towards_others(problem, others, n_starts), _along_rays(problem, queries // 2)]
+    kinds = [_towards_others(problem, n_starts), _along_rays(problem, queries // 2)]
     steps, flipped = (xp.concat(list(part), axis=1) for part in zip(*kinds, strict=True))
     first = xp.argmax(xp.astype(flipped, xp.int8), axis=1)[:, None]
     order = xp.argsort(xp.astype(~flipped, xp.int8), axis=1)[:, : n_starts + 2]
@@ -25,10 +32,10 @@ def find_starts(problem: Problem, others: FloatArray, n_starts: int, queries: in
     steps = steps[rows, xp.where(flipped[rows, order], order, first)] * found[:, None, None]
     if xp.any(found):
         with problem.part(found) as part:
-            steps[found] = bisect(part, steps[found], 0.0, 1.0, 7)
-    # Rounded up, so that most rows have the same number of queries left and can go on together.
-    used = (problem.queries - before + queries // 20) // (queries // 20 + 1) * (queries // 20 + 1)
-    return steps[rows, xp.argsort(problem.norm.length(steps), axis=1)[:, :n_starts]], found, used
+            steps[found] = bisect(part, steps[found], 0.0, 1.0, _HALVINGS)
+    grain = queries // _GROUPS + 1
+    used = (problem.queries - before + grain - 1) // grain * grain
+    return steps[rows, xp.argsort(problem.threat.length(steps), axis=1)[:, :n_starts]], found, used
 
 
 def bisect(
@@ -40,7 +47,7 @@ def bisect(
     seen = xp.zeros_like(below, dtype=xp.bool)
     for _ in range(halvings):
         middle = (below + above) / 2
-        flipped = problem.flips(problem.at(middle * steps))[..., None]
+        flipped = problem.succeeds(problem.at(middle * steps))[..., None]
         below, above = xp.where(flipped, below, middle), xp.where(flipped, middle, above)
         seen |= flipped
     points = problem.at(above * steps)
@@ -48,17 +55,18 @@ def bisect(
     return points - problem.x[:, None]
 
 
-def _towards_others(problem: Problem, others: FloatArray, n_starts: int) -> tuple[Array, Array]:
-    xp, pool = problem.xp, problem.clip(problem.array(others))
-    labels = _labels(problem.classifier, pool)
+def _towards_others(problem: Problem, n_starts: int) -> tuple[Array, Array]:
+    xp, pool = problem.xp, problem.array(problem.question.others)
+    pool = problem.threat.project(pool, pool)
+    labels = _labels(problem.model, pool)
     same = labels[:, None] == labels[None, :]
     steps, flipped = [], []
-    for x, own in zip(problem.x, problem.own, strict=True):
-        order = xp.argsort(problem.norm.length(pool - x))
+    for x, wanted in zip(problem.x, problem.threat.succeeded(labels[None]) & (labels >= 0), strict=True):
+        order = xp.argsort(problem.threat.length(pool - x))
         # The nearest row of each class comes first, then the second nearest of each.
         turn = xp.sum(xp.tril(same[order][:, order]), axis=1)
-        useful = (labels[order] != own) & (labels[order] >= 0)
-        chosen = xp.argsort(xp.where(useful, turn, len(others) + 1))[:n_starts]
+        useful = wanted[order]
+        chosen = xp.argsort(xp.where(useful, turn, len(pool) + 1))[:n_starts]
         steps.append(pool[order[chosen]] - x)
         flipped.append(useful[chosen])
     found = xp.stack(steps), xp.stack(flipped)
@@ -80,7 +88,7 @@ def _labels(model: Classifier, pool: Array) -> Array:
 def _along_rays(problem: Problem, queries: int) -> tuple[Array, Array]:
     """Noise of growing size, from far below the size of the values to far above it."""
     xp, (n, d) = problem.xp, problem.x.shape
-    draws = problem.array(np.stack([rng.standard_normal((3, d + 1024)) for rng in problem.generators(1)]))
+    draws = problem.array(np.stack([rng.standard_normal((3, d + _WINDOWS)) for rng in problem.generators(1)]))
     magnitude = xp.abs(problem.x)
     top = xp.max(magnitude, axis=1, keepdims=True)
     top = xp.where(top > 0, top, 1)
@@ -88,10 +96,9 @@ def _along_rays(problem: Problem, queries: int) -> tuple[Array, Array]:
     relative = xp.where(magnitude > 0, magnitude, xp.mean(magnitude, axis=1, keepdims=True)) / top
     steps = xp.zeros((n, _RAYS, d), dtype=problem.x.dtype, device=problem.x.device)
     flipped = xp.zeros((n, _RAYS), dtype=xp.bool, device=problem.x.device)
-    limit = problem.farthest[:, None]
-    if problem.lower is not None:
-        limit = xp.minimum(limit, 10 * xp.max(problem.upper - problem.lower))
-    least = xp.minimum(top, limit) * 1e-3
+    lower, upper = problem.threat.limits(problem.x)
+    limit = xp.minimum(problem.farthest, _MOST_WIDTHS * xp.max(upper - lower, axis=1))[:, None]
+    least = xp.minimum(top, limit) * _LEAST_SIZE
     for turn in range(max(_RUNGS, queries // _RAYS)):
         # After the first climb only rows without any start go on, with new rays at every size.
         active = problem.rows[xp.sum(flipped, axis=1) < (2 if turn < _RUNGS else 1)]
@@ -99,27 +106,22 @@ def _along_rays(problem: Problem, queries: int) -> tuple[Array, Array]:
             break
         rays = []
         for k in range(_RAYS // 2):
-            offset = 37 * (turn * _RAYS + k) % 1024
-            ray, other, rare = (draws[active, i, (offset * (i + 1)) % 1024 :][:, :d] for i in range(3))
+            offset = _STRIDE * (turn * _RAYS + k) % _WINDOWS
+            ray, other, rare = (draws[active, i, (offset * (i + 1)) % _WINDOWS :][:, :d] for i in range(3))
             # A plain ray, one scaled by the values, a sparse one, and one that shifts all features alike.
             ray = (
                 ray,
                 ray * relative[active],
-                ray * (rare >= _cut(problem, rare)),
-                other[:, :1] + 0.3 * ray,
+                ray * (rare >= xp.clip(xp.max(rare, axis=1, keepdims=True), None, _SPARSE)),
+                other[:, :1] + _JITTER * ray,
             )[k]
             rays += [ray, -ray]
-        height = (turn % _RUNGS + 1 - turn // _RUNGS * 0.618 % 1) / _RUNGS
+        height = (turn % _RUNGS + 1 - turn // _RUNGS * _GOLDEN % 1) / _RUNGS
         size = xp.exp((1 - height) * xp.log(least) + height * xp.log(limit))[active]
         with problem.part(active) as part:
             points = part.at(size[..., None] * xp.stack(rays, axis=1))
-            hits = part.flips(points) & ~flipped[active]
+            hits = part.succeeds(points) & ~flipped[active]
             part.offer(points, hits)
         steps[active] = xp.where(hits[..., None], points - part.x[:, None], steps[active])
         flipped[active] |= hits
     return steps, flipped
-
-
-def _cut(problem: Problem, values: Array) -> Array:
-    """The level that about a tenth of each row's normal draws pass, and at least one."""
-    return problem.xp.clip(problem.xp.max(values, axis=1, keepdims=True), None, 1.28)

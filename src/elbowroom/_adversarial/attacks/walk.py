@@ -8,14 +8,15 @@ whether s is too long or too short, so no queries go on bisection until a round 
 
 import math
 from dataclasses import dataclass, fields
+from functools import partial
 
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
+from elbowroom._adversarial.attacks.answers import Answers, by_labels
 from elbowroom._adversarial.attacks.starts import bisect
-from elbowroom._adversarial.problem import Problem, margins, unit
-from elbowroom._arrays import Array, like
-from elbowroom._models import Scorer
+from elbowroom._adversarial.problem import Problem
+from elbowroom._arrays import Array, like, unit
 from elbowroom._norm import Norm
 from elbowroom._statistics import row_generator
 
@@ -39,16 +40,16 @@ class _Tracks:
         return _Tracks(*(getattr(self, field.name)[which] for field in fields(self)))
 
 
-def walk(problem: Problem, steps: Array, shape: tuple[int, ...], queries: int) -> None:
+def walk(problem: Problem, answers: Answers, steps: Array, queries: int) -> None:
     """Shorten (rows, starts) steps to the boundary, with at most `queries` for each row."""
     xp, d = problem.xp, problem.x.shape[1]
     n_probes = min(30, 10 + d // 5)
-    patterns, freedom = _patterns(problem, shape)
-    offsets = row_generator(problem.seed, np.zeros(0), 3)
+    patterns, freedom = _patterns(problem)
+    offsets = row_generator(problem.question.run.seed, np.zeros(0), 3)
     zeros = xp.zeros_like(steps[..., 0])
     tracks, spent = _Tracks(steps, unit(steps), zeros + 0.5 / math.sqrt(max(freedom, 30)), zeros), 100
     for width, share in _ROUNDS:
-        order = xp.argsort(problem.norm.length(tracks.step), axis=1)[:, :width]
+        order = xp.argsort(problem.threat.length(tracks.step), axis=1)[:, :width]
         tracks = tracks[problem.rows[:, None], order]
         allowed = int(share * queries) // order.shape[1] - _HALVINGS
         if allowed < 0:
@@ -60,7 +61,7 @@ def walk(problem: Problem, steps: Array, shape: tuple[int, ...], queries: int) -
             # Wide enough that a turn leaves the track within the probes' reach of the boundary.
             spread = min(1.3 * turn * n_probes / max(freedom, n_probes), 1.5 / math.sqrt(d), 0.3)
             noise = xp.stack([patterns[k : k + d] for k in offsets.integers(_PATTERN_OFFSETS, size=n_probes)])
-            error, balance = _probe(problem, tracks, spread * noise)
+            error, balance = _probe(problem, answers, tracks, spread * noise)
             _advance(
                 problem, tracks, error * (turn / spread / math.sqrt(d * max(freedom, n_probes))), balance
             )
@@ -68,22 +69,22 @@ def walk(problem: Problem, steps: Array, shape: tuple[int, ...], queries: int) -
         tracks.step = bisect(problem, tracks.step, 0.5, 1.5, _HALVINGS, tracks.normal)
 
 
-def _patterns(problem: Problem, shape: tuple[int, ...]) -> tuple[Array, float]:
+def _patterns(problem: Problem) -> tuple[Array, float]:
     """A long run of noise whose windows serve as probes, and about how many directions they span.
 
     A large image has more pixels than there are queries, so its noise is smooth along the spatial axes.
     """
-    d = math.prod(shape)
+    shape, d = problem.question.shape, problem.x.shape[1]
     spatial = [size >= 16 for size in shape]
     blur = (d / 784) ** 0.25 if sum(spatial) >= 2 and d > 2000 else 0
     copies = math.ceil(_PATTERN_OFFSETS / d) + 1
-    noise = row_generator(problem.seed, np.zeros(0), 2).standard_normal((copies, *shape))
+    noise = row_generator(problem.question.run.seed, np.zeros(0), 2).standard_normal((copies, *shape))
     if blur:
         noise = gaussian_filter(noise, [0, *(0.6 * blur * np.array(spatial))], mode="wrap")
     return problem.array(noise.ravel() / noise.std()), d / max(1, blur) ** 2
 
 
-def _probe(problem: Problem, tracks: _Tracks, noise: Array) -> tuple[Array, Array]:
+def _probe(problem: Problem, answers: Answers, tracks: _Tracks, noise: Array) -> tuple[Array, Array]:
     """Each track's probes summed with their answers as weights, relative to its length; and its balance."""
     xp, (n, width, d) = problem.xp, tracks.step.shape
     n_probes = noise.shape[0]
@@ -92,30 +93,22 @@ def _probe(problem: Problem, tracks: _Tracks, noise: Array) -> tuple[Array, Arra
     )
     length, along = Norm(2).length(steps)[..., None], xp.vecdot(normals, steps)[..., None]
     slide = steps / xp.where(along > 0, along, xp.inf)
-    own, errors, balances = xp.repeat(problem.own, width), [], []
-    batch = max(1, _BATCH_VALUES * problem.batch_scale // (n_probes * d))
+    rows, errors, balances = xp.repeat(problem.rows, width), [], []
+    batch = max(1, _BATCH_VALUES * problem.model.device.batch_scale // (n_probes * d))
     for part in (slice(i, i + batch) for i in range(0, n * width, batch)):
-        moves = problem.clip(centres[part] + length[part] * noise) - centres[part]
+        project = partial(problem.threat.project, problem.x[rows[part], None])
+        moves = project(centres[part] + length[part] * noise) - centres[part]
         moves -= (moves @ normals[part].mT) * slide[part]
-        answers, balance = _answers(problem, problem.clip(centres[part] + moves), own[part])
-        errors.append(answers[:, None] @ moves)
-        balances.append(balance)
+        points = xp.reshape(project(centres[part] + moves), (-1, d))
+        lead = answers(problem.model, points, problem.threat[xp.repeat(rows[part], n_probes)])
+        lead = xp.reshape(like(lead, points), (-1, n_probes))
+        centred = lead - xp.mean(lead, axis=1, keepdims=True)
+        # Scores come in any unit, so they are scaled to weigh as much as labels.
+        errors.append((centred if answers is by_labels else unit(centred) * n_probes**0.5)[:, None] @ moves)
+        balances.append(xp.mean(2 * like(lead > 0, points) - 1, axis=1))
     problem.queries += width * n_probes
     error = xp.concat(errors) / xp.where(length > 0, length, 1)
     return xp.reshape(error, (n, width, d)), xp.reshape(xp.concat(balances), (n, width))
-
-
-def _answers(problem: Problem, points: Array, own: Array) -> tuple[Array, Array]:
-    """For (tracks, probes) points: how far each leans across the boundary, centred; and the mean side."""
-    xp, model, (n, n_probes, d) = problem.xp, problem.classifier, points.shape
-    flat = xp.reshape(points, (-1, d))
-    if not isinstance(model, Scorer):
-        sides = 2 * like(xp.reshape(model.predict(flat), (n, n_probes)) != own[:, None], points) - 1
-        balance = xp.mean(sides, axis=1)
-        return sides - balance[:, None], balance
-    lead = xp.reshape(like(margins(model.scores(flat), xp.repeat(own, n_probes)), points), (n, n_probes))
-    centred = unit(lead - xp.mean(lead, axis=1, keepdims=True)) * math.sqrt(n_probes)
-    return centred, xp.mean(2 * like(lead > 0, points) - 1, axis=1)
 
 
 def _advance(problem: Problem, tracks: _Tracks, correction: Array, balance: Array) -> None:
@@ -129,5 +122,5 @@ def _advance(problem: Problem, tracks: _Tracks, correction: Array, balance: Arra
     tracks.gain = xp.clip(tracks.gain * xp.exp(0.7 * agreement - 0.03), 1e-5, 0.2)
     tracks.balance = balance
     step = step * (1 - tracks.gain * balance)[..., None]
-    step = problem.shorten(step, 4 * problem.distance[:, None])
+    step = problem.shorten(step, 4 * problem.upper[:, None])
     tracks.step = problem.at(step) - problem.x[:, None]

@@ -4,29 +4,21 @@ import numpy as np
 
 from elbowroom._adversarial.problem import Problem
 from elbowroom._arrays import FloatArray, to_numpy
-from elbowroom._dataset import Bounds
-from elbowroom._models import Linear
-from elbowroom._norm.projection import least_step
 
 
-def solve_linear(problem: Problem, model: Linear, x: FloatArray, bounds: Bounds | None) -> FloatArray:
-    """min over rivals l of min ||s||_p subject to (w_l - w_k).s >= f_k(x) - f_l(x), for k predicted.
-
-    Returns the distances in float64, and leaves in `problem` a point just across each boundary.
-    """
-    norm, own, rows = problem.norm, to_numpy(problem.own), np.arange(len(x))
+def solve_linear(problem: Problem) -> None:
+    """min over rivals l of min ||s||_p subject to (w_l - w_k).s >= f_k(x) - f_l(x), for k predicted."""
+    model, (x, threat) = problem.model, problem.on_host()
+    own, rows = threat.own, np.arange(len(x))
     scores = x @ model.weights.T + model.intercept
     gaps = np.maximum(scores[rows, own][:, None] - scores, 0)
 
     def step(chosen: np.ndarray, rival: np.ndarray, extra: FloatArray | float) -> tuple[FloatArray, ...]:
         w, gap = model.weights[rival] - model.weights[own[chosen]], gaps[chosen, rival] + extra
-        if bounds is None:
-            return least_step(norm, w, gap)
-        below, above = np.minimum(bounds.lower - x[chosen], 0), np.maximum(bounds.upper - x[chosen], 0)
-        return least_step(norm, w, gap, below, above)
+        return threat.least_step(x[chosen], w, gap)
 
     # Bounds only lengthen a step, so a rival whose free distance is too long needs no solving.
-    duals = {k: norm.dual.length(model.weights - model.weights[k]) for k in np.unique(own)}
+    duals = {k: threat.norm.dual.length(model.weights - model.weights[k]) for k in np.unique(own)}
     dual = np.array([duals[k] for k in own])
     free = np.divide(gaps, dual, out=np.full_like(gaps, np.inf), where=dual > 0)
     distance, nearest = np.full(len(x), np.inf), own.copy()
@@ -35,9 +27,10 @@ def solve_linear(problem: Problem, model: Linear, x: FloatArray, bounds: Bounds 
         if len(chosen) == 0:
             break
         steps, reached = step(chosen, rivals[chosen], 0)
-        lengths = np.where(reached, norm.length(steps), np.inf)
+        lengths = np.where(reached, threat.length(steps), np.inf)
         better = chosen[lengths < distance[chosen]]
         distance[chosen], nearest[better] = np.minimum(distance[chosen], lengths), rivals[better]
+    problem.prove(distance, exact=True)
 
     # The boundary itself is a tie, so the point goes past it by the rounding error of the scores.
     normals = model.weights[nearest] - model.weights[own]
@@ -46,9 +39,8 @@ def solve_linear(problem: Problem, model: Linear, x: FloatArray, bounds: Bounds 
     terms += gaps[rows, nearest]
     extra = max(float(np.finfo(model.dtype).eps) / 2, 1e-13) * np.where(terms > 0, terms, size.max(axis=1))
     for growth in 4.0 ** np.arange(16):
-        chosen = rows[np.isfinite(distance) & np.isinf(to_numpy(problem.distance))]
+        chosen = rows[np.isfinite(distance) & np.isinf(to_numpy(problem.upper))]
         if len(chosen) == 0:
             break
         steps = step(chosen, nearest[chosen], growth * extra[chosen])[0]
         problem.try_points(chosen, x[chosen] + steps, normals[chosen])
-    return distance

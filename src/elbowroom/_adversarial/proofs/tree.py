@@ -4,29 +4,24 @@ import numpy as np
 
 from elbowroom._adversarial.problem import Problem
 from elbowroom._arrays import FloatArray, IntArray, to_numpy
-from elbowroom._dataset import Bounds
 from elbowroom._models import Tree
 
 
-def solve_tree(problem: Problem, tree: Tree, x: FloatArray, bounds: Bounds | None) -> FloatArray:
-    """min over leaves of another class of the distance to the leaf's box, which is a clip for every p.
-
-    Returns the distances in float64, and leaves in `problem` a point just inside each nearest box.
-    """
+def solve_tree(problem: Problem) -> None:
+    """min over leaves of another class of the distance to the leaf's box, which is a clip for every p."""
+    (x, threat), (tree,) = problem.on_host(), problem.model.trees
     classes, features, low, high = _leaves(tree)
-    if bounds is not None:
-        lower, upper = (np.broadcast_to(v, x.shape[1:])[features] for v in (bounds.lower, bounds.upper))
-        classes = np.where(((low < upper) & (high >= lower)).all(axis=1), classes, -1)
     distance, nearest = np.full(len(x), np.inf), np.zeros(len(x), int)
-    for row, own in enumerate(to_numpy(problem.own)):
-        values = x[row, features]
-        lengths = problem.norm.length(np.clip(values, low, high) - values)
-        lengths[(classes == own) | (classes < 0)] = np.inf
+    for row, wanted in enumerate(threat.succeeded(classes[None])):
+        values, lower, upper = (v[features] for v in (x[row], *threat.limits(x[row])))
+        lengths = threat.length(np.clip(values, low, high) - values)
+        lengths[~(wanted & ((low < upper) & (high >= lower)).all(axis=1))] = np.inf
         nearest[row], distance[row] = lengths.argmin(), lengths.min()
+    problem.prove(distance, exact=True)
 
     # A box is open below, and the tree compares in float32, so the point goes a few roundings inside.
     for depth in 2.0**-24 * 2.0 ** np.arange(14):
-        chosen = np.flatnonzero(np.isfinite(distance) & np.isinf(to_numpy(problem.distance)))
+        chosen = np.flatnonzero(np.isfinite(distance) & np.isinf(to_numpy(problem.upper)))
         if len(chosen) == 0:
             break
         points = x[chosen]
@@ -37,7 +32,6 @@ def solve_tree(problem: Problem, tree: Tree, x: FloatArray, bounds: Bounds | Non
             inset = np.minimum(depth * np.maximum(size, 1e-30), (b - a) / 2)
             point[columns] = np.clip(point[columns], a + inset, b - inset)
         problem.try_points(chosen, points, axis_normals(points - x[chosen]))
-    return distance
 
 
 def axis_normals(steps: FloatArray) -> FloatArray:

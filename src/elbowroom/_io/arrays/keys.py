@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from elbowroom._dataset import Dataset
-from elbowroom._errors import InputError
+from elbowroom._errors import InputError, option
 from elbowroom._io.arrays.containers import Entry
 from elbowroom._io.names import chosen_splits, names_features, names_labels, split_of, splits_among
 from elbowroom._io.options import Options
@@ -20,7 +20,9 @@ def read_entries(path: Path, entries: dict[str, Entry], options: Options) -> Dat
         return _pair(path, entries, split_of(key), options)
     chosen = chosen_splits(path, splits_among(entries), options.split)
     if len(chosen) > 1 and options.label is not None:
-        raise InputError(f"--label names one array, but {path} has splits. Pick one with --split.")
+        raise InputError(
+            f"{option('label')} names one array, but {path} has splits. Pick one with {option('split')}."
+        )
     if not chosen:
         return _pair(path, entries, None, options)
     return pooled([(split, _pair(path, entries, split, options)) for split in chosen], path.name)
@@ -36,7 +38,9 @@ def _pair(path: Path, entries: dict[str, Entry], split: str | None, options: Opt
         wide = [name for name in others if math.prod(own[name].shape) > max(own[name].shape, default=1)]
         found = [name for name in wide or others if names_features(name)] or wide or others
         if len(found) != 1:
-            raise InputError(f"{_contents(path, entries)} Name the one with the features with --key.")
+            raise InputError(
+                f"{_contents(path, entries)} Name the one with the features with {option('key')}."
+            )
         key = found[0]
     n = entries[key].shape[0] if entries[key].shape else 0
     if label is None:
@@ -45,11 +49,16 @@ def _pair(path: Path, entries: dict[str, Entry], split: str | None, options: Opt
         # np.savez(path, x, y) names its arrays arr_0 and arr_1.
         found = [c for c in columns if c in named] or named or [c for c in columns if c == "arr_1"]
         if len(found) > 1:
-            raise InputError(f"{_contents(path, entries)} Name the one with the labels with --label.")
+            raise InputError(
+                f"{_contents(path, entries)} Name the one with the labels with {option('label')}."
+            )
         label = found[0] if found else None
     notes = [f"Features are the array {key!r}" + (f", and labels {label!r}." if label else ".")]
     if unused := [name for name in own if name not in (key, label)]:
-        notes.append(f"Arrays not used: {', '.join(unused[:8])}. Choose others with --key and --label.")
+        notes.append(
+            f"Arrays not used: {', '.join(unused[:8])}. Choose others with {option('key')} and "
+            f"{option('label')}."
+        )
     labels = None if label is None else np.asarray(entries[label].read())
     if labels is not None and labels.shape == (1, n):
         labels = labels[0]

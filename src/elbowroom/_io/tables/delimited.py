@@ -11,7 +11,7 @@ from typing import IO
 
 import pandas as pd
 
-from elbowroom._errors import InputError
+from elbowroom._errors import InputError, option
 from elbowroom._io.limits import check_size, reading
 from elbowroom._io.options import Options
 from elbowroom._io.tables.header import HEAD_ROWS, Header, Row, find_header, first_rows
@@ -34,7 +34,7 @@ def delimited_sheet(path: Path, options: Options) -> Sheet:
         except UnicodeError as error:
             raise InputError(
                 f"{path} is not {options.encoding or 'UTF-8'} text. Save it as UTF-8, or name its "
-                "encoding: --encoding cp1252 or --encoding utf-16, for example."
+                f"encoding: {option('encoding', 'cp1252')} or {option('encoding', 'utf-16')}, for example."
             ) from error
 
 
@@ -71,7 +71,7 @@ def _read(path: Path, file: IO[str], options: Options) -> Sheet:
         )
         raise InputError(
             f"{path} does not split into columns at {delimiter!r}: {cause}. "
-            "Mend that line, or pass --delimiter."
+            f"Mend that line, or pass {option('delimiter')}."
         ) from error
     frame.index += header.start
     notes = []

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from elbowroom._dataset.columns import is_id_name, is_label_name
-from elbowroom._errors import InputError
+from elbowroom._errors import InputError, option
 from elbowroom._io.tables.numerals import MISSING, is_number
 
 HEAD_ROWS = 80
@@ -59,7 +59,8 @@ def find_header(name: object, rows: list[Row], header: int | None) -> Header:
     if not numeric:
         raise InputError(
             f"{name} has no column of numbers; line {rows[-1].line} reads {_shown(rows[-1])}. Write numbers "
-            "without units, and pass --delimiter, --header or --encoding if the file was misread."
+            f"without units, and pass {option('delimiter')}, {option('header')} or {option('encoding')} if "
+            "the file was misread."
         )
     first = next((i for i, r in enumerate(rows) if 2 * _count(r, numeric) > len(numeric)), len(rows) - 1)
     if header:
@@ -74,17 +75,23 @@ def find_header(name: object, rows: list[Row], header: int | None) -> Header:
         below = range(top + 1, len(rows))
         start = next((i for i in below if not _is_caption(rows[i], numeric)), len(rows))
     if start == len(rows):
-        raise InputError(f"{name} has no rows below its header. If it has no header, pass --header 0.")
+        raise InputError(
+            f"{name} has no rows below its header. If it has no header, pass {option('header', 0)}."
+        )
     skipped = [row for i, row in enumerate(rows[:start]) if i != top]
     notes = [f"Line {row.line} is skipped as a title: {_shown(row)}." for row in skipped[:3]]
     if len(skipped) > 3:
         notes.append(f"So are {len(skipped) - 3} more lines above line {rows[start].line}.")
     if top is None:
-        notes.append(f"There is no header, so the columns are called 1 to {width}. --header overrides this.")
+        notes.append(
+            f"There is no header, so the columns are called 1 to {width}. {option('header')} overrides this."
+        )
         return Header(None, rows[start].line, width, numeric, tuple(notes))
     names = _names(rows[top], width, rows[start:], numeric)
     if is_number(names[-1]) or is_number(names[0]):
-        notes.append(f"Line {rows[top].line} is taken as the header. If it is data, pass --header 0.")
+        notes.append(
+            f"Line {rows[top].line} is taken as the header. If it is data, pass {option('header', 0)}."
+        )
     return Header(names, rows[start].line, len(names), numeric, tuple(notes))
 
 
@@ -103,7 +110,8 @@ def _find_header(
     if lone_name and all(cell.lstrip("-").isdigit() for row in rows[first:] for cell in row.cells):
         raise InputError(
             f"{name} has one name in line {rows[above[-1]].line} above two fields in the next. "
-            "For one column with decimal commas, pass --decimal ',' and for a title, --header 0."
+            f"For one column with decimal commas, pass {option('decimal', ',')} and for a title, "
+            f"{option('header', 0)}."
         )
     found = [i for i in found if not rows[i].cells[0].startswith("#")] or found[-1:]
     if len(used) == 1:
@@ -113,7 +121,7 @@ def _find_header(
         one, two = rows[found[0]], rows[found[-1]]
         raise InputError(
             f"In {name}, line {one.line} ({_shown(one)}) and line {two.line} ({_shown(two)}) could each "
-            f"name the columns. Pass --header {one.line} or --header {two.line}."
+            f"name the columns. Pass {option('header', one.line)} or {option('header', two.line)}."
         )
     if not found:
         return None
@@ -163,7 +171,7 @@ def _names(header: Row, width: int, body: list[Row], numeric: list[int]) -> list
 def _ambiguous(name: object, row: Row) -> InputError:
     return InputError(
         f"Line {row.line} of {name} ({_shown(row)}) could be column names or data. "
-        f"Pass --header {row.line} if it is names, or --header 0 if it is data."
+        f"Pass {option('header', row.line)} if it is names, or {option('header', 0)} if it is data."
     )
 
 

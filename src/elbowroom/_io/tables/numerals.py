@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from elbowroom._errors import InputError
+from elbowroom._errors import InputError, option
 
 MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", ".", "inf", "-inf", "+inf"}
 _TRUTHS = {"true": 1.0, "false": 0.0}
@@ -63,6 +63,7 @@ def decimal_mark(name: object, cells: Iterable[tuple[int, str]], doubt_points: b
         line, cell = doubtful
         raise InputError(
             f"{name} has {cell!r} in line {line}, which is {to_number(cell, '.'):g} with a decimal point "
-            f"and {to_number(cell, ','):g} with a decimal comma. Pass --decimal '.' or --decimal ','."
+            f"and {to_number(cell, ','):g} with a decimal comma. Pass {option('decimal', '.')} or "
+            f"{option('decimal', ',')}."
         )
     return "."

@@ -13,7 +13,7 @@ import pandas as pd
 from elbowroom._arrays import FloatArray
 from elbowroom._dataset import Dataset
 from elbowroom._dataset.columns import folded, is_id_name, is_label_name
-from elbowroom._errors import InputError, warn
+from elbowroom._errors import InputError, option, warn
 from elbowroom._io.options import Options
 from elbowroom._io.tables.header import Header
 from elbowroom._io.tables.numerals import MISSING, to_number
@@ -61,7 +61,8 @@ def laid_out(path: Path, frame: pd.DataFrame, header: Header, decimal: str, note
     if (beyond := filled[:, header.width :].any(axis=1)).any():
         raise InputError(
             f"Line {frame.index[beyond.argmax()]} of {path} has more fields than the table's {header.width} "
-            "columns. Mend that line, or pass --delimiter or --header if the columns were mistaken."
+            f"columns. Mend that line, or pass {option('delimiter')} or {option('header')} if the columns "
+            "were mistaken."
         )
     names = header.names or [""] * header.width
     columns = [c for c, name in enumerate(names) if name or filled[:, c : c + 1].any()]
@@ -102,7 +103,8 @@ def table_dataset(sheet: Sheet, options: Options) -> Dataset:
     values = _values(sheet, names)
     if label is not None:
         notes.append(
-            f"The label is the column {label!r}" + ("." if options.label else "; --label picks another.")
+            f"The label is the column {label!r}"
+            + ("." if options.label else f"; {option('label')} picks another.")
         )
     left_out = {"Dropped columns": dropped, "Left out as an index or id": ids, "Left out as remarks": remarks}
     notes += [f"{reason}: {', '.join(columns)}." for reason, columns in left_out.items() if columns]
@@ -170,7 +172,8 @@ def _find_label(sheet: Sheet, names: list[str]) -> str | None:
     if len(found) > 1:
         raise InputError(
             f"In {sheet.path}, each of {', '.join(map(repr, found[:8]))} could be the label. "
-            "Name it with --label, and leave out other columns that are not features with --drop."
+            f"Name it with {option('label')}, and leave out other columns that are not features with "
+            f"{option('drop')}."
         )
     return found[0] if found else None
 
@@ -200,12 +203,15 @@ def _values(sheet: Sheet, names: list[str]) -> FloatArray:
         cell = sheet.frame[name].iloc[row]
         found = "an empty cell" if pd.isna(cell) is True else repr(str(cell)[:60])
         remedy = (
-            "Correct it, remove the row, or leave the column out with --drop."
+            f"Correct it, remove the row, or leave the column out with {option('drop')}."
             if finite[:, column].any()
-            else "Leave the column out with --drop, or name it with --label."
+            else f"Leave the column out with {option('drop')}, or name it with {option('label')}."
         )
         if isinstance(cell, str) and not np.isnan(to_number(cell, "," if sheet.decimal == "." else ".")):
-            remedy = f"The decimal mark is taken to be {sheet.decimal!r}. Keep to one, or pass --decimal."
+            remedy = (
+                f"The decimal mark is taken to be {sheet.decimal!r}. Keep to one, or pass "
+                f"{option('decimal')}."
+            )
         raise InputError(
             f"{sheet.path} has {found} in {_where(sheet, row, name)}, where a finite number is needed. "
             + remedy
@@ -218,10 +224,11 @@ def _doubts(names: list[str], values: FloatArray, unlabelled: bool) -> list[str]
     doubts, n = [], len(values)
     if n > 4 and len(names) > 1 and values[0, 0] % 1 == 0 and (np.diff(values[:, 0]) == 1).all():
         doubts.append(
-            f"The column {names[0]!r} counts the rows, yet is a feature. If it is an index, pass --drop."
+            f"The column {names[0]!r} counts the rows, yet is a feature. If it is an index, pass "
+            f"{option('drop')}."
         )
     doubts += [
-        f"The column {name!r} is a feature. If it is an id or a label, pass --drop."
+        f"The column {name!r} is a feature. If it is an id or a label, pass {option('drop')}."
         for name in names
         if is_id_name(name) or (is_label_name(name) and name.lower() != "y")
     ]
@@ -232,7 +239,7 @@ def _doubts(names: list[str], values: FloatArray, unlabelled: bool) -> list[str]
             if whole and 2 <= len(classes) <= min(100, n // 2):
                 doubts.append(
                     f"The column {names[column]!r} has only {len(classes)} values, yet is a feature. "
-                    "If it is the label, name it with --label."
+                    f"If it is the label, name it with {option('label')}."
                 )
                 break
     return [warn(doubt) for doubt in doubts]

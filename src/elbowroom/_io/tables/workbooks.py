@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from elbowroom._errors import InputError, require
+from elbowroom._errors import InputError, option, require
 from elbowroom._io.limits import check_size, reading
 from elbowroom._io.options import Options
 from elbowroom._io.tables.header import Row, find_header, first_rows
@@ -42,7 +42,9 @@ def xlsx_sheet(path: Path, options: Options) -> Sheet:
     heads = {title: _head(grid) for title, grid in grids.items()}
     tables = [t for t, head in heads.items() if sum(any(map(is_number, row.cells)) for row in head) > 1]
     if len(tables) > 1:
-        raise InputError(f"{path} has tables on several sheets: {', '.join(tables)}. Name one with --key.")
+        raise InputError(
+            f"{path} has tables on several sheets: {', '.join(tables)}. Name one with {option('key')}."
+        )
     title = tables[0] if tables else next(iter(grids), "")
     header = find_header(path, heads.get(title, []), options.header)
     body = {line: row for line, row in grids[title].items() if line >= header.start}
@@ -50,7 +52,7 @@ def xlsx_sheet(path: Path, options: Options) -> Sheet:
     texts = ((n, c) for n, row in body.items() for c in row if isinstance(c, str))
     decimal = options.decimal or decimal_mark(path, texts, doubt_points=False)
     frame = pd.DataFrame(list(body.values()), list(body), dtype=object).infer_objects()
-    notes = [f"The sheet is {title!r}; --key picks another."] if len(titles) > 1 else []
+    notes = [f"The sheet is {title!r}; {option('key')} picks another."] if len(titles) > 1 else []
     return replace(laid_out(path, frame, header, decimal, notes), place="row {}")
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from elbowroom._arrays import Device, FloatArray, to_numpy
 from elbowroom._dataset import Dataset
-from elbowroom._errors import ElbowroomWarning, InputError, warn
+from elbowroom._errors import ElbowroomWarning, InputError, option, warn
 from elbowroom._models.classifier import Classifier, Scorer
 from elbowroom._models.labels import match_labels
 from elbowroom._models.model import Model, load_model
@@ -125,8 +125,8 @@ def _accuracy_warning(classifier: Classifier, sample: Dataset, n_classes: int) -
         return ""
     return warn(
         f"The model is right on {percent(right.mean(), 0)} of {count(len(right), 'probed row')}, "
-        "which is near chance. If it expects normalised input, pass --mean and --std; also check --scale "
-        "and --channels."
+        f"which is near chance. If it expects normalised input, pass {option('mean')} and {option('std')}; "
+        f"also check {option('scale')} and {option('channels')}."
     )
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from elbowroom._arrays import Array, FloatArray, IntArray, like, namespace
 from elbowroom._dataset import Dataset
-from elbowroom._errors import InputError
+from elbowroom._errors import InputError, option
 from elbowroom._models.backend import Backend
 
 _CHANNELS = (1, 2, 3, 4)
@@ -69,7 +69,9 @@ def layouts(backend: Backend, data: Dataset, channels: str | None) -> list[Layou
             return [Layout(known, note=_reshaped(data.sample_shape, known))]
     shown = tuple(size or "any" for size in declared)
     advice = (
-        "Choose columns with --label and --drop." if len(declared) == 1 else "Try --resize or --channels."
+        f"Choose columns with {option('label')} and {option('drop')}."
+        if len(declared) == 1
+        else f"Try {option('resize')} or {option('channels')}."
     )
     if data.features.shape == shown:
         advice = "If the data is a single row, pass x[None]."
@@ -162,7 +164,10 @@ def _column_order(wanted: tuple[str, ...], given: tuple[str, ...]) -> IntArray |
             + (f"The data has {_some(extra)} instead. Rename them." if extra else "Add them.")
         )
     if extra:
-        raise InputError(f"The model was not fitted on {_some(extra)}. Name them with --label or --drop.")
+        raise InputError(
+            f"The model was not fitted on {_some(extra)}. Name them with {option('label')} or "
+            f"{option('drop')}."
+        )
     order = np.array([position[key(name)] for name in wanted])
     return None if (order == np.arange(len(order))).all() else order
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from elbowroom._arrays import Array, namespace
-from elbowroom._errors import InputError, ModelError
+from elbowroom._errors import InputError, ModelError, option
 
 # Fewer logits than this can all fall between 0 and 1 by chance.
 _ENOUGH_ROWS = 8
@@ -80,6 +80,6 @@ def infer_reading(near: NDArray[Any], far: NDArray[Any], threshold: float | None
         return Reading(False, 0.0)
     raise InputError(
         f"The model returns one number, from {near.min():.3g} to {near.max():.3g} on these rows, which "
-        "may be a logit or a probability. Say where the class changes with --threshold 0 or --threshold 0.5 "
-        "(in Python, load_model(model, threshold=...))."
+        f"may be a logit or a probability. Say where the class changes with {option('threshold', 0)} or "
+        f"{option('threshold', 0.5)}."
     )

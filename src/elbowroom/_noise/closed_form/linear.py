@@ -13,10 +13,10 @@ from elbowroom._noise.closed_form.union import union_probability, union_radius
 from elbowroom._noise.distributions import Distribution, Normal
 from elbowroom._noise.sampling.normals import Normals, block_rows
 from elbowroom._noise.settings import Answer, Settings
-from elbowroom._noise.status import NoiseStatus
 from elbowroom._norm import Norm
 from elbowroom._norm.ball_fourier import fourier_tail
 from elbowroom._norm.ball_moments import closed_form_quantile
+from elbowroom._result import Status
 from elbowroom._statistics import quantile_ranks, rank_of
 from elbowroom.theory.quantile import ball_quantile
 
@@ -33,7 +33,7 @@ def linear_radius(
     level = settings.target
     rivals, normals, margins = _rivals(model, x, own, noise)
     if len(rivals) == 0 or (len(rivals) == 1 and level >= 0.5 and margins[0] > 0):
-        return Answer(math.inf, math.inf, math.inf, NoiseStatus.NOT_FOUND)
+        return Answer(math.inf, math.inf, math.inf, Status.NOT_FOUND)
     if level >= 0.5:
         return None
     if margins.min() == 0:
@@ -42,7 +42,7 @@ def linear_radius(
         directions, depths = _whitened(normals, margins, noise)
         if len(rivals) == 1:
             return _exact(depths[0] / -special.ndtri(level))
-        return Answer(*union_radius(directions, depths, settings), NoiseStatus.COMPUTED)
+        return Answer(*union_radius(directions, depths, settings), Status.COMPUTED)
     norm = settings.noise.norm
     if len(model.weights) > 2 or not (
         t := settings.once("t", lambda: ball_quantile(normals[0], norm, level))
@@ -51,7 +51,7 @@ def linear_radius(
     radius = margins[0] / t.value
     if t.exact:
         return _exact(radius)
-    return Answer(radius, radius * (1 - _FOURIER_ERROR), radius * (1 + _FOURIER_ERROR), NoiseStatus.COMPUTED)
+    return Answer(radius, radius * (1 - _FOURIER_ERROR), radius * (1 + _FOURIER_ERROR), Status.COMPUTED)
 
 
 def linear_probability(
@@ -66,7 +66,7 @@ def linear_probability(
         directions, depths = _whitened(normals, margins, noise)
         if len(rivals) == 1:
             return _exact(special.ndtr(-depths[0] / radius))
-        return Answer(*union_probability(directions, depths, settings), NoiseStatus.COMPUTED)
+        return Answer(*union_probability(directions, depths, settings), Status.COMPUTED)
     if (radius * norm.dual.length(normals) <= margins).all():
         return _exact(0.0)  # the whole ball keeps the prediction
     if len(model.weights) > 2:
@@ -78,9 +78,7 @@ def linear_probability(
     if rare is None or t > rare.value:
         return None
     tail = settings.once("tail", lambda: fourier_tail(norm, w))
-    return Answer(
-        tail(t), tail(t * (1 + _FOURIER_ERROR)), tail(t * (1 - _FOURIER_ERROR)), NoiseStatus.COMPUTED
-    )
+    return Answer(tail(t), tail(t * (1 + _FOURIER_ERROR)), tail(t * (1 - _FOURIER_ERROR)), Status.COMPUTED)
 
 
 def _rivals(
@@ -106,7 +104,7 @@ def _closed_form_tail(norm: Norm, w: FloatArray, t: float) -> Answer:
 
     rarest, commonest = math.log(_CLOSED_FORM_RAREST), math.log(0.5 - 1e-12)
     if excess(rarest) <= 0:
-        return Answer(_CLOSED_FORM_RAREST, 0.0, _CLOSED_FORM_RAREST, NoiseStatus.UPPER_BOUND)
+        return Answer(_CLOSED_FORM_RAREST, 0.0, _CLOSED_FORM_RAREST, Status.UPPER_BOUND)
     return _exact(0.5 if excess(commonest) >= 0 else math.exp(optimize.brentq(excess, rarest, commonest)))
 
 
@@ -114,17 +112,17 @@ def _by_shared_draws(
     model: Linear, own: int, rivals: IntArray, margins: FloatArray, noise: Distribution, settings: Settings
 ) -> Answer | None:
     """The ray along v flips at 1 / max_l ((w_l - w_own).v / margin_l), so all rows can share the w_l.v."""
-    level, n = settings.target, int(settings.effort * _SHARED_DRAWS)
+    level, n = settings.target, int(settings.run.effort * _SHARED_DRAWS)
     if level * n < _LEAST_SHARED_FLIPS:
         return None
-    gains = settings.once("gains", lambda: _score_gains(model.weights, noise, n, settings.seed))
+    gains = settings.once("gains", lambda: _score_gains(model.weights, noise, n, settings.run.seed))
     speeds = ((gains[rivals] - gains[own]) / margins[:, None]).max(axis=0)
     ranks = np.array([rank_of(level, n), *quantile_ranks(n, level, settings.confidence)])
     ranked = np.partition(speeds, n - ranks)[n - ranks]
     if ranked.min() <= 0:
         return None
     radius, lower, upper = 1 / ranked
-    return Answer(radius, lower, upper, NoiseStatus.ESTIMATE)
+    return Answer(radius, lower, upper, Status.ESTIMATE)
 
 
 def _score_gains(weights: FloatArray, noise: Distribution, n: int, seed: int) -> NDArray[Any]:
@@ -136,4 +134,4 @@ def _score_gains(weights: FloatArray, noise: Distribution, n: int, seed: int) ->
 
 
 def _exact(value: float) -> Answer:
-    return Answer(value, value, value, NoiseStatus.EXACT)
+    return Answer(value, value, value, Status.EXACT)

@@ -31,8 +31,8 @@ class _Integral:
         self._depths, k = depths[kept], int(kept.sum())
         cosines = normals[kept] @ normals[kept].T
         values, vectors = np.linalg.eigh(cosines)
-        power = round(math.log2(max(4, settings.effort * _WORK / _REPLICATES / max(k, 4) ** 2)))
-        self._uniform, z = _sobol(k, power, settings.seed)
+        power = round(math.log2(max(4, settings.run.effort * _WORK / _REPLICATES / max(k, 4) ** 2)))
+        self._uniform, z = _sobol(k, power, settings.run.seed)
         self._sums = ((vectors * np.sqrt(values.clip(0)))[:, ::-1] @ z).astype(np.float32)
         self._cosines = cosines.astype(np.float32)
 

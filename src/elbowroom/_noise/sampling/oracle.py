@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from elbowroom._arrays import Array, FloatArray, IntArray, clip_in_place, like, namespace, to_numpy
+from elbowroom._arrays import Array, FloatArray, IntArray, clip_in_place, like, namespace, to_numpy, unit
 from elbowroom._models import Classifier, Differentiable
 from elbowroom._noise.distributions import Distribution, Normal
 from elbowroom._noise.sampling.normals import block_rows
@@ -67,11 +67,3 @@ class Oracle:
         if self._box is not None:
             gradient = gradient * ((points > self._box[0]) & (points < self._box[1]))
         return unit(self._pull_back(xp.astype(unit(gradient), xp.float32)))
-
-
-def unit(rows: Array) -> Array:
-    """Rows of l2 length 1, or 0."""
-    xp = namespace(rows)
-    top = xp.max(xp.abs(rows), axis=1, keepdims=True)
-    rows = rows / xp.where(top > 0, top, 1)
-    return rows / xp.sqrt(xp.clip(xp.vecdot(rows, rows), 1, None))[:, None]

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import fft, ndimage
 
-from elbowroom._arrays import Array, FloatArray, IntArray, like, namespace, to_numpy
-from elbowroom._noise.sampling.oracle import Oracle, unit
+from elbowroom._arrays import Array, FloatArray, IntArray, like, namespace, to_numpy, unit
+from elbowroom._noise.sampling.oracle import Oracle
 
 MOST_ROUTES = 12
 _SAME_ROUTE = 0.02  # the least cosine at which a gradient joins a route

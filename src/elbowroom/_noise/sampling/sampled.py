@@ -16,7 +16,7 @@ from elbowroom._noise.sampling.rays import run_stage
 from elbowroom._noise.sampling.returns import flips_are_thin, rays_return, scan
 from elbowroom._noise.sampling.search import Search, close_in, levels_down_to, plain_interval
 from elbowroom._noise.settings import Answer, Estimate, Settings
-from elbowroom._noise.status import NoiseStatus
+from elbowroom._result import Status
 from elbowroom._statistics import proportion_interval, proportion_lower, proportion_upper, row_generator
 
 _QUERIES_WITH_GRADIENTS, _QUERIES_WITHOUT, _QUERIES_FAST = 4000, 8000, 500
@@ -39,9 +39,9 @@ def query_budget(model: Classifier, method: str) -> int:
 
 def _search(model: Classifier, x: FloatArray, own: int, noise: Distribution, settings: Settings) -> Search:
     # The fast method has its own stream, so that the full measurement that checks it is independent.
-    rng = row_generator(settings.seed, x, stream=int(settings.method == "fast"))
+    rng = row_generator(settings.run.seed, x, stream=int(settings.method == "fast"))
     oracle = Oracle(model, x, own, noise, settings)
-    normals = row_normals(rng, noise.n_normals, model.device, settings.seed)
+    normals = row_normals(rng, noise.n_normals, model.device, settings.run.seed)
     return Search(oracle, normals, guided=settings.method != "plain")
 
 
@@ -49,13 +49,13 @@ def sampled_radius(
     model: Classifier, x: FloatArray, own: int, noise: Distribution, settings: Settings
 ) -> Answer:
     if noise.feature_sd == 0:
-        return Answer(math.inf, math.inf, math.inf, NoiseStatus.NOT_FOUND)
+        return Answer(math.inf, math.inf, math.inf, Status.NOT_FOUND)
     search, level = _search(model, x, own, noise, settings), settings.target
-    oracle, budget = search.oracle, int(settings.effort * query_budget(model, settings.method))
+    oracle, budget = search.oracle, int(settings.run.effort * query_budget(model, settings.method))
     if settings.method == "fast":
         search.start(8 * oracle.slight, draws=3)
         close_in(search, level, budget, first=budget / 5, n_gradients=budget // 20)
-        return _answer(search.curve.estimate(level, settings.confidence), NoiseStatus.PREDICTED, oracle)
+        return _answer(search.curve.estimate(level, settings.confidence), Status.PREDICTED, oracle)
 
     # A thin region of another class flips few rays at any scale, so an empty ladder is climbed again.
     for draws in (6, budget // 200, budget // 40):
@@ -92,15 +92,15 @@ def _allowing_for_returns(search: Search, found: Estimate, settings: Settings, b
         if scanned.value < math.inf or found.value < math.inf:
             upper = min(scanned.upper, found.upper)
             found = Estimate(min(scanned.value, found.value, upper), min(scanned.lower, found.lower), upper)
-            return _answer(found, NoiseStatus.RAYS_RETURN, oracle)
-    return _answer(found, NoiseStatus.ESTIMATE, oracle)
+            return _answer(found, Status.RAYS_RETURN, oracle)
+    return _answer(found, Status.ESTIMATE, oracle)
 
 
-def _answer(found: Estimate, status: NoiseStatus, oracle: Oracle) -> Answer:
+def _answer(found: Estimate, status: Status, oracle: Oracle) -> Answer:
     if found.value == math.inf:
-        return Answer(math.inf, found.lower, math.inf, NoiseStatus.NOT_FOUND, oracle.queries)
-    if found.lower == 0 and found.upper < math.inf and status != NoiseStatus.PREDICTED:
-        return Answer(found.upper, 0.0, found.upper, NoiseStatus.UPPER_BOUND, oracle.queries)
+        return Answer(math.inf, found.lower, math.inf, Status.NOT_FOUND, oracle.queries)
+    if found.lower == 0 and found.upper < math.inf and status != Status.PREDICTED:
+        return Answer(found.upper, 0.0, found.upper, Status.UPPER_BOUND, oracle.queries)
     return Answer(found.value, found.lower, found.upper, status, oracle.queries)
 
 
@@ -109,10 +109,10 @@ def sampled_probability(
 ) -> Answer:
     """Plain draws and the Clopper-Pearson interval, unless flips are rare and gradients can find them."""
     if noise.feature_sd == 0:
-        return Answer(0.0, 0.0, 0.0, NoiseStatus.EXACT)
+        return Answer(0.0, 0.0, 0.0, Status.EXACT)
     search, window = _search(model, x, own, noise, settings), (settings.target, settings.target)
     oracle, plain = search.oracle, Proposal()
-    budget = int(settings.effort * query_budget(model, "auto"))
+    budget = int(settings.run.effort * query_budget(model, "auto"))
 
     def plain_flips(n: int) -> int:
         return len(run_stage(oracle, search.normals, plain, n, window)[0].weight)
@@ -128,7 +128,7 @@ def sampled_probability(
     n = max(budget - oracle.queries, budget // 4)
     flips = plain_flips(n)
     lower, upper = proportion_interval(flips, n, settings.confidence)
-    status = NoiseStatus.ESTIMATE if flips else NoiseStatus.UPPER_BOUND
+    status = Status.ESTIMATE if flips else Status.UPPER_BOUND
     return Answer(flips / n or upper, lower, upper, status, oracle.queries)
 
 
@@ -157,5 +157,5 @@ def _rare_probability(search: Search, settings: Settings, budget: int) -> Answer
     flips, draws, heaviest = (float(count[0]) for count in curve.counts(np.array([math.log(radius)]), level))
     lower, upper = proportion_lower(flips, draws, error), proportion_upper(flips + heaviest - 1, draws, error)
     if len(curve.stages[0].weight) < 10:
-        return Answer(upper, 0.0, upper, NoiseStatus.UPPER_BOUND, oracle.queries)
-    return Answer(flips / draws, lower, upper, NoiseStatus.ESTIMATE, oracle.queries)
+        return Answer(upper, 0.0, upper, Status.UPPER_BOUND, oracle.queries)
+    return Answer(flips / draws, lower, upper, Status.ESTIMATE, oracle.queries)

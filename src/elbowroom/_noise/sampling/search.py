@@ -18,7 +18,17 @@ from elbowroom._noise.settings import Estimate
 _WINDOW_CONFIDENCE = 0.997
 _FIRST_LEVEL = 0.01  # rarer flips are reached in steps
 _LEVEL_STEP = 0.8  # in standard deviations
-_WITNESSES = 24
+_WITNESSES = 24  # flips kept to check for thin regions: enough to meet one that holds a tenth of them
+_RUNG_RATIO, _RUNGS = 2.0, 3  # a ladder doubles the scale, and asks about a few rungs in one batch
+_FAR = 16  # past this many times a row's own size, flips are unlikely and the ladder takes strides as long
+_FIRST_WIDTH, _WIDEST = 3, 256  # a window's top over its foot; a wider one wastes its halvings
+_NARROW = 1.5  # a window within this ratio needs few halvings
+_OVERSHOOT, _HEADROOM = 1.4, 1.3  # a window reaches this far below and above a guess, so as to hold it
+_LEFT_OVER = 0.03  # of the queries: too few to be worth another stage
+_PILOT_CONFIDENCE = 0.999  # the plain method's window cannot move, so it is surer than the others
+_MARGINS = (0.1, 0.5)  # of the last window's log width, around a radius inside it and at its edge
+_GROWTH = 1.5  # each stage is this much larger than the last, as it is better aimed
+_GRADIENT_DECAY = 0.7  # later stages refine the routes less
 
 
 class Search:
@@ -33,35 +43,35 @@ class Search:
         self.witnesses: list[tuple[Array, float]] = []
         self._cost = 2.0  # queries a ray
 
-    def start(self, first: float, draws: int, ratio: float = 2.0) -> None:
+    def start(self, first: float, draws: int) -> None:
         """Climb a ladder of scales from `first`, a few fresh draws a rung, to the first flip."""
         oracle, scale = self.oracle, min(first, self.oracle.cap)
         while True:
             rungs = [scale]
-            while len(rungs) < min(3, oracle.block // draws):
-                rungs.append(self._next_rung(rungs[-1], ratio))
+            while len(rungs) < min(_RUNGS, oracle.block // draws):
+                rungs.append(self._next_rung(rungs[-1]))
             scales = np.repeat(rungs, draws)
             v = oracle.to_noise(self.normals.draw(len(scales)))
             flipped = scales[oracle.ask(v, scales)[0] != oracle.own]
             self.nearest_flip = min(self.nearest_flip, flipped.min(initial=math.inf))
             if self.nearest_flip == first and first > 1e-24 * oracle.typical:
-                first = scale = first / ratio**3  # the ladder began too high
+                first = scale = first / _RUNG_RATIO**_RUNGS  # the ladder began too high
             elif rungs[-1] >= min(self.nearest_flip, oracle.cap):
                 break
             else:
-                scale = self._next_rung(rungs[-1], ratio)
+                scale = self._next_rung(rungs[-1])
         high = min(self.nearest_flip, oracle.cap)
-        self.window = (high / 3, high)
+        self.window = (high / _FIRST_WIDTH, high)
 
     def _far_below(self, radius: float, level: float) -> float:
         """A guess at a scale below the radius, from the share of rays that flip at the window's foot."""
         stage = self.curve.stages[-1]
         share = stage.weight[stage.inner == 0].sum() / stage.n
         flat = special.ndtri(max(share, level)) / special.ndtri(level) if max(share, level) < 0.5 else 0.0
-        return radius * max(flat, 1 / 32) / 1.4
+        return radius * max(flat, 1 / 32) / _OVERSHOOT
 
-    def _next_rung(self, scale: float, ratio: float) -> float:
-        return min(self.oracle.cap, scale * (ratio if scale < 16 * self.oracle.typical else 16))
+    def _next_rung(self, scale: float) -> float:
+        return min(self.oracle.cap, scale * (_RUNG_RATIO if scale < _FAR * self.oracle.typical else _FAR))
 
     def proposal(self, level: float) -> Proposal:
         return Proposal() if self.guide is None else self.guide.proposal(level)
@@ -91,14 +101,15 @@ class Search:
         width, radius = math.log(high / low), estimate.value
         if radius == math.inf:
             top = max(stage.high for stage in self.curve.stages)
-            low, high = estimate.lower or top / 1.5, top * (2 if top < 16 * self.oracle.typical else 64)
+            stride = _RUNG_RATIO if top < _FAR * self.oracle.typical else 4 * _FAR
+            low, high = estimate.lower or top / _NARROW, top * stride
         else:
             # A window keeps some width, so that one unlucky stage cannot trap the search at its edge.
-            margin = math.exp(max(1e-5, width * (0.1 if low < radius < high else 0.5)))
+            margin = math.exp(max(1e-5, width * _MARGINS[not low < radius < high]))
             low = min(estimate.lower or self._far_below(radius, level), radius / margin)
-            high = max(estimate.upper if estimate.upper < math.inf else radius * 1.3, radius * margin)
+            high = max(estimate.upper if estimate.upper < math.inf else radius * _HEADROOM, radius * margin)
         high = min(high, self.oracle.cap)
-        self.window = (min(max(low, high / 256), high / (1 + 1e-5)), high)
+        self.window = (min(max(low, high / _WIDEST), high / (1 + 1e-5)), high)
 
 
 def levels_down_to(level: float) -> list[float]:
@@ -114,17 +125,20 @@ def close_in(search: Search, level: float, limit: int, first: float, n_gradients
     """Run growing stages, the first of `first` queries, until `limit` queries are nearly spent."""
     oracle, queries = search.oracle, first
     levels = levels_down_to(level) if search.guide is not None and oracle.smooth else [level]
-    while not search.curve.stages or limit - oracle.queries > max(16, 0.03 * limit):
+    while not search.curve.stages or limit - oracle.queries > max(16, _LEFT_OVER * limit):
         low, high = search.window
         # Brackets need be no finer than the final interval, which narrows with the root of the draws.
         # Scores place a crossing within its bracket, which saves halvings.
         halvings = round(0.7 + math.log2(limit / oracle.queries) / 2) - 2 * oracle.smooth
-        halvings = max(halvings, 3 - oracle.smooth if high > 1.5 * low else 0)
-        if len(levels) == 1 and limit - oracle.queries < 1.5 * queries:
+        halvings = max(halvings, 3 - oracle.smooth if high > _NARROW * low else 0)
+        if len(levels) == 1 and limit - oracle.queries < _GROWTH * queries:
             queries, n_gradients = limit, 0  # the last stage
         estimate = search.step(levels[0], queries, limit, n_gradients, halvings)
         if len(levels) == 1:
-            queries, n_gradients = min(1.5 * queries, max(first, limit / 5)), int(0.7 * n_gradients)
+            queries, n_gradients = (
+                min(_GROWTH * queries, max(first, limit / 5)),
+                int(_GRADIENT_DECAY * n_gradients),
+            )
         elif estimate.value < math.inf and estimate.lower > 0:
             levels.pop(0)
             estimate = search.curve.estimate(levels[0], _WINDOW_CONFIDENCE)
@@ -133,7 +147,7 @@ def close_in(search: Search, level: float, limit: int, first: float, n_gradients
 
 def plain_interval(search: Search, level: float, confidence: float, queries: int) -> Estimate:
     """Fresh plain rays in a window fixed beforehand, which makes the interval distribution-free."""
-    pilot = search.curve.estimate(level, 0.999)
+    pilot = search.curve.estimate(level, _PILOT_CONFIDENCE)
     high = min(1.05 * min(pilot.upper, 2 * search.window[1]), search.oracle.cap)
     low = min(pilot.lower or search.window[0] / 8, high) / 1.1
     flips, draws = search.curve.counts(np.log([min(high, search.window[1])]), level)[:2]

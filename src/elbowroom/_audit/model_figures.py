@@ -1,0 +1,92 @@
+"""The part of an audit that measures the model."""
+
+import math
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from elbowroom._adversarial import DistanceResult, measure_distance
+from elbowroom._arrays import BoolArray, IntArray, TextArray
+from elbowroom._audit.examples import Example, class_of_rows, fragile_examples, model_class
+from elbowroom._audit.subsets import Subsets
+from elbowroom._dataset import Dataset
+from elbowroom._errors import ModelError
+from elbowroom._models import Classifier
+from elbowroom._noise import Settings, measure_radius
+from elbowroom._studies import NoiseComparison, QuantizationResult
+from elbowroom._studies.prediction import compare
+from elbowroom._studies.quantization import half_step_radius, quantize_rows, quantizer_range
+from elbowroom._style import count
+from elbowroom._threat import Threat
+
+_ACCURACY_ROWS = 50  # for each sampled row: a tenth of what its distance costs
+_KEPT_VALUES = 2_000_000
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class ModelFigures:
+    """The fields of `AuditResult` that need a model. The defaults are those of an audit without one."""
+
+    model_name: str | None = None
+    accuracy: float | None = None
+    n_accuracy: int = 0
+    rows: IntArray = field(default_factory=lambda: np.zeros(0, np.int64))
+    row_classes: TextArray = field(default_factory=lambda: np.zeros(0, str))
+    distance: DistanceResult | None = None
+    noise: NoiseComparison | None = None
+    quantization: QuantizationResult | None = None
+    dithered: QuantizationResult | None = None
+    examples: tuple[Example, ...] = ()
+
+
+def measure_model(
+    model: Classifier, subsets: Subsets, sample: int, threat: Threat, noisy: Settings, notes: list[str]
+) -> ModelFigures:
+    data, part, rows = subsets.data, subsets.first(sample), subsets.numbers(sample)
+    noise, run, box = noisy.noise, noisy.run, threat.bounds
+    if len(part) < len(data):
+        notes.append(
+            f"The model was measured on {len(part):,} of {count(len(data), 'row')}, drawn at random."
+        )
+    finite = box is not None and np.isfinite(box.upper - box.lower).all()
+    levels, note = (box, "") if box is not None and finite else quantizer_range(None, data)
+    # Each checked row costs as much as eight fast ones.
+    radius = measure_radius(model, part, noisy, check_rows=min(3, math.ceil(len(part) / 10)))
+    distance = unbounded = measure_distance(model, part, threat, run)
+    if box is not None or threat.norm != noise.norm:
+        unbounded = measure_distance(model, part, Threat(noise.norm), run.part("unbounded"))
+    # Dithering is judged by plain draws, which cannot resolve very rare flips.
+    half_step = half_step_radius(model, part, levels, max(0.005, radius.flip_probability), run)
+    rounded, dithered = (
+        quantize_rows(model, part, levels, half_step, dither, radius.confidence, run, note)
+        for dither in (False, True)
+    )
+    examples = fragile_examples(model, part, rows.tolist(), distance, noise, radius, run.seed)
+    if distance.point.size > _KEPT_VALUES:
+        distance = replace(distance, point=np.zeros((len(part), 0)), normal=np.zeros((len(part), 0)))
+        notes.append("Adversarial points are kept for the most fragile rows only; `distance` gives them all.")
+    classes = class_of_rows(model, part) or [model_class(model, p) for p in distance.predicted.tolist()]
+    right = _right(model, subsets.first(_ACCURACY_ROWS * sample), distance.correct)
+    return ModelFigures(
+        model_name=model.name,
+        accuracy=None if right is None else float(right.mean()),
+        n_accuracy=0 if right is None else len(right),
+        rows=rows,
+        row_classes=np.array(classes),
+        distance=distance,
+        noise=compare(model, part, noise, radius, unbounded, 0.0),
+        quantization=rounded,
+        dithered=dithered,
+        examples=examples,
+    )
+
+
+def _right(model: Classifier, pool: Dataset, sampled: BoolArray | None) -> BoolArray | None:
+    """Clean accuracy costs one query a row, so it is measured on more rows than the rest."""
+    if sampled is None or pool.labels is None:
+        return None
+    try:
+        predicted = np.concatenate([model.decode(model.predict(block)) for _, block in pool.blocks()])
+    except ModelError:  # the sample marks its own failures row by row
+        return sampled
+    return model.is_right(predicted, pool.labels)
