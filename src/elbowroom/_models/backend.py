@@ -49,6 +49,10 @@ class Backend(ABC):
         """The model's own labels, where it gives them apart from its scores."""
         return self
 
+    def probabilities(self) -> "Backend | None":
+        """The model's probabilities, where it has them but `forward` gives raw margins."""
+        return None
+
     def logits(self) -> "Backend | None":
         """The model without its last softmax or sigmoid, whose saturation would hide the margins."""
         return None

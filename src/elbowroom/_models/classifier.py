@@ -22,6 +22,9 @@ class Classifier(ABC):
     device: Device = Device()  # where inputs cost least; work on arrays from `device.put`
     notes: tuple[str, ...] = ()
     class_names: dict[str, str]  # readable names, by str(label), for the model's labels that have one
+    # Other models over the same rows and class codes, whose scores and gradients may steer a search.
+    guides: tuple["Differentiable", ...] = ()
+    role: str = ""  # for a guide, what it is to the model: "surrogate" or "softened"
 
     @abstractmethod
     def predict(self, x: Array) -> Array:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from elbowroom._arrays import Array, namespace
+from elbowroom._arrays import Array, FloatArray, namespace
 from elbowroom._errors import InputError, ModelError, option
 
 # Fewer logits than this can all fall between 0 and 1 by chance.
@@ -33,6 +33,12 @@ class Reading:
             return values
         cut = logit(self.threshold) if self.probabilities else self.threshold
         return xp.concat([xp.zeros_like(values), values - cut], axis=1)
+
+    def affine(self, width: int) -> tuple[FloatArray, FloatArray]:
+        """(matrix, offset) such that the class is argmax(outputs @ matrix + offset), for `width` outputs."""
+        if self.threshold is None:
+            return np.eye(width), np.zeros(width)
+        return np.array([[0.0, 1.0]]), np.array([0.0, -self.threshold])
 
     def weights(self, outputs: Array, own: Array, rival: Array | None = None) -> Array:
         """The derivative of score[rival] - score[own] with respect to the outputs."""
