@@ -4,7 +4,7 @@ import html
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
 import numpy as np
 
@@ -16,6 +16,8 @@ from elbowroom._version import VERSION
 
 if TYPE_CHECKING:
     import pandas as pd
+
+Frame: TypeAlias = "pd.DataFrame"
 
 _SHOWN_ROWS = 20
 _QUARTILES = {"least": 0, "lower quartile": 0.25, "median": 0.5, "upper quartile": 0.75, "greatest": 1}
@@ -60,6 +62,12 @@ def ranked_rows(values: FloatArray) -> dict[str, int]:
     order = np.argsort(values, kind="stable")[: np.sum(~np.isnan(values))]
     shares = _QUARTILES if len(order) > 1 else {"only row": 1}
     return {name: int(order[rank_of(share, len(order)) - 1]) for name, share in shares.items() if len(order)}
+
+
+def frame_of(columns: Any) -> Frame:
+    import pandas as pd  # slow to import
+
+    return pd.DataFrame(columns)
 
 
 def distinct(*notes: tuple[str, ...]) -> tuple[str, ...]:
@@ -107,6 +115,8 @@ class Table:
 class Result(Record, ABC):
     """A measurement, with what is needed to repeat it. `notes` holds its assumptions and warnings."""
 
+    _COLUMNS: ClassVar[tuple[str, ...]] = ()  # the per-row attributes that make up its frame
+
     method: str
     seed: int | None
     notes: tuple[str, ...] = ()
@@ -124,16 +134,10 @@ class Result(Record, ABC):
         """`table()`, and any that belong beside it."""
         return (self.table(),)
 
-    @abstractmethod
-    def to_frame(self) -> "pd.DataFrame":
+    def to_frame(self) -> Frame:
         """Every row's (or budget's) figures as a pandas frame."""
-
-    def _frame(self, *names: str) -> "pd.DataFrame":
-        """The named per-row attributes, less those that are None."""
-        import pandas as pd
-
-        columns = {name: getattr(self, name) for name in names if getattr(self, name) is not None}
-        return pd.DataFrame(columns).rename_axis("row")
+        columns = {name: getattr(self, name) for name in self._COLUMNS if getattr(self, name) is not None}
+        return frame_of(columns).rename(columns={"labels": "label"}).rename_axis("row")
 
     @abstractmethod
     def plot(self, ax: Any = None) -> Any:

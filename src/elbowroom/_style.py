@@ -20,9 +20,12 @@ def axes(ax: Any = None) -> Any:
     return ax
 
 
-def literal(text: object) -> str:
-    """Users' text, kept from Matplotlib's reading of dollars as mathematics."""
-    return str(text).replace("$", r"\$")
+def share_axes(ax: Any, xlabel: str, ylabel: str) -> Any:
+    """`axes` whose height runs from none of the rows to all of them."""
+    ax = axes(ax)
+    ax.set(xlabel=xlabel, ylabel=ylabel, ylim=(0, 1.02))
+    ax.yaxis.set_major_formatter(lambda share, position: f"{share:.0%}")
+    return ax
 
 
 def percent(fraction: float, digits: int = 1) -> str:

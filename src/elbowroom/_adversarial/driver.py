@@ -106,12 +106,12 @@ def _confirm(problem: Problem, beyond: float) -> tuple[FloatArray, IntArray]:
 
 
 def _failed(model: Classifier, x: FloatArray, question: Question) -> Columns:
-    return {
-        "distance": np.full(len(x), np.nan),
-        "point": np.full(x.shape, np.nan),
-        "status": np.full(len(x), Status.MODEL_FAILED),
-        "predicted": np.full(len(x), None),
-        "reached": np.full(len(x), None),
-        "normal": np.full(x.shape, np.nan),
-        "queries": np.zeros(len(x), np.int64),
+    blank = {
+        "distance": np.nan,
+        "status": Status.MODEL_FAILED,
+        "predicted": None,
+        "reached": None,
+        "queries": 0,
     }
+    columns = {name: np.full(len(x), value) for name, value in blank.items()}
+    return columns | dict.fromkeys(("point", "normal"), np.full(x.shape, np.nan))

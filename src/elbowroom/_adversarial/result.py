@@ -1,7 +1,7 @@
 """The result of `adversarial_distance`."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -12,10 +12,7 @@ from elbowroom._errors import InputError
 from elbowroom._norm import Norm
 from elbowroom._result import Result, Status, Table, caveats, ranked_rows
 from elbowroom._statistics import median
-from elbowroom._style import figure, percent
-
-if TYPE_CHECKING:
-    import pandas as pd
+from elbowroom._style import COLOURS, figure, percent, share_axes
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -35,6 +32,7 @@ class DistanceResult(Result):
         queries: Inputs given to the model for each row, gradient passes included.
     """
 
+    _COLUMNS = ("distance", "status", "predicted", "reached", "labels", "correct", "queries")
     distance: FloatArray
     point: FloatArray
     status: TextArray
@@ -87,12 +85,15 @@ class DistanceResult(Result):
         rows.append(("queries a row", figure(self.queries.mean())))
         return Table(("figure", "value"), tuple(rows))
 
-    def to_frame(self) -> "pd.DataFrame":
-        frame = self._frame("distance", "status", "predicted", "reached", "labels", "correct", "queries")
-        return frame.rename(columns={"labels": "label"})
-
     def plot(self, ax: Any = None) -> Any:
         """Robust accuracy against the budget; without labels, the share of predictions that hold."""
-        from elbowroom._adversarial.plot import plot_distances
-
-        return plot_distances(self, ax)
+        what = "Predictions that hold" if self.correct is None else "Robust accuracy"
+        kind = "exact" if (self.status == Status.EXACT).all() else "upper bound"
+        ax = share_axes(ax, f"Budget ({Norm(self.norm)})", f"{what} ({kind})")
+        distances = np.sort(self.distance[~np.isnan(self.distance) if self.correct is None else self.correct])
+        finite = distances[np.isfinite(distances)]
+        sizes = np.concatenate([[0], finite, [1.05 * finite.max(initial=0) or 1]])
+        shares = (len(distances) - np.searchsorted(distances, sizes, side="right")) / len(self.distance)
+        ax.step(sizes, shares, where="post", color=COLOURS[0])
+        ax.set_xlim(0, sizes[-1])
+        return ax

@@ -1,7 +1,7 @@
 """The result of `audit`."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -14,12 +14,9 @@ from elbowroom._ceiling import CeilingResult
 from elbowroom._concentration import ConcentrationResult
 from elbowroom._noise import NoiseResult
 from elbowroom._norm import Norm
-from elbowroom._result import Result, Status, Table
+from elbowroom._result import Frame, Result, Status, Table, frame_of
 from elbowroom._statistics import proportion_interval
 from elbowroom._style import count, figure, percent
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 _VERDICTS = {
     Limit.MODEL: "The model is the limit at {}: the rows of different classes lie far enough apart for a "
@@ -144,9 +141,7 @@ class AuditResult(Result, ModelFigures):
             columns["limit"] = self.limit.tolist()
         return Table.of_columns(columns)
 
-    def to_frame(self) -> "pd.DataFrame":
-        import pandas as pd
-
+    def to_frame(self) -> Frame:
         columns: dict[str, Any] = {"budget": self.budget}
         if self.robust_accuracy is not None:
             lower, upper = self.robust_interval()
@@ -161,7 +156,7 @@ class AuditResult(Result, ModelFigures):
         if self.concentration is not None:
             for name in ("target_risk", "risk", "adversarial_risk", "upper_bound"):
                 columns[f"concentration_{name}"] = [getattr(e, name) for e in self.concentration.estimates]
-        return pd.DataFrame(columns)
+        return frame_of(columns)
 
     def plot(self, ax: Any = None) -> Any:
         """Robust accuracy against the budget, with the ceiling and one minus the concentration estimate."""

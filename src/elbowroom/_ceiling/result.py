@@ -1,17 +1,14 @@
 """The result of `accuracy_ceiling`."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from elbowroom._arrays import FloatArray, IntArray, TextArray
 from elbowroom._norm import Norm
-from elbowroom._result import Result, Table
-from elbowroom._style import count, figure, percent
-
-if TYPE_CHECKING:
-    import pandas as pd
+from elbowroom._result import Frame, Result, Table, frame_of
+from elbowroom._style import COLOURS, count, figure, percent, share_axes
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -86,13 +83,13 @@ class CeilingResult(Result):
             tuple((i, a, j, b, figure(apart)) for (i, j), (a, b), apart in pairs),
         )
 
-    def to_frame(self) -> "pd.DataFrame":
-        import pandas as pd
-
-        return pd.DataFrame({"budget": self.budget, "ceiling": self.ceiling, "conflicts": self.conflicts})
+    def to_frame(self) -> Frame:
+        return frame_of({"budget": self.budget, "ceiling": self.ceiling, "conflicts": self.conflicts})
 
     def plot(self, ax: Any = None) -> Any:
         """The ceiling against the budget."""
-        from elbowroom._ceiling.plot import plot_ceiling
-
-        return plot_ceiling(self, ax)
+        ax = share_axes(ax, f"Budget ({Norm(self.norm)})", "Ceiling on robust accuracy")
+        order = np.argsort(self.budget)
+        # Steps, because a ceiling also holds at larger budgets and a line between two of them might not.
+        ax.step(self.budget[order], self.ceiling[order], "o-", where="post", color=COLOURS[2])
+        return ax

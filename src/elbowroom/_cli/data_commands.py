@@ -68,13 +68,7 @@ def concentration(
         min_uncertainty: The least mean label uncertainty of a region; needs --soft-labels.
     """
     with output.collect([data, *filter(None, [holdout, soft_labels])]) as results, compute.start() as place:
-        settings: dict[str, Any] = {
-            "risk": risk,
-            "budget": budget,
-            "norm": norm,
-            "method": method,
-            "seed": seed,
-        }
+        settings: dict[str, Any] = {"risk": risk, "budget": budget, "norm": norm, "method": method}
         settings |= {"repeats": repeats, "confidence": confidence, "effort": effort, "memory": memory}
         if soft_labels is not None or min_uncertainty is not None:
             if curve:
@@ -82,11 +76,8 @@ def concentration(
             votes = None if soft_labels is None else read_array("--soft-labels", soft_labels)
             settings |= {"soft_labels": votes, "min_uncertainty": min_uncertainty}
         rows, held_out = reading.load(data), None if holdout is None else reading.load(holdout)
-        results.append(
-            (er.concentration_curve if curve else er.concentration)(
-                rows, holdout=held_out, **settings, **place
-            )
-        )
+        measure = er.concentration_curve if curve else er.concentration
+        results.append(measure(rows, holdout=held_out, seed=seed, **settings, **place))
 
 
 def ceiling(

@@ -1,7 +1,7 @@
 """What `concentration` and `concentration_curve` return."""
 
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -10,11 +10,8 @@ from elbowroom._concentration import plot
 from elbowroom._concentration.regions.region import Region
 from elbowroom._norm import Norm
 from elbowroom._records import Record
-from elbowroom._result import Result, Table
+from elbowroom._result import Frame, Result, Table, frame_of
 from elbowroom._style import count, figure, percent
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -91,13 +88,9 @@ class ConcentrationResult(Result):
         )
         return Table(header + ("label uncertainty",) * soft, rows)
 
-    def to_frame(self) -> "pd.DataFrame":
-        import pandas as pd
-
+    def to_frame(self) -> Frame:
         names = [f.name for f in fields(ConcentrationEstimate) if f.name != "region"]
-        frame = pd.DataFrame(
-            {name: [getattr(e, name) for e in self.estimates] for name in names}, dtype=float
-        )
+        frame = frame_of({name: [getattr(e, name) for e in self.estimates] for name in names}).astype(float)
         return frame.assign(region=[e.region.function.describe() for e in self.estimates])
 
     def plot(self, ax: Any = None) -> Any:
@@ -151,9 +144,7 @@ class ConcentrationCurve(Result):
             ("Target risk", "Budget", "Search rows", "Risk", "Adversarial risk", "Upper bound"), rows
         )
 
-    def to_frame(self) -> "pd.DataFrame":
-        import pandas as pd
-
+    def to_frame(self) -> Frame:
         columns = {
             name: np.repeat(getattr(self, name), len(self.sizes)) for name in ("target_risk", "budget")
         }
@@ -161,7 +152,7 @@ class ConcentrationCurve(Result):
         for name in ("risk", "adversarial_risk", "risk_sd", "adversarial_risk_sd", "upper_bound"):
             if (values := getattr(self, name)) is not None:
                 columns[name] = values.ravel()
-        return pd.DataFrame(columns)
+        return frame_of(columns)
 
     def plot(self, ax: Any = None) -> Any:
         return plot.draw_curve(self.to_frame(), Norm(self.norm), ax)

@@ -6,7 +6,7 @@ from elbowroom._arguments import positive
 from elbowroom._arrays import FloatArray
 from elbowroom._dataset import BoundsLike, as_dataset
 from elbowroom._files import PathLike
-from elbowroom._models import Classifier, Linear, bind
+from elbowroom._models import Linear, bind
 from elbowroom._noise.closed_form.linear import linear_probability
 from elbowroom._noise.distributions import Distribution
 from elbowroom._noise.kinds import Gaussian, Noise
@@ -54,12 +54,8 @@ def flip_probability(
     )
 
 
-def _row(model: Classifier, x: FloatArray, own: int, noise: Distribution, settings: Settings) -> Answer:
-    closed = settings.bounds is None
-    if (
-        closed
-        and isinstance(model, Linear)
-        and (answer := linear_probability(model, x, own, noise, settings))
-    ):
+def _row(model: Any, x: FloatArray, own: int, noise: Distribution, settings: Settings) -> Answer:
+    closed = settings.bounds is None and isinstance(model, Linear)
+    if closed and (answer := linear_probability(model, x, own, noise, settings)):
         return answer
     return sampled_probability(model, x, own, noise, settings)

@@ -6,13 +6,12 @@ import numpy as np
 
 from elbowroom._arrays import FloatArray
 from elbowroom._noise.result import FlipResult, NoiseResult
-from elbowroom._style import COLOURS, axes, figure, percent
+from elbowroom._style import COLOURS, axes, figure, percent, share_axes
 
 
 def plot_radii(result: NoiseResult, ax: Any = None) -> Any:
-    from matplotlib.ticker import PercentFormatter
-
-    ax, known = axes(ax), ~np.isnan(result.radius)
+    rare = f"rows that flip in under {percent(result.flip_probability)} of draws"
+    ax, known = share_axes(ax, f"radius of {result.noise}", rare), ~np.isnan(result.radius)
     radius, lower, upper = (np.sort(values[known]) for values in (result.radius, result.lower, result.upper))
     top = 1.1 * radius[np.isfinite(radius)].max(initial=0) or 1.0
     scales = np.unique(np.minimum(np.concatenate([[0, top], radius, lower, upper]), top))
@@ -25,15 +24,11 @@ def plot_radii(result: NoiseResult, ax: Any = None) -> Any:
         ends = surviving(lower), surviving(upper)
         ax.fill_between(scales, *ends, step="post", color=COLOURS[0], alpha=0.2, lw=0, label="interval")
         ax.legend(frameon=False)
-    ax.set(xlim=(0, top), ylim=(0, 1.02), xlabel=f"radius of {result.noise}")
-    ax.set_ylabel(f"rows that flip in under {percent(result.flip_probability)} of draws")
-    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    ax.set_xlim(0, top)
     return ax
 
 
 def plot_probabilities(result: FlipResult, ax: Any = None) -> Any:
-    from matplotlib.ticker import MaxNLocator
-
     ax, values = axes(ax), result.flip_probability
     order = np.argsort(values)[: np.sum(~np.isnan(values))]
     ranks = np.arange(1, len(order) + 1)
@@ -46,5 +41,5 @@ def plot_probabilities(result: FlipResult, ax: Any = None) -> Any:
         xlabel="rows, from safest to most fragile",
         ylabel=f"flip probability at radius {figure(result.radius)}",
     )
-    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.locator_params(axis="x", integer=True)
     return ax

@@ -1,7 +1,7 @@
 """The results of `noise_radius` and `flip_probability`."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -10,9 +10,6 @@ from elbowroom._dataset import Bounds
 from elbowroom._result import Result, Status, Table, caveats, ranked_rows
 from elbowroom._statistics import median
 from elbowroom._style import count, figure, percent
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 _CAVEATS = {
     Status.RAYS_RETURN: "more noise can restore the prediction, which widens the interval",
@@ -26,6 +23,7 @@ _CAVEATS = {
 class _UnderNoise(Result):
     """One figure for each row, with its interval."""
 
+    _COLUMNS: ClassVar[tuple[str, ...]] = ("lower", "upper", "feature_sd", "status", "predicted", "queries")
     lower: FloatArray
     upper: FloatArray
     feature_sd: FloatArray
@@ -75,6 +73,7 @@ class NoiseResult(_UnderNoise):
         checked_radius: Their fully measured radii.
     """
 
+    _COLUMNS: ClassVar[tuple[str, ...]] = ("radius", *_UnderNoise._COLUMNS)
     radius: FloatArray
     flip_probability: float
     checked_rows: IntArray
@@ -108,9 +107,6 @@ class NoiseResult(_UnderNoise):
     def table(self) -> Table:
         return self._quartiles("noise radius", self.radius, {"sd a feature": self.feature_sd})
 
-    def to_frame(self) -> "pd.DataFrame":
-        return self._frame("radius", "lower", "upper", "feature_sd", "status", "predicted", "queries")
-
     def plot(self, ax: Any = None) -> Any:
         """The share of rows that survive each radius, inside the band of their intervals."""
         from elbowroom._noise.plot import plot_radii
@@ -132,6 +128,7 @@ class FlipResult(_UnderNoise):
         queries: Inputs given to the model for each row, gradient passes included.
     """
 
+    _COLUMNS = ("flip_probability", *_UnderNoise._COLUMNS)
     flip_probability: FloatArray
     radius: float
 
@@ -151,11 +148,6 @@ class FlipResult(_UnderNoise):
 
     def table(self) -> Table:
         return self._quartiles("flip probability", self.flip_probability, {})
-
-    def to_frame(self) -> "pd.DataFrame":
-        return self._frame(
-            "flip_probability", "lower", "upper", "feature_sd", "status", "predicted", "queries"
-        )
 
     def plot(self, ax: Any = None) -> Any:
         """Each row's flip probability and interval, from the safest row to the most fragile."""

@@ -34,8 +34,8 @@ class Run:
         return replace(self, checkpoint=None if self.checkpoint is None else Path(self.checkpoint) / name)
 
     def arguments(self, *names: str) -> dict[str, Any]:
-        """The named settings, for a public function; by default those of every per-row measurement."""
-        return {n: getattr(self, n) for n in names or ("effort", "seed", "device", "client", "checkpoint")}
+        """The named settings, to hand to a public function or to a result."""
+        return {name: getattr(self, name) for name in names}
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A worker neither hands out work nor saves it.

@@ -1,7 +1,7 @@
 """The result of `flatness`."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from elbowroom._arrays import BoolArray, FloatArray, IntArray, TextArray
 from elbowroom._errors import InputError
@@ -10,10 +10,6 @@ from elbowroom._result import Result, Status, Table, caveats
 from elbowroom._statistics import median
 from elbowroom._studies import plot
 from elbowroom._style import figure
-
-if TYPE_CHECKING:
-    import pandas as pd
-
 
 _CAVEATS = {
     Status.NOT_FLAT: "the boundary is not flat at all",
@@ -36,6 +32,7 @@ class FlatnessResult(Result):
             the tangent plane.
     """
 
+    _COLUMNS = ("gamma", "status", "eta", "distance")
     gamma: FloatArray
     status: TextArray
     eta: FloatArray
@@ -59,9 +56,6 @@ class FlatnessResult(Result):
         return Table.of_rows(
             {"distance": self.distance, "eta": self.eta, "gamma": self.gamma, "status": self.status}
         )
-
-    def to_frame(self) -> "pd.DataFrame":
-        return self._frame("gamma", "status", "eta", "distance")
 
     def plot(self, ax: Any = None, *, row: int | None = None) -> Any:
         """The cross-section of `row`, by default the first that has one."""

@@ -1,7 +1,7 @@
 """The result of `compare_noise_radius`."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -12,10 +12,7 @@ from elbowroom._statistics import median
 from elbowroom._studies import plot
 from elbowroom._style import count, figure, percent
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-_COLUMNS = ("distance", "estimate", "bound_lower", "bound_upper", "sharp_lower", "sharp_upper", "eta")
+_BOUNDS = ("bound_lower", "bound_upper", "sharp_lower", "sharp_upper")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -32,6 +29,7 @@ class NoiseComparison(NoiseResult):
         assumption: What the bounds rest on, in words.
     """
 
+    _COLUMNS = (*NoiseResult._COLUMNS, "distance", "estimate", *_BOUNDS, "eta")
     distance: FloatArray
     estimate: FloatArray
     bound_lower: FloatArray
@@ -79,9 +77,6 @@ class NoiseComparison(NoiseResult):
             "sharper": _ranges(self.sharp_lower, self.sharp_upper),
         }
         return Table.of_rows(columns | ({"if flat to": self.eta} if np.isfinite(self.eta).any() else {}))
-
-    def to_frame(self) -> "pd.DataFrame":
-        return super().to_frame().assign(**{name: getattr(self, name) for name in _COLUMNS})
 
     def plot(self, ax: Any = None) -> Any:
         """The paper's estimate and bounds against the measured radius."""

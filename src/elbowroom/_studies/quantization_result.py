@@ -1,7 +1,7 @@
 """The result of `quantization`."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -11,9 +11,6 @@ from elbowroom._result import Result, Status, Table, caveats
 from elbowroom._statistics import median
 from elbowroom._studies import plot
 from elbowroom._style import count, percent
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 MOST_BITS = 24  # a float32 holds no finer steps
 
@@ -31,6 +28,7 @@ class QuantizationResult(Result):
         overall_bits: The depth that serves every row on which the model ran.
     """
 
+    _COLUMNS = ("bits", "lower", "upper", "predicted_bits", "status")
     bits: FloatArray
     lower: FloatArray
     upper: FloatArray
@@ -75,9 +73,6 @@ class QuantizationResult(Result):
         """The depths worth showing."""
         both = np.concatenate([self.bits, self.predicted_bits])
         return range(1, int(min(MOST_BITS, both[np.isfinite(both)].max(initial=1))) + 1)
-
-    def to_frame(self) -> "pd.DataFrame":
-        return self._frame("bits", "lower", "upper", "predicted_bits", "status")
 
     def plot(self, ax: Any = None) -> Any:
         """How many rows need each depth, measured beside predicted."""

@@ -1,14 +1,13 @@
 """What a search without gradients learns from a query: a lead that is positive exactly on success."""
 
 from collections.abc import Callable
-from typing import TypeAlias
 
 from elbowroom._arrays import Array, like, namespace
 from elbowroom._models import Classifier, Scorer
 from elbowroom._threat import Threat
 
 # From a model, (n, features) points and the threat against each point's row, to (n,) leads.
-Answers: TypeAlias = Callable[..., Array]
+Answers = Callable[..., Array]
 
 
 def by_labels(model: Classifier, points: Array, threat: Threat) -> Array:

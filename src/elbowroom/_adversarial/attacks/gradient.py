@@ -34,15 +34,13 @@ _ROUNDS = (
     _Round(tracks=1, share=0.13, step_sizes=(0.15, 0.01), noise=0.0, slack=1.0),
 )
 _PASSES = 470  # for each row at effort 1; probing and confirming keep the total within 500
-_FIRST_STEP = 0.7  # of the way to the tangent plane at x, which a curved boundary falls short of
 _NOISY_SHARE = 0.65  # of a round; its other steps settle, so that tracks can be ranked
 _NOISE_SCALES = (1, 0.4, 2, 1.4)  # copies of one track get unlike noise, as networks differ in what helps
 _NOISY_FEATURES = 200  # with fewer, much of the noise would point across the boundary, so there is less
 _WINDOWS, _STRIDES = 4099, (331, 97)  # noise is a window on one draw; primes keep windows from repeating
 _AVERAGING = (0.1, 1.5, 0.5)  # a new gradient's weight: its least, its multiple of the step size, its most
-_TRUST = (4, 3)  # a projection is at most these times the track's length and the best point's
+_TRUST = 4  # a projection is at most this many times the track's length
 _RESCALING = (0.7, 1.4)  # the most that one step shrinks or stretches to meet its plane
-_CAUTION = 0.3  # a track's estimate is raised by this share of its extrapolation
 _OVERSHOOTS = (1e-4, 1e-4, 4e-4, 2e-3, 1e-2, 0.05, 0.3)  # growing, so that rounding cannot stop a landing
 _MISLED = 1.5  # a point this many times farther than the gradients promised discredits them
 _BATCH_VALUES = 600_000  # keeps a network's activations in the cache
@@ -94,8 +92,8 @@ def _first_steps(problem: Problem, n_rivals: int) -> _Tracks:
     rivals = ranked[:, : min(n_rivals, scores.shape[1] - 1)]
     points = xp.broadcast_to(problem.x[:, None], (*rivals.shape, problem.x.shape[1]))
     margin, w = _linearise(problem, points, rivals)
-    steps = problem.shorten(problem.least_steps(w, -_FIRST_STEP * margin), problem.farthest[:, None])
-    estimate = xp.where(xp.any(w != 0, axis=2), problem.threat.length(steps) / _FIRST_STEP, xp.inf)
+    steps = problem.shorten(problem.least_steps(w, -margin), problem.farthest[:, None])
+    estimate = xp.where(xp.any(w != 0, axis=2), problem.threat.length(steps), xp.inf)
     return _Tracks(rivals, steps, estimate)
 
 
@@ -132,9 +130,7 @@ def _descend(problem: Problem, tracks: _Tracks, plan: _Round, n_steps: int, nois
             else w + max(_AVERAGING[0], min(_AVERAGING[1] * step_size, _AVERAGING[2])) * (gradient - w)
         )
         gap = xp.vecdot(w, step) - margin
-        limit = xp.minimum(
-            _TRUST[0] * length, xp.minimum(_TRUST[1] * problem.upper, problem.farthest)[:, None]
-        )
+        limit = xp.minimum(_TRUST * length, problem.farthest[:, None])
         step = step + step_size * (problem.shorten(problem.least_steps(w, gap), limit) - step)
         along = xp.vecdot(w, step)
         wanted = xp.clip(gap, _RESCALING[0] * along, _RESCALING[1] * along)
@@ -148,7 +144,7 @@ def _record(
     xp = problem.xp
     usable = xp.abs(margin) < 1e6 * slope
     missing = -xp.where(usable, margin, 0) / xp.where(usable, slope, 1)
-    estimate = xp.where(usable, length * (1 + missing + _CAUTION * xp.abs(missing) + missing**2), xp.inf)
+    estimate = xp.where(usable, length * (1 + missing + missing**2), xp.inf)
     estimate = xp.where(margin > 0, xp.minimum(estimate, length), estimate)
     better = (estimate < tracks.estimate) | xp.isinf(tracks.estimate)
     tracks.estimate = xp.where(better, estimate, tracks.estimate)
