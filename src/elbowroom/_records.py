@@ -62,7 +62,8 @@ def encode(value: Any) -> Any:
     """`value` as plain JSON data."""
     if isinstance(value, Record):
         assert dataclasses.is_dataclass(value)
-        fields = {f.name: encode(getattr(value, f.name)) for f in dataclasses.fields(value)}
+        saved = [f.name for f in dataclasses.fields(value) if f.metadata.get("saved", True)]
+        fields = {name: encode(getattr(value, name)) for name in saved}
         return {"type": type(value).__name__, **fields}
     if isinstance(value, Enum):
         return value.value

@@ -16,13 +16,12 @@ def test_frame_keeps_its_names_and_its_units(frame):
     assert data.read().tolist() == [[0, 51], [255, 102]]
     assert (data.feature_names, data.labels.tolist()) == (("a", "b"), ["cat", "dog"])
     assert as_dataset(table[["a"]], table["kind"]).labels.tolist() == ["cat", "dog"]
-    with pytest.raises(InputError, match="'kind' is not all numbers"):
-        as_dataset(table)
+    assert as_dataset(table).columns[2].levels == ("cat", "dog")
 
 
-def test_frame_with_a_gap_names_the_cell(frame):
-    with pytest.raises(InputError, match="row 1, column 'b'"):
-        as_dataset(frame({"a": [1, 2], "b": [1, None]})).read()
+def test_typo_among_numbers_is_no_category(frame):
+    with pytest.raises(InputError, match="'b' is mostly numbers, but has '2O' in row 1"):
+        as_dataset(frame({"a": [1, 2, 3], "b": ["10", "2O", "30"]}))
 
 
 def test_frame_warns_of_labels_and_units(frame):

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from elbowroom import ElbowroomWarning, InputError, load_data
+from elbowroom import ElbowroomWarning, InputError, LinearModel, adversarial_distance, load_data
 
 VALUES = [[1.5, -20.25], [2.125, 30.5], [0.75, 12.0], [4.5, 7.0]]
 LABELS = ["cat", "dog", "cat", "None"]
@@ -113,12 +113,9 @@ def test_no_row_is_lost_or_misread(read, content, options, values):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (CLEAN.replace("30.5", ""), "empty cell in line 3, column 'b'"),
-        ("Title\n\n" + CLEAN.replace("30.5", "NaN"), "'NaN' in line 5, column 'b'"),
         (CLEAN.replace("30.5", "inf"), "'inf' in line 3, column 'b'"),
         (CLEAN.replace("1.5", "#DIV/0!"), "'#DIV/0!' in line 2, column 'a'"),
-        ("a,b\nNA,NA\n1,2\n3,4\n", "'NA' in line 2, column 'a'"),
-        (",2\n1,2\n3,4\n5,6\n", "line 1, column '1'"),
+        ("Title\n\n" + CLEAN.replace("30.5", "3O.5"), "'3O.5' in line 5, column 'b'.*text"),
         (CLEAN.replace("dog", ""), "no label in line 3"),
         ("a,label\n1,0\n2,NA\n3,1\n", "no label in line 3"),
         ("a;b\n1,234;2\n2,500;3\n", "'1,234' in line 2.*decimal"),
@@ -131,10 +128,9 @@ def test_no_row_is_lost_or_misread(read, content, options, values):
         (CLEAN.replace("dog", "dog,9"), "Line 3 .* more fields"),
         ("a,b\n" + "1,2\n" * 99 + "1,2,3\n", "line 101"),
         (CLEAN.replace("dog", '"dog').replace("None", 'None"'), "quote"),
-        (CLEAN + "3.5,", "line 6, column 'b'"),
+        (CLEAN + "3.5,", "no label in line 6"),
         (CLEAN + CLEAN, "line 6"),
         ("a,price\n1,$5\n2,$6\n", r"'\$5' in line 2, column 'price'.*drop"),
-        ("a,day\n1,2024-01-05\n2,2024-01-06\n", "column 'day'.*drop"),
         ("a,sex,kind\n1,f,cat\n2,m,dog\n", "'sex', 'kind' could be the label.*label"),
         (CLEAN.replace("cat", "g\xe2t").encode("cp1252"), "encoding"),
         (CLEAN.encode("utf-16"), "encoding"),
@@ -142,13 +138,28 @@ def test_no_row_is_lost_or_misread(read, content, options, values):
         (HEADER, "no rows of numbers"),
         ("a,b\nx,y\n", "no column of numbers"),
         ("(1.5),(2.5)\n3,4\n5,6\n", "header=1 if it is names, or header=0"),
-        ("a 1\tb 1\tc 1\n1\t\t3\n4\t5\t6\n", "line 2, column 'b 1'"),
         ("", "is empty"),
     ],
 )
 def test_message_names_the_cause(read, content, message):
     with pytest.raises(InputError, match=message):
         read(content)
+
+
+@pytest.mark.parametrize(
+    ("content", "gap"),
+    [
+        (CLEAN.replace("30.5", ""), "line 3, column 'b'"),
+        ("Title\n\n" + CLEAN.replace("30.5", "NaN"), "line 5, column 'b'"),
+        ("a,b\nNA,NA\n1,2\n3,4\n", "line 2, column 'a'"),
+        (",2\n1,2\n3,4\n5,6\n", "line 1, column '1'"),
+        ("a 1\tb 1\tc 1\n1\t\t3\n4\t5\t6\n", "line 2, column 'b 1'"),
+    ],
+)
+def test_empty_cell_that_the_model_cannot_take_is_named(read, content, gap):
+    data = read(content)
+    with pytest.raises(InputError, match=f"empty cell .* {gap}"):
+        adversarial_distance(LinearModel(np.ones(data.n_features), 0), data)
 
 
 def test_encoding_and_gzip(read):
@@ -235,8 +246,7 @@ def test_parquet(tmp_path):
     data = load_data(tmp_path / "t.parquet")
     assert (data.read().tolist(), data.labels.tolist()) == (VALUES, LABELS)
     frame.assign(b=pd.array([1, None, 3, 4], "Int64")).to_parquet(tmp_path / "t.parquet")
-    with pytest.raises(InputError, match=r"empty cell in row 1 .* column 'b'"):
-        load_data(tmp_path / "t.parquet")
+    assert load_data(tmp_path / "t.parquet").columns[1].gap == "row 1 (counting from 0), column 'b'"
 
 
 @pytest.mark.parametrize(

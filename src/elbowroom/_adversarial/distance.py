@@ -6,7 +6,7 @@ import numpy as np
 
 from elbowroom._adversarial.driver import first_method, solve_rows
 from elbowroom._adversarial.result import DistanceResult
-from elbowroom._dataset import BoundsLike, Dataset, as_dataset
+from elbowroom._dataset import BoundsLike, Dataset, as_dataset, with_gaps
 from elbowroom._files import PathLike
 from elbowroom._models import Classifier, bind
 from elbowroom._norm import NormLike
@@ -51,7 +51,7 @@ def adversarial_distance(
     >>> result.distance.round(6).tolist(), result.point.round(6).tolist(), result.status.tolist()
     ([2.0], [[0.8, 0.6]], ['exact'])
     """
-    data, run = as_dataset(x, labels), Run.of(effort, seed, device, client, checkpoint)
+    data, run = with_gaps(as_dataset(x, labels)), Run.of(effort, seed, device, client, checkpoint)
     threat = Threat.of(data, norm, bounds)
     return measure_distance(bind(model, data, run.device), data, threat, run)
 

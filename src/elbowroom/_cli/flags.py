@@ -42,6 +42,8 @@ class DataOptions:
     """A .npy, idx or text file with one label for each row."""
     drop: Annotated[list[str] | None, SEVERAL] = None
     """Columns to leave out."""
+    text: Annotated[list[str] | None, SEVERAL] = None
+    """Columns to keep as words although they look like numbers or ids, such as postal codes."""
     scale: float | None = None
     """Divide values by this. The default is 255 for 8-bit arrays and images, else 1."""
     rescale: Literal["standard", "minmax"] | None = None

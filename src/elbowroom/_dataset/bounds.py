@@ -7,6 +7,7 @@ import numpy as np
 
 from elbowroom._arrays import FloatArray, to_numpy
 from elbowroom._dataset.dataset import Dataset
+from elbowroom._dataset.table import EMPTY
 from elbowroom._errors import InputError, option
 from elbowroom._records import Record
 
@@ -35,6 +36,8 @@ class Bounds(Record):
             ) from error
         if not (lower <= upper).all() or (lower == upper).all():
             raise InputError("bounds must be (lower, upper), with lower below upper.")
+        if any(coded := [column.coded for column in data.columns or ()]):  # words have no limits
+            lower, upper = np.where(coded, -np.inf, lower), np.where(coded, np.inf, upper)
         result = Bounds(lower, upper)
         result._check(data)
         return result
@@ -50,7 +53,7 @@ class Bounds(Record):
         slack = np.finfo(dtype).eps
         lower, upper = self.lower - slack * np.abs(self.lower), self.upper + slack * np.abs(self.upper)
         for rows, block in data.blocks():
-            outside = (block < lower) | (block > upper)
+            outside = ((block < lower) | (block > upper)) & (block != EMPTY)
             if outside.any():
                 row, column = np.argwhere(outside)[0]
                 hint = (

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from elbowroom._dataset.dataset import Dataset
+from elbowroom._dataset.table import EMPTY, Column
 from elbowroom._errors import option, warn
 from elbowroom._style import figure
 
@@ -73,9 +74,15 @@ def warn_of_step(data: Dataset, budgets: Iterable[float]) -> tuple[str, ...]:
     )
 
 
-def warn_of_units(values: NDArray[Any], names: Sequence[str] | None) -> tuple[str, ...]:
+def warn_of_units(
+    values: NDArray[Any], names: Sequence[str] | None, columns: Sequence[Column] | None
+) -> tuple[str, ...]:
     """Warn if the columns' ranges differ widely. A few nearly constant ones, like corner pixels, may."""
     ranges = values.max(axis=0).astype(np.float64) - values.min(axis=0)
+    for j, column in enumerate(columns or ()):
+        if column.coded or column.gap:
+            numbers = values[values[:, j] != EMPTY, j]
+            ranges[j] = 0 if column.coded or not len(numbers) else np.ptp(numbers)
     varied = [i for i in np.argsort(ranges) if 0 < ranges[i] < np.inf]
     if not varied or ranges[varied[-1]] < _UNLIKE * ranges[varied[len(varied) // 10]]:
         return ()

@@ -2,7 +2,9 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,7 @@ import numpy as np
 from elbowroom._arrays import to_numpy
 from elbowroom._dataset.columns import is_id_name, is_label_name, warn_of_units
 from elbowroom._dataset.dataset import Dataset
+from elbowroom._dataset.table import EMPTY, Column, number_column
 from elbowroom._errors import InputError, warn
 
 
@@ -32,6 +35,18 @@ def as_dataset(x: Any, labels: Any = None) -> Dataset:
     return Dataset(x, labels)
 
 
+def with_gaps(data: Dataset) -> Dataset:
+    """A matrix in memory with its NaNs as empty cells, for a model that may take them."""
+    x = data.features
+    if data.columns or not isinstance(x, np.ndarray) or x.ndim != 2 or x.dtype.char not in "fd":
+        return data
+    if not (empty := np.isnan(x)).any():
+        return data
+    gaps = (f"row {e.argmax()}, column {j} (counting from 0)" * bool(e.any()) for j, e in enumerate(empty.T))
+    columns = tuple(number_column(None, x[~empty[:, j], j], str(x.dtype), gap) for j, gap in enumerate(gaps))
+    return replace(data, features=np.where(empty, EMPTY, x), columns=columns)
+
+
 def _from_frame(frame: Any, labels: Any) -> Dataset:
     names = list(frame.columns)
     if len(set(names)) < len(names):
@@ -43,32 +58,68 @@ def _from_frame(frame: Any, labels: Any) -> Dataset:
         labels = frame[labels].to_numpy()
     if not names or not len(frame):
         raise InputError(f"The frame has shape {frame.shape}, but needs a row and a feature at least.")
-    columns = [_numbers(frame[name].to_numpy(), name) for name in names]
-    values = np.stack(columns, axis=1)
+    values, columns = _table([frame[name] for name in names])
     text = tuple(map(str, names))
-    notes = warn_of_units(values, text)
+    notes = warn_of_units(values, text, columns)
     # In Python the caller has chosen the columns, so doubtful ones are named and kept.
     if doubtful := [
         n for n in text if is_id_name(n) or (is_label_name(n) and "x" not in map(str.lower, text))
     ]:
         notes += (warn(f"The columns {doubtful} count as features. Drop them if they are ids or labels."),)
     named = all(isinstance(name, str) for name in names)
-    return Dataset(values, labels, feature_names=text if named else None, notes=notes)
+    return Dataset(values, labels, feature_names=text if named else None, columns=columns, notes=notes)
 
 
-def _numbers(column: Any, name: Any) -> Any:
-    """A column as floats, so that 8-bit integers are not taken for pixels."""
-    if column.dtype.kind == "f":
-        return column
-    try:
-        if column.dtype.kind in "mM":
-            raise TypeError("it holds times")
-        return column.astype(np.float64)
-    except (TypeError, ValueError) as error:
-        raise InputError(
-            f"The column {name!r} is not all numbers ({error}). Fill it in, encode it, drop it, or pass "
-            "it as the labels."
-        ) from error
+def _table(series: list[Any]) -> tuple[Any, tuple[Column, ...]]:
+    """A table that is numbers throughout, however they are typed, is read as numbers."""
+    from elbowroom._dataset.frames import as_pandas, encoded  # pandas is slow to import
+
+    typed = [as_pandas(cells) for cells in series]
+    numbers = [_numbers(cells) for cells in typed]
+    if not any(np.isnan(values).any() for values in numbers):
+        columns = zip(series, numbers, typed, strict=True)
+        return np.stack(numbers, axis=1), tuple(
+            number_column(own.name, values, str(cells.dtype), cells=own[:0]) for own, values, cells in columns
+        )
+    for cells, values in zip(typed, numbers, strict=True):
+        if np.isnan(values).all():
+            _refuse_typos(cells)
+    pairs = [encoded(cells, partial(_place, cells.name)) for cells in series]
+    return np.stack([values for values, _ in pairs], axis=1), tuple(column for _, column in pairs)
+
+
+def _place(name: Any, row: int) -> str:
+    return f"row {row}, column {name!r} (counting from 0)"
+
+
+def _numbers(cells: Any) -> Any:
+    """A column as floats, so that 8-bit integers are not taken for pixels; NaN if it is something else."""
+    if cells.dtype.kind not in "mM" and cells.dtype != "category":
+        with suppress(TypeError, ValueError):
+            return (values := cells.to_numpy()).astype(
+                values.dtype if values.dtype.kind == "f" else np.float64
+            )
+    return np.full(len(cells), np.nan)
+
+
+def _refuse_typos(cells: Any) -> None:
+    """Text that is mostly numbers is a column of numbers with a slip in it."""
+    import pandas as pd
+
+    kind = pd.api.types.infer_dtype(cells)
+    if kind.startswith("mixed") or kind == "string":
+        if nested := [cell for cell in cells if not pd.api.types.is_scalar(cell)][:1]:
+            raise InputError(
+                f"The column {cells.name!r} holds cells of type {type(nested[0]).__name__}, but each must be "
+                "one number, word or date. Spread it over several columns, or drop it."
+            )
+        stray = (pd.to_numeric(cells, errors="coerce").isna() & cells.notna()).to_numpy()
+        if 0 < 2 * stray.sum() <= cells.count():
+            raise InputError(
+                f"The column {cells.name!r} is mostly numbers, but has {cells.iloc[stray.argmax()]!r} in row "
+                f"{stray.argmax()} (counting from 0). Correct it or, if its cells are words, give it a "
+                "categorical type."
+            )
 
 
 def _from_torch(source: Any, batched: bool) -> Dataset:

@@ -12,8 +12,10 @@ from numpy.typing import NDArray
 
 from elbowroom._arguments import positive
 from elbowroom._arrays import FloatArray, LabelArray, to_numpy
+from elbowroom._dataset.originals import Originals
 from elbowroom._dataset.sources import RowView, Source, as_source
-from elbowroom._errors import InputError
+from elbowroom._dataset.table import Column, is_raw
+from elbowroom._errors import InputError, option
 
 BLOCK_BYTES = 32_000_000
 
@@ -28,7 +30,10 @@ class Dataset:
         scale: Stored values are divided by this when used. The default is 255 for uint8, else 1.
         offset, spread: Set where features were rescaled as (raw - offset) / spread, one value for each
             feature. Distances are then in rescaled units, and models still get the raw ones.
+        originals: The raw values behind rescaled ones, so that a model gets them to the last digit.
         feature_names: A table's column names.
+        columns: What each of a table's columns holds. Among the features, a word or a date is its place in
+            its column's `levels`, and an empty cell is a marker next to zero.
         class_names: What labels 0, 1, 2... are called.
         row_names: What each row is called, such as its file's name.
         name: Where the data came from.
@@ -43,7 +48,9 @@ class Dataset:
     scale: float | None = field(default=None, kw_only=True)
     offset: FloatArray | None = field(default=None, kw_only=True)
     spread: FloatArray | None = field(default=None, kw_only=True)
+    originals: Originals | None = field(default=None, kw_only=True)
     feature_names: tuple[str, ...] | None = field(default=None, kw_only=True)
+    columns: tuple[Column, ...] | None = field(default=None, kw_only=True)
     class_names: tuple[str, ...] | None = field(default=None, kw_only=True)
     row_names: tuple[str, ...] | None = field(default=None, kw_only=True)
     name: str = field(default="data", kw_only=True)
@@ -63,6 +70,11 @@ class Dataset:
         object.__setattr__(self, "features", features)
         if self.scale is not None:
             object.__setattr__(self, "scale", positive("scale", self.scale))
+        if self.divisor != 1 and is_raw(self.columns):
+            raise InputError(
+                f"{self.name} has words, dates or empty cells, which {option('scale')} cannot divide. Give "
+                f"its numbers a {option('unit')}, or pass {option('rescale', 'standard')}."
+            )
         if self.labels is not None:
             object.__setattr__(self, "labels", _checked_labels(self.labels, len(self), self.name))
 
@@ -134,6 +146,8 @@ class Dataset:
         for rows in self.slices():
             digest.update(self.stored(rows).tobytes())
         digest.update(repr(None if self.labels is None else self.labels.tolist()).encode())
+        for column in self.columns or ():
+            digest.update(repr(column.levels).encode() if column.coded else b"")
         return digest.hexdigest()
 
 

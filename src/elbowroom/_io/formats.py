@@ -38,9 +38,9 @@ _CONTAINERS = {
 }
 _USABLE = {
     **dict.fromkeys(_CONTAINERS, ("key", "label")),
-    "CSV": ("label", "drop", "header", "delimiter", "decimal", "encoding"),
-    "xlsx": ("label", "drop", "header", "decimal", "key"),
-    "Parquet": ("label", "drop"),
+    "CSV": ("label", "drop", "text", "header", "delimiter", "decimal", "encoding"),
+    "xlsx": ("label", "drop", "text", "header", "decimal", "key"),
+    "Parquet": ("label", "drop", "text"),
 }
 
 
@@ -81,14 +81,14 @@ def read_file(path: Path, options: Options) -> Dataset:
         return images.read_images(path.parent, [Path(path.name)], [], replace(options, split=None))
     if kind in ("npy", "idx"):
         return Dataset(_array(path), name=path.name)
-    from elbowroom._io.tables import delimited, sheet, workbooks  # pandas is slow to import
+    from elbowroom._io.tables import delimited, roles, workbooks  # pandas is slow to import
 
     read = {
         "CSV": delimited.delimited_sheet,
         "xlsx": workbooks.xlsx_sheet,
         "Parquet": workbooks.parquet_sheet,
     }
-    return sheet.table_dataset(read[kind](path, options), options)
+    return roles.table_dataset(read[kind](path, options), options)
 
 
 def with_labels(data: Dataset, path: Path, encoding: str | None = None) -> Dataset:

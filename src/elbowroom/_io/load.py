@@ -31,6 +31,7 @@ def load_data(
     split: str | None = None,
     label: str | None = None,
     drop: str | Sequence[str] | None = (),
+    text: str | Sequence[str] | None = (),
     scale: float | None = None,
     rescale: str | None = None,
     resize: int | str | tuple[int, int] | None = None,
@@ -49,6 +50,7 @@ def load_data(
         split: train, validation or test. By default they are pooled, in that order.
         label: The column, or the array, that holds the labels.
         drop: Columns to leave out.
+        text: Columns to keep as words although they look like numbers or ids, such as postal codes.
         scale: Divide the values by this. The default is 255 for 8-bit arrays and images, else 1.
         rescale: Put every feature on one scale, "standard" or "minmax". Models still get their own units.
         resize: The size to bring images to: 224, or (height, width).
@@ -69,7 +71,8 @@ def load_data(
     options = Options(
         split=split,
         label=None if label is None else str(label),
-        drop=(drop,) if isinstance(drop, str) else tuple(map(str, () if drop is None else drop)),
+        drop=_names(drop),
+        text=_names(text),
         resize=None if resize is None else image_size(resize),
         labels_file=None if labels_file is None else Path(labels_file).expanduser(),
         key=key,
@@ -91,7 +94,9 @@ def load_data(
     if rescale is not None:
         return rescaled(data, rescale)
     if data.features.ndim == 2 and data.features.dtype != np.uint8 and not isinstance(data.features, Source):
-        return replace(data, notes=(*data.notes, *warn_of_units(data.features, data.feature_names)))
+        return replace(
+            data, notes=(*data.notes, *warn_of_units(data.features, data.feature_names, data.columns))
+        )
     return data
 
 
@@ -106,6 +111,10 @@ def splits(source: PathLike) -> tuple[str, ...]:
     if len(files) == 1 and (inner := file_splits(files[0])):
         return inner
     return splits_among(file.name for file in files) if files else image_splits(images)
+
+
+def _names(names: str | Sequence[str] | None) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(map(str, () if names is None else names))
 
 
 def _read(source: PathLike, options: Options) -> Dataset:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from elbowroom._arguments import choice, whole
-from elbowroom._errors import InputError
+from elbowroom._errors import InputError, option
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,6 +16,7 @@ class Options:
     split: str | None = None
     label: str | None = None
     drop: tuple[str, ...] = ()
+    text: tuple[str, ...] = ()
     resize: tuple[int, int] | None = None
     labels_file: Path | None = None
     key: str | None = None
@@ -41,9 +42,9 @@ class Options:
     def only(self, source: object, *usable: str) -> None:
         """Refuse an option that would have no effect on this kind of source."""
         usable += ("encoding",) if self.labels_file else ()
-        for name in ("label", "drop", "key", "header", "delimiter", "decimal", "encoding"):
+        for name in ("label", "drop", "text", "key", "header", "delimiter", "decimal", "encoding"):
             if name not in usable and getattr(self, name) not in (None, ()):
-                raise InputError(f"--{name} does not apply to {source}. Leave it out.")
+                raise InputError(f"{option(name)} does not apply to {source}. Leave it out.")
 
 
 def image_size(resize: Any) -> tuple[int, int]:

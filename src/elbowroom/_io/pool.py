@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from elbowroom._dataset import Dataset, Source
+from elbowroom._dataset import Column, Dataset, Kind, Source, is_raw
 from elbowroom._errors import InputError, option
 from elbowroom._io.limits import check_size
 
@@ -48,9 +48,16 @@ def pooled(parts: Sequence[tuple[str | None, Dataset]], name: str) -> Dataset:
     if not any(isinstance(part, Source) for part in features.parts):
         check_size(name, sum(part.nbytes for part in features.parts))
         features = features.span(0, len(features))
+    columns = first.columns
+    if any(is_raw(data.columns) for data in sets):
+        features, columns = _joined(sets, features)
+    elif columns:
+        parts_of = zip(*(data.columns or columns for data in sets), strict=True)
+        columns = tuple(max(alike, key=lambda c: c.kind is Kind.NUMBER) for alike in parts_of)
     return replace(
         first,
         features=features,
+        columns=columns,
         labels=np.concatenate(labels) if len(labels) == len(sets) else None,
         row_names=tuple(r for d in sets for r in d.row_names or ())
         if all(d.row_names for d in sets)
@@ -58,6 +65,34 @@ def pooled(parts: Sequence[tuple[str | None, Dataset]], name: str) -> Dataset:
         name=name,
         notes=tuple(notes),
     )
+
+
+def _joined(tables: list[Dataset], values: Any) -> tuple[Any, tuple[Column, ...]]:
+    """The tables' columns as one each. Every file has numbered its own words, so they are numbered anew."""
+    import pandas as pd
+
+    from elbowroom._dataset.frames import encoded, frame_of
+
+    columns = []
+    for j, parts in enumerate(zip(*(table.columns or () for table in tables), strict=True)):
+        cells = [
+            frame_of([replace(part, rounded=part.kind is Kind.WHOLE)], table.read()[:, [j]], "pandas").iloc[
+                :, 0
+            ]
+            for part, table in zip(parts, tables, strict=True)
+        ]
+        if len({part.worded for part, own in zip(parts, cells, strict=True) if own.count()}) > 1:
+            raise InputError(
+                f"The column {parts[0].name!r} has words in some files and numbers in others. Correct it, "
+                f"name it with {option('text')}, or pick one file with {option('split')}."
+            )
+        joined = pd.concat(cells, ignore_index=True)
+        if all(part.dtype == "category" for part in parts):
+            joined = joined.astype("category")
+        gap = next((f"{c.gap} of {t.name}" for c, t in zip(parts, tables, strict=True) if c.gap), "")
+        values[:, j], column = encoded(joined, str)
+        columns.append(replace(column, gap=gap))
+    return values, tuple(columns)
 
 
 def split_notes(sizes: Counter[str]) -> list[str]:

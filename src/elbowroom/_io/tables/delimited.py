@@ -11,6 +11,7 @@ from typing import IO
 
 import pandas as pd
 
+from elbowroom._dataset.columns import folded
 from elbowroom._errors import InputError, option
 from elbowroom._io.limits import check_size, reading
 from elbowroom._io.options import Options
@@ -48,6 +49,12 @@ def _read(path: Path, file: IO[str], options: Options) -> Sheet:
     decimal = options.decimal or _find_decimal(path, file, header, head, delimiter)
     # With fewer names than the first row has fields, pandas would drop some.
     width = max(header.width, *(len(row.cells) for row in head if row.line >= header.start))
+    # Postal codes keep their leading zeros.
+    words = {
+        c
+        for c, name in enumerate(header.names or map(str, range(1, width + 1)))
+        if folded(name) in map(folded, options.text)
+    }
     try:
         # A column may hold both numbers and text: each cell is judged afterwards.
         with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
@@ -58,7 +65,7 @@ def _read(path: Path, file: IO[str], options: Options) -> Sheet:
                 header=None,
                 names=range(width),
                 index_col=False,
-                dtype=dict.fromkeys(set(range(width)) - set(header.numeric), object) or None,
+                dtype=dict.fromkeys(set(range(width)) - set(header.numeric) | words, object) or None,
                 keep_default_na=False,
                 na_values=[""],
                 skip_blank_lines=False,

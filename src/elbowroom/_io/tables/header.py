@@ -56,11 +56,11 @@ def find_header(name: object, rows: list[Row], header: int | None) -> Header:
     numeric = [c for c in used if _mostly_numbers([row.at(c) for row in sample[-9:]])]
     if not numeric and len(rows) == 1:
         raise InputError(f"{name} has no rows of numbers: its only line reads {_shown(rows[0])}.")
-    if not numeric:
+    if not numeric and not header:
         raise InputError(
             f"{name} has no column of numbers; line {rows[-1].line} reads {_shown(rows[-1])}. Write numbers "
             f"without units, and pass {option('delimiter')}, {option('header')} or {option('encoding')} if "
-            "the file was misread."
+            f"the file was misread. A table of words alone needs {option('header')}."
         )
     first = next((i for i, r in enumerate(rows) if 2 * _count(r, numeric) > len(numeric)), len(rows) - 1)
     if header:

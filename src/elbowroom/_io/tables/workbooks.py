@@ -23,7 +23,7 @@ def parquet_sheet(path: Path, options: Options) -> Sheet:
         check_size(path, 8 * file.metadata.num_rows * file.metadata.num_columns)
         frame = file.read(use_pandas_metadata=True).to_pandas().reset_index(drop=True)
     frame.columns = distinct([str(name) for name in frame.columns])
-    return Sheet(path, frame, place="row {} (counting from 0)")
+    return Sheet(path, frame, place="row {} (counting from 0)", typed=True)
 
 
 def xlsx_sheet(path: Path, options: Options) -> Sheet:

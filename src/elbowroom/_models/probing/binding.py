@@ -15,6 +15,7 @@ from elbowroom._models.classifier import Classifier, Scorer
 from elbowroom._models.labels import match_labels
 from elbowroom._models.model import Model, load_model
 from elbowroom._models.probing import probe
+from elbowroom._models.probing.gaps import check_gaps, rows_with_gaps
 from elbowroom._models.probing.probed import (
     Head,
     LabelsOnly,
@@ -38,11 +39,13 @@ def bind(model: Any, data: Dataset, device: Device | None = None) -> Classifier:
     if isinstance(model, Classifier):
         return model
     size = min(len(data), _PROBE_ROWS, max(4, _PROBE_VALUES // data.n_features))
-    sample = data.take(np.linspace(0, len(data) - 1, size).astype(np.int64))
+    sample = data.take(np.union1d(np.linspace(0, len(data) - 1, size).astype(np.int64), rows_with_gaps(data)))
     sample.stored()  # NaN is reported with its row in the whole data
     sample = replace(sample, features=np.asarray(sample.features))
     labels = [] if data.labels is None else np.unique(data.labels).tolist()
-    return _bind(load_model(model), sample, labels, device or Device())
+    model = load_model(model)
+    check_gaps(model, data, sample)
+    return _bind(model, sample, labels, device or Device())
 
 
 def _rebind(*arguments: Any) -> Classifier:

@@ -2,13 +2,14 @@
 
 import math
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from elbowroom._arrays import Array, FloatArray, IntArray, like, namespace
-from elbowroom._dataset import Dataset
+from elbowroom._arrays import Array, FloatArray, IntArray, like, namespace, to_numpy
+from elbowroom._dataset import EMPTY, Column, Dataset, is_raw
+from elbowroom._dataset.originals import Originals
 from elbowroom._errors import InputError, option
 from elbowroom._models.backend import Backend
 
@@ -17,21 +18,48 @@ _CHANNELS = (1, 2, 3, 4)
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """input = (row * gain + shift)[order].reshape(shape), where each step may be absent."""
+    """input = (row * gain + shift)[order].reshape(shape), where each step may be absent.
+
+    A table's codes and empty cells then become what they stand for, in a frame or an array.
+    """
 
     shape: tuple[int, ...]
     order: IntArray | None = None
     gain: FloatArray | None = None
     shift: FloatArray | None = None
     note: str = ""
+    originals: Originals | None = None
+    columns: tuple[Column, ...] | None = None  # in the model's order
+    library: str | None = None  # whose frames the model takes, if not arrays
     _copies: dict[Any, Array] = field(default_factory=dict, init=False)
 
     def to_model(self, x: Array) -> Array:
+        """Rows in the model's units and shape. Words are still codes, and empty cells are NaN."""
+        xp, given = namespace(x), x
         if self.gain is not None:
             x = x * self._beside("gain", x) + self._beside("shift", x)
+        if self.originals is not None:
+            x = like(self.originals.restore(to_numpy(given), to_numpy(x)), x)
+        if any(column.gap for column in self.columns or ()):
+            x = xp.where(given == EMPTY, xp.nan, x)
         if self.order is not None:
-            x = namespace(x).take(x, self._beside("order", x), axis=1)
+            x = xp.take(x, self._beside("order", x), axis=1)
         return x.reshape(len(x), *self.shape)
+
+    def to_input(self, rows: Array, backend: Backend) -> Any:
+        """What the model is called with."""
+        batch = self.to_model(rows)
+        if self.columns and (self.library or any(c.coded or c.rounded for c in self.columns)):
+            from elbowroom._dataset.frames import frame_of
+
+            frame = frame_of(self.columns, to_numpy(batch).reshape(len(rows), -1), self.library or "pandas")
+            if self.library or any(column.worded for column in self.columns):
+                if backend.takes_tensors:
+                    raise TypeError("it takes tensors, which cannot hold a table's words and types")
+                return frame if self.library else frame.to_numpy(object).reshape(batch.shape)
+            batch = like(frame.to_numpy(np.float64, na_value=np.nan).reshape(batch.shape), batch)
+        # A copy, because a user's function may write to its argument.
+        return batch if backend.takes_tensors else np.array(to_numpy(batch), backend.dtype, order="C")
 
     def to_data(self, gradient: Array) -> Array:
         gradient = gradient.reshape(len(gradient), -1)
@@ -49,7 +77,39 @@ class Layout:
 
 
 def layouts(backend: Backend, data: Dataset, channels: str | None) -> list[Layout]:
-    """The arrangements of a row that the model might take, likeliest first."""
+    """The forms of a row that the model might take, likeliest first."""
+    arrays = _arrays(backend, data, channels)
+    if not data.columns:
+        return arrays
+    from elbowroom._dataset.frames import library_of, with_dates
+
+    columns = _in_order(data.columns, arrays[0])
+    raw, rounded = is_raw(columns), any(column.rounded for column in columns)
+    if raw or rounded:
+        arrays = [replace(layout, columns=_in_order(data.columns, layout)) for layout in arrays]
+    if (
+        backend.takes_tensors
+        or columns[0].name is None
+        or (backend.input_shape and not backend.feature_names)
+    ):
+        return arrays
+    names = backend.feature_names or [column.name for column in columns]
+    columns = tuple(replace(column, name=name) for column, name in zip(columns, names, strict=True))
+    frames = [
+        replace(arrays[0], shape=(len(columns),), columns=typed, library=library)
+        for typed in filter(None, (columns, with_dates(columns)))
+        for library in dict.fromkeys((library_of(columns), "pandas"))
+    ]
+    if backend.feature_names:
+        return frames if raw or rounded else arrays
+    return frames + arrays if raw else arrays + frames
+
+
+def _in_order(columns: tuple[Column, ...], layout: Layout) -> tuple[Column, ...]:
+    return columns if layout.order is None else tuple(columns[j] for j in layout.order)
+
+
+def _arrays(backend: Backend, data: Dataset, channels: str | None) -> list[Layout]:
     if backend.feature_names and data.feature_names:
         order = _column_order(backend.feature_names, data.feature_names)
         if order is not None:
@@ -88,7 +148,13 @@ def with_units(layout: Layout, data: Dataset, mean: FloatArray | None, std: Floa
     width = _per_feature("std", std, 1.0, layout, data)
     gain = (1.0 if data.spread is None else np.ravel(data.spread)) / width
     shift = ((0.0 if data.offset is None else np.ravel(data.offset)) - centre) / width
-    return Layout(layout.shape, layout.order, gain, shift, layout.note)
+    if coded := [j for j, column in enumerate(data.columns or ()) if column.coded]:
+        gain[coded], shift[coded] = 1, 0
+    # What is normalised is neither whole nor original.
+    if mean is not None or std is not None:
+        columns = layout.columns and tuple(replace(column, rounded=False) for column in layout.columns)
+        return replace(layout, gain=gain, shift=shift, columns=columns)
+    return replace(layout, gain=gain, shift=shift, originals=data.originals)
 
 
 def _per_feature(name: str, values: FloatArray | None, default: float, layout: Layout, data: Dataset) -> Any:

@@ -41,11 +41,7 @@ class Runner:
         return outputs, gradient
 
     def _input(self, rows: Array) -> Array:
-        batch = self.layout.to_model(rows)
-        if self.backend.takes_tensors:
-            return batch
-        # A copy, because a user's function may write to its argument.
-        return np.array(to_numpy(batch), self.backend.dtype, order="C")
+        return self.layout.to_input(rows, self.backend)
 
     def _batched(self, step: Callable[..., tuple[Array, ...]], *arrays: Array) -> tuple[Array, ...]:
         x, parts, start = arrays[0], [], 0
