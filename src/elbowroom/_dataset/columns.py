@@ -14,9 +14,10 @@ from elbowroom._errors import option, warn
 from elbowroom._style import figure
 
 _LABEL = re.compile(r"(?i)(true|class|target)?[ _]?(labels?|class|target)([ _]?(id|name))?|y|y_true")
+SAVED_INDEX = r"Unnamed: 0|__index_level_\d+__|__null_dask_index__"  # as pandas and Dask name one
 _ID = re.compile(
     r"(?i:id|idx|index|row|uuid|name|file ?_?(name|path)?|path|unnamed: ?\d+(\.\d+)?|.*[ _.-]id|#)"
-    r"|.*[a-z]I[dD]|"
+    rf"|{SAVED_INDEX}|.*[a-z]I[dD]|"
 )
 _UNLIKE = 100  # the ratio of ranges at which one budget stops meaning much
 

@@ -169,4 +169,11 @@ def _checked_labels(values: Any, n_rows: int, name: str) -> LabelArray:
         labels = np.array(labels.tolist())
     if labels.dtype.kind in "iu" or (labels.dtype.kind == "f" and (labels % 1 == 0).all()):
         return labels.astype(np.int64)
+    if labels.dtype.kind == "S":
+        try:
+            return np.char.decode(labels, "utf-8")
+        except UnicodeError as error:
+            raise InputError(
+                f"The labels of {name} are bytes that are not UTF-8. Save them as text."
+            ) from error
     return labels if labels.dtype.kind in "bfU" else labels.astype(str)

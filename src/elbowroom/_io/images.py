@@ -91,21 +91,12 @@ def _open(path: Path) -> Image.Image:
 
 def _decode(paths: list[Path], resize: tuple[int, int] | None) -> tuple[NDArray[np.uint8], list[str]]:
     modes, colour = Counter[str](), False
-    sizes: dict[tuple[int, int], Path] = {}
     for path in paths:
         with reading(path, "an image"), _open(path) as image:
             modes[image.mode] += 1
-            # Only JPEG and TIFF give their orientation without being decoded.
-            turned = image.format != "PNG" and image.format != "TIFF" and image.getexif().get(0x0112, 1) > 4
-            sizes.setdefault(image.size if turned else image.size[::-1], path)
             colour = colour or not _is_grey(image)
-    if len(sizes) > 1 and resize is None:
-        (one, first), (two, second) = list(sizes.items())[:2]
-        raise InputError(
-            f"The images differ in size: {first} is {one[0]}x{one[1]} and {second} is {two[0]}x{two[1]}. "
-            f"Pass {option('resize')} with the size that the model takes, such as {option('resize', 224)}."
-        )
-    size = resize or next(iter(sizes))
+    mode = "RGB" if colour else "L"
+    size = resize or _upright(paths[0], mode).size[::-1]
     shape = (len(paths), *size, 3) if colour else (len(paths), *size)
     check_size(
         f"{count(len(paths), 'image')} of {size[0]}x{size[1]}",
@@ -113,22 +104,30 @@ def _decode(paths: list[Path], resize: tuple[int, int] | None) -> tuple[NDArray[
         _smaller(),
     )
     pixels = np.empty(shape, np.uint8)
+    sizes = set()
     for row, path in enumerate(paths):
-        with reading(path, "an image"), _open(path) as image:
-            plain = _eight_bit(path, ImageOps.exif_transpose(image), "RGB" if colour else "L")
-            if resize is None and plain.size != size[::-1]:
-                raise InputError(
-                    f"{path} is stored on its side, so its size differs. Pass {option('resize')}."
-                )
-            pixels[row] = _fit(plain, size)
+        plain = _upright(path, mode)
+        sizes.add(plain.size[::-1])
+        if resize is None and len(sizes) > 1:
+            raise InputError(
+                f"The images differ in size: {paths[0]} is {size[0]}x{size[1]} and {path} is "
+                f"{plain.height}x{plain.width}. Pass {option('resize')} with the size that the model takes, "
+                f"such as {option('resize', 224)}."
+            )
+        pixels[row] = _fit(plain, size)
     notes = []
-    if set(modes) != {"RGB" if colour else "L"}:
+    if set(modes) != {mode}:
         listed = ", ".join(f"{n:,} {mode}" for mode, n in modes.most_common())
         notes.append(
             f"Images of the modes {listed} are all read as 8-bit {'RGB' if colour else 'grey'}: "
             "16 bits are scaled down, and transparency shows white."
         )
-    return pixels, notes + (_resize_note(size) if set(sizes) != {size} else [])
+    return pixels, notes + (_resize_note(size) if sizes != {size} else [])
+
+
+def _upright(path: Path, mode: str) -> Image.Image:
+    with reading(path, "an image"), _open(path) as image:
+        return _eight_bit(path, ImageOps.exif_transpose(image), mode)
 
 
 def _is_grey(image: Image.Image) -> bool:

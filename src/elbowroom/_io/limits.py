@@ -12,11 +12,13 @@ ON_DISK_BYTES = 256_000_000  # larger arrays stay on disk, where the format allo
 DEFLATE_RATIO = 1032  # gzip and zip cannot shrink anything further
 
 
-def check_size(name: object, n_bytes: int, remedy: str = "") -> None:
-    """Refuse, before allocating, what is too large to hold."""
-    if n_bytes > MAX_BYTES:
+def check_size(name: object, n_bytes: int, remedy: str = "", growth: int = 1) -> None:
+    """Refuse, before allocating, what is too large to hold. A file's bytes multiply by `growth` once read."""
+    if n_bytes * growth > MAX_BYTES:
+        size = f"{math.ceil(n_bytes / 10**8) / 10:,.1f} GB"  # rounded up, so that it never equals the limit
+        found = f"would take {size} of memory" if growth == 1 else f"holds {size}"
         raise InputError(
-            f"{name} would take {n_bytes // 10**9:,} GB of memory, and the limit is {MAX_BYTES / 1e9:g} GB. "
+            f"{name} {found}, and the limit is {MAX_BYTES / growth / 1e9:g} GB. "
             + (remedy or "Save it as .npy, Zarr or HDF5, which are read in blocks at any size.")
         )
 

@@ -1,6 +1,7 @@
 """Files of arrays: .npy, and the formats that hold several by name (.npz, .mat, HDF5 and Zarr)."""
 
 import math
+import warnings
 import zipfile
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -86,10 +87,13 @@ def mat_entries(path: Path) -> dict[str, Entry]:
 
     def read(name: str) -> Any:
         check_size(path, check_claim(path, shapes[name], 1, path.stat().st_size * DEFLATE_RATIO))
-        array = io.loadmat(path, variable_names=[name])[name]
+        # MATLAB stores doubles that are small and whole as bytes. Restoring the type must not drop a part.
+        with warnings.catch_warnings(action="error", category=np.exceptions.ComplexWarning):
+            array = io.loadmat(path, variable_names=[name], mat_dtype=True)[name]
         if svhn and name == "X":
             return np.ascontiguousarray(np.moveaxis(array, -1, 0))
-        return np.where(array == 10, 0, array) if svhn and name == "y" else array
+        digits = svhn and name == "y" and np.isin(array, range(1, 11)).all()
+        return np.where(array == 10, 0, array) if digits else array
 
     def shape(name: str) -> tuple[int, ...]:
         return (shapes[name][3], 32, 32, 3) if svhn and name == "X" else shapes[name]
@@ -126,7 +130,8 @@ def zarr_entries(path: Path) -> dict[str, Entry]:
     def read(name: str, array: Any) -> Any:
         if array.dtype.kind in "OT":
             return np.array(array[:].tolist())
-        if not array.nchunks_initialized:  # Zarr would supply zeros
+        # Zarr writes no chunk that is all zeros, as labels may be. So much of nothing is no data, though.
+        if array.nbytes > ON_DISK_BYTES and not array.nchunks_initialized:
             check_claim(f"{path} ({name})", array.shape, array.dtype.itemsize, 0)
         return _held_if_small(SlicedArray(array))
 

@@ -21,14 +21,14 @@ from elbowroom._io.tables.sheet import Sheet, laid_out
 
 _DELIMITERS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
 _GZIP_GROWTH = 4
+_TEXT_GROWTH = 4  # "0," becomes eight bytes
 
 
 def delimited_sheet(path: Path, options: Options) -> Sheet:
     zipped = path.suffix.lower() == ".gz"
     encoding = options.encoding or "utf-8-sig"
     with reading(path, "a table"):
-        size = path.stat().st_size * (_GZIP_GROWTH if zipped else 1)
-        check_size(path, 4 * size)  # "0," becomes eight bytes
+        check_size(path, path.stat().st_size, growth=_TEXT_GROWTH * (_GZIP_GROWTH if zipped else 1))
         try:
             with (gzip.open if zipped else open)(path, "rt", encoding=encoding) as file:
                 return _read(path, file, options)

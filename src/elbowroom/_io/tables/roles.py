@@ -9,7 +9,7 @@ import pandas as pd
 
 from elbowroom._arrays import FloatArray
 from elbowroom._dataset import Column, Dataset, Kind
-from elbowroom._dataset.columns import folded, is_id_name, is_label_name
+from elbowroom._dataset.columns import SAVED_INDEX, folded, is_id_name, is_label_name
 from elbowroom._errors import InputError, option, warn
 from elbowroom._io.options import Options
 from elbowroom._io.tables.cells import read_cells
@@ -51,7 +51,9 @@ def table_dataset(sheet: Sheet, options: Options) -> Dataset:
         None if label is None else _labels(sheet, label),
         feature_names=tuple(names) if sheet.named else None,
         columns=columns,
-        row_names=tuple(f"{ids[-1]} {as_text(cell)}".removeprefix("Unnamed: 0 ") for cell in frame[ids[-1]])
+        row_names=tuple(
+            f"{re.sub(SAVED_INDEX, '', ids[-1])} {as_text(cell)}".lstrip() for cell in frame[ids[-1]]
+        )
         if ids
         else None,
         name=sheet.path.name,
@@ -94,9 +96,10 @@ def _column(sheet: Sheet, option: str, name: str) -> str:
 def _identifies(column: pd.Series) -> bool:
     """An id is whole numbers or text, and mostly distinct. `store_id` with five values is no such thing."""
     whole = column.dtype.kind != "f" or bool((column.dropna() % 1 == 0).all())
-    return whole and (
-        str(column.name).lower() in ("id", "unnamed: 0") or column.nunique() > 0.9 * len(column)
-    )
+    name = str(column.name)
+    if name.endswith("__"):  # Parquet's name for an index of any kind
+        return True
+    return whole and (name.lower() in ("id", "unnamed: 0") or column.nunique() > 0.9 * len(column))
 
 
 def _find_label(sheet: Sheet, names: list[str]) -> str | None:

@@ -30,7 +30,7 @@ def xlsx_sheet(path: Path, options: Options) -> Sheet:
     openpyxl = require("openpyxl", "formats", "Reading xlsx")
     with reading(path, "an xlsx workbook"), path.open("rb") as file:
         with zipfile.ZipFile(file) as archive:
-            check_size(path, 4 * sum(member.file_size for member in archive.infolist()))
+            check_size(f"{path}, unzipped,", sum(member.file_size for member in archive.infolist()), growth=4)
         book = openpyxl.load_workbook(file, read_only=True, data_only=True)
         titles = [sheet.title for sheet in book.worksheets]
         if options.key is not None and options.key not in titles:
