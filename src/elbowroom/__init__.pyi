@@ -1,6 +1,8 @@
 from . import theory as theory
+from ._adversarial import AccuracyResult as AccuracyResult
 from ._adversarial import DistanceResult as DistanceResult
 from ._adversarial import adversarial_distance as adversarial_distance
+from ._adversarial import robust_accuracy as robust_accuracy
 from ._audit import AuditResult as AuditResult
 from ._audit import audit as audit
 from ._ceiling import CeilingResult as CeilingResult

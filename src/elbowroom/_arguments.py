@@ -34,11 +34,16 @@ def number(name: str, value: Any) -> float:
 
 def numbers(name: str, values: Any) -> list[float]:
     """Read one number or several."""
-    several = not isinstance(values, str | Real) and getattr(values, "ndim", 1) > 0
-    result = [number(name, v) for v in (values if several and hasattr(values, "__iter__") else [values])]
+    result = [number(name, value) for value in listed(values)]
     if not result:
         raise InputError(f"{option(name)} is empty. Give at least one value.")
     return result
+
+
+def listed(values: Any) -> list[Any]:
+    """One value or several, as a list."""
+    several = not isinstance(values, str | Real) and getattr(values, "ndim", 1) > 0
+    return list(values) if several and hasattr(values, "__iter__") else [values]
 
 
 def probability(name: str, value: Any) -> float:
@@ -62,6 +67,15 @@ def budgets(values: Any) -> list[float]:
         if not 0 <= budget < math.inf:
             raise InputError(f"{option('budget')} is {budget:g}, but must be finite and at least 0.")
     return result
+
+
+def budget_names(values: Any) -> tuple[str, ...]:
+    """The budgets as their user wrote them.
+
+    >>> budget_names(["8/255", 0.5])
+    ('8/255', '0.5')
+    """
+    return tuple(v.strip() if isinstance(v, str) else f"{float(v):g}" for v in listed(values))
 
 
 def whole(name: str, value: Any, least: int = 1) -> int:

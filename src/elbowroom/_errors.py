@@ -20,6 +20,10 @@ class ModelError(InputError):
     """The user's model raised, or returned something that is not a prediction."""
 
 
+class UnsoundProofError(RuntimeError):
+    """A proof was contradicted by a point, so none of its figures can be trusted."""
+
+
 class ElbowroomWarning(UserWarning):
     """The run goes on, but its figures may not mean what the caller expects."""
 

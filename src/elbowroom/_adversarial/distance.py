@@ -1,18 +1,21 @@
 """`adversarial_distance`: the driver, asked for each row's distance."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from elbowroom._adversarial.driver import first_method, solve_rows
+from elbowroom._adversarial.driver import methods_for, solve_rows
+from elbowroom._adversarial.question import Question, targets_of
 from elbowroom._adversarial.result import DistanceResult
+from elbowroom._arrays import LabelArray
 from elbowroom._dataset import BoundsLike, Dataset, as_dataset, with_gaps
 from elbowroom._files import PathLike
 from elbowroom._models import Classifier, bind
 from elbowroom._norm import NormLike
 from elbowroom._parallel import Run
 from elbowroom._result import Status
-from elbowroom._threat import Threat
+from elbowroom._threat import Threat, note_on_range
 
 
 def adversarial_distance(
@@ -22,8 +25,12 @@ def adversarial_distance(
     norm: NormLike = 2,
     bounds: BoundsLike = None,
     labels: Any = None,
+    target: Any = None,
+    certify: bool = False,
+    time_limit: float | None = None,
     effort: float = 1.0,
     seed: int = 0,
+    memory: int | str | None = None,
     device: Any = None,
     client: Any = None,
     checkpoint: PathLike | None = None,
@@ -40,29 +47,44 @@ def adversarial_distance(
         norm: Any p in [1, inf].
         bounds: (lower, upper), each a number or one for each feature.
         labels: True labels, for `correct` and `robust_accuracy`. A `Dataset` brings its own.
+        target: The class that a change must reach, or one for each row. By default any other will do.
+        certify: Also prove a `lower` bound for a network or a tree ensemble.
+        time_limit: Seconds for each row's proof. Without it, `effort` fixes the work and results repeat.
         effort: Multiplies the work: at 1, up to 500 gradient passes a row, or 6,400 queries for labels.
         seed: Seeds the searches.
+        memory: Working memory for a proof, in bytes or as text such as "2GB".
         device: A torch device to search on.
         client: A Dask client to spread the rows over.
         checkpoint: A folder in which finished rows are saved, and from which a run resumes.
+
+    Returns:
+        A `DistanceResult`, whose `lower` and `distance` enclose each row's true distance.
 
     >>> from elbowroom import LinearModel
     >>> result = adversarial_distance(LinearModel([3.0, -4.0], 0.0), [[2.0, -1.0]], norm=2)
     >>> result.distance.round(6).tolist(), result.point.round(6).tolist(), result.status.tolist()
     ([2.0], [[0.8, 0.6]], ['exact'])
     """
-    data, run = with_gaps(as_dataset(x, labels)), Run.of(effort, seed, device, client, checkpoint)
-    threat = Threat.of(data, norm, bounds)
-    return measure_distance(bind(model, data, run.device), data, threat, run)
+    data, run = with_gaps(as_dataset(x, labels)), Run.of(effort, seed, device, client, checkpoint, memory)
+    question = Question.of(data, Threat.of(data, norm, bounds), run, certify, time_limit)
+    targets = targets_of(target, data)
+    found = measure_distance(bind(model, data, run.device), data, question, targets)
+    return replace(found, notes=found.notes + (note_on_range(data, found.point) if bounds is None else ()))
 
 
-def measure_distance(model: Classifier, data: Dataset, threat: Threat, run: Run) -> DistanceResult:
-    columns, notes = solve_rows(model, data, threat, run, "Adversarial distance")
+def measure_distance(
+    model: Classifier, data: Dataset, question: Question, targets: LabelArray | None = None
+) -> DistanceResult:
+    columns, notes = solve_rows(model, data, question, targets, "Adversarial distance")
+    threat, run = question.threat, question.run
     correct = None if data.labels is None else model.is_right(columns["predicted"], data.labels)
     if correct is not None:
         correct = np.asarray(correct, bool) & (columns["status"] != Status.MODEL_FAILED)
     return DistanceResult(
         distance=columns["distance"],
+        lower=columns["lower"],
+        found_by=columns["found_by"],
+        target=targets,
         point=columns["point"].reshape(data.features.shape),
         status=np.array(columns["status"].tolist()),
         predicted=columns["predicted"],
@@ -74,7 +96,7 @@ def measure_distance(model: Classifier, data: Dataset, threat: Threat, run: Run)
         norm=threat.norm.p,
         bounds=threat.bounds,
         effort=run.effort,
-        method=first_method(model),
+        method=methods_for(model, question)[0].name,
         seed=run.seed,
         notes=(*data.notes, *model.notes, *notes),
     )

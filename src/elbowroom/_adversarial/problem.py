@@ -2,29 +2,19 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from elbowroom._adversarial.question import Question
 from elbowroom._arrays import Array, FloatArray, IntArray, like, namespace, to_numpy
 from elbowroom._models import Classifier
-from elbowroom._parallel import Run
 from elbowroom._statistics import row_generator
 from elbowroom._threat import Threat
 
 _GIVEN = ("threat", "given", "x", "farthest")
-_FOUND = ("lower", "exact", "upper", "point", "normal", "searched", "queries")
-
-
-@dataclass(frozen=True)
-class Question:
-    """What is asked of every row."""
-
-    threat: Threat
-    run: Run
-    shape: tuple[int, ...]  # of a row
-    others: FloatArray  # starting points: rows of the data, their mean, and a blank row
+_FOUND = ("lower", "exact", "upper", "point", "normal", "found_by", "searched", "queries", "refused")
 
 
 @dataclass
@@ -46,13 +36,18 @@ class Problem:
     upper: Array  # the length of the step to `point`, which succeeds
     point: Array
     normal: Array  # the boundary's at `point`, of any length; zero where there is none
+    found_by: Array  # the `method` that offered `point`
     searched: Array  # whether an attack has run its course, so that weaker ones are not worth their cost
     queries: Array
+    refused: Array  # how many of them the model raised on
+    method: int = 0  # the position of the one at work, in the driver's list
+    notes: set[str] = field(default_factory=set)  # for the user; parts share them
 
     @staticmethod
-    def of(model: Classifier, rows: FloatArray, question: Question) -> "Problem":
-        x = model.device.put(rows.astype(np.promote_types(model.dtype, np.float32)))
-        xp, threat = namespace(x), question.threat.on(model.device, model.dtype).against(model.predict(x))
+    def of(model: Classifier, rows: FloatArray, question: Question, aim: Threat) -> "Problem":
+        """`aim` has the rows' class codes and targets, on the model's device."""
+        x = working_rows(model, rows)
+        xp, threat = namespace(x), question.threat.on(model.device, model.dtype).against(aim.own, aim.target)
         x = threat.project(x, x)
         size = xp.clip(threat.length(x), 1, None)
         return Problem(
@@ -67,8 +62,10 @@ class Problem:
             upper=xp.full_like(size, xp.inf),
             point=xp.asarray(x, copy=True),
             normal=xp.zeros_like(x),
+            found_by=xp.zeros_like(threat.own),
             searched=xp.zeros_like(size, dtype=xp.bool),
-            queries=xp.ones_like(threat.own),
+            queries=xp.zeros_like(threat.own),
+            refused=xp.zeros_like(threat.own),
         )
 
     @property
@@ -80,13 +77,31 @@ class Problem:
         return self.xp.arange(self.x.shape[0], device=self.x.device)
 
     @property
+    def doubtful(self) -> Array:
+        """(rows, budgets): the budgets that lie inside each row's bracket."""
+        budgets = like(self.question.budgets, self.lower)
+        # A point on the ball's surface may measure a rounding longer in the model's precision.
+        inside = self.upper[:, None] > like(budgets, self.upper) * (1 + 2 * self.xp.finfo(self.x.dtype).eps)
+        return inside & (self.lower[:, None] <= budgets) & (budgets > 0) & ~self.exact[:, None]
+
+    @property
     def open(self) -> Array:
         """The rows whose question is not answered yet."""
-        return ~self.exact
+        return ~self.exact if self.question.budgets is None else self.xp.any(self.doubtful, axis=1)
 
     def on_host(self) -> tuple[FloatArray, Threat]:
         """The rows as given and the threat against them, in NumPy's float64."""
-        return to_numpy(self.given), self.question.threat.against(to_numpy(self.threat.own))
+        own, target = (None if v is None else to_numpy(v) for v in (self.threat.own, self.threat.target))
+        return to_numpy(self.given), self.question.threat.against(own, target)
+
+    @contextmanager
+    def variant(self, question: Question, rows: FloatArray | None = None) -> Iterator["Problem"]:
+        """A fresh problem with another question, or from other starting rows. Its costs count here."""
+        other = Problem.of(self.model, to_numpy(self.given) if rows is None else rows, question, self.threat)
+        other.method, other.notes = self.method, self.notes
+        yield other
+        self.queries += other.queries
+        self.refused += other.refused
 
     def generators(self, stream: int) -> list[np.random.Generator]:
         return [row_generator(self.question.run.seed, row, stream) for row in to_numpy(self.x)]
@@ -130,7 +145,7 @@ class Problem:
     def try_points(self, rows: IntArray, points: FloatArray, normals: FloatArray) -> None:
         """Ask the model about one point from the host for each of some rows, and offer those that succeed."""
         with self.part(self.model.device.put(rows)) as part:
-            inside = part.project(part.array(points)[:, None])
+            inside = part.threat.project(part.x[:, None], part.array(points)[:, None], swaps=True)
             part.offer(inside, part.succeeds(inside), part.array(normals)[:, None])
 
     def offer(self, points: Array, succeeded: Array, normals: Array | None = None) -> None:
@@ -143,9 +158,15 @@ class Problem:
         better = lengths[rows, best] < self.upper
         rows, best = rows[better], best[better]
         self.upper[rows], self.point[rows] = lengths[rows, best], points[rows, best]
+        self.found_by[rows] = self.method
         self.normal[rows] = 0 if normals is None else normals[rows, best]
 
     def prove(self, lower: FloatArray, exact: Any = False) -> None:
         """Record that no shorter step succeeds, and in which rows that is the distance itself."""
+        lower = np.where(exact, lower, self.question.threat.least_length(np.asarray(lower, np.float64)))
         self.lower[...] = self.xp.maximum(self.lower, like(lower, self.lower))
         self.exact |= like(exact, self.exact)
+
+
+def working_rows(model: Classifier, rows: FloatArray) -> Array:
+    return model.device.put(rows.astype(np.promote_types(model.dtype, np.float32)))

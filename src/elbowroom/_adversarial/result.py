@@ -1,6 +1,6 @@
 """The result of `adversarial_distance`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -15,12 +15,21 @@ from elbowroom._statistics import median
 from elbowroom._style import COLOURS, figure, percent, share_axes
 
 
+def within(distance: FloatArray, budget: FloatArray) -> BoolArray:
+    """The ball is closed, also where float64 rounds a distance up."""
+    return distance <= budget * (1 + 1e-12)
+
+
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class DistanceResult(Result):
     """Each row's distance to a change of the model's prediction.
 
     Attributes:
         distance: (n,) in the norm; inf where none was found, NaN where the model failed.
+        lower: (n,) no shorter step succeeds. It is 0 where nothing is proved, and the distance where that
+            is exact.
+        found_by: (n,) the method that found each point; empty where there is none.
+        target: (n,) the class that each row had to reach, or None.
         point: The input with another prediction, shaped like the data, in scaled units; NaN where none.
         status: (n,) words of `Status`.
         predicted: The model's label for each row.
@@ -32,7 +41,18 @@ class DistanceResult(Result):
         queries: Inputs given to the model for each row, gradient passes included.
     """
 
-    _COLUMNS = ("distance", "status", "predicted", "reached", "labels", "correct", "queries")
+    _COLUMNS = (
+        "distance",
+        "status",
+        "predicted",
+        "reached",
+        "labels",
+        "correct",
+        "queries",
+        "lower",
+        "found_by",
+        "target",
+    )
     distance: FloatArray
     point: FloatArray
     status: TextArray
@@ -45,6 +65,13 @@ class DistanceResult(Result):
     norm: float
     bounds: Bounds | None
     effort: float
+    lower: FloatArray = field(default_factory=lambda: np.zeros(0))
+    found_by: TextArray | None = None
+    target: LabelArray | None = None
+
+    def __post_init__(self) -> None:
+        if len(self.lower) == 0:  # a file that was saved without it
+            object.__setattr__(self, "lower", np.where(self.status == Status.EXACT, self.distance, 0.0))
 
     def robust_accuracy(self, budget: Any) -> Any:
         """The share of rows that are correct and farther than `budget` from a change of prediction.
@@ -54,9 +81,9 @@ class DistanceResult(Result):
         """
         if self.correct is None:
             raise InputError("Robust accuracy needs labels. Pass labels= to adversarial_distance.")
-        reach = np.array(budgets(budget)) * (1 + 1e-12)
-        distances = np.sort(self.distance[self.correct])
-        shares = (len(distances) - np.searchsorted(distances, reach, side="right")) / len(self.distance)
+        shares = (self.correct[:, None] & ~within(self.distance[:, None], np.array(budgets(budget)))).mean(
+            axis=0
+        )
         return shares if np.ndim(budget) else float(shares[0])
 
     def summary(self) -> str:

@@ -17,7 +17,7 @@ from elbowroom._audit.result import AuditResult
 from elbowroom._audit.subsets import Subsets
 from elbowroom._ceiling import accuracy_ceiling
 from elbowroom._concentration import concentration
-from elbowroom._dataset import Bounds, BoundsLike, as_dataset
+from elbowroom._dataset import BoundsLike, as_dataset
 from elbowroom._errors import InputError, option
 from elbowroom._files import PathLike
 from elbowroom._models import bind
@@ -26,7 +26,7 @@ from elbowroom._norm import Norm, NormLike
 from elbowroom._parallel import Run
 from elbowroom._result import distinct
 from elbowroom._style import percent
-from elbowroom._threat import Threat
+from elbowroom._threat import Threat, image_bounds
 
 _CEILING_ROWS, _CEILING_WORK = 10_000, 3e11  # rows, and rows^2 x features
 _CONCENTRATION_VALUES = 2e8
@@ -74,7 +74,8 @@ def audit(
     The other arguments are those of the single measurements.
     """
     data, run = as_dataset(x, labels), Run.of(effort, seed, device, client, checkpoint, memory)
-    lp, chosen, notes = Norm.of(norm), None if budget is None else budgets(budget), []
+    lp, chosen = Norm.of(norm), None if budget is None else budgets(budget)
+    notes: list[str] = []
     risk = None if risk is None else probability("risk", risk)
     confidence, sample, subsets = (
         probability("confidence", confidence),
@@ -83,13 +84,9 @@ def audit(
     )
     measured = ModelFigures()
     if model is not None:
-        if bounds is None and data.features.dtype == np.uint8 and data.divisor == 255:
-            bounds = (0, 1)
-            lifted = option("bounds", (-math.inf, math.inf))
-            notes.append(f"Adversarial images are kept inside [0, 1]. To lift that, pass {lifted}.")
         part = subsets.first(sample)
-        box = Bounds.of(bounds, part)
-        box = box if box is not None and np.isfinite([*box.lower, *box.upper]).any() else None
+        box, assumed = image_bounds(part, bounds)
+        notes += assumed
         if clip and box is None:
             raise InputError(f"Clipping needs bounds. Pass them, such as {option('bounds', (0, 1))}.")
         method = "fast" if fast else "auto"

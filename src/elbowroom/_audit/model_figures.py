@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from elbowroom._adversarial import DistanceResult, measure_distance
+from elbowroom._adversarial import DistanceResult, Question, measure_distance
 from elbowroom._arrays import BoolArray, IntArray, TextArray
 from elbowroom._audit.examples import Example, class_of_rows, fragile_examples, model_class
 from elbowroom._audit.subsets import Subsets
@@ -52,9 +52,11 @@ def measure_model(
     levels, note = (box, "") if box is not None and finite else quantizer_range(None, data)
     # Each checked row costs as much as eight fast ones.
     radius = measure_radius(model, part, noisy, check_rows=min(3, math.ceil(len(part) / 10)))
-    distance = unbounded = measure_distance(model, part, threat, run)
+    distance = unbounded = measure_distance(model, part, Question.of(part, threat, run))
     if box is not None or threat.norm != noise.norm:
-        unbounded = measure_distance(model, part, Threat(noise.norm), run.part("unbounded"))
+        unbounded = measure_distance(
+            model, part, Question.of(part, Threat(noise.norm), run.part("unbounded"))
+        )
     # Dithering is judged by plain draws, which cannot resolve very rare flips.
     half_step = half_step_radius(model, part, levels, max(0.005, radius.flip_probability), run)
     rounded, dithered = (

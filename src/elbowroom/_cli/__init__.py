@@ -6,7 +6,7 @@ from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Parameter
 
-from elbowroom._cli import audit_commands, data_commands, model_commands
+from elbowroom._cli import audit_commands, data_commands, model_commands, worst_case
 from elbowroom._cli.terminal import say
 from elbowroom._errors import InputError, on_command_line
 from elbowroom._version import VERSION
@@ -28,7 +28,8 @@ _COMMANDS: list[Callable[..., int | None]] = [
     audit_commands.report,
     data_commands.concentration,
     data_commands.ceiling,
-    model_commands.distance,
+    worst_case.accuracy,
+    worst_case.distance,
     model_commands.noise,
     model_commands.quantization,
     model_commands.flatness,

@@ -1,16 +1,14 @@
-"""The commands that measure a model, row by row."""
+"""The commands that measure a model under noise, and the options that all model commands share."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from cyclopts import Parameter
 
 import elbowroom as er
-from elbowroom._arguments import budgets
 from elbowroom._cli.compute import Compute
 from elbowroom._cli.flags import (
-    SEVERAL,
     Checkpoint,
     Confidence,
     DataName,
@@ -26,12 +24,9 @@ from elbowroom._cli.flags import (
 )
 from elbowroom._cli.noises import NoiseOptions
 from elbowroom._cli.output import Output
-from elbowroom._cli.terminal import show
 from elbowroom._errors import InputError
-from elbowroom._style import figure, percent
 
 if TYPE_CHECKING:
-    from elbowroom._dataset import Dataset
     from elbowroom._result import Result
 
 
@@ -53,39 +48,6 @@ class Shared:
             with self.compute.start() as place:
                 results.append(measure(classifier, rows, **settings, **place))
         return results[0]
-
-
-def distance(
-    model: ModelName,
-    data: DataName,
-    /,
-    *,
-    norm: NormName = "2",
-    bounds: Limits = None,
-    budget: Annotated[list[str] | None, SEVERAL] = None,
-    shared: Shared = Shared(),
-) -> None:
-    """How far each input is from a change of prediction.
-
-    Args:
-        bounds: Keep points between two numbers, such as 0 1, or two .npy files of per-feature limits.
-        budget: Also show robust accuracy at these, such as 0.5 or 8/255.
-    """
-    from elbowroom._result import Table
-
-    sizes = [] if budget is None else budgets(budget)
-
-    def measure(classifier: Any, rows: "Dataset", **settings: Any) -> "Result":
-        if sizes and rows.labels is None:
-            raise InputError(f"--budget asks for robust accuracy, but {rows.name} has no labels.")
-        return er.adversarial_distance(classifier, rows, **settings)
-
-    found = shared.run(measure, model, data, norm=norm, bounds=read_bounds(bounds))
-    if sizes:
-        lines = tuple((figure(size), percent(found.robust_accuracy(size))) for size in sizes)
-        kind = "exact" if (found.status == "exact").all() else "an upper bound"
-        table = Table(("budget", "robust accuracy"), lines)
-        show([table], f"On these rows, robust accuracy is {kind}.", stderr=shared.output.json)
 
 
 def noise(

@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Group, Parameter
 
@@ -30,6 +31,7 @@ class Output:
     """Write every row's or budget's figures."""
     plot: Path | None = None
     """Draw the result to a .png, .svg or .pdf file."""
+    json_options: Annotated[dict[str, Any] | None, Parameter(parse=False)] = None  # set by a command
 
     @contextmanager
     def collect(self, inputs: Sequence[str | Path], report: Path | None = None) -> Iterator[list["Result"]]:
@@ -43,7 +45,7 @@ class Output:
                 self._write(result, f"-{number}" if len(results) > 1 else "")
         for result in results:
             if self.json:
-                print(result.to_json(), flush=True)
+                print(result.to_json(**self.json_options or {}), flush=True)
             else:
                 show(result.tables(), result.summary())
 
@@ -60,7 +62,8 @@ class Output:
     def _write(self, result: "Result", suffix: str) -> None:
         from elbowroom._io import write_csv
 
-        for path, write in [(self.save, type(result).save), (self.csv, write_csv), (self.plot, _draw)]:
+        save: Any = partial(type(result).save, **self.json_options or {})
+        for path, write in [(self.save, save), (self.csv, write_csv), (self.plot, _draw)]:
             if path is not None:
                 write(result, target := path.with_stem(path.stem + suffix))
                 note([f"Wrote {target}."])

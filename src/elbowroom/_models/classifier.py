@@ -34,6 +34,11 @@ class Classifier(ABC):
     def decode(self, codes: Array) -> LabelArray:
         """The model's own labels for class codes, as an object array. The code -1 gives None."""
 
+    def encode(self, labels: LabelArray) -> IntArray:
+        """Class codes for the model's own labels."""
+        codes = {str(label): code for code, label in enumerate(getattr(self, "classes", ()))}
+        return np.array([codes[str(label)] for label in labels.tolist()], np.int64)
+
     @abstractmethod
     def fingerprint(self) -> str:
         """A digest that tells this model from others, in any process."""

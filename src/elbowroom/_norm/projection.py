@@ -1,9 +1,11 @@
-"""The shortest lp step that reaches a half space without leaving a box."""
+"""Steps inside a box: the shortest that reaches a half space, and the steepest of a given length."""
 
 import math
 
 from elbowroom._arrays import Array, namespace
 from elbowroom._norm.norm import Norm
+
+_REFILLS = 3  # each hands on what the last could not place; after three, hardly any length is left over
 
 
 def least_step(
@@ -26,11 +28,7 @@ def least_step(
     if lower is None or upper is None:
         dual = norm.dual.length(w)
         return norm.steepest(w) * _ratio(gap, dual)[..., None], (dual > 0) | (gap == 0)
-    sign = xp.sign(w)
-    # Finite room keeps 0 * inf out of the sums.
-    far = float(xp.finfo(w.dtype).max) ** 0.75
-    room = xp.maximum(sign * xp.clip(upper, None, far), sign * xp.clip(lower, -far, None))
-    size = xp.abs(w) * (room > 0)
+    sign, size, room = _facing(w, lower, upper)
     top = xp.max(size, axis=-1)
     top = xp.where(top > 0, top, 1)
     size, gap = size / top[..., None], gap / top
@@ -39,6 +37,47 @@ def least_step(
     size, room = (xp.reshape(v, (-1, w.shape[-1])) for v in (size, room))
     step = fill(norm, size, room, xp.reshape(xp.minimum(gap, capacity), (-1,)))
     return sign * xp.reshape(step, w.shape), capacity >= gap
+
+
+def steepest_step(
+    norm: Norm, w: Array, radius: Array, lower: Array | None = None, upper: Array | None = None
+) -> Array:
+    """argmax w.s subject to ||s||_p <= radius and lower <= s <= upper, with shapes as in `least_step`.
+
+    The step is always allowed. It is the best for p = 1 and inf, and otherwise very nearly so.
+
+    >>> import numpy as np
+    >>> steepest_step(Norm(1), np.array([[2.0, -1.0]]), np.array([1.5]), -np.ones(2), np.ones(2)).tolist()
+    [[1.0, -0.5]]
+    """
+    xp, radius = namespace(w), radius[..., None]
+    if lower is None or upper is None:
+        return norm.steepest(w) * radius
+    if norm.p == math.inf:
+        return xp.minimum(xp.maximum(xp.sign(w) * radius, lower), upper)
+    sign, size, room = _facing(w, lower, upper)
+    if norm.p == 1:
+        order = xp.argsort(-size, axis=-1, stable=False)
+        rooms = xp.take_along_axis(xp.minimum(room, radius), order, axis=-1)
+        used = xp.clip(radius - xp.cumulative_sum(rooms, axis=-1) + rooms, 0, None)
+        return sign * xp.take_along_axis(xp.minimum(used, rooms), xp.argsort(order, axis=-1), axis=-1)
+    rate = _ratio(size, xp.max(size, axis=-1, keepdims=True)) ** (1 / (norm.p - 1))
+    room, weight = xp.minimum(room, radius) / radius, rate**norm.p
+    level = _ratio(xp.ones_like(radius), xp.sum(weight, axis=-1, keepdims=True))  # the level's p-th power
+    for _ in range(_REFILLS):
+        wanted = level * weight
+        free = wanted < (most := room**norm.p)
+        spare = xp.clip(1 - xp.sum(xp.minimum(wanted, most), axis=-1, keepdims=True), 0, None)
+        level = level + _ratio(spare, xp.vecdot(weight, xp.astype(free, w.dtype))[..., None])
+    return sign * xp.minimum(level ** (1 / norm.p) * rate, room) * radius
+
+
+def _facing(w: Array, lower: Array, upper: Array) -> tuple[Array, Array, Array]:
+    """The signs of w, its sizes where there is room to move that way, and that room."""
+    xp, sign = namespace(w), namespace(w).sign(w)
+    far = float(xp.finfo(w.dtype).max) ** 0.75  # finite room keeps 0 * inf out of the sums
+    room = xp.maximum(sign * xp.clip(upper, None, far), sign * xp.clip(lower, -far, None))
+    return sign, xp.abs(w) * (room > 0), room
 
 
 def _ratio(above: Array, below: Array) -> Array:

@@ -18,7 +18,7 @@ from elbowroom._style import count
 from elbowroom._version import VERSION
 
 Columns: TypeAlias = dict[str, NDArray[Any]]
-Measure: TypeAlias = Callable[[Any, FloatArray, Any], Columns]
+Measure: TypeAlias = Callable[..., Columns]
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,7 @@ class _Job:
     model: Any
     data: Dataset
     settings: Any
+    beside: tuple[NDArray[Any], ...]
 
 
 def map_rows(
@@ -40,10 +41,12 @@ def map_rows(
     failed: Measure,
     piece: int,
     label: str,
+    beside: tuple[NDArray[Any], ...] = (),
 ) -> tuple[Columns, tuple[str, ...]]:
     """Join `measure(model, x, settings)` over pieces of `piece` rows; return the columns and any notes.
 
-    `x` is (k, n_features) float64, and each column has k entries. A row on which the model raises gets
+    `x` is (k, n_features) float64, and each column has k entries. The piece's part of each array
+    `beside` the data follows the settings. A row on which the model raises gets
     `failed(model, x, settings)` instead. Pieces do not depend on the cluster or on resuming, so neither
     do results. Object columns (labels, or None) come back with the plainest dtype that holds them.
     """
@@ -54,14 +57,14 @@ def map_rows(
             "a different version of elbowroom": VERSION,
             "different data": data.fingerprint(),
             "a different model": model.fingerprint(),
-            "different settings": digest((settings, run, piece)),
+            "different settings": digest((settings, run, piece, beside)),
         }
         store = Checkpoint(run.checkpoint, label.lower().replace(" ", "-"), identity)
     done = [store.load(rows) if store else None for rows in pieces]
     missing = [i for i, columns in enumerate(done) if columns is None]
     todo = [pieces[i] for i in missing]
     with progress(label, sum(rows.stop - rows.start for rows in todo)) as advance:
-        workers = Workers(_Job(measure, failed, model, data, settings), run.client)
+        workers = Workers(_Job(measure, failed, model, data, settings, beside), run.client)
         for position, columns in workers.stream(_run, todo):
             done[missing[position]] = columns
             if store:
@@ -77,16 +80,17 @@ def map_rows(
 
 
 def _run(job: _Job, rows: slice) -> Columns:
-    return _measure(job, job.data.read(rows))
+    return _measure(job, job.data.read(rows), *(values[rows] for values in job.beside))
 
 
-def _measure(job: _Job, x: FloatArray) -> Columns:
+def _measure(job: _Job, x: FloatArray, *beside: NDArray[Any]) -> Columns:
     try:
-        return job.measure(job.model, x, job.settings) | {"_error": np.full(len(x), "")}
+        return job.measure(job.model, x, job.settings, *beside) | {"_error": np.full(len(x), "")}
     except ModelError as error:
         if len(x) == 1:
             return job.failed(job.model, x, job.settings) | {"_error": np.array([str(error)])}
-    return _join([_measure(job, half) for half in np.array_split(x, 2)])
+    halves = zip(*(np.array_split(values, 2) for values in (x, *beside)), strict=True)
+    return _join([_measure(job, *half) for half in halves])
 
 
 def _join(parts: list[Columns]) -> Columns:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from elbowroom._adversarial import DistanceResult, measure_distance
+from elbowroom._adversarial import DistanceResult, Question, measure_distance
 from elbowroom._arguments import numbers, whole
 from elbowroom._arrays import BoolArray, FloatArray
 from elbowroom._dataset import Dataset, as_dataset
@@ -87,7 +87,7 @@ def flatness(
         raise InputError(f"eta must be positive and finite: one number, or one for each of {len(data)} rows.")
     radii = np.resize(radii, len(data))
     classifier = bind(model, data, run.device)
-    nearest = measure_distance(classifier, data, Threat(lp), run)
+    nearest = measure_distance(classifier, data, Question.of(data, Threat(lp), run))
     tangents = _tangents(data, nearest, radii)
     columns, notes = map_rows(
         _measure,

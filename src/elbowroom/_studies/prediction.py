@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from elbowroom import theory
-from elbowroom._adversarial import DistanceResult, measure_distance
+from elbowroom._adversarial import DistanceResult, Question, measure_distance
 from elbowroom._arguments import number, probability, whole
 from elbowroom._arrays import FloatArray
 from elbowroom._dataset import BoundsLike, Dataset, as_dataset
@@ -68,7 +68,7 @@ def compare_noise_radius(
     settings = Settings.of(data, noise, level, bounds, confidence, method, run)
     check_rows, classifier = whole("check_rows", check_rows, least=0), bind(model, data, run.device)
     measured = measure_radius(classifier, data, settings, check_rows)
-    nearest = measure_distance(classifier, data, Threat(noise.norm), run)
+    nearest = measure_distance(classifier, data, Question.of(data, Threat(noise.norm), run))
     return compare(classifier, data, noise, measured, nearest, gamma)
 
 

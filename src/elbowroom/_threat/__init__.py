@@ -1,3 +1,5 @@
 """What counts as a change, and as success."""
 
+from elbowroom._threat.images import image_bounds, note_on_range
+from elbowroom._threat.rules import Choice, Rules
 from elbowroom._threat.threat import Threat

@@ -1,14 +1,16 @@
 """The `Threat`: attacks and proofs ask it, and know nothing of its constraints themselves."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from elbowroom._arrays import Array, Device, FloatArray, namespace
+from elbowroom._arrays import Array, Device, FloatArray, IntArray, namespace
 from elbowroom._dataset import Bounds, BoundsLike, Dataset
 from elbowroom._norm import Norm, NormLike
-from elbowroom._norm.projection import least_step
+from elbowroom._norm.projection import least_step, steepest_step
+from elbowroom._threat.geometry import Geometry
+from elbowroom._threat.rules import Rules
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,72 +23,151 @@ class Threat:
 
     norm: Norm
     bounds: Bounds | None = None
-    _box: tuple[Array, Array] | None = None
+    rules: Rules | None = None
     own: Array = None  # each row's class code
+    target: Array = None  # the code that each row must reach; None if any other will do
+    placed: Geometry | None = field(default=None, compare=False)
 
     @staticmethod
     def of(data: Dataset, norm: NormLike, bounds: BoundsLike = None) -> "Threat":
         """Check a public function's arguments against the data."""
-        lp, box = Norm.of(norm), Bounds.of(bounds, data)
-        return Threat(lp, box, None if box is None else (box.lower, box.upper))
+        return Threat(Norm.of(norm), Bounds.of(bounds, data))
+
+    def __post_init__(self) -> None:
+        if self.placed is None:
+            object.__setattr__(
+                self, "placed", Geometry.of(self.bounds, self.rules, Device(), np.dtype(float))
+            )
+
+    @property
+    def geometry(self) -> Geometry:
+        assert self.placed is not None
+        return self.placed
 
     def on(self, device: Device, dtype: np.dtype[Any]) -> "Threat":
         """For arrays on `device`, whose points must stay allowed once a model rounds them to `dtype`."""
-        if self.bounds is None:
-            return self
-        held = np.promote_types(dtype, np.float32)
-        lower, upper = (device.put(limit.astype(held)) for limit in _representable(self.bounds, dtype))
-        return replace(self, _box=(lower, upper))
+        return replace(self, placed=Geometry.of(self.bounds, self.rules, device, dtype))
 
-    def against(self, own: Array) -> "Threat":
+    def against(self, own: Array, target: Array = None) -> "Threat":
         """Aimed at rows that have these class codes."""
-        return replace(self, own=own)
+        return replace(self, own=own, target=target)
 
     def __getitem__(self, rows: Any) -> "Threat":
-        return replace(self, own=self.own[rows])
+        return self.against(self.own[rows], None if self.target is None else self.target[rows])
+
+    # What counts as a change
+
+    @property
+    def stepped(self) -> bool:
+        """Whether some feature moves by whole steps."""
+        return self.geometry.step is not None
+
+    @property
+    def discrete(self) -> bool:
+        """Whether the allowed points are not convex: there are whole steps or swaps."""
+        return self.stepped or bool(self.geometry.choices)
+
+    def simplified(self, *, steps: bool) -> "Threat":
+        """The threat without swaps, and with or without its whole steps, for host arrays."""
+        if self.rules is None:
+            return self
+        rules = replace(self.rules, frozen=~self.rules.movable, step=self.rules.step * steps, choices=())
+        return Threat(self.norm, self.bounds, rules)
+
+    def sizes(self, steps: Array) -> Array:
+        """What the norm is taken of: each feature's change in its unit, then the price of each swap."""
+        return self.geometry.sizes(steps)
 
     def length(self, steps: Array) -> Array:
-        return self.norm.length(steps)
+        return self.norm.length(self.sizes(steps))
+
+    def gain(self, w: Array) -> Array:
+        """The most that w.s gains from a step of length 1 without a swap, were there no bounds."""
+        return self.norm.dual.length(w * self.geometry.reach)
 
     def limits(self, x: Array) -> tuple[Array, Array]:
-        """The least and the greatest value that each feature may take, shaped like `x`."""
+        """The least and the greatest value that each feature may take without a swap, shaped like `x`."""
         xp = namespace(x)
-        lower, upper = self._box or (-xp.inf, xp.inf)
+        lower, upper = self.geometry.limits(x) or (-xp.inf, xp.inf)
         return xp.zeros_like(x) + lower, xp.zeros_like(x) + upper
 
-    def project(self, x: Array, points: Array) -> Array:
-        """The nearest allowed points."""
-        xp = namespace(points)
-        return points if self._box is None else xp.minimum(xp.maximum(points, self._box[0]), self._box[1])
+    def project(self, x: Array, points: Array, *, swaps: bool = False) -> Array:
+        """The nearest allowed points. They keep the row's categories, unless `swaps` is set."""
+        nearest = self.geometry.nearest(x, points)
+        return self.geometry.with_categories(x, points, nearest) if swaps else nearest
 
     def least_step(self, x: Array, w: Array, gap: Array) -> tuple[Array, Array]:
-        """The shortest allowed steps s from x with w.s >= gap, and whether there is one."""
-        if self._box is None:
-            return least_step(self.norm, w, gap)
-        xp = namespace(x)
-        below, above = xp.clip(self._box[0] - x, None, 0), xp.clip(self._box[1] - x, 0, None)
-        return least_step(self.norm, w, gap, below, above)
+        """The shortest steps s inside the limits with w.s >= gap, and whether there is one.
+
+        Like `steepest_step`, it takes whole steps for continuous ones, and makes no swap.
+        """
+        unit = self.geometry.unit
+        steps, reached = least_step(self.norm, w if unit is None else w * unit, gap, *self.geometry.room(x))
+        return steps if unit is None else steps * unit, reached
+
+    def steepest_step(self, x: Array, w: Array, radius: Array) -> Array:
+        """Steps s inside the limits, no longer than `radius`, that make w.s nearly the greatest."""
+        unit = self.geometry.unit
+        steps = steepest_step(self.norm, w if unit is None else w * unit, radius, *self.geometry.room(x))
+        return steps if unit is None else steps * unit
+
+    def least_length(self, lengths: FloatArray) -> FloatArray:
+        """The least lengths from these on that a step can have: under l-inf, whole steps allow only some."""
+        if self.rules is None or self.norm.q != 1 or not self.discrete:
+            return lengths
+        grains = np.unique((self.rules.step / self.rules.unit)[self.rules.movable])
+        if 0 in grains:
+            return lengths
+        below, prices = lengths[:, None] * (1 - 1e-9), np.array([c.price for c in self.rules.choices])
+        options = np.hstack([np.ceil(below / grains) * grains, np.where(prices >= below, prices, np.inf)])
+        return np.where(lengths > 0, options.min(axis=1), 0)
+
+    def cheapest(
+        self, x: FloatArray, features: IntArray, low: Any, high: Any
+    ) -> tuple[FloatArray, FloatArray]:
+        """For one row: each feature's nearest allowed value in [low, high] without a swap, and its size.
+
+        The size is inf where there is no such value.
+        """
+        start, (lower, upper) = x[features], (limit[features] for limit in self.limits(x))
+        values, unit = np.clip(start, low, high), 1.0 if self.rules is None else self.rules.unit[features]
+        if self.rules is not None and self.stepped:
+            step = self.rules.step[features]
+            grain = np.where(step > 0, step, 1) * np.where(values < start, -1, 1)
+            with np.errstate(invalid="ignore"):
+                # Counting from below keeps a value that lies on the interval's end, whatever the rounding.
+                whole = start + np.maximum(np.ceil((values - start) / grain) - 1, 0) * grain
+                whole = np.where((whole < low) | (whole > high), whole + grain, whole)
+            values = np.where(step > 0, whole, values)
+            lower, upper = lower - step / 1e6, upper + step / 1e6
+        allowed = (np.maximum(low, lower) <= values) & (values <= np.minimum(high, upper))
+        return values, np.where(allowed, np.abs(values - start) / unit, np.inf)
+
+    def swaps(self, x: FloatArray) -> list[FloatArray]:
+        """For one row and each of its categories that may change, the (others, features) steps that do so."""
+        found = []
+        for choice in () if self.rules is None else self.rules.choices:
+            present = np.isclose(choice.options, x[choice.columns], rtol=1e-6, atol=0).all(axis=1)
+            if present.any() and not present.all():
+                found.append(np.zeros((int(np.sum(~present)), len(x))))
+                found[-1][:, choice.columns] = choice.options[~present] - x[choice.columns]
+        return found
+
+    # What counts as success
 
     def succeeded(self, labels: Array) -> Array:
-        """Which of (rows, tries) class codes count as success."""
-        return labels != self.own[:, None]
+        """Which of (rows, tries) class codes count as success. The code -1, for no answer, never does."""
+        if self.target is None:
+            return (labels != self.own[:, None]) & (labels >= 0)
+        return labels == self.target[:, None]
 
     def rivals(self, n_classes: int) -> Array:
         """(rows, classes): the classes that count as success."""
         return self.succeeded(namespace(self.own).arange(n_classes, device=self.own.device)[None])
 
     def lead(self, scores: Array) -> Array:
-        """By how much the best rival outscores every other class, for (rows, classes) scores."""
+        """By how much the best rival outscores every class that is none, for (rows, classes) scores."""
         xp = namespace(scores)
-        rivals, scores = self.rivals(scores.shape[1]), xp.clip(scores, -1e30, 1e30)
+        rivals, scores = self.rivals(scores.shape[1]), xp.clip(scores, -1e36, 1e36)
         best, rest = (xp.max(xp.where(among, scores, -xp.inf), axis=1) for among in (rivals, ~rivals))
         return best - rest
-
-
-def _representable(bounds: Bounds, dtype: np.dtype[Any]) -> tuple[FloatArray, FloatArray]:
-    """The bounds moved inwards to values of `dtype`, so that rounding a point keeps it inside them."""
-    with np.errstate(over="ignore"):
-        lower, upper = bounds.lower.astype(dtype), bounds.upper.astype(dtype)
-        lower = np.where(lower < bounds.lower, np.nextafter(lower, dtype.type(np.inf)), lower)
-        upper = np.where(upper > bounds.upper, np.nextafter(upper, dtype.type(-np.inf)), upper)
-    return np.minimum(lower, upper), upper

@@ -56,16 +56,18 @@ def bisect(
 
 
 def _towards_others(problem: Problem, n_starts: int) -> tuple[Array, Array]:
-    xp, pool = problem.xp, problem.array(problem.question.others)
-    pool = problem.threat.project(pool, pool)
-    labels = _labels(problem.model, pool)
-    same = labels[:, None] == labels[None, :]
-    steps, flipped = [], []
-    for x, wanted in zip(problem.x, problem.threat.succeeded(labels[None]) & (labels >= 0), strict=True):
+    xp, others = problem.xp, problem.array(problem.question.others)
+    steps, flipped, asked = [], [], None
+    for row, x in enumerate(problem.x):
+        pool = problem.threat.project(x, others)
+        # Where the allowed points differ between rows, each row asks about its own.
+        if asked is None or xp.any(pool != asked):
+            asked, labels = pool, _labels(problem.model, pool)
+            same = labels[:, None] == labels[None, :]
         order = xp.argsort(problem.threat.length(pool - x))
         # The nearest row of each class comes first, then the second nearest of each.
         turn = xp.sum(xp.tril(same[order][:, order]), axis=1)
-        useful = wanted[order]
+        useful = problem.threat[row : row + 1].succeeded(labels[order][None])[0]
         chosen = xp.argsort(xp.where(useful, turn, len(pool) + 1))[:n_starts]
         steps.append(pool[order[chosen]] - x)
         flipped.append(useful[chosen])

@@ -10,7 +10,7 @@ def solve_linear(problem: Problem) -> None:
     """min over rivals l of min ||s||_p subject to (w_l - w_k).s >= f_k(x) - f_l(x), for k predicted."""
     model, (x, threat) = problem.model, problem.on_host()
     own, rows = threat.own, np.arange(len(x))
-    scores = x @ model.weights.T + model.intercept
+    scores = model.scores(x)
     gaps = np.maximum(scores[rows, own][:, None] - scores, 0)
 
     def step(chosen: np.ndarray, rival: np.ndarray, extra: FloatArray | float) -> tuple[FloatArray, ...]:
@@ -18,7 +18,7 @@ def solve_linear(problem: Problem) -> None:
         return threat.least_step(x[chosen], w, gap)
 
     # Bounds only lengthen a step, so a rival whose free distance is too long needs no solving.
-    duals = {k: threat.norm.dual.length(model.weights - model.weights[k]) for k in np.unique(own)}
+    duals = {k: threat.gain(model.weights - model.weights[k]) for k in np.unique(own)}
     dual = np.array([duals[k] for k in own])
     free = np.divide(gaps, dual, out=np.full_like(gaps, np.inf), where=dual > 0)
     distance, nearest = np.full(len(x), np.inf), own.copy()

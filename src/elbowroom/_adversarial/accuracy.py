@@ -1,0 +1,153 @@
+"""`robust_accuracy`: the driver, asked on which side of some budgets each row's distance lies."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from elbowroom._adversarial.accuracy_result import AccuracyResult
+from elbowroom._adversarial.driver import methods_for, solve_rows
+from elbowroom._adversarial.problem import working_rows
+from elbowroom._adversarial.question import Question, targets_of
+from elbowroom._arguments import Numbers, budget_names, budgets, listed, probability
+from elbowroom._arrays import FloatArray, LabelArray
+from elbowroom._dataset import BoundsLike, Dataset, as_dataset, with_gaps
+from elbowroom._dataset.columns import warn_of_step
+from elbowroom._errors import InputError
+from elbowroom._files import PathLike
+from elbowroom._models import Classifier, bind
+from elbowroom._norm import NormLike
+from elbowroom._parallel import Columns, Run, map_rows
+from elbowroom._result import Status, distinct
+from elbowroom._threat import Threat, image_bounds
+
+_PIECE_VALUES = 2**21  # of a clean pass, which is cheap enough to take many rows at once
+
+
+def robust_accuracy(
+    model: Any,
+    x: Any,
+    labels: Any = None,
+    *,
+    budget: Numbers | None = None,
+    norm: NormLike = 2,
+    bounds: BoundsLike = None,
+    target: Any = None,
+    certify: bool = False,
+    time_limit: float | None = None,
+    confidence: float = 0.95,
+    effort: float = 1.0,
+    seed: int = 0,
+    memory: int | str | None = None,
+    device: Any = None,
+    client: Any = None,
+    checkpoint: PathLike | None = None,
+) -> AccuracyResult:
+    """The share of rows x for which the model is right at every x + s with ||s||_p <= budget.
+
+    Attacks give the upper end, and proofs the lower. A wrong row costs one pass, and a row's search ends
+    once it is settled at every budget, so this is far cheaper than `adversarial_distance`.
+
+    Args:
+        model: A classifier, in any form that `load_model` describes.
+        x: Rows, as an array or a `Dataset`.
+        labels: One for each row. A `Dataset` brings its own.
+        budget: One or several, such as 0.5 or "8/255". Without any, only clean accuracy is measured.
+        norm: Any p in [1, inf].
+        bounds: The range of valid inputs. 8-bit images get (0, 1); pass (-inf, inf) to lift that.
+        confidence: Of the sampling intervals.
+        memory: Working memory for a proof, in bytes or as text such as "2GB".
+
+    The other arguments are those of `adversarial_distance`.
+
+    Returns:
+        An `AccuracyResult`, whose `lower` and `upper` enclose the robust accuracy at each budget.
+
+    >>> from elbowroom import LinearModel
+    >>> x, labels = [[-3.0], [1.0], [2.0], [4.0]], [0, 1, 0, 1]
+    >>> result = robust_accuracy(LinearModel([1.0]), x, labels, budget=[0.5, 2])
+    >>> result.accuracy, result.lower.tolist(), result.upper.tolist()
+    (0.75, [0.75, 0.5], [0.75, 0.5])
+    """
+    data = with_gaps(as_dataset(x, labels))
+    run, targets = Run.of(effort, seed, device, client, checkpoint, memory), targets_of(target, data)
+    if data.labels is None:
+        raise InputError(f"{data.name} has no labels, but accuracy needs one for each row.")
+    typed = [] if budget is None else listed(budget)
+    sizes, confidence = [] if budget is None else budgets(typed), probability("confidence", confidence)
+    box, assumed = image_bounds(data, bounds)
+    question = Question.of(data, Threat.of(data, norm, box), run, certify, time_limit)
+    question = replace(question, budgets=tuple(sizes))
+    found = measure_accuracy(bind(model, data, run.device), data, question, confidence, targets)
+    notes = (*assumed, *warn_of_step(data, sizes)) if sizes else ()
+    return replace(found, budget_names=budget_names(typed), notes=distinct(found.notes, notes))
+
+
+def measure_accuracy(
+    model: Classifier, data: Dataset, question: Question, confidence: float, targets: LabelArray | None = None
+) -> AccuracyResult:
+    assert data.labels is not None and question.budgets is not None
+    n, run, sizes = len(data), question.run, np.array(question.budgets)
+    piece = max(1, _PIECE_VALUES // data.n_features)
+    clean, notes = map_rows(_predict, model, data, None, run, failed=_failed, piece=piece, label="Accuracy")
+    right = model.is_right(clean["predicted"], data.labels)
+    if right is None:
+        raise InputError(f"The labels of {data.name} are not classes of {model.name}, so it has no accuracy.")
+    correct = np.asarray(right, bool) & ~clean["failed"]
+    attacked = correct & sizes.any()
+    if targets is not None:  # a change to a row's own class does no harm
+        attacked &= ~np.asarray(model.is_right(model.decode(model.encode(targets)), data.labels), bool)
+    # A wrong row is its own witness, at a distance of 0. A right one that is left alone is safe.
+    distance = np.where(correct, np.inf, 0.0)
+    columns = {"distance": distance, "lower": distance.copy(), "queries": np.zeros(n, np.int64)}
+    columns |= {
+        "status": np.where(clean["failed"], Status.MODEL_FAILED, Status.EXACT),
+        "found_by": np.full(n, ""),
+    }
+    point = None
+    if len(rows := np.flatnonzero(attacked)):
+        chosen = None if targets is None else targets[rows]
+        found, more = solve_rows(model, data.take(rows), question, chosen, "Robust accuracy")
+        notes += more
+        for name, values in columns.items():
+            columns[name] = values.astype(np.promote_types(values.dtype, found[name].dtype))
+            columns[name][rows] = found[name]
+    if len(sizes):
+        point = np.full((n, data.n_features), np.nan)
+        point[rows] = found["point"] if len(rows) else np.nan
+        for block in data.slices():
+            wrong = np.flatnonzero(~correct[block] & ~clean["failed"][block]) + block.start
+            point[wrong] = data.read(wrong) if len(wrong) else np.nan
+    return AccuracyResult(
+        budget=sizes,
+        budget_names=budget_names(sizes),
+        correct=correct,
+        distance=columns["distance"],
+        proved_distance=columns["lower"],
+        status=columns["status"],
+        found_by=columns["found_by"],
+        point=None if point is None else point.reshape(data.features.shape),
+        predicted=clean["predicted"],
+        labels=data.labels,
+        target=targets,
+        queries=columns["queries"] + 1,
+        norm=question.threat.norm.p,
+        bounds=question.threat.bounds,
+        certify=question.certify,
+        confidence=confidence,
+        effort=run.effort,
+        method=methods_for(model, question)[0].name,
+        seed=run.seed,
+        notes=distinct(data.notes, model.notes, notes),
+    )
+
+
+def _predict(model: Classifier, x: FloatArray, settings: None) -> Columns:
+    return {
+        "predicted": model.decode(model.predict(working_rows(model, x))),
+        "failed": np.zeros(len(x), bool),
+    }
+
+
+def _failed(model: Classifier, x: FloatArray, settings: None) -> Columns:
+    return {"predicted": np.full(len(x), None), "failed": np.ones(len(x), bool)}

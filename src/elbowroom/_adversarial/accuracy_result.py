@@ -1,0 +1,156 @@
+"""The result of `robust_accuracy`."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from elbowroom._adversarial.result import within
+from elbowroom._arrays import BoolArray, FloatArray, IntArray, LabelArray, TextArray
+from elbowroom._dataset import Bounds
+from elbowroom._files import PathLike, atomic_write
+from elbowroom._norm import Norm
+from elbowroom._records import Record
+from elbowroom._result import Frame, Result, Status, Table, caveats, frame_of
+from elbowroom._statistics import proportion_interval
+from elbowroom._style import COLOURS, count, percent, share_axes
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class AccuracyResult(Result):
+    """Clean accuracy, and both ends of the robust accuracy at each budget.
+
+    Attributes:
+        budget: (budgets,) in the norm. `budget_names` spells them as they were given.
+        accuracy: The share of the rows that are `correct`.
+        upper: (budgets,) the share that is not `broken`, which the robust accuracy does not exceed.
+        lower: (budgets,) the share that is `proved`, which it reaches at least.
+        correct: (n,) whether each prediction agrees with its label.
+        distance: (n,) the length of the shortest successful change found: inf without one, and 0 for a
+            wrong row. A search ends once a row is settled, so a much shorter change may exist.
+        proved_distance: (n,) no shorter change succeeds.
+        status: (n,) words of `Status`, for `distance`.
+        point: The input at that distance, shaped like the data: the row itself if it is wrong, and NaN
+            where none was found. None without a budget, and in a file that was saved without points.
+        found_by: (n,) the method that found each point.
+        predicted, labels: The model's label and the data's, for each row.
+        target: (n,) the class that each row had to reach, or None.
+        queries: (n,) inputs given to the model, gradient passes included.
+    """
+
+    budget: FloatArray
+    budget_names: tuple[str, ...]
+    accuracy: float = field(default=np.nan)
+    lower: FloatArray = field(default_factory=lambda: np.zeros(0))
+    upper: FloatArray = field(default_factory=lambda: np.zeros(0))
+    correct: BoolArray
+    distance: FloatArray
+    proved_distance: FloatArray
+    status: TextArray
+    point: FloatArray | None
+    found_by: TextArray
+    predicted: LabelArray
+    labels: LabelArray
+    target: LabelArray | None
+    queries: IntArray
+    norm: float
+    bounds: Bounds | None
+    certify: bool
+    confidence: float
+    effort: float
+
+    def __post_init__(self) -> None:
+        # They follow from the rows, and are fields so that the JSON has them.
+        object.__setattr__(self, "accuracy", float(self.correct.mean()))
+        object.__setattr__(self, "lower", self.proved.mean(axis=0))
+        object.__setattr__(self, "upper", (~self.broken).mean(axis=0))
+
+    @property
+    def broken(self) -> BoolArray:
+        """(rows, budgets): whether a row is wrong, or a change within the budget succeeds.
+
+        A row on which the model failed counts as broken.
+        """
+        return ~self.correct[:, None] | np.isnan(self.distance)[:, None] | self._reached(self.distance)
+
+    @property
+    def proved(self) -> BoolArray:
+        """(rows, budgets): whether a row is right, and no change within the budget can succeed."""
+        return ~self.broken & ~self._reached(self.proved_distance)
+
+    def _reached(self, distance: FloatArray) -> BoolArray:
+        return within(distance[:, None], self.budget) & (self.budget > 0)
+
+    def interval(self, share: Any) -> tuple[Any, Any]:
+        """The interval for sampling the rows, around a share of them such as `accuracy` or `upper`."""
+        n = len(self.correct)
+        return proportion_interval(np.rint(np.multiply(share, n)), n, self.confidence)
+
+    def _percent(self, share: float) -> str:
+        return percent(share, 1 if len(self.correct) <= 1000 else 2)
+
+    def _bracket(self, k: int) -> str:
+        lower, upper = self._percent(self.lower[k]), self._percent(self.upper[k])
+        if self.lower[k] == self.upper[k]:
+            return f"exactly {upper}"
+        return f"from {lower} to {upper}" if self.lower[k] > 0 else f"at most {upper}"
+
+    def summary(self) -> str:
+        n, inside = len(self.correct), "" if self.bounds is None else f" inside {self.bounds}"
+        sentences = [f"The model is right on {self._percent(self.accuracy)} of {count(n, 'row')}."]
+        if len(self.budget):
+            figures = ", ".join(f"{self._bracket(k)} at {name}" for k, name in enumerate(self.budget_names))
+            aim = "" if self.target is None else " towards the target"
+            sentences.append(f"Under {Norm(self.norm)} changes{aim}{inside}, robust accuracy is {figures}.")
+        if (self.lower < self.upper).any():
+            sentences.append(
+                "A lower end counts the rows that are proved, and an upper end those that no attack broke."
+                if self.lower.any()
+                else "No row is proved, so a stronger attack may lower these figures."
+            )
+        sentences += caveats(self.status, {})
+        if Status.MODEL_FAILED in self.status:
+            sentences.append("Those rows count as broken.")
+        return " ".join(
+            [*sentences, "The intervals say how the figures would vary on other rows like these."]
+        )
+
+    def table(self) -> Table:
+        def interval(low: float, high: float) -> str:
+            return f"{self._percent(self.interval(low)[0])} to {self._percent(self.interval(high)[1])}"
+
+        lines = [("clean", self._percent(self.accuracy), interval(self.accuracy, self.accuracy))]
+        for k, (name, lower, upper) in enumerate(zip(self.budget_names, self.lower, self.upper, strict=True)):
+            ends = interval(lower, upper) if lower > 0 or upper == 0 else f"at most {interval(upper, upper)}"
+            lines.append((name, self._bracket(k), ends))
+        title = f"{Norm(self.norm)} budget" if len(self.budget) else "input"
+        return Table((title, "accuracy", f"{percent(self.confidence, 0)} interval"), tuple(lines))
+
+    def to_frame(self) -> Frame:
+        """A line for each row, with a column for each budget that says "broken", "proved" or "unbroken"."""
+        columns = {"label": self.labels, "predicted": self.predicted, "correct": self.correct}
+        outcomes = np.select([self.broken, self.proved], ["broken", "proved"], "unbroken")
+        columns |= {f"at {name}": column for name, column in zip(self.budget_names, outcomes.T, strict=True)}
+        names = ("distance", "proved_distance", "status", "found_by", "queries") if len(self.budget) else ()
+        return frame_of(columns | {name: getattr(self, name) for name in names}).rename_axis("row")
+
+    def plot(self, ax: Any = None) -> Any:
+        """Both ends of the robust accuracy against the budget, each with its sampling interval."""
+        ax, order = share_axes(ax, f"Budget ({Norm(self.norm)})", "Robust accuracy"), np.argsort(self.budget)
+        ends = {"exact": self.upper} if (self.lower == self.upper).all() else {"at most": self.upper}
+        ends |= {"at least": self.lower} if "at most" in ends and self.lower.any() else {}
+        for colour, (label, shares) in zip(COLOURS, ends.items(), strict=False):
+            shares = np.append(self.accuracy, shares[order])
+            errors = np.abs(np.array(self.interval(shares)) - shares)
+            ax.errorbar(np.append(0, self.budget[order]), shares, errors, fmt="o:", color=colour, label=label)
+        ax.legend(frameon=False)
+        return ax
+
+    def to_json(self, *, points: bool = False) -> str:
+        """Strict JSON. The points are as large as the data, so they are written only on request."""
+        return Record.to_json(self if points else replace(self, point=None))
+
+    def save(self, path: PathLike, *, points: bool = False) -> None:
+        """Write `to_json(points=points)` to `path`, atomically."""
+        with atomic_write(path) as file:
+            file.write(self.to_json(points=points).encode())
