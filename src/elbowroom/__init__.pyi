@@ -35,5 +35,6 @@ from ._studies import QuantizationResult as QuantizationResult
 from ._studies import compare_noise_radius as compare_noise_radius
 from ._studies import flatness as flatness
 from ._studies import quantization as quantization
+from ._threat import Features as Features
 
 __version__: str

@@ -1,6 +1,7 @@
 """How figures and numbers look, in plots, tables and sentences alike."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 # Okabe and Ito's palette, which stays distinct under colour blindness.
@@ -46,6 +47,19 @@ def figure(value: float) -> str:
     ('0.0314', '1,234', 'inf')
     """
     return f"{value:,.0f}" if 999.5 <= abs(value) < 1e6 else f"{value:.3g}"
+
+
+def enumerated(names: Sequence[Any], most: int = 8) -> str:
+    """
+    >>> enumerated(["a"]), enumerated(["a", "b", "c"]), enumerated(range(9), 2)
+    ('a', 'a, b and c', '0, 1 and 7 more')
+    """
+    *first, last = (
+        map(str, names)
+        if len(names) <= most + 1
+        else [*map(str, names[:most]), f"{len(names) - most:,} more"]
+    )
+    return f"{', '.join(first)} and {last}" if first else last
 
 
 def count(n: int, noun: str) -> str:

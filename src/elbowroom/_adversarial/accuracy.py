@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from elbowroom._adversarial.accuracy_result import AccuracyResult
+from elbowroom._adversarial.changes import Given
 from elbowroom._adversarial.driver import methods_for, solve_rows
 from elbowroom._adversarial.problem import working_rows
 from elbowroom._adversarial.question import Question, targets_of
@@ -19,7 +20,7 @@ from elbowroom._models import Classifier, bind
 from elbowroom._norm import NormLike
 from elbowroom._parallel import Columns, Run, map_rows
 from elbowroom._result import Status, distinct
-from elbowroom._threat import Threat, image_bounds
+from elbowroom._threat import Features, FeaturesLike, Threat, image_bounds, marked
 
 _PIECE_VALUES = 2**21  # of a clean pass, which is cheap enough to take many rows at once
 
@@ -32,6 +33,7 @@ def robust_accuracy(
     budget: Numbers | None = None,
     norm: NormLike = 2,
     bounds: BoundsLike = None,
+    features: FeaturesLike = None,
     target: Any = None,
     certify: bool = False,
     time_limit: float | None = None,
@@ -76,10 +78,12 @@ def robust_accuracy(
     typed = [] if budget is None else listed(budget)
     sizes, confidence = [] if budget is None else budgets(typed), probability("confidence", confidence)
     box, assumed = image_bounds(data, bounds)
-    question = Question.of(data, Threat.of(data, norm, box), run, certify, time_limit)
+    # Clean accuracy alone changes nothing, so it needs no warning about rules.
+    threat = Threat.of(data, norm, box, features if sizes or features is not None else Features())
+    data, question = marked(data, threat.rules), Question.of(data, threat, run, certify, time_limit)
     question = replace(question, budgets=tuple(sizes))
     found = measure_accuracy(bind(model, data, run.device), data, question, confidence, targets)
-    notes = (*assumed, *warn_of_step(data, sizes)) if sizes else ()
+    notes = (*assumed, *warn_of_step(data, sizes if features is None else ())) if sizes else ()
     return replace(found, budget_names=budget_names(typed), notes=distinct(found.notes, notes))
 
 
@@ -133,12 +137,14 @@ def measure_accuracy(
         queries=columns["queries"] + 1,
         norm=question.threat.norm.p,
         bounds=question.threat.bounds,
+        rules=question.threat.rules,
+        given=None if point is None else Given.of(data, point),
         certify=question.certify,
         confidence=confidence,
         effort=run.effort,
         method=methods_for(model, question)[0].name,
         seed=run.seed,
-        notes=distinct(data.notes, model.notes, notes),
+        notes=distinct(data.notes, model.notes, question.threat.notes, notes),
     )
 
 

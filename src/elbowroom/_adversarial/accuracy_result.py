@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from elbowroom._adversarial.changes import Changes, Given
 from elbowroom._adversarial.result import within
 from elbowroom._arrays import BoolArray, FloatArray, IntArray, LabelArray, TextArray
 from elbowroom._dataset import Bounds
@@ -14,10 +15,11 @@ from elbowroom._records import Record
 from elbowroom._result import Frame, Result, Status, Table, caveats, frame_of
 from elbowroom._statistics import proportion_interval
 from elbowroom._style import COLOURS, count, percent, share_axes
+from elbowroom._threat import Rules, said
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class AccuracyResult(Result):
+class AccuracyResult(Changes, Result):
     """Clean accuracy, and both ends of the robust accuracy at each budget.
 
     Attributes:
@@ -36,6 +38,7 @@ class AccuracyResult(Result):
         predicted, labels: The model's label and the data's, for each row.
         target: (n,) the class that each row had to reach, or None.
         queries: (n,) inputs given to the model, gradient passes included.
+        rules, given: As in a `DistanceResult`.
     """
 
     budget: FloatArray
@@ -58,6 +61,8 @@ class AccuracyResult(Result):
     certify: bool
     confidence: float
     effort: float
+    rules: Rules | None = None
+    given: Given | None = None
 
     def __post_init__(self) -> None:
         # They follow from the rows, and are fields so that the JSON has them.
@@ -112,7 +117,12 @@ class AccuracyResult(Result):
         if Status.MODEL_FAILED in self.status:
             sentences.append("Those rows count as broken.")
         return " ".join(
-            [*sentences, "The intervals say how the figures would vary on other rows like these."]
+            [
+                *sentences,
+                "The intervals say how the figures would vary on other rows like these.",
+                *self._ranking_sentences(),
+                *said(self.rules if len(self.budget) else None),
+            ]
         )
 
     def table(self) -> Table:
@@ -126,13 +136,18 @@ class AccuracyResult(Result):
         title = f"{Norm(self.norm)} budget" if len(self.budget) else "input"
         return Table((title, "accuracy", f"{percent(self.confidence, 0)} interval"), tuple(lines))
 
+    def tables(self) -> tuple[Table, ...]:
+        return (self.table(), *self._ranking_tables())
+
     def to_frame(self) -> Frame:
         """A line for each row, with a column for each budget that says "broken", "proved" or "unbroken"."""
         columns = {"label": self.labels, "predicted": self.predicted, "correct": self.correct}
         outcomes = np.select([self.broken, self.proved], ["broken", "proved"], "unbroken")
         columns |= {f"at {name}": column for name, column in zip(self.budget_names, outcomes.T, strict=True)}
         names = ("distance", "proved_distance", "status", "found_by", "queries") if len(self.budget) else ()
-        return frame_of(columns | {name: getattr(self, name) for name in names}).rename_axis("row")
+        return frame_of(columns | {name: getattr(self, name) for name in names} | self._told()).rename_axis(
+            "row"
+        )
 
     def plot(self, ax: Any = None) -> Any:
         """Both ends of the robust accuracy against the budget, each with its sampling interval."""
@@ -148,7 +163,7 @@ class AccuracyResult(Result):
 
     def to_json(self, *, points: bool = False) -> str:
         """Strict JSON. The points are as large as the data, so they are written only on request."""
-        return Record.to_json(self if points else replace(self, point=None))
+        return Record.to_json(self if points else replace(self, point=None, given=None))
 
     def save(self, path: PathLike, *, points: bool = False) -> None:
         """Write `to_json(points=points)` to `path`, atomically."""

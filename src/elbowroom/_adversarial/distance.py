@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from elbowroom._adversarial.changes import Given
 from elbowroom._adversarial.driver import methods_for, solve_rows
 from elbowroom._adversarial.question import Question, targets_of
 from elbowroom._adversarial.result import DistanceResult
@@ -15,7 +16,7 @@ from elbowroom._models import Classifier, bind
 from elbowroom._norm import NormLike
 from elbowroom._parallel import Run
 from elbowroom._result import Status
-from elbowroom._threat import Threat, note_on_range
+from elbowroom._threat import FeaturesLike, Threat, marked, note_on_range
 
 
 def adversarial_distance(
@@ -25,6 +26,7 @@ def adversarial_distance(
     norm: NormLike = 2,
     bounds: BoundsLike = None,
     labels: Any = None,
+    features: FeaturesLike = None,
     target: Any = None,
     certify: bool = False,
     time_limit: float | None = None,
@@ -45,8 +47,9 @@ def adversarial_distance(
         model: A classifier, in any form that `load_model` describes.
         x: Rows, as an array or a `Dataset`.
         norm: Any p in [1, inf].
-        bounds: (lower, upper), each a number or one for each feature.
+        bounds: (lower, upper), each a number or one for each feature; or such a pair by name.
         labels: True labels, for `correct` and `robust_accuracy`. A `Dataset` brings its own.
+        features: What may change, and how: a `Features`, "auto" or a TOML file.
         target: The class that a change must reach, or one for each row. By default any other will do.
         certify: Also prove a `lower` bound for a network or a tree ensemble.
         time_limit: Seconds for each row's proof. Without it, `effort` fixes the work and results repeat.
@@ -66,8 +69,8 @@ def adversarial_distance(
     ([2.0], [[0.8, 0.6]], ['exact'])
     """
     data, run = with_gaps(as_dataset(x, labels)), Run.of(effort, seed, device, client, checkpoint, memory)
-    question = Question.of(data, Threat.of(data, norm, bounds), run, certify, time_limit)
-    targets = targets_of(target, data)
+    question = Question.of(data, Threat.of(data, norm, bounds, features), run, certify, time_limit)
+    data, targets = marked(data, question.threat.rules), targets_of(target, data)
     found = measure_distance(bind(model, data, run.device), data, question, targets)
     return replace(found, notes=found.notes + (note_on_range(data, found.point) if bounds is None else ()))
 
@@ -95,8 +98,10 @@ def measure_distance(
         queries=columns["queries"],
         norm=threat.norm.p,
         bounds=threat.bounds,
+        rules=threat.rules,
+        given=Given.of(data, columns["point"]),
         effort=run.effort,
         method=methods_for(model, question)[0].name,
         seed=run.seed,
-        notes=(*data.notes, *model.notes, *notes),
+        notes=(*data.notes, *model.notes, *threat.notes, *notes),
     )

@@ -5,14 +5,16 @@ from typing import Any
 
 import numpy as np
 
+from elbowroom._adversarial.changes import Changes, Given
 from elbowroom._arguments import budgets
 from elbowroom._arrays import BoolArray, FloatArray, IntArray, LabelArray, TextArray
 from elbowroom._dataset import Bounds
 from elbowroom._errors import InputError
 from elbowroom._norm import Norm
-from elbowroom._result import Result, Status, Table, caveats, ranked_rows
+from elbowroom._result import Frame, Result, Status, Table, caveats, ranked_rows
 from elbowroom._statistics import median
 from elbowroom._style import COLOURS, figure, percent, share_axes
+from elbowroom._threat import Rules, said
 
 
 def within(distance: FloatArray, budget: FloatArray) -> BoolArray:
@@ -21,7 +23,7 @@ def within(distance: FloatArray, budget: FloatArray) -> BoolArray:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class DistanceResult(Result):
+class DistanceResult(Changes, Result):
     """Each row's distance to a change of the model's prediction.
 
     Attributes:
@@ -39,6 +41,8 @@ class DistanceResult(Result):
         correct: Whether each prediction agrees with its label; None without labels.
         labels: The data's labels, or None.
         queries: Inputs given to the model for each row, gradient passes included.
+        rules: The feature rules that the points obey, or None.
+        given: The rows themselves, for `changed_rows()` and `feature_ranking()`.
     """
 
     _COLUMNS = (
@@ -68,6 +72,8 @@ class DistanceResult(Result):
     lower: FloatArray = field(default_factory=lambda: np.zeros(0))
     found_by: TextArray | None = None
     target: LabelArray | None = None
+    rules: Rules | None = None
+    given: Given | None = None
 
     def __post_init__(self) -> None:
         if len(self.lower) == 0:  # a file that was saved without it
@@ -103,7 +109,7 @@ class DistanceResult(Result):
         sentences += caveats(self.status, {Status.NOT_FOUND: missing})
         if self.correct is not None:
             sentences.append(f"The model is right on {percent(self.correct.mean())} of the rows.")
-        return " ".join(sentences)
+        return " ".join(sentences + self._ranking_sentences() + said(self.rules))
 
     def table(self) -> Table:
         ranked, title = ranked_rows(self.distance), f"{Norm(self.norm)} distance"
@@ -111,6 +117,13 @@ class DistanceResult(Result):
         rows += [(f"rows: {s}", f"{np.sum(self.status == s):,}") for s in Status if s in self.status]
         rows.append(("queries a row", figure(self.queries.mean())))
         return Table(("figure", "value"), tuple(rows))
+
+    def tables(self) -> tuple[Table, ...]:
+        return (self.table(), *self._ranking_tables())
+
+    def to_frame(self) -> Frame:
+        """A line for each row. That of a table with named columns also tells its changes in words."""
+        return super().to_frame().assign(**self._told())
 
     def plot(self, ax: Any = None) -> Any:
         """Robust accuracy against the budget; without labels, the share of predictions that hold."""

@@ -19,6 +19,7 @@ from elbowroom._cli.flags import (
     read_bounds,
 )
 from elbowroom._cli.model_commands import Shared
+from elbowroom._cli.rules import FeatureOptions
 from elbowroom._cli.terminal import show
 from elbowroom._errors import InputError
 from elbowroom._style import percent
@@ -49,6 +50,7 @@ def accuracy(
     save_points: Flag = False,
     confidence: Confidence = 0.95,
     memory: Memory = None,
+    rules: FeatureOptions = FeatureOptions(),
     proof: ProofOptions = ProofOptions(),
     shared: Shared = Shared(),
 ) -> None:
@@ -62,7 +64,7 @@ def accuracy(
     """
     if save_points and not (shared.output.save or shared.output.json):
         raise InputError("--save-points adds to what --save or --json writes. Pass one of them.")
-    settings = {"budget": budget, "norm": norm, "bounds": read_bounds(bounds), "target": target}
+    settings = {"budget": budget, "norm": norm, **rules.settings(bounds=read_bounds(bounds), target=target)}
     settings |= {"confidence": confidence, "memory": memory, **vars(proof)}
     output = replace(shared.output, json_options={"points": save_points})
     replace(shared, output=output).run(er.robust_accuracy, model, data, **settings)
@@ -78,6 +80,7 @@ def distance(
     budget: Annotated[list[str] | None, SEVERAL] = None,
     target: str | None = None,
     memory: Memory = None,
+    rules: FeatureOptions = FeatureOptions(),
     proof: ProofOptions = ProofOptions(),
     shared: Shared = Shared(),
 ) -> None:
@@ -95,11 +98,11 @@ def distance(
     def measure(classifier: Any, rows: "Dataset", **settings: Any) -> "Result":
         if sizes and rows.labels is None:
             raise InputError(f"--budget asks for robust accuracy, but {rows.name} has no labels.")
-        return er.adversarial_distance(
-            classifier, rows, target=target, memory=memory, **vars(proof), **settings
-        )
+        return er.adversarial_distance(classifier, rows, memory=memory, **vars(proof), **settings)
 
-    found = shared.run(measure, model, data, norm=norm, bounds=read_bounds(bounds))
+    found = shared.run(
+        measure, model, data, norm=norm, **rules.settings(bounds=read_bounds(bounds), target=target)
+    )
     if sizes:
         shares = map(percent, found.robust_accuracy(sizes))
         table = Table.of_columns({"budget": budget_names(budget), "robust accuracy": shares})

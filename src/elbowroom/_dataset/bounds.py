@@ -1,17 +1,20 @@
 """The box that valid inputs lie in."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from elbowroom._arguments import numbers
 from elbowroom._arrays import FloatArray, to_numpy
+from elbowroom._dataset.columns import position
 from elbowroom._dataset.dataset import Dataset
 from elbowroom._dataset.table import EMPTY
 from elbowroom._errors import InputError, option
 from elbowroom._records import Record
 
-BoundsLike: TypeAlias = "tuple[Any, Any] | Bounds | None"
+BoundsLike: TypeAlias = "tuple[Any, Any] | Mapping[Any, Any] | Bounds | None"
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,9 +26,11 @@ class Bounds(Record):
 
     @staticmethod
     def of(bounds: BoundsLike, data: Dataset) -> "Bounds | None":
-        """Read a pair of scalars or of per-feature arrays, and check that the data lies between them."""
+        """Read a pair of scalars or of arrays, or a pair for each name, and check the data against it."""
         if bounds is None:
             return None
+        if isinstance(bounds, Mapping):
+            bounds = _by_name(bounds, data)
         try:
             pair = (bounds.lower, bounds.upper) if isinstance(bounds, Bounds) else bounds
             lower, upper = (_flat(limit, data) for limit in pair)
@@ -36,7 +41,7 @@ class Bounds(Record):
             ) from error
         if not (lower <= upper).all() or (lower == upper).all():
             raise InputError("bounds must be (lower, upper), with lower below upper.")
-        if any(coded := [column.coded for column in data.columns or ()]):  # words have no limits
+        if (coded := data.coded).any():  # words have no limits
             lower, upper = np.where(coded, -np.inf, lower), np.where(coded, np.inf, upper)
         result = Bounds(lower, upper)
         result._check(data)
@@ -59,11 +64,27 @@ class Bounds(Record):
                 hint = (
                     f"pass {option('scale', 255)}" if 200 < block.max() <= 255 else "undo any normalisation"
                 )
+                if data.spread is not None:
+                    hint = "give them by the features' names: a plain pair is in rescaled units"
                 raise InputError(
-                    f"{data.name} has {block[row, column]:g} in row {rows.start + row}, column {column}, "
-                    f"outside the bounds ({self}); its values run from {block.min():g} to "
+                    f"{data.name} has {block[row, column]:g} in row {rows.start + row}, column "
+                    f"{repr(data.feature_names[column]) if data.feature_names else column}, outside the "
+                    f"bounds ({self}); its values run from {block.min():g} to "
                     f"{block.max():g}. Give the bounds in the data's units, or {hint}."
                 )
+
+
+def _by_name(bounds: Mapping[Any, Any], data: Dataset) -> tuple[FloatArray, FloatArray]:
+    """From {feature: (lower, upper)} in the table's own units, where "*" stands for the other features."""
+    ends = np.tile([-np.inf, np.inf], (data.n_features, 1))
+    for key, pair in sorted(bounds.items(), key=lambda item: item[0] != "*"):
+        if len(limits := numbers("bounds", pair)) != 2:
+            raise InputError(f"bounds has {pair!r} for {key!r}, but needs a pair (lower, upper).")
+        ends[slice(None) if key == "*" else position(data, key, "bounds")] = limits
+    if data.offset is None or data.spread is None:
+        return ends[:, 0], ends[:, 1]
+    lower, upper = (ends.T - np.ravel(data.offset)) / np.ravel(data.spread)
+    return lower, upper
 
 
 def _flat(limit: Any, data: Dataset) -> FloatArray:

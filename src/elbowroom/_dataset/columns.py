@@ -1,8 +1,10 @@
 """What columns seem to be: a label, an id, misspelt classes, or features in units that mislead."""
 
+import difflib
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -10,8 +12,8 @@ from numpy.typing import NDArray
 
 from elbowroom._dataset.dataset import Dataset
 from elbowroom._dataset.table import EMPTY, Column
-from elbowroom._errors import option, warn
-from elbowroom._style import figure
+from elbowroom._errors import InputError, option, warn
+from elbowroom._style import enumerated, figure
 
 _LABEL = re.compile(r"(?i)(true|class|target)?[ _]?(labels?|class|target)([ _]?(id|name))?|y|y_true")
 SAVED_INDEX = r"Unnamed: 0|__index_level_\d+__|__null_dask_index__"  # as pandas and Dask name one
@@ -42,6 +44,30 @@ def folded(name: str) -> str:
     'benign'
     """
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip(".")
+
+
+def position(data: Dataset, key: Any, argument: str) -> int:
+    """The feature that a name or an index from 0 stands for, where `argument` gives it."""
+    names = data.feature_names or ()
+    if isinstance(key, str):
+        alike = [j for j, name in enumerate(names) if name == key]
+        if len(alike := alike or [j for j, name in enumerate(names) if folded(name) == folded(key)]) == 1:
+            return alike[0]
+        key = int(key) if key.isdecimal() and not any(name.isdecimal() for name in names) else key
+    if (
+        isinstance(key, Integral)
+        and not isinstance(key, bool)
+        and -data.n_features <= int(key) < data.n_features
+    ):
+        return int(key) % data.n_features
+    known = f"Its features are numbered 0 to {data.n_features - 1:,}"
+    if names:
+        near = difflib.get_close_matches(str(key), names)
+        known = f"Did you mean {near[0]!r}?" if near else f"{known}: {enumerated(names, 20)}."
+    raise InputError(
+        f"{option(argument)} names {key!r}, but {data.name} has no such feature. "
+        + (known if names else f"{known}, and have no names.")
+    )
 
 
 def warn_of_spellings(labels: NDArray[Any] | None) -> tuple[str, ...]:

@@ -1,7 +1,7 @@
 """Whatever holds rows in Python, as a `Dataset`."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -47,6 +47,29 @@ def with_gaps(data: Dataset) -> Dataset:
     return replace(data, features=np.where(empty, EMPTY, x), columns=columns)
 
 
+def recoded(data: Dataset, like: Sequence[Column] | None) -> Dataset:
+    """A second table with the codes that the first gives its words. Other words get the codes after those."""
+    mine, theirs = (
+        [(j, c.name) for j, c in enumerate(side or ()) if c.coded] for side in (data.columns, like)
+    )
+    if mine != theirs:
+        raise InputError(
+            f"{data.name} has words in the columns {[name for _, name in mine]}, but the rows that it goes "
+            f"with have them in {[name for _, name in theirs]}. Give both the same columns, in the same "
+            "order."
+        )
+    if not mine:
+        return data
+    x, columns = data.read().copy(), list(data.columns or ())
+    for j in np.flatnonzero(data.coded).tolist():
+        own, known = columns[j], (like or ())[j]
+        codes = {level: code for code, level in enumerate(dict.fromkeys(known.levels + own.levels))}
+        filled = x[:, j] != EMPTY
+        x[filled, j] = np.array([codes[level] for level in own.levels])[x[filled, j].astype(np.int64)]
+        columns[j] = replace(own, levels=tuple(codes), cells=None)
+    return replace(data, features=x, columns=tuple(columns))
+
+
 def _from_frame(frame: Any, labels: Any) -> Dataset:
     names = list(frame.columns)
     if len(set(names)) < len(names):
@@ -67,7 +90,10 @@ def _from_frame(frame: Any, labels: Any) -> Dataset:
     ]:
         notes += (warn(f"The columns {doubtful} count as features. Drop them if they are ids or labels."),)
     named = all(isinstance(name, str) for name in names)
-    return Dataset(values, labels, feature_names=text if named else None, columns=columns, notes=notes)
+    index = getattr(frame, "index", None)
+    return Dataset(
+        values, labels, feature_names=text if named else None, columns=columns, index=index, notes=notes
+    )
 
 
 def _table(series: list[Any]) -> tuple[Any, tuple[Column, ...]]:

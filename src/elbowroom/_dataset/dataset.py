@@ -11,10 +11,10 @@ from array_api_compat import is_torch_array
 from numpy.typing import NDArray
 
 from elbowroom._arguments import positive
-from elbowroom._arrays import FloatArray, LabelArray, to_numpy
+from elbowroom._arrays import BoolArray, FloatArray, LabelArray, to_numpy
 from elbowroom._dataset.originals import Originals
 from elbowroom._dataset.sources import RowView, Source, as_source
-from elbowroom._dataset.table import Column, is_raw
+from elbowroom._dataset.table import EMPTY, Column, is_raw, snapped
 from elbowroom._errors import InputError, option
 
 BLOCK_BYTES = 32_000_000
@@ -36,6 +36,7 @@ class Dataset:
             its column's `levels`, and an empty cell is a marker next to zero.
         class_names: What labels 0, 1, 2... are called.
         row_names: What each row is called, such as its file's name.
+        index: The index of the pandas frame that the rows came from.
         name: Where the data came from.
         notes: What was assumed while reading it.
 
@@ -53,6 +54,7 @@ class Dataset:
     columns: tuple[Column, ...] | None = field(default=None, kw_only=True)
     class_names: tuple[str, ...] | None = field(default=None, kw_only=True)
     row_names: tuple[str, ...] | None = field(default=None, kw_only=True)
+    index: Any = field(default=None, kw_only=True)
     name: str = field(default="data", kw_only=True)
     notes: tuple[str, ...] = field(default=(), kw_only=True)
 
@@ -98,6 +100,24 @@ class Dataset:
         """What stored values are divided by."""
         return self.scale or (255.0 if self.features.dtype == np.uint8 else 1.0)
 
+    @property
+    def coded(self) -> BoolArray:
+        """Which features are codes of words or dates."""
+        return np.array([c.coded for c in self.columns]) if self.columns else np.zeros(self.n_features, bool)
+
+    def feature_name(self, j: Any) -> str:
+        return self.feature_names[j] if self.feature_names else f"column {j}"
+
+    def unscaled(self, x: FloatArray) -> FloatArray:
+        """A copy of (k, n_features) rows or points with any rescaling undone, as a model gets them."""
+        if self.offset is None or self.spread is None:
+            return x.copy()
+        spread, offset = np.ravel(self.spread), np.ravel(self.offset)
+        values = snapped(x * spread + offset, self.columns, np.abs(offset) + spread)
+        return np.where(
+            x == EMPTY, x, values if self.originals is None else self.originals.restore(x, values)
+        )
+
     def take(self, rows: Any) -> "Dataset":
         """The rows that a slice, a mask or row numbers pick, without copying features."""
         index = np.atleast_1d(np.arange(len(self))[rows])
@@ -107,6 +127,7 @@ class Dataset:
             features=self.features[rows] if sliced else RowView(self.features, index),
             labels=None if self.labels is None else self.labels[index],
             row_names=None if self.row_names is None else tuple(self.row_names[i] for i in index),
+            index=None if self.index is None else self.index[index],
         )
 
     def stored(self, rows: Any = slice(None)) -> NDArray[Any]:

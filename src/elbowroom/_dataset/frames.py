@@ -1,5 +1,6 @@
 """From a frame's typed columns to rows of floats, and back."""
 
+import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -12,6 +13,7 @@ from elbowroom._arrays import FloatArray
 from elbowroom._dataset.table import EMPTY, Column, Kind, number_column
 
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "empty")
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _TIMES = ("datetime64", "datetime", "date", "time", "timedelta64", "timedelta", "period")
 
 
@@ -35,6 +37,8 @@ def encoded(series: Any, place: Callable[[int], str]) -> tuple[FloatArray, Colum
         cells = type(own)(own.name, [None if pd.isna(cell) else cell for cell in cells.tolist()], own.dtype)
     kind = Kind.BOOLEAN if inferred == "boolean" else Kind.DATE if inferred in _TIMES else Kind.CATEGORY
     plain = tuple(v if isinstance(v, int | float | str) else str(v) for v in levels.tolist())
+    if inferred == "string" and all(_ISO_DATE.match(str(level)) for level in plain):
+        kind = Kind.DATE
     return np.where(empty, EMPTY, codes), Column(own.name, kind, str(series.dtype), plain, gap, cells=cells)
 
 
@@ -59,13 +63,17 @@ def with_dates(columns: Sequence[Column]) -> tuple[Column, ...] | None:
     """The columns with text such as 2024-01-31 as dates, if there is any: a text file cannot say which."""
     result = list(columns)
     for j, column in enumerate(columns):
-        if column.worded and isinstance(column.cells, pd.Series) and str(column.levels[0]).count("-") > 1:
+        if (
+            column.kind is Kind.DATE
+            and isinstance(column.cells, pd.Series)
+            and column.cells.dtype.kind == "O"
+        ):
             with suppress(ValueError, TypeError):
                 result[j] = replace(column, cells=pd.to_datetime(column.cells, format="ISO8601"))
     return None if result == list(columns) else tuple(result)
 
 
-def frame_of(columns: Sequence[Column], values: FloatArray, library: str) -> Any:
+def frame_from(columns: Sequence[Column], values: FloatArray, library: str) -> Any:
     """Rows in the table's own units as a "pandas" or a "polars" frame. NaN is an empty cell too."""
     values = np.where(values == EMPTY, np.nan, values)
     if library == "polars":
@@ -82,15 +90,13 @@ def _in_pandas(column: Column, values: FloatArray) -> "pd.Series[Any]":
         if codes.max(initial=0) >= len(cells):
             cells = cells.reset_index(drop=True).reindex(range(len(cells) + 1))
         return pd.Series(cells.array.take(codes), dtype=cells.dtype)
-    series = pd.Series(np.rint(values) if column.rounded else values)
-    if column.dtype.lower().startswith("float") or column.dtype == "object":
-        return series.astype(column.dtype)
-    if column.rounded:
-        # A value that the column's own type cannot hold must not wrap around.
-        for dtype in (column.dtype, "int64"):
-            with suppress(ValueError, TypeError), np.errstate(invalid="ignore"):
-                if (typed := series.astype(dtype)).astype(np.float64).equals(series):
-                    return typed
+    series = pd.Series(values)
+    # A value that the column's own type cannot hold must not be rounded, or wrap around.
+    floats = column.dtype.lower().startswith("float") or column.dtype == "object"
+    for dtype in (column.dtype,) if floats else (column.dtype, "int64") * column.rounded:
+        with suppress(ValueError, TypeError), np.errstate(invalid="ignore", over="ignore"):
+            if (typed := series.astype(dtype)).astype(np.float64).equals(series):
+                return typed
     return series
 
 
@@ -99,10 +105,10 @@ def _in_polars(column: Column, values: FloatArray) -> Any:
 
     if column.coded:
         return column.cells.extend_constant(None, 1).gather(_codes(column, values)).alias(column.name)
-    series = pl.Series(column.name, np.rint(values) if column.rounded else values, nan_to_null=True)
+    series = pl.Series(column.name, values, nan_to_null=True)
     if column.rounded or column.cells.dtype.is_float():
         typed = series.cast(column.cells.dtype, strict=False)
-        return typed if typed.cast(pl.Float64).equals(series) or not column.rounded else series
+        return typed if typed.cast(pl.Float64).equals(series) else series
     return series
 
 

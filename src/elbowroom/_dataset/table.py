@@ -1,15 +1,18 @@
 """How a table's cells are held as floats: words and dates as codes, and empty cells as a marker."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
 import numpy as np
 
+from elbowroom._arrays import Array, like, namespace
 from elbowroom._records import Record
 
 # Finite, so that arithmetic on rows stays finite; too small to add to any length; and exact in float32.
 EMPTY = float(np.float32(1.2345679e-30))
+_ROUNDINGS = 64  # a step may start many standard deviations away, and brings that value's rounding along
 
 
 class Kind(StrEnum):
@@ -30,7 +33,7 @@ class Column(Record):
         dtype: Its type, as pandas names it.
         levels: What the codes 0, 1, 2... stand for, if it is `coded`.
         gap: Where its first empty cell is, or "" if it has none.
-        rounded: Whether rules keep it whole, so that a model gets it in its own type and not as floats.
+        rounded: Whether rules keep it whole, so that a model gets integers as such, and not as floats.
         cells: A pandas or polars series in the column's own type: the levels, and then an empty cell if
             it has one. Results are saved without it.
     """
@@ -52,12 +55,6 @@ class Column(Record):
         """Whether it has cells that no float can stand for."""
         return any(isinstance(level, str) for level in self.levels)
 
-    def spelt(self, value: float) -> str:
-        """A cell in the table's own terms."""
-        if value == EMPTY:
-            return "empty"
-        return str(self.levels[round(value)]) if self.coded else spelt_number(value)
-
 
 def number_column(name: Any, values: Any, dtype: str, gap: str = "", cells: Any = None) -> Column:
     """The column that holds these numbers, and no others."""
@@ -65,12 +62,31 @@ def number_column(name: Any, values: Any, dtype: str, gap: str = "", cells: Any 
     return Column(name, Kind.WHOLE if whole else Kind.NUMBER, dtype, gap=gap, cells=cells)
 
 
-def spelt_number(value: float) -> str:
+def snapped(x: Array, columns: Sequence[Column] | None, size: Array) -> Array:
+    """Whole numbers again in `rounded` columns, where arithmetic at this `size` has just missed them."""
+    if not any(rounded := [column.rounded for column in columns or ()]):
+        return x
+    xp = namespace(x)
+    near = xp.abs(x - xp.round(x)) <= _ROUNDINGS * xp.finfo(x.dtype).eps * (xp.abs(x) + size)
+    return xp.where(near & like(rounded, x, xp.bool), xp.round(x), x)
+
+
+def spelt_change(column: Any, before: float, after: float) -> tuple[str, str]:
+    """Two values of a column (or of None, for plain numbers), with digits enough to tell them apart.
+
+    >>> spelt_change(None, 1234567.0, 143.2081234), spelt_change(None, 120.0, 120.0000001)
+    (('1234567', '143.208'), ('120', '120.0000001'))
     """
-    >>> spelt_number(1234567.0), spelt_number(0.1 + 0.2)
-    ('1234567', '0.3')
-    """
-    return f"{value:.0f}" if value % 1 == 0 and abs(value) < 1e15 else f"{value:.9g}"
+
+    def spelt(value: float, digits: int) -> str:
+        if value == EMPTY:
+            return "empty"
+        if column and column.coded:
+            return str(column.levels[round(value)])
+        return f"{value:.0f}" if value % 1 == 0 and abs(value) < 1e15 else f"{value:.{digits}g}"
+
+    pairs = [(spelt(before, digits), spelt(after, digits)) for digits in range(6, 18)]
+    return next((pair for pair in pairs if pair[0] != pair[1]), pairs[0])
 
 
 def is_raw(columns: tuple[Column, ...] | None) -> bool:

@@ -71,12 +71,12 @@ def _joined(tables: list[Dataset], values: Any) -> tuple[Any, tuple[Column, ...]
     """The tables' columns as one each. Every file has numbered its own words, so they are numbered anew."""
     import pandas as pd
 
-    from elbowroom._dataset.frames import encoded, frame_of
+    from elbowroom._dataset.frames import encoded, frame_from
 
     columns = []
     for j, parts in enumerate(zip(*(table.columns or () for table in tables), strict=True)):
         cells = [
-            frame_of([replace(part, rounded=part.kind is Kind.WHOLE)], table.read()[:, [j]], "pandas").iloc[
+            frame_from([replace(part, rounded=part.kind is Kind.WHOLE)], table.read()[:, [j]], "pandas").iloc[
                 :, 0
             ]
             for part, table in zip(parts, tables, strict=True)

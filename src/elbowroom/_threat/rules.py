@@ -29,6 +29,7 @@ class Rules(Record):
         step: A feature moves by whole multiples of this; 0 where it is continuous.
         unit: The change that counts as 1.
         empty: The value that marks an empty cell, if the data has any. Such a cell stays empty.
+        words: The rules as sentences, with the data's own names and units.
     """
 
     frozen: BoolArray
@@ -36,6 +37,7 @@ class Rules(Record):
     unit: FloatArray
     choices: tuple[Choice, ...] = ()
     empty: float | None = None
+    words: str = ""
 
     @property
     def movable(self) -> BoolArray:

@@ -9,7 +9,10 @@ from elbowroom._arrays import Array, Device, FloatArray, IntArray, namespace
 from elbowroom._dataset import Bounds, BoundsLike, Dataset
 from elbowroom._norm import Norm, NormLike
 from elbowroom._norm.projection import least_step, steepest_step
+from elbowroom._threat.features import FeaturesLike
 from elbowroom._threat.geometry import Geometry
+from elbowroom._threat.inferred import warn_of_whole_numbers
+from elbowroom._threat.resolve import rules_of
 from elbowroom._threat.rules import Rules
 
 
@@ -27,11 +30,15 @@ class Threat:
     own: Array = None  # each row's class code
     target: Array = None  # the code that each row must reach; None if any other will do
     placed: Geometry | None = field(default=None, compare=False)
+    notes: tuple[str, ...] = field(default=(), compare=False)
 
     @staticmethod
-    def of(data: Dataset, norm: NormLike, bounds: BoundsLike = None) -> "Threat":
+    def of(
+        data: Dataset, norm: NormLike, bounds: BoundsLike = None, features: FeaturesLike = None
+    ) -> "Threat":
         """Check a public function's arguments against the data."""
-        return Threat(Norm.of(norm), Bounds.of(bounds, data))
+        lp, box, rules = Norm.of(norm), Bounds.of(bounds, data), rules_of(features, data)
+        return Threat(lp, box, rules, notes=warn_of_whole_numbers(data) if features is None else ())
 
     def __post_init__(self) -> None:
         if self.placed is None:

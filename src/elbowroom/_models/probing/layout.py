@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from elbowroom._arrays import Array, FloatArray, IntArray, like, namespace, to_numpy
 from elbowroom._dataset import EMPTY, Column, Dataset, is_raw
 from elbowroom._dataset.originals import Originals
+from elbowroom._dataset.table import snapped
 from elbowroom._errors import InputError, option
 from elbowroom._models.backend import Backend
 
@@ -37,7 +39,8 @@ class Layout:
         """Rows in the model's units and shape. Words are still codes, and empty cells are NaN."""
         xp, given = namespace(x), x
         if self.gain is not None:
-            x = x * self._beside("gain", x) + self._beside("shift", x)
+            gain, shift = self._beside("gain", x), self._beside("shift", x)
+            x = snapped(x * gain + shift, self._in_data_order, xp.abs(shift) + gain)
         if self.originals is not None:
             x = like(self.originals.restore(to_numpy(given), to_numpy(x)), x)
         if any(column.gap for column in self.columns or ()):
@@ -46,13 +49,19 @@ class Layout:
             x = xp.take(x, self._beside("order", x), axis=1)
         return x.reshape(len(x), *self.shape)
 
+    @cached_property
+    def _in_data_order(self) -> tuple[Column, ...] | None:
+        if self.columns is None or self.order is None:
+            return self.columns
+        return tuple(self.columns[j] for j in np.argsort(self.order))
+
     def to_input(self, rows: Array, backend: Backend) -> Any:
         """What the model is called with."""
         batch = self.to_model(rows)
-        if self.columns and (self.library or any(c.coded or c.rounded for c in self.columns)):
-            from elbowroom._dataset.frames import frame_of
+        if self.columns and (self.library or any(column.coded for column in self.columns)):
+            from elbowroom._dataset.frames import frame_from
 
-            frame = frame_of(self.columns, to_numpy(batch).reshape(len(rows), -1), self.library or "pandas")
+            frame = frame_from(self.columns, to_numpy(batch).reshape(len(rows), -1), self.library or "pandas")
             if self.library or any(column.worded for column in self.columns):
                 if backend.takes_tensors:
                     raise TypeError("it takes tensors, which cannot hold a table's words and types")
