@@ -88,7 +88,15 @@ class ModelOptions:
     std: Annotated[list[float] | None, SEVERAL] = None
     """See --mean. Distances stay in the data's units."""
     threshold: float | None = None
-    """For a model with one output, the value above which it predicts the second class."""
+    """The probability, or else the score, above which the model predicts its second class."""
+    column: str | None = None
+    """The one score that --threshold cuts: its position from 0, or its class's name."""
+    model_output: str | None = None
+    """Which of several outputs holds the scores: its name, or its position from 0."""
+    decision: Literal["max", "min"] = "max"
+    """Whether the highest score wins or the lowest."""
+    surrogate: str | None = None
+    """A similar model whose gradients steer the search, such as a quantized model's float twin."""
     channels: Literal["first", "last"] | None = None
     """Where the model wants an image's channels, if probing cannot tell."""
     trust: Flag = False

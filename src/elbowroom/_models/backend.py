@@ -1,5 +1,6 @@
 """What an adapter supplies: a framework's model as a function of one batch."""
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
@@ -10,6 +11,14 @@ from elbowroom._arrays import Array, Device, FloatArray, LabelArray
 from elbowroom._models.classifier import Tree
 
 Pullback: TypeAlias = Callable[[Array], Array]
+OutputKey: TypeAlias = int | str
+
+
+class SeveralOutputs(Exception):
+    """What `forward` raises if the model's outputs have names or positions, and none has been chosen."""
+
+    def __init__(self, keys: Sequence[OutputKey], scores: OutputKey | None = None) -> None:
+        self.keys, self.scores = list(keys), scores  # `scores` where the model's format tells
 
 
 class Backend(ABC):
@@ -18,7 +27,9 @@ class Backend(ABC):
     name: str
     dtype: np.dtype[Any] = np.dtype(np.float64)
     input_shape: tuple[int | None, ...] | None = None  # without the batch axis
+    task: str = "classification"  # or "regression" or "multi-label", where the model says so
     batch_size: int | None = None  # if fixed
+    batch_range: tuple[int, int] = (1, sys.maxsize)
     batch_values: int = 2**19  # input values in a batch that keeps a network's activations small
     classes: LabelArray | None = None
     class_names: Sequence[Sequence[str]] | None = None  # for each class, the names that it goes by
@@ -27,6 +38,7 @@ class Backend(ABC):
     channels: str | None = None
     device: Device = Device()
     takes_tensors: bool = False
+    approximate: bool = False  # whether it is a quantized model's float twin, with slightly other scores
     notes: tuple[str, ...] = ()
 
     @abstractmethod
@@ -41,6 +53,10 @@ class Backend(ABC):
         """The ways to call the model, likeliest first, where its type does not tell."""
         return [self]
 
+    def choosing(self, key: OutputKey) -> "Backend":
+        """The model with only one of the outputs that `SeveralOutputs` listed."""
+        raise TypeError(f"{self.name} has one output")
+
     def on(self, device: Device) -> "Backend":
         """The model on a torch device, if it can move there. The caller's model stays where it is."""
         return self
@@ -53,8 +69,16 @@ class Backend(ABC):
         """The model's probabilities, where it has them but `forward` gives raw margins."""
         return None
 
-    def logits(self) -> "Backend | None":
-        """The model without its last softmax or sigmoid, whose saturation would hide the margins."""
+    def logits(self, x: Array) -> "Backend | None":
+        """The model without the softmax or sigmoid that alone gives its outputs. `x` is a batch to try."""
+        return None
+
+    def straight_through(self, x: Array) -> list["Backend"]:
+        """For a model that rounds, the same scores with gradients that pass through the rounding."""
+        return []
+
+    def softened(self, batches: Sequence[Array]) -> "Backend | None":
+        """A copy that does not round, or saturate on these batches. None if the model does neither."""
         return None
 
     def gradients(self) -> "Backend | None":

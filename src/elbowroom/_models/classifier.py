@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from elbowroom._arrays import Array, BoolArray, Device, FloatArray, IntArray, LabelArray
+from elbowroom._models.labels import label_key
 
 
 class Classifier(ABC):
@@ -22,9 +23,10 @@ class Classifier(ABC):
     device: Device = Device()  # where inputs cost least; work on arrays from `device.put`
     notes: tuple[str, ...] = ()
     class_names: dict[str, str]  # readable names, by str(label), for the model's labels that have one
+    n_classes: int = 2  # for a model that gives labels alone, those of the data
     # Other models over the same rows and class codes, whose scores and gradients may steer a search.
     guides: tuple["Differentiable", ...] = ()
-    role: str = ""  # for a guide, what it is to the model: "surrogate" or "softened"
+    role: str = ""  # for a guide, what it is to the model: "surrogate", "softened" or the like
 
     @abstractmethod
     def predict(self, x: Array) -> Array:
@@ -44,8 +46,18 @@ class Classifier(ABC):
         """A digest that tells this model from others, in any process."""
 
     @abstractmethod
+    def truths(self, predicted: LabelArray, labels: LabelArray) -> LabelArray | None:
+        """The data's labels as the model writes them; None if they are not its classes.
+
+        A label that names several classes is taken for the predicted one, if that is among them.
+        """
+
     def is_right(self, predicted: LabelArray, labels: LabelArray) -> BoolArray | None:
         """Which decoded predictions agree with the data's labels; None if these are not its classes."""
+        if (truths := self.truths(predicted, labels)) is None:
+            return None
+        pairs = zip(predicted.tolist(), truths.tolist(), strict=True)
+        return np.array([label_key(guess) == label_key(truth) for guess, truth in pairs], bool)
 
 
 class Scorer(Classifier):

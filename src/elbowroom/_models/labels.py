@@ -9,11 +9,12 @@ from elbowroom._arrays import LabelArray
 
 @dataclass(frozen=True)
 class Matching:
-    """`to_model` gives the model's label for each of the data's, as keys; None if they do not match."""
+    """`to_model` gives the model's labels for each of the data's, as keys; None if they do not match."""
 
-    to_model: dict[str, str] | None
+    to_model: dict[str, tuple[str, ...]] | None
     names: dict[str, str]
     note: str = ""
+    warning: str = ""
 
 
 def label_key(label: Any) -> str:
@@ -33,35 +34,61 @@ def match_labels(
     own = [] if classes is None else [label_key(c) for c in classes.tolist()]
     called = {label_key(v): data_names[v] for v in labels if data_names and v in range(len(data_names))}
     called = {label_key(v): called.get(label_key(v), label_key(v)) for v in labels}
-    names = {c: aliases[0] for c, aliases in zip(own, model_names or (), strict=False)}
+    aliases = dict(zip(own, model_names or (), strict=False))
+    names = {c: known[0] for c, known in aliases.items()}
     if classes is None:
-        return Matching({k: k for k in called}, called)
-    # Earlier aliases win, and a class's own label wins over all.
-    known = {_plain(a): c for c, aliases in zip(own, model_names or (), strict=False) for a in aliases[1:]}
-    known |= {_plain(name): c for c, name in names.items()} | {_plain(c): c for c in own}
-    by_name = {k: name if name in own else known.get(_plain(name)) for k, name in called.items()}
+        return Matching({k: (k,) for k in called}, called)
+    index = _index(own, aliases)
+    by_name = {k: (name,) if name in own else index.get(_plain(name), ()) for k, name in called.items()}
     numbered = own == [str(i) for i in range(len(own))]
     if any(by_name.values()) and not (numbered and len(labels) == len(own) and not all(by_name.values())):
-        unknown = [called[k] for k, c in by_name.items() if c is None]
-        note = (
-            f"The model has no class for the labels {unknown[:5]}: their rows count as wrong."
-            if unknown
-            else ""
-        )
-        return Matching({k: c for k, c in by_name.items() if c}, names, note)
+        if data_names and len(data_names) == len(own) and all(k in found for k, found in by_name.items()):
+            by_name = {k: (k,) for k in by_name}  # the data lists the model's classes, in its order
+        unknown = [called[k] for k, found in by_name.items() if not found]
+        note = f"The model has no class for the labels {unknown[:5]}: their rows count as wrong."
+        twice = [_twice(called[k], found, aliases) for k, found in by_name.items() if len(found) > 1]
+        # An unknown label goes by its name, as its number may be that of some class.
+        to_model = {k: found or (called[k],) for k, found in by_name.items()}
+        return Matching(to_model, names, note if unknown else "", " ".join(twice[:3]))
     if data_names and len(data_names) == len(own) and set(called) <= set(own):
-        return Matching({k: k for k in called}, dict(zip(own, data_names, strict=True)) | names)
+        return Matching({k: (k,) for k in called}, dict(zip(own, data_names, strict=True)) | names)
     if numbered and len(labels) == len(own):
-        pairs = ", ".join(f"{name} = {i}" for i, name in enumerate(list(called.values())[:10]))
-        note = f"Labels were matched to the model's outputs in sorted order ({pairs})."
-        return Matching(
-            dict(zip(called, own, strict=True)), dict(zip(own, called.values(), strict=True)), note
-        )
-    note = (
+        return in_order(called, "sorted order")
+    warning = (
         f"The data's labels ({', '.join(list(called.values())[:3])}...) are not among the model's "
         f"{len(own)} classes, so accuracy is not measured. Name them as the model does."
     )
-    return Matching(None, names, note if labels else "")
+    return Matching(None, names, warning=warning if labels else "")
+
+
+def in_order(called: dict[str, str], order: str) -> Matching:
+    """The data's labels, with their names, matched one by one to classes 0, 1, 2..."""
+    pairs = ", ".join(f"{name} = {i}" for i, name in enumerate(list(called.values())[:10]))
+    return Matching(
+        {key: (str(i),) for i, key in enumerate(called)},
+        {str(i): name for i, name in enumerate(called.values())},
+        f"Labels were matched to the model's outputs in {order} ({pairs}).",
+    )
+
+
+def _index(own: list[str], aliases: dict[str, Sequence[str]]) -> dict[str, tuple[str, ...]]:
+    """The classes that each name may mean. A label wins over a first name, and that over other names."""
+    index: dict[str, tuple[str, ...]] = {}
+    for rank in (slice(1, None), slice(1)):
+        found: dict[str, dict[str, None]] = {}
+        for c, names in aliases.items():
+            for name in names[rank]:
+                found.setdefault(_plain(name), {})[c] = None
+        index |= {name: tuple(classes) for name, classes in found.items()}
+    return index | {_plain(c): (c,) for c in own}
+
+
+def _twice(name: str, classes: tuple[str, ...], aliases: dict[str, Sequence[str]]) -> str:
+    listed = " and ".join(f"{c} ({aliases[c][-1]})" for c in classes)
+    return (
+        f"The label {name!r} is ambiguous: it names the model's classes {listed}, so any of them counts as "
+        "right. Use a name that only one class has, such as its synset."
+    )
 
 
 def _plain(name: str) -> str:

@@ -4,6 +4,7 @@ import hashlib
 import os
 from dataclasses import dataclass, field
 from functools import partial
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ import numpy as np
 
 from elbowroom._arguments import choice, number, numbers
 from elbowroom._arrays import FloatArray
-from elbowroom._errors import InputError
+from elbowroom._errors import InputError, option
 from elbowroom._models.backend import Backend
 from elbowroom._models.sources import adapt, open_source
 
@@ -28,6 +29,10 @@ class Model:
     threshold: float | None
     channels: str | None
     trust: bool
+    model_output: int | str | None
+    column: int | str | None
+    decision: str
+    surrogate: "Model | None"
 
     def file_digest(self) -> str | None:
         if not isinstance(self.source, str) or not Path(self.source).is_file():
@@ -36,7 +41,7 @@ class Model:
             return hashlib.file_digest(file, "sha256").hexdigest()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        options = {name: getattr(self, name) for name in ("mean", "std", "threshold", "channels", "trust")}
+        options = {k: v for k, v in vars(self).items() if k not in ("source", "backend", "name")}
         return partial(load_model, **options), (self.source,)
 
 
@@ -48,34 +53,80 @@ def load_model(
     threshold: float | None = None,
     channels: str | None = None,
     trust: bool = False,
+    model_output: int | str | None = None,
+    column: int | str | None = None,
+    decision: str = "max",
+    surrogate: Any = None,
 ) -> Model:
     """Open a model, or attach options to one that is already in memory.
 
     Args:
-        source: A file (.onnx, .pt2, TorchScript, .skops, .npz of linear weights, or a pickle),
+        source: A file (.onnx, .pt2, TorchScript, .keras, .skops, .npz of linear weights, or a pickle),
             "timm:NAME", "hf:NAME", "package.module:name", or a torch module, a scikit-learn classifier,
             a JAX function or any callable from a batch to scores or labels.
         mean, std: The model gets (x - mean) / std, while distances stay in x's units. One value, one for
             each channel or one for each feature.
-        threshold: For a model with one output, the value above which it predicts the second class.
+        threshold: The value above which the model predicts its second class. Between 0 and 1 it is a
+            probability, if the model has probabilities; otherwise it cuts the raw score.
         channels: "first" or "last": where the model wants an image's channels, if probing cannot tell.
         trust: Allow a file that can run code when loaded, such as a pickle.
+        model_output: The name or position of the scores, for a model with several outputs.
+        column: The position or class of the one score that `threshold` cuts, as for a multi-label model
+            or a regressor with several targets. The classes are then 0 (at most) and 1 (above).
+        decision: "min" for a model whose lowest score wins, such as one that gives distances.
+        surrogate: A similar model with gradients, such as a quantized model's float twin. It steers the
+            search, and decides nothing. It takes these same options, unless it is loaded already.
+
+    Returns:
+        A model that every measurement takes.
+
+    >>> from elbowroom import LinearModel, adversarial_distance
+    >>> model = load_model(LinearModel([[1.0, 0.0], [0.0, 2.0]]), column=1, threshold=5)
+    >>> adversarial_distance(model, [[9.0, 1.0]]).distance.round(2).tolist()
+    [1.5]
     """
     if isinstance(source, Model):
-        if any(option is not None for option in (mean, std, threshold, channels)):
+        given = (mean, std, threshold, channels, model_output, column, surrogate)
+        if decision != "max" or any(value is not None for value in given):
             raise InputError("This model is loaded already. Give its options in the first load_model call.")
         return source
     centre, width = (
         None if v is None else np.array(numbers(n, np.ravel(v))) for n, v in [("mean", mean), ("std", std)]
     )
     if width is not None and not (width > 0).all():
-        raise InputError(f"std is {std}, but must be positive.")
+        raise InputError(f"{option('std')} is {std}, but must be positive.")
     threshold = None if threshold is None else number("threshold", threshold)
     channels = None if channels is None else choice("channels", channels, ("first", "last"))
+    if threshold is not None and not np.isfinite(threshold):
+        raise InputError(f"{option('threshold')} is {threshold}, but must be finite.")
+    if column is not None and threshold is None:
+        raise InputError(
+            f"{option('column', column)} needs the value at which that column changes class, such as "
+            f"{option('threshold', 0.5)} for a probability or {option('threshold', 0)} for a logit."
+        )
+    options: dict[str, Any] = {
+        "mean": centre,
+        "std": width,
+        "threshold": threshold,
+        "channels": channels,
+        "trust": trust,
+    }
+    options |= {"model_output": _key("model_output", model_output), "column": _key("column", column)}
+    options |= {"decision": choice("decision", decision, ("max", "min"))}
     if isinstance(source, str | os.PathLike):
         path = Path(source).expanduser()
         source = str(path.resolve()) if path.exists() else os.fspath(source)
         backend = open_source(source, trust)
     else:
         backend = adapt(source)
-    return Model(source, backend, backend.name, centre, width, threshold, channels, trust)
+    if surrogate is not None and not isinstance(surrogate, Model):
+        surrogate = load_model(surrogate, **options)
+    return Model(source, backend, backend.name, surrogate=surrogate, **options)
+
+
+def _key(name: str, value: Any) -> int | str | None:
+    if isinstance(value, Integral):
+        return int(value)
+    if value is not None and not isinstance(value, str):
+        raise InputError(f"{option(name)} is {value!r}, but must be a name, or a position counted from 0.")
+    return value

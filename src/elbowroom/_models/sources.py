@@ -8,7 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from elbowroom._errors import InputError, option, require
-from elbowroom._models.adapters import estimator, function, hub, linear, onnx_graph, torch_module
+from elbowroom._models.adapters import (
+    estimator,
+    function,
+    hub,
+    keras_model,
+    linear,
+    onnx_graph,
+    torch_programs,
+)
 from elbowroom._models.backend import Backend
 
 
@@ -19,8 +27,10 @@ def adapt(model: Any) -> Backend:
         return model
     if isinstance(model, linear.LinearModel):
         return linear.LinearBackend(model)
+    if "keras" in libraries and callable(model):
+        return keras_model.from_object(model)
     if "torch" in libraries and (callable(model) or hasattr(model, "graph_signature")):
-        return torch_module.from_object(model)
+        return torch_programs.from_object(model)
     if libraries & {"onnx", "onnxruntime"} or type(model).__name__ == "ModelProto":
         return onnx_graph.from_object(model)
     if "sklearn" in libraries or (hasattr(model, "predict") and hasattr(model, "classes_")):
@@ -44,8 +54,10 @@ def open_source(source: str, trust: bool) -> Backend:
             raise InputError(f"{path.name} is not a known kind of model file ({', '.join(_OPENERS)}).")
         backend = _guarded(path.name, lambda: opener(path, trust))
         backend.name = path.name
-    elif prefix in ("timm", "hf") or (path / "config.json").is_file():
-        backend = _guarded(source, lambda: hub.load(*((prefix, rest) if rest else ("hf", source))))
+    elif prefix in ("timm", "hf"):
+        backend = _guarded(source, lambda: hub.load(prefix, rest))
+    elif (path / "config.json").is_file():
+        backend = _guarded(source, lambda: hub.load("hf", source))
     elif re.fullmatch(r"[\w.]+:[\w.]+", source):
         backend = _guarded(source, lambda: _imported(source))
         backend.name = source
@@ -99,7 +111,7 @@ def _skops(path: Path, trust: bool) -> Backend:
 
 
 def _torch(path: Path, trust: bool) -> Backend:
-    return torch_module.from_file(path, lambda: _need_trust(path, trust, "export it with torch.export"))
+    return torch_programs.from_file(path, lambda: _need_trust(path, trust, "export it with torch.export"))
 
 
 # What fitted scikit-learn, XGBoost and LightGBM models hold besides the types that skops trusts itself.
@@ -112,6 +124,7 @@ _OPENERS: dict[str, Callable[[Path, bool], Backend]] = {
     ".onnx": lambda path, trust: onnx_graph.from_file(path),
     ".npz": lambda path, trust: linear.from_file(path),
     ".skops": _skops,
+    ".keras": keras_model.from_file,
     **dict.fromkeys((".pt2", ".pt", ".pth", ".ts", ".torchscript", ".jit"), _torch),
     **dict.fromkeys((".pkl", ".pickle", ".joblib", ".sav"), _pickled),
 }

@@ -1,34 +1,38 @@
 """Any callable from a batch to scores or labels."""
 
+import copy
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from contextlib import nullcontext, suppress
 from typing import Any
 
 import numpy as np
 
 from elbowroom._arrays import Array, to_numpy
-from elbowroom._models.backend import Backend
-
-
-def scores_of(output: Any) -> Any:
-    """The scores in what a model returns, which may wrap them with other things."""
-    if isinstance(output, Mapping):
-        return output["logits"] if "logits" in output else next(iter(output.values()))
-    if isinstance(output, tuple) and hasattr(output[0], "shape") and output[0].ndim:
-        return output[0]
-    return output
-
-
-def name_of(function: Any) -> str:
-    return str(getattr(function, "__name__", type(function).__name__))
+from elbowroom._models.adapters.signature import check_one_input, name_of, needed_inputs, picked
+from elbowroom._models.adapters.torch_module import TorchBackend
+from elbowroom._models.adapters.torch_state import State
+from elbowroom._models.backend import Backend, OutputKey
 
 
 class FunctionBackend(Backend):
     def __init__(self, function: Callable[..., Any], dtype: Any = np.float64) -> None:
         self._function, self.name, self.dtype = function, name_of(function), np.dtype(dtype)
+        self._key: OutputKey | None = None
+        self._state = State(function) if "torch" in sys.modules else None
+        check_one_input(self.name, needed_inputs(function))
+        if _is_regressor(getattr(function, "__self__", None)):
+            self.task = "regression"
 
     def forward(self, x: Array) -> Array:
-        return to_numpy(scores_of(self._function(x)))
+        with self._state.kept() if self._state and self._state.may_run_modules else nullcontext():
+            output = self._function(x)
+        return to_numpy(picked(output, self._key, len(x)))
+
+    def choosing(self, key: OutputKey) -> Backend:
+        chosen = copy.copy(self)
+        chosen._key = key
+        return chosen
 
     def readings(self) -> list[Backend]:
         # A function that uses a framework has imported it.
@@ -38,9 +42,14 @@ class FunctionBackend(Backend):
 
             found.insert(0, JaxBackend(self._function))
         if "torch" in sys.modules:
-            from elbowroom._models.adapters.torch_module import TorchBackend
-
             found += [TorchBackend(self._function, dtype) for dtype in ("float32", "float64")]
         for backend in found:
-            backend.name = self.name
+            backend.name, backend.task = self.name, self.task
+            backend.input_shape, backend.channels = self.input_shape, self.channels
         return found
+
+
+def _is_regressor(estimator: Any) -> bool:
+    with suppress(AttributeError):
+        return bool(estimator.__sklearn_tags__().estimator_type == "regressor")
+    return type(estimator).__name__.endswith("Regressor")

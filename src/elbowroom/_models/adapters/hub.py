@@ -3,76 +3,76 @@
 from typing import Any
 
 from elbowroom._errors import require
+from elbowroom._models.adapters.torch_module import TorchBackend
 from elbowroom._models.backend import Backend
+
+_TASKS = {"multi_label_classification": "multi-label", "regression": "regression"}
 
 
 def load(library: str, name: str) -> Backend:
     """The named model, taking RGB or grey images in [0, 1] of any size."""
     require("torch", "hub", f"The model {name}")
-    from elbowroom._models.adapters.preprocessing import Preprocessed
-    from elbowroom._models.adapters.torch_module import TorchBackend
+    backend = (_timm if library == "timm" else _transformers)(name)
+    backend.name, backend.channels, backend.input_shape = name, "first", (None, None, None)
+    backend.notes = (f"{name} {backend.notes[0]} Distances are in the pixels given, scaled to [0, 1].",)
+    return backend
 
-    network, steps, class_names = (_timm if library == "timm" else _transformers)(name)
-    module = Preprocessed(network, **steps).eval().requires_grad_(False)
-    backend = TorchBackend(module)
-    backend.name, backend.class_names, backend.channels = name, class_names, "first"
-    backend.input_shape = (None, None, None)
-    height, width = steps["size"]
+
+def _timm(name: str) -> Backend:
+    from elbowroom._models.adapters.preprocessing import Preprocessed
+
+    timm = require("timm", "hub", f"The model timm:{name}")
+    network = timm.create_model(name.removeprefix("timm/"), pretrained=True)
+    config = timm.data.resolve_model_data_config(network)
+    height, width = config["input_size"][1:]
+    squash = config["crop_mode"] == "squash"
+    steps = (config["crop_pct"], squash, config["interpolation"], config["mean"], config["std"])
+    backend = TorchBackend(Preprocessed(network, (height, width), *steps).eval().requires_grad_(False))
     backend.notes = (
-        f"{name} normalises its input itself, and resizes and crops images that are not {height} x {width}. "
-        "Distances are in the pixels given, scaled to [0, 1].",
+        f"normalises its input itself, and resizes and crops images that are not {height} x {width}.",
+    )
+    if subset := timm.data.infer_imagenet_subset(network):
+        backend.class_names = _imagenet_names(subset)
+    return backend
+
+
+def _transformers(name: str) -> Backend:
+    from elbowroom._models.adapters.preprocessing import Processed
+
+    transformers = require("transformers", "hub", f"The model hf:{name}")
+    transformers.logging.disable_progress_bar()
+    network = transformers.AutoModelForImageClassification.from_pretrained(name)
+    # Before version 5, the processors that work on tensors must be asked for.
+    options = {"use_fast": True} if transformers.__version__.startswith("4.") else {}
+    processor = transformers.AutoImageProcessor.from_pretrained(name, **options)
+    backend = TorchBackend(Processed(network, processor, name).eval().requires_grad_(False), "float32")
+    backend.notes = ("resizes, crops and normalises every image with its own image processor.",)
+    backend.task = _TASKS.get(network.config.problem_type, backend.task)
+    backend.class_names = _with_synsets(
+        [_aliases(label) for _, label in sorted(network.config.id2label.items())]
     )
     return backend
 
 
-def _timm(name: str) -> tuple[Any, dict[str, Any], list[list[str]] | None]:
-    timm = require("timm", "hub", f"The model timm:{name}")
-    network = timm.create_model(name.removeprefix("timm/"), pretrained=True)
-    config = timm.data.resolve_model_data_config(network)
-    steps = {
-        "size": tuple(config["input_size"][1:]),
-        "crop": config["crop_pct"],
-        "squash": config["crop_mode"] == "squash",
-        "mode": config["interpolation"],
-        "mean": config["mean"],
-        "std": config["std"],
-    }
-    subset = timm.data.infer_imagenet_subset(network)
-    if subset is None:
-        return network, steps, None
-    info = timm.data.ImageNetInfo(subset)
-    names = [
+def _with_synsets(names: list[list[str]]) -> list[list[str]]:
+    """Add ImageNet's synsets and other names, if these are its classes in its order."""
+    if len(names) != 1000:
+        return names
+    known = _imagenet_names("imagenet-1k")
+    same = sum(
+        own[0].lower().replace("_", " ") in map(str.lower, all_)
+        for own, all_ in zip(names, known, strict=True)
+    )
+    # Publishers reword a few names.
+    return [own + all_ for own, all_ in zip(names, known, strict=True)] if same > 950 else names
+
+
+def _imagenet_names(subset: Any) -> list[list[str]]:
+    info = require("timm.data", "hub", "Naming ImageNet's classes").ImageNetInfo(subset)
+    return [
         [*_aliases(info.index_to_description(i)), info.index_to_label_name(i)]
         for i in range(info.num_classes())
     ]
-    return network, steps, names
-
-
-def _transformers(name: str) -> tuple[Any, dict[str, Any], list[list[str]]]:
-    transformers = require("transformers", "hub", f"The model hf:{name}")
-    transformers.logging.disable_progress_bar()
-    network = transformers.AutoModelForImageClassification.from_pretrained(name)
-    config = transformers.AutoImageProcessor.from_pretrained(name).to_dict()
-    resized = _height_and_width(config["size"])
-    size, crop = resized, config.get("crop_pct") or 1.0
-    if config.get("do_center_crop"):
-        size = _height_and_width(config["crop_size"])
-        crop = size[0] / resized[0]
-    normalise = config.get("do_normalize", True)
-    steps = {
-        "size": size,
-        "crop": crop,
-        "squash": not config["size"].get("shortest_edge"),
-        "mode": "bicubic" if config.get("resample") == 3 else "bilinear",
-        "mean": config["image_mean"] if normalise else [0.0] * 3,
-        "std": config["image_std"] if normalise else [1.0] * 3,
-    }
-    return network, steps, [_aliases(label) for _, label in sorted(network.config.id2label.items())]
-
-
-def _height_and_width(size: dict[str, int]) -> tuple[int, int]:
-    edge = size.get("shortest_edge")
-    return (edge, edge) if edge else (size["height"], size["width"])
 
 
 def _aliases(description: str) -> list[str]:

@@ -1,24 +1,34 @@
 """Functions that JAX can trace."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import jax
 import numpy as np
 
 from elbowroom._arrays import Array, to_numpy
-from elbowroom._models.adapters.function import name_of, scores_of
-from elbowroom._models.backend import Backend, Pullback
+from elbowroom._models.adapters.saturation import is_squashing, temperature, trial_logits
+from elbowroom._models.adapters.signature import name_of, picked
+from elbowroom._models.backend import Backend, OutputKey, Pullback
+
+_LAST = ("exp", "logistic")
+_ROUNDING = {"round": 0.0, "floor": -0.5, "ceil": 0.5}  # and what each adds on average
+
+# From a step's number, its name, its first input and the function that applies it, to its result.
+Change = Callable[[int, str, Array, Callable[[Array], Array]], Array]
 
 
 class JaxBackend(Backend):
-    def __init__(self, function: Callable[..., Any]) -> None:
+    _ends_at_logits = False
+
+    def __init__(self, function: Callable[..., Any], key: OutputKey | None = None) -> None:
         self._function, self.name = function, name_of(function)
         self.dtype = np.dtype(jax.dtypes.canonicalize_dtype(np.float64))
         self._is_jax = False
 
         def scores(x: Array) -> Array:
-            return scores_of(function(x))
+            return picked(function(x), key, len(x))
 
         self._scores = scores
         self._forward = jax.jit(scores)
@@ -26,8 +36,12 @@ class JaxBackend(Backend):
 
     def forward(self, x: Array) -> Array:
         # Plain arithmetic traces too, but would then lose float64 to JAX's float32.
-        if not self._is_jax and not isinstance(self._scores(np.array(x, np.float64)), jax.Array):
-            raise TypeError("it does not return a JAX array")
+        if not self._is_jax:
+            answer = self._function(np.array(x, np.float64))
+            parts = jax.tree.leaves(getattr(answer, "__dict__", None) or answer)
+            if not any(isinstance(part, jax.Array) for part in (answer, *parts)):
+                raise TypeError("it does not return a JAX array")
+            self._scores(np.array(x, np.float64))
         self._is_jax = True
         return np.array(self._forward(_padded(x)))[: len(x)]
 
@@ -41,17 +55,91 @@ class JaxBackend(Backend):
 
         return outputs, pull
 
+    def choosing(self, key: OutputKey) -> Backend:
+        chosen = JaxBackend(self._function, key)
+        chosen.name = self.name
+        return chosen
+
     def gradients(self) -> Backend:
         return self
 
-    def logits(self) -> Backend:
-        def before_squashing(x: Array) -> Array:
-            with jax.disable_jit():  # so that nested calls are inlined
-                traced = jax.make_jaxpr(self._scores)(x)
-            last = [step for step in traced.jaxpr.eqns if step.primitive.name in ("exp", "logistic")][-1]
-            return jax.core.eval_jaxpr(traced.jaxpr.replace(outvars=last.invars[:1]), traced.consts, x)[0]
+    def logits(self, x: Array) -> Backend | None:
+        steps = [(i, z) for i, name, z in self._steps(x) if name in _LAST]
+        if not steps:
+            return None
+        last, trial = steps[-1][0], trial_logits(steps[-1][1].shape).astype(steps[-1][1].dtype)
+        outputs = self._changed(lambda i, name, z, apply: apply(trial if i == last else z))(x)
+        if not is_squashing(trial, np.array(outputs)):
+            return None
 
-        return JaxBackend(before_squashing)
+        def before_squashing(x: Array) -> Array:
+            traced = self._traced(x)
+            step = [step for step in traced.jaxpr.eqns if step.primitive.name in _LAST][-1]
+            return jax.core.eval_jaxpr(traced.jaxpr.replace(outvars=step.invars[:1]), traced.consts, x)[0]
+
+        inner = JaxBackend(before_squashing)
+        inner._ends_at_logits = True
+        return inner
+
+    def straight_through(self, x: Array) -> list[Backend]:
+        def through(i: int, name: str, z: Array, apply: Callable[[Array], Array]) -> Array:
+            return apply(z) + (z - jax.lax.stop_gradient(z)) if name in _ROUNDING else apply(z)
+
+        rounds = any(name in _ROUNDING for _, name, _ in self._steps(x))
+        return [JaxBackend(self._changed(through))] * rounds
+
+    def softened(self, batches: Sequence[Array]) -> Backend | None:
+        n_outputs, temperatures = self.forward(batches[0])[0].size, dict[int, float]()
+        steps = [step for batch in batches for step in self._steps(batch)]
+        spared = max((i for i, name, _ in steps if name in _LAST and self._ends_at_logits), default=-1)
+        for i, name, z in steps:
+            if name not in _ROUNDING and i != spared:
+                needed = temperature(z, n_outputs, over_classes=name == "exp")
+                temperatures[i] = max(temperatures.get(i, 1), needed)
+
+        def soften(i: int, name: str, z: Array, apply: Callable[[Array], Array]) -> Array:
+            return z + _ROUNDING[name] if name in _ROUNDING else apply(z / temperatures.get(i, 1))
+
+        differs = any(name in _ROUNDING or temperatures.get(i, 1) > 1 for i, name, _ in steps)
+        return JaxBackend(self._changed(soften)) if differs else None
+
+    def _traced(self, x: Array) -> Any:
+        with jax.disable_jit():  # so that nested calls are inlined
+            return jax.make_jaxpr(self._scores)(x)
+
+    def _steps(self, x: Array) -> list[tuple[int, str, Array]]:
+        """The number, name and input of each rounding or saturating step."""
+        steps = []
+
+        def record(i: int, name: str, z: Array, apply: Callable[[Array], Array]) -> Array:
+            steps.append((i, name, np.array(z)))
+            return apply(z)
+
+        self._changed(record)(x)
+        return steps
+
+    def _changed(self, change: Change) -> Callable[[Array], Array]:
+        """The function with `change` at each rounding or saturating step that depends on the input."""
+
+        def run(x: Array) -> Array:
+            traced = self._traced(x)
+            graph, count = traced.jaxpr, 0
+            values = dict(zip([*graph.constvars, *graph.invars], [*traced.consts, x], strict=True))
+            varying = {id(graph.invars[0])}
+            for step in graph.eqns:
+                names = list(dict.fromkeys(v for v in step.invars if not hasattr(v, "val")))
+                alone = graph.replace(constvars=[], invars=names, outvars=step.outvars, eqns=[step])
+                inputs, name = [values[v] for v in names], step.primitive.name
+                varying |= set(map(id, step.outvars)) if varying & set(map(id, names)) else set()
+                if name in (*_LAST, "tanh", *_ROUNDING) and id(step.outvars[0]) in varying:
+                    count += 1
+                    results = [change(count, name, inputs[0], partial(step.primitive.bind, **step.params))]
+                else:
+                    results = jax.core.eval_jaxpr(alone, [], *inputs)
+                values |= zip(step.outvars, results, strict=True)
+            return values[graph.outvars[0]]
+
+        return run
 
 
 def _padded(x: Array) -> Array:

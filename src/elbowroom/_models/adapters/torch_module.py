@@ -1,61 +1,46 @@
-"""torch modules and functions, exported programs (.pt2) and TorchScript."""
+"""torch modules and functions."""
 
 import copy
 import hashlib
-import threading
-import warnings
-import zipfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 
 from elbowroom._arrays import Array, Device, to_numpy
-from elbowroom._errors import require
-from elbowroom._models.adapters.function import name_of, scores_of
-from elbowroom._models.backend import Backend, Pullback
+from elbowroom._models.adapters.signature import check_one_input, name_of, needed_inputs, picked
+from elbowroom._models.adapters.torch_state import State, without_cudnn
+from elbowroom._models.backend import Backend, OutputKey, Pullback
 
 
 class TorchBackend(Backend):
     takes_tensors = True
+    _ends_at_logits = False
 
     def __init__(self, module: Any, dtype: str | None = None) -> None:
         import torch
 
-        self._module, self.name, self._lock = module, name_of(module), threading.Lock()
-        self._is_module = isinstance(module, torch.nn.Module)
+        self.name, self._is_module = name_of(module), isinstance(module, torch.nn.Module)
+        check_one_input(self.name, needed_inputs(module.forward if self._is_module else module))
         tensors = [*module.parameters(), *module.buffers()] if self._is_module else []
         first = next((t for t in tensors if t.is_floating_point()), None)
         self._unknown_dtype = first is None and dtype is None
         self._dtype = getattr(torch, dtype or "float32") if first is None or dtype else first.dtype
         self.dtype = np.dtype({8: np.float64, 4: np.float32, 2: np.float16}[self._dtype.itemsize])
-        self._place(torch.device("cpu") if first is None else first.device)
-        self._training = (
-            [m for m in module.modules() if getattr(m, "training", False)] if self._is_module else []
-        )
-        self._call: Callable[[Any], Any] = lambda x: scores_of(module(x))
+        self._hold(module, torch.device("cpu") if first is None else first.device)
 
-    def _place(self, device: Any) -> None:
-        self._device = device
-        if device.type == "cuda":
-            self.device, self.batch_values = Device(str(device)), 2**23
+    def _hold(self, module: Any, device: Any) -> None:
+        self._module, self._device, self._state = module, device, State(module)
+        self._call: Callable[[Any], Any] = lambda x: picked(module(x), None, len(x))
+        on_gpu = device.type == "cuda"
+        self.device = Device(str(device) if on_gpu else None)
+        self.batch_values = 2**23 if on_gpu else Backend.batch_values
 
-    @contextmanager
-    def _evaluating(self) -> Iterator[None]:
-        """Evaluation mode for one call. The flags are set directly, as exported modules refuse .eval()."""
-        if not self._training:
-            yield
-            return
-        with self._lock:
-            try:
-                for part in self._training:
-                    part.training = False
-                yield
-            finally:
-                for part in self._training:
-                    part.training = True
+    def _calling(self, call: Callable[[Any], Any]) -> "TorchBackend":
+        other = copy.copy(self)
+        other._call = call
+        return other
 
     def _tensor(self, x: Array) -> Any:
         import torch
@@ -66,13 +51,14 @@ class TorchBackend(Backend):
     def forward(self, x: Array) -> Array:
         import torch
 
-        with torch.no_grad(), self._evaluating():
+        with torch.no_grad(), self._state.kept():
             return torch.as_tensor(self._call(self._tensor(x))).detach()
 
     def pullback(self, x: Array) -> tuple[Array, Pullback]:
         import torch
 
-        with torch.inference_mode(False), torch.enable_grad(), self._evaluating():
+        kernels = without_cudnn() if self._state.recurrent else nullcontext()
+        with torch.inference_mode(False), torch.enable_grad(), self._state.kept(), kernels:
             leaf = self._tensor(x).requires_grad_()
             outputs = self._call(leaf.clone())
 
@@ -91,6 +77,9 @@ class TorchBackend(Backend):
         double._dtype, double.dtype = torch.float64, np.dtype(np.float64)
         return [self, double]
 
+    def choosing(self, key: OutputKey) -> Backend:
+        return self._calling(lambda x: picked(self._module(x), key, len(x)))
+
     def gradients(self) -> Backend:
         return self
 
@@ -98,72 +87,50 @@ class TorchBackend(Backend):
         if device.name is None or (target := device.put(np.zeros(1)).device) == self._device:
             return self
         moved = copy.copy(self)
-        if self._is_module:
-            TorchBackend.__init__(moved, copy.deepcopy(self._module).to(target), str(self._dtype)[6:])
-        moved.name = self.name
-        moved._place(target)
+        moved._hold(self._moved(target), target)
         return moved
 
-    def logits(self) -> Backend:
-        import torch
-        from torch.utils._python_dispatch import TorchDispatchMode
+    def _moved(self, target: Any) -> Any:
+        """A function stays as it is, and is given its input on the device."""
+        return copy.deepcopy(self._module).to(target) if self._is_module else self._module
 
-        class Watch(TorchDispatchMode):
-            """Keeps the input of the last softmax or sigmoid. It sees inside TorchScript too."""
+    def logits(self, x: Array) -> Backend | None:
+        from elbowroom._models.adapters.torch_steps import before_squashing, ends_in_squashing
 
-            logits: Any = None
-
-            def __torch_dispatch__(
-                self, operation: Any, types: Any, args: Any = (), kwargs: Any = None
-            ) -> Any:
-                if operation.overloadpacket.__name__ in ("softmax", "_softmax", "sigmoid", "exp"):
-                    self.logits = args[0]
-                return operation(*args, **(kwargs or {}))
-
-        def before_squashing(x: Any) -> Any:
-            with torch.jit.optimized_execution(False), Watch() as watch:
-                self._call(x)
-            return watch.logits
-
-        inner = copy.copy(self)
-        inner._call = before_squashing
+        if not ends_in_squashing(lambda: self.forward(x)):
+            return None
+        inner = self._calling(before_squashing(self._call))
+        inner._ends_at_logits = True
         return inner
+
+    def straight_through(self, x: Array) -> list[Backend]:
+        from elbowroom._models.adapters.torch_steps import Smoothing
+
+        everything = Smoothing(self._visible(), signs=True)
+        self._calling(everything).forward(x)
+        rounding = [Smoothing(everything.call, signs=False)] * ("rounding" in everything.met)
+        return [self._calling(call) for call in rounding + [everything] * ("sign" in everything.met)]
+
+    def softened(self, batches: Sequence[Array]) -> Backend | None:
+        from elbowroom._models.adapters.torch_steps import Softening
+
+        call = Softening(self._visible(), self.forward(batches[0])[0].numel())
+        soft = self._calling(call)
+        for batch in batches:
+            soft.forward(batch)
+        return soft if call.settle(self._ends_at_logits) or self.approximate else None
+
+    def _visible(self) -> Callable[[Any], Any]:
+        from elbowroom._models.adapters.torch_steps import traced
+
+        return traced(self._call) if self._state.scripted else self._call
 
     def digest(self) -> str | None:
         if not self._is_module or self._unknown_dtype:
             return None
         digest = hashlib.sha256(repr(self._module).encode())
         for tensor in [*self._module.parameters(), *self._module.buffers()]:
-            digest.update(to_numpy(tensor).tobytes())
+            digest.update(
+                to_numpy(tensor.dequantize() if tensor.is_quantized else tensor.to_dense()).tobytes()
+            )
         return digest.hexdigest()
-
-
-def from_object(model: Any) -> Backend:
-    if not hasattr(model, "graph_signature"):
-        return TorchBackend(model)
-    names = model.graph_signature.user_inputs
-    example = next(node.meta["val"] for node in model.graph.nodes if node.name == names[0])
-    backend = TorchBackend(model.module(), str(example.dtype).removeprefix("torch."))
-    batch, *shape = (size if isinstance(size, int) else None for size in example.shape)
-    backend.batch_size, backend.input_shape = batch, tuple(shape)
-    if batch is None:
-        most = model.range_constraints[example.shape[0].node.expr].upper
-        backend.batch_size = int(most) if most < 4096 else None
-    return backend
-
-
-def from_file(path: Path, need_trust: Callable[[], None]) -> Backend:
-    torch = require("torch", "torch", f"The model {path.name}")
-    if path.suffix.lower() == ".pt2":
-        return from_object(torch.export.load(path))
-    if zipfile.is_zipfile(path):
-        with zipfile.ZipFile(path) as archive:
-            scripted = any(name.endswith("/constants.pkl") for name in archive.namelist())
-        if scripted:
-            with warnings.catch_warnings(action="ignore"):  # the format's deprecation is not the user's fault
-                return TorchBackend(torch.jit.load(path, map_location="cpu"))
-    need_trust()
-    module = torch.load(path, map_location="cpu", weights_only=False)
-    if not callable(module):
-        raise TypeError("it holds weights without their module; export the whole model with torch.export")
-    return TorchBackend(module)

@@ -1,6 +1,5 @@
 """Joining a model to the data that it will be measured on."""
 
-import hashlib
 import warnings
 from dataclasses import replace
 from functools import partial
@@ -11,11 +10,15 @@ import numpy as np
 from elbowroom._arrays import Device, FloatArray, to_numpy
 from elbowroom._dataset import Dataset
 from elbowroom._errors import ElbowroomWarning, InputError, option, warn
-from elbowroom._models.classifier import Classifier, Scorer
-from elbowroom._models.labels import match_labels
+from elbowroom._models.classifier import Classifier
+from elbowroom._models.labels import Matching, label_key, match_labels
 from elbowroom._models.model import Model, load_model
 from elbowroom._models.probing import probe
+from elbowroom._models.probing.accuracy import in_text_order, low_accuracy
+from elbowroom._models.probing.fingerprint import fingerprint
 from elbowroom._models.probing.gaps import check_gaps, rows_with_gaps
+from elbowroom._models.probing.gradients import find_gradients
+from elbowroom._models.probing.meaning import Meaning, find_meaning
 from elbowroom._models.probing.probed import (
     Head,
     LabelsOnly,
@@ -24,12 +27,9 @@ from elbowroom._models.probing.probed import (
     WithTrees,
     WithWeights,
 )
-from elbowroom._models.probing.reading import Reading, infer_reading
 from elbowroom._models.probing.runner import Runner
 from elbowroom._models.probing.structure import linear_in_data_units, trees_in_data_units
-from elbowroom._parallel import digest
-from elbowroom._statistics import proportion_upper
-from elbowroom._style import count, percent
+from elbowroom._models.probing.surrogate import guides_from
 
 _PROBE_ROWS, _PROBE_VALUES = 64, 2**19
 
@@ -53,8 +53,8 @@ def _rebind(*arguments: Any) -> Classifier:
         return _bind(*arguments)
 
 
-def _bind(model: Model, sample: Dataset, labels: list[Any], device: Device) -> Classifier:
-    runner, rows = probe.find_runner(model, model.backend.on(device), sample)
+def _bind(model: Model, sample: Dataset, labels: list[Any], device: Device) -> LabelsOnly:
+    runner, rows = probe.find_runner(model, sample, device, len(labels))
     backend = runner.backend
     if len(rows) == 0:
         raise InputError(f"{backend.name} returned NaN for every row tried. Check its weights and its input.")
@@ -62,47 +62,36 @@ def _bind(model: Model, sample: Dataset, labels: list[Any], device: Device) -> C
     near = to_numpy(runner.outputs(rows))
     probe.check_deterministic(runner, rows, near)
     if not runner.fixed and probe.depends_on_batch(runner, rows, near):
-        runner.fixed = 1
+        runner.fixed = backend.batch_range[0]
         near = to_numpy(runner.outputs(rows))
         notes.append(warn("The model's answer for a row depends on its batch, so each row is run alone."))
-    classifier, note = _richest(model, runner, rows, near, device if device.name else backend.device)
-    classes = classifier.classes if isinstance(classifier, Scorer) else backend.classes
-    classifier.matching = match_labels(labels, sample.class_names, classes, backend.class_names)
-    classifier.name, classifier.class_names = model.name, classifier.matching.names
-    classifier.recipe = (_rebind, (model, sample, labels, device))
-    classifier.digest = partial(_digest, model, runner, rows)
-    notes += [note, classifier.matching.note]
-    if classifier.matching.to_model is None and labels:
-        warn(classifier.matching.note)
-    if sample.labels is not None and len(rows) == len(sample):
-        notes.append(_accuracy_warning(classifier, sample, len(labels) if classes is None else len(classes)))
+    meaning = find_meaning(model, runner, rows, near, labels)
+    classifier, note = _richest(model, meaning, rows, device if device.name else backend.device)
+    classifier.name, classifier.recipe = model.name, (_rebind, (model, sample, labels, device))
+    classifier.digest = partial(fingerprint, model, classifier, meaning.original, rows)
+    notes += [*meaning.notes, note, *_match(classifier, meaning, sample, labels, len(rows) == len(sample))]
+    if model.surrogate is not None:
+        guides, note = guides_from(_bind_surrogate(model.surrogate, sample, device), classifier, rows, labels)
+        classifier.guides += guides
+        notes.append(note)
     classifier.notes = tuple(filter(None, notes))
     return classifier
 
 
-def _richest(
-    model: Model, runner: Runner, rows: FloatArray, near: Any, device: Device
-) -> tuple[LabelsOnly, str]:
-    backend = runner.backend
-    threshold = backend.threshold if model.threshold is None else model.threshold
-    scorer = probe.without_saturation(runner, rows, near, threshold)
-    points, far = rows, near[:0]
-    if near.shape[1] == 1 or backend.verdict() is not backend:
-        outside = probe.usable(runner, probe.far_rows(rows))
-        points, far = np.concatenate([rows, outside]), to_numpy(runner.outputs(outside))
-    if scorer is not None and near.shape[1] == 1:
-        threshold = threshold or 0.5
-    original = Head(runner, infer_reading(near, far, threshold))
-    if near.shape[1] > 1 and backend.linear() is not None:
-        original = Head(runner, Reading(probabilities=False))  # scores may sum to 1 by chance
-    if original.reading is None:
-        probe.check_deterministic(runner, points, np.concatenate([near, far]))
-        return LabelsOnly(original, backend.classes, device), ""
-    scorer = scorer or original
-    classes = np.arange(max(2, near.shape[1])) if backend.classes is None else backend.classes
-    verdict = original
-    if backend.verdict() is not backend and model.threshold is None:
-        verdict = Head(Runner(backend.verdict(), runner.layout, runner.fixed), None)
+def _bind_surrogate(surrogate: Model, sample: Dataset, device: Device) -> Classifier:
+    try:
+        return _rebind(surrogate, replace(sample, labels=None), [], device)
+    except InputError as error:
+        raise InputError(f"The {option('surrogate')} cannot be used. {error}") from error
+
+
+def _richest(model: Model, meaning: Meaning, rows: FloatArray, device: Device) -> tuple[LabelsOnly, str]:
+    verdict, scorer, points, classes = meaning.original, meaning.scorer, meaning.points, meaning.classes
+    runner = verdict.runner
+    if verdict.reading is None or classes is None:
+        return LabelsOnly(verdict, classes, device), ""
+    if model.threshold is None and model.decision == "max" and runner.backend.verdict() is not runner.backend:
+        verdict = Head(replace(runner, backend=runner.backend.verdict()), None)
         plain, scores = LabelsOnly(verdict, classes, device), scorer.scores(points)
         if scores.shape[1] != len(classes) or np.mean(plain.predict(points) == scores.argmax(axis=1)) < 0.9:
             return plain, "The model's scores do not decide its labels, so only its labels are used."
@@ -110,33 +99,46 @@ def _richest(
         return WithWeights(verdict, classes, device, *parameters), ""
     if model.threshold is None and (trees := trees_in_data_units(scorer, points)):
         return WithTrees(verdict, classes, device, scorer, trees), ""
-    slopes, note = probe.find_gradients(scorer, rows)
-    if slopes is None:
-        return WithScores(verdict, classes, device, scorer), note
-    return WithGradients(verdict, classes, device, scorer, slopes), ""
+    found = find_gradients(scorer, rows)
+
+    def guide(role: str, scorer: Head, slopes: Runner) -> WithGradients:
+        built = WithGradients(scorer, classes, device, scorer, slopes)
+        built.role = role
+        return built
+
+    classifier = WithScores(verdict, classes, device, scorer)
+    if found.own is not None:
+        classifier = WithGradients(verdict, classes, device, scorer, found.own)
+    classifier.guides = tuple(guide("other gradients", scorer, slopes) for slopes in found.others)
+    if found.softened is not None:
+        classifier.guides += (guide("softened", Head(found.softened, scorer.reading), found.softened),)
+    return classifier, found.note
 
 
-def _accuracy_warning(classifier: Classifier, sample: Dataset, n_classes: int) -> str:
-    assert sample.labels is not None
-    codes = classifier.predict(sample.read())
-    right = classifier.is_right(classifier.decode(codes), sample.labels)
-    # One answer for every row is chance too, however common that class is.
-    chance = 1 if (codes == codes[0]).all() else 1 / max(2, n_classes)
-    if right is None or right.mean() > chance + 0.2 * (1 - chance):
-        return ""
-    if proportion_upper(right.sum(), len(right), 0.05) > 0.85:  # too few rows to tell
-        return ""
-    return warn(
-        f"The model is right on {percent(right.mean(), 0)} of {count(len(right), 'probed row')}, "
-        f"which is near chance. If it expects normalised input, pass {option('mean')} and {option('std')}; "
-        f"also check {option('scale')} and {option('channels')}."
-    )
-
-
-def _digest(model: Model, runner: Runner, rows: FloatArray) -> str:
-    identity = model.file_digest() or runner.backend.digest()
-    if identity is None:  # the parameters are hidden, so the model is known by its answers
-        answers = to_numpy(runner.outputs(probe.usable(runner, np.concatenate([rows, probe.far_rows(rows)]))))
-        identity = hashlib.sha256(repr(answers.tolist()).encode()).hexdigest() + runner.backend.name
-    layout = runner.layout
-    return digest((identity, model.threshold, layout.shape, layout.order, layout.gain, layout.shift))
+def _match(
+    classifier: LabelsOnly, meaning: Meaning, sample: Dataset, labels: list[Any], answers_all: bool
+) -> list[str]:
+    """Match the data's labels to the classifier's classes, and return the notes that its accuracy gives."""
+    backend, classes, accuracy = meaning.original.runner.backend, meaning.classes, tuple[str, ...]()
+    classifier.n_classes = max(2, len(labels if classes is None else classes))
+    names = backend.class_names if meaning.own_classes else None
+    if names and classes is not None and classes.tolist() == [1, 0]:
+        names = names[::-1]
+    if meaning.own_classes or set(map(label_key, labels)) <= {"0", "1"}:
+        classifier.matching = match_labels(
+            labels, sample.class_names if meaning.own_classes else None, classes, names
+        )
+    else:
+        warning = (
+            "The model's classes are 1 beyond the threshold and 0 short of it, but the data has other "
+            "labels, so accuracy is not measured. Give labels of 0 and 1."
+        )
+        classifier.matching = Matching(None, {}, warning=warning)
+    if sample.labels is not None and answers_all:
+        codes = classifier.predict(sample.read())
+        predicted = classifier.decode(codes)
+        classifier.matching = in_text_order(classifier, sample, predicted, labels)
+        right = classifier.is_right(predicted, sample.labels)
+        accuracy = low_accuracy(classifier, right, "probed row", constant=bool((codes == codes[0]).all()))
+    matching, classifier.class_names = classifier.matching, classifier.matching.names
+    return [matching.note, matching.warning and warn(matching.warning), *accuracy]

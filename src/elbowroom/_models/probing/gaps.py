@@ -27,7 +27,7 @@ def check_gaps(model: Model, data: Dataset, sample: Dataset) -> None:
         return
     first = np.where(empty.all(axis=0), 0, rows[empty.argmin(axis=0), np.arange(rows.shape[1])])
     filled = np.where(empty, first, rows)
-    runner, _ = find_runner(model, model.backend, replace(sample, features=filled))
+    runner, _ = find_runner(model, replace(sample, features=filled))
     for j in np.flatnonzero(empty.any(axis=0)):
         row, column = filled[[empty[:, j].argmax()]], data.columns[j]
         emptied = np.where(np.arange(row.size) == j, EMPTY, row)

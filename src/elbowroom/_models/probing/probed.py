@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from elbowroom._arrays import Array, BoolArray, Device, FloatArray, LabelArray, like, namespace, to_numpy
+from elbowroom._arrays import Array, Device, FloatArray, LabelArray, like, namespace, to_numpy
 from elbowroom._errors import ModelError
 from elbowroom._models.classifier import Classifier, Differentiable, Forest, Linear, Scorer, Tree
 from elbowroom._models.labels import Matching, label_key
-from elbowroom._models.probing.reading import Reading
+from elbowroom._models.probing.reading import Reading, leading_rival
 from elbowroom._models.probing.runner import Runner, beside
 
 
@@ -57,12 +57,23 @@ class LabelsOnly(Classifier):
     def decode(self, codes: Array) -> LabelArray:
         return np.array([*self._labels, None], object)[to_numpy(codes)]
 
-    def is_right(self, predicted: LabelArray, labels: LabelArray) -> BoolArray | None:
-        to_model = self.matching.to_model
-        if to_model is None:
+    def truths(self, predicted: LabelArray, labels: LabelArray) -> LabelArray | None:
+        if (to_model := self.matching.to_model) is None:
             return None
-        truths = [to_model.get(label_key(label), label_key(label)) for label in labels.tolist()]
-        return np.array([label_key(p) == truth for p, truth in zip(predicted.tolist(), truths, strict=True)])
+        own, truths = {label_key(label): label for label in self._labels}, []
+        for guess, label in zip(predicted.tolist(), labels.tolist(), strict=True):
+            keys = to_model.get(label_key(label), (label_key(label),))
+            key = label_key(guess) if label_key(guess) in keys else keys[0]
+            truths.append(own.get(key, label if key == label_key(label) else key))
+        return np.array(truths, object)
+
+    @property
+    def n_codes(self) -> int:
+        """How many labels have a code so far."""
+        return len(self._labels)
+
+    def codes(self, labels: list[Any]) -> list[int]:
+        return [self._code(label) for label in labels]
 
     def fingerprint(self) -> str:
         return self.digest()
@@ -91,12 +102,20 @@ class WithGradients(WithScores, Differentiable):
     def gradient(self, x: Array, own: Array, rival: Array | None = None) -> tuple[Array, Array]:
         reading, xp = self._scorer.reading, namespace(x)
         assert reading is not None
+        # A float twin gives the gradient, and the quantized model the scores.
+        scores = (
+            self.scores(x)
+            if self._slopes.backend is not self._scorer.runner.backend and self._slopes.backend.approximate
+            else None
+        )
+        if scores is not None and rival is None:
+            rival = leading_rival(scores, own)
         outputs, gradient = self._slopes.gradient(
             x, reading.weights, own, *([] if rival is None else [rival])
         )
         if not xp.all(xp.isfinite(gradient)):  # a kink such as sqrt(0) has no slope to follow
             gradient = xp.where(xp.isfinite(gradient), gradient, 0)
-        return reading.scores(outputs), gradient
+        return reading.scores(outputs) if scores is None else scores, gradient
 
 
 class WithWeights(LabelsOnly, Linear):

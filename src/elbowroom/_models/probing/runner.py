@@ -40,6 +40,17 @@ class Runner:
         outputs, gradient = self._batched(step, x, *per_row)
         return outputs, gradient
 
+    def batches(self, x: Array) -> list[Array]:
+        """A few rows as the backend takes them."""
+        found = []
+
+        def step(rows: Array) -> tuple[Array]:
+            found.append(self._input(rows))
+            return (rows,)
+
+        self._batched(step, x)
+        return found
+
     def _input(self, rows: Array) -> Array:
         return self.layout.to_input(rows, self.backend)
 
@@ -50,11 +61,13 @@ class Runner:
             return tuple(part[:0] for part in self._batched(step, *blank))
         while start < len(x):
             size = self.fixed or self.limit or max(1, self.backend.batch_values // x.shape[1])
-            used = min(size, len(x) - start)
+            least, most = self.backend.batch_range
+            used = min(size, len(x) - start, most)
+            size = self.fixed or max(used, least)
             try:
-                answers = step(*(_padded(a[start : start + used], self.fixed or used) for a in arrays))
+                answers = step(*(_padded(a[start : start + used], size) for a in arrays))
             except Exception as error:
-                if not _out_of_memory(error) or used == 1 or self.fixed:
+                if not _out_of_memory(error) or used <= least or self.fixed:
                     cause = (str(error).strip().splitlines() or [""])[-1][:300]
                     raise ModelError(f"The model raised {type(error).__name__}: {cause}") from error
                 self.limit = used // 2
@@ -77,6 +90,8 @@ def _by_row(raw: Any, n: int) -> Array:
     shape = tuple(raw.shape)
     if (shape[:1] != (n,) and n > 1) or sum(size > 1 for size in shape[n > 1 :]) > 1 or 0 in shape:
         raise ValueError(f"it returned shape {shape} for {n} rows, not a label or a row of scores for each")
+    if raw.dtype == object and not all(np.isscalar(v) or v is None for v in raw.ravel()[:1]):
+        raise ValueError(f"it returned a {type(raw.ravel()[0]).__name__}, not a label or a row of scores")
     return raw.reshape(n, -1)
 
 

@@ -1,0 +1,43 @@
+"""When a softmax, a sigmoid or the like saturates, and how far to soften it, in any framework."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
+# Softened, all but the most confident tenth of the rows lead by at most this many logits. With more, the
+# members of an ensemble flatten out; with fewer, its boundary moves away from the model's.
+_LEAD, _CONFIDENT = 4.0, 0.9
+# A hidden layer is saturated once its typical input is this large. The slope of tanh is then 0.001.
+_HIDDEN = 4.0
+
+
+def temperature(z: NDArray[Any], n_outputs: int, *, over_classes: bool) -> float:
+    """What to divide a step's input `z` by. `over_classes` tells a softmax from a step on single values."""
+    axes = [axis for axis in range(1, z.ndim) if z.shape[axis] == max(2, n_outputs)]
+    z = z.astype(np.float64)
+    if over_classes and axes and z.ndim <= 3:
+        ordered = np.sort(np.moveaxis(z, axes[-1], -1))
+        size = np.quantile(ordered[..., -1] - ordered[..., -2], _CONFIDENT) / _LEAD
+    elif z[:1].size <= n_outputs:
+        size = np.quantile(np.abs(z), _CONFIDENT) / _LEAD
+    else:  # attention and gates are left alone
+        typical = 0 if over_classes else np.median(np.abs(z))
+        size = typical if typical > _HIDDEN else 1
+    return float(size) if 1.5 < size < np.inf else 1.0
+
+
+def trial_logits(shape: tuple[int, ...]) -> NDArray[Any]:
+    """Values to put in place of a last step's input, to see whether the outputs depend on anything else."""
+    return np.random.default_rng(0).uniform(-3, 3, shape)
+
+
+def is_squashing(logits: NDArray[Any], outputs: NDArray[Any]) -> bool:
+    """Whether the outputs are the softmax or the sigmoids of the logits, to their own precision."""
+    if logits.size != outputs.size or outputs.dtype.kind != "f":
+        return False
+    tolerance = 1e-2 if min(logits.itemsize, outputs.itemsize) < 4 else 1e-5
+    logits, outputs = (v.reshape(len(outputs), -1).astype(np.float64) for v in (logits, outputs))
+    squashed = [special.expit(logits), *([special.softmax(logits, axis=1)] if logits.shape[1] > 1 else [])]
+    return any(np.allclose(outputs, values, rtol=tolerance, atol=1e-7) for values in squashed)

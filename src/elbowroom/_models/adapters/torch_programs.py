@@ -1,0 +1,69 @@
+"""torch models as they are saved: exported programs (.pt2), TorchScript and pickled modules."""
+
+import copy
+import sys
+import warnings
+import zipfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from elbowroom._errors import require
+from elbowroom._models.adapters.signature import check_one_input
+from elbowroom._models.adapters.torch_module import TorchBackend
+from elbowroom._models.backend import Backend
+
+
+class ExportedBackend(TorchBackend):
+    def __init__(self, program: Any) -> None:
+        names = program.graph_signature.user_inputs
+        check_one_input("The exported program", [str(name) for name in names])
+        example = next(node.meta["val"] for node in program.graph.nodes if node.name == names[0])
+        super().__init__(program.module(), str(example.dtype).removeprefix("torch."))
+        self._program = program
+        self._hold(self._module, example.device)
+        self.input_shape = tuple(size if isinstance(size, int) else None for size in example.shape[1:])
+        if isinstance(batch := example.shape[0], int):
+            self.batch_size = batch
+            return
+        allowed = program.range_constraints[batch.node.expr]
+        if not batch.node.expr.is_Symbol:  # such as 2 * n, which leaves gaps in the range
+            self.batch_size = int(batch.node.hint or allowed.lower)
+        # torch records a lower end of 2 for ranges that also take 1.
+        self.batch_range = (
+            int(allowed.lower) if allowed.lower > 2 else 1,
+            int(min(allowed.upper, sys.maxsize)),
+        )
+
+    def _moved(self, target: Any) -> Any:
+        from torch.export.passes import move_to_device_pass
+
+        # The graph names devices too, which .to() would leave behind.
+        with warnings.catch_warnings(action="ignore"):
+            return move_to_device_pass(copy.deepcopy(self._program), target).module()
+
+
+def from_object(model: Any) -> Backend:
+    if hasattr(model, "graph_signature"):
+        return ExportedBackend(model)
+    if schema := getattr(getattr(model, "forward", model), "schema", None):
+        needed = [a.name for a in schema.arguments if a.name != "self" and not a.has_default_value()]
+        check_one_input("The TorchScript model", needed)
+    return TorchBackend(model)
+
+
+def from_file(path: Path, need_trust: Callable[[], None]) -> Backend:
+    torch = require("torch", "torch", f"The model {path.name}")
+    if path.suffix.lower() == ".pt2":
+        return from_object(torch.export.load(path))
+    if zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            scripted = any(name.endswith("/constants.pkl") for name in archive.namelist())
+        if scripted:
+            with warnings.catch_warnings(action="ignore"):  # the format's deprecation is not the user's fault
+                return from_object(torch.jit.load(path, map_location="cpu"))
+    need_trust()
+    module = torch.load(path, map_location="cpu", weights_only=False)
+    if not callable(module):
+        raise TypeError("it holds weights without their module; export the whole model with torch.export")
+    return from_object(module)

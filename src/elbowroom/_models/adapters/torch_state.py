@@ -1,0 +1,165 @@
+"""The conditions under which torch code runs: evaluation mode and full precision, undone after each call."""
+
+import re
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache, cached_property
+from typing import Any
+
+# Threads may share a module, and they do share torch's settings.
+_MODULES, _SETTINGS = threading.RLock(), threading.Lock()
+
+
+class State:
+    """The modules that a model runs. Those inside a function are found during its first call."""
+
+    def __init__(self, model: Any) -> None:
+        import torch
+
+        self._root = getattr(model, "__self__", model)
+        self._is_module = isinstance(self._root, torch.nn.Module)
+        self._parts: list[Any] = list(self._root.modules()) if self._is_module else []
+        self._writers: list[Any] | None = None  # the parts that write to their buffers; None until known
+
+    @property
+    def may_run_modules(self) -> bool:
+        return self._writers is None or bool(self._parts)
+
+    @property
+    def scripted(self) -> bool:
+        import torch
+
+        kinds = (torch.jit.ScriptModule, torch.jit.ScriptFunction)
+        return any(isinstance(part, kinds) for part in (self._root, *self._parts))
+
+    @cached_property
+    def recurrent(self) -> bool:
+        """Whether there is a recurrent layer, also in TorchScript or an exported graph."""
+        import torch
+
+        graph = ""
+        with suppress(AttributeError, RuntimeError):
+            graph = str(getattr(self._root, "inlined_graph", None) or self._root.graph)
+        layers = any(isinstance(part, torch.nn.RNNBase) for part in self._parts)
+        return layers or bool(re.search(r"aten(::|\.)(lstm|gru|rnn_tanh|rnn_relu)\b", graph))
+
+    @contextmanager
+    def kept(self) -> Iterator[None]:
+        """One call in evaluation mode and full precision, after which the modules are as they were."""
+        with _FULL_PRECISION, ExitStack() as undo:
+            with _MODULES:
+                # The flags are read at each call, as the caller may have changed them since the last.
+                training = [part for part in self._parts if getattr(part, "training", False)]
+                if training or self._writers != []:
+                    undo.enter_context(_MODULES)
+            for part in training:
+                _evaluate(part, undo)
+            if self._writers is None:
+                undo.enter_context(self._learning(undo))
+            for part in self._writers or ():
+                _lend_buffers(part, undo)
+            yield
+
+    @contextmanager
+    def _learning(self, undo: ExitStack) -> Iterator[None]:
+        import torch
+
+        thread, lent = threading.get_ident(), {part: _lend_buffers(part, undo) for part in self._parts}
+
+        def meet(module: Any, inputs: Any) -> None:
+            for part in module.modules() if threading.get_ident() == thread and module not in lent else ():
+                if part not in lent:
+                    _evaluate(part, undo)
+                    lent[part] = _lend_buffers(part, undo)
+
+        if not self._is_module:
+            undo.enter_context(torch.nn.modules.module.register_module_forward_pre_hook(meet))
+        yield
+        self._parts = list(lent)
+        self._writers = [
+            part for part, own in lent.items() if any(_written(b, part._buffers[n]) for n, b in own.items())
+        ]
+
+
+def _evaluate(part: Any, undo: ExitStack) -> None:
+    # The flag is set directly, as exported modules refuse .eval().
+    if getattr(part, "training", False):
+        part.training = False
+        undo.callback(setattr, part, "training", True)
+
+
+def _lend_buffers(part: Any, undo: ExitStack) -> dict[str, Any]:
+    """Give a module copies of its buffers, which observers and counters write to even in evaluation mode."""
+    import torch
+
+    own = {name: buffer for name, buffer in part._buffers.items() if buffer is not None}
+    for name, buffer in own.items():
+        with torch.inference_mode(False):
+            part._buffers[name] = buffer.detach().clone()
+        undo.callback(part._buffers.__setitem__, name, buffer)
+    return own
+
+
+def _written(own: Any, copy: Any) -> bool:
+    import torch
+
+    comparable = own.layout == torch.strided and not own.is_meta
+    return copy.is_inference() or copy._version > 0 or (comparable and not torch.equal(own, copy))
+
+
+class _FullPrecision:
+    """Turns off TF32, whose 10 bits of mantissa would decide labels near the boundary otherwise."""
+
+    _users = 0
+
+    def __enter__(self) -> None:
+        with _SETTINGS:
+            if self._users == 0:
+                self._saved = []
+                for holder, name, _ in _precision_settings():
+                    with suppress(RuntimeError):  # an older setting, once the user has set a newer one
+                        self._saved.append((holder, name, getattr(holder, name)))
+                readable = {(id(holder), name) for holder, name, _ in self._saved}
+                for holder, name, full in _precision_settings():
+                    if (id(holder), name) in readable:
+                        setattr(holder, name, full)
+            self._users += 1
+
+    def __exit__(self, *error: Any) -> None:
+        with _SETTINGS:
+            self._users -= 1
+            for holder, name, value in self._saved if self._users == 0 else ():
+                setattr(holder, name, value)
+
+
+@cache
+def _precision_settings() -> list[tuple[Any, str, Any]]:
+    """(holder, name, value for full precision). The older settings come first, as they write the newer."""
+    import torch
+
+    class Products:
+        precision = property(
+            lambda _: torch.get_float32_matmul_precision(), lambda _, v: torch.set_float32_matmul_precision(v)
+        )
+
+    cuda, cudnn, mkldnn = torch.backends.cuda, torch.backends.cudnn, torch.backends.mkldnn
+    older = [(Products(), "precision", "highest"), (cudnn, "allow_tf32", False)]
+    newer = [cuda.matmul, mkldnn.matmul, cudnn.conv, cudnn.rnn] if hasattr(cudnn, "conv") else []
+    return [*older, *((holder, "fp32_precision", "ieee") for holder in newer)]
+
+
+_FULL_PRECISION = _FullPrecision()
+
+
+@contextmanager
+def without_cudnn() -> Iterator[None]:
+    """cuDNN refuses a recurrent layer's backward pass in evaluation mode; torch's own kernels do not."""
+    import torch
+
+    with _MODULES:
+        enabled, torch.backends.cudnn.enabled = torch.backends.cudnn.enabled, False
+        try:
+            yield
+        finally:
+            torch.backends.cudnn.enabled = enabled

@@ -1,0 +1,211 @@
+"""Running torch code with its rounding and saturating steps watched or replaced. The code is not changed."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any
+
+import torch
+from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils.weak import WeakIdKeyDictionary
+
+from elbowroom._arrays import like, to_numpy
+from elbowroom._models.adapters.saturation import is_squashing, temperature, trial_logits
+from elbowroom._models.adapters.torch_rules import CASTS, ROUNDING, SIGNS, in_range
+
+Call = Callable[[Any], Any]
+
+_SOFTMAXES = {"softmax", "special_softmax", "exp"}
+_LAST = {*_SOFTMAXES, "sigmoid", "special_expit"}
+_CLAMPS = {"clamp": ("min", "max"), "clip": ("min", "max"), "hardtanh": ("min_val", "max_val")}
+
+
+class _Watch(TorchDispatchMode):
+    """Counts softmaxes and sigmoids, and keeps the last one's input. It sees inside TorchScript too."""
+
+    def __init__(self, replaced: int = 0) -> None:
+        super().__init__()
+        self.count, self._replaced = 0, replaced
+
+    def __torch_dispatch__(self, operation: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if operation.overloadpacket.__name__.lstrip("_") in _LAST:
+            self.count += 1
+            if self.count == self._replaced:
+                args = (like(trial_logits(args[0].shape), args[0]), *args[1:])
+            self.logits = args[0]
+        return operation(*args, **(kwargs or {}))
+
+    def run(self, call: Callable[[], Any]) -> Any:
+        with torch.jit.optimized_execution(False), self:
+            return call()
+
+
+def ends_in_squashing(forward: Callable[[], Any]) -> bool:
+    """Whether the outputs follow the last softmax or sigmoid alone, whatever its input is made to be."""
+    (first := _Watch()).run(forward)
+    outputs = (second := _Watch(replaced=first.count)).run(forward)
+    return first.count > 0 and is_squashing(to_numpy(second.logits), to_numpy(outputs))
+
+
+def before_squashing(call: Call) -> Call:
+    def logits(x: Any) -> Any:
+        (watch := _Watch()).run(lambda: call(x))
+        return watch.logits
+
+    return logits
+
+
+def traced(call: Call) -> Call:
+    """TorchScript as Python calls to the same operations, which can then be replaced."""
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    @lru_cache(maxsize=64)
+    def graph(shape: Any, dtype: Any, device: Any) -> Any:
+        with torch._C.DisableTorchFunction(), torch.no_grad(), torch.jit.optimized_execution(False):
+            return make_fx(lambda x: call(x))(torch.ones(shape, dtype=dtype, device=device))
+
+    return lambda x: graph(x.shape, x.dtype, x.device)(x)
+
+
+class _Through(torch.autograd.Function):
+    """The first tensor's values, with the second's gradient."""
+
+    @staticmethod
+    def forward(context: Any, real: Any, smooth: Any) -> Any:
+        return (real.dequantize() if real.is_quantized else real).to(smooth.dtype, copy=True)
+
+    @staticmethod
+    def backward(context: Any, gradient: Any) -> Any:
+        return None, gradient
+
+
+class Smoothing:
+    """A function with the same values, whose rounding, and optionally signs, let gradients through."""
+
+    rounds = True
+
+    def __init__(self, call: Call, signs: bool) -> None:
+        self.call, self.signs, self.met = call, signs, set[str]()
+
+    def __call__(self, x: Any) -> Any:
+        with _Pass(self, x) as run:
+            outputs = self.call(x)
+        return run.smooth(outputs)
+
+    def soften(self, step: int, name: str, z: Any) -> Any:
+        """The input for a pass's step-th saturating operation."""
+        return z
+
+
+class Softening(Smoothing):
+    """A function that does not round, and saturates less. The calls before `settle` show by how much."""
+
+    rounds = False
+
+    def __init__(self, call: Call, n_outputs: int) -> None:
+        super().__init__(call, signs=False)
+        self._n_outputs, self._settled = n_outputs, False
+        self._temperatures: dict[int, float] = {}
+        self._last = -1
+
+    def soften(self, step: int, name: str, z: Any) -> Any:
+        if not self._settled:
+            needed = temperature(to_numpy(z), self._n_outputs, over_classes=name in _SOFTMAXES)
+            self._temperatures[step] = max(self._temperatures.get(step, 1), needed)
+            self._last = step if name in _LAST else self._last
+        return z / self._temperatures[step] if self._temperatures.get(step, 1) > 1 else z
+
+    def settle(self, ends_at_logits: bool) -> bool:
+        """Fix the temperatures, and say whether the function now differs from the original."""
+        self._settled = True
+        if ends_at_logits:
+            self._temperatures.pop(self._last, None)
+        return bool(self.met) or any(value > 1 for value in self._temperatures.values())
+
+
+class _Pass(TorchFunctionMode):
+    """One call. Integers and quantized tensors carry no gradient, so each has a float that follows it."""
+
+    def __init__(self, plan: Smoothing, x: Any) -> None:
+        super().__init__()
+        self._plan, self._steps = plan, 0
+        # Every tensor that depends on the input, and its float if it has one. Weights stay rounded.
+        self._floats, self._ranked = WeakIdKeyDictionary({x: None}), WeakIdKeyDictionary()
+
+    def smooth(self, tensor: Any) -> Any:
+        found = self._floats.get(tensor)
+        return tensor if found is None else found
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        given = [v for v in tree_leaves((args, kwargs)) if isinstance(v, torch.Tensor) and v in self._floats]
+        if not given or not args:
+            return function(*args, **kwargs)
+        name, smooth = _name(function, kwargs), None
+        if not self._plan.rounds and given[0] is args[0] and args[0].is_floating_point():
+            args = self._softened(name, args, kwargs)
+        followed = any(self._floats[v] is not None for v in given)
+        rule = ROUNDING.get(name) or (SIGNS.get(name) if self._plan.signs else None)
+        if name == "one_hot" and args[0] in self._ranked:
+            rule = lambda *_, **__: self._softened("softmax", [self._ranked[args[0]]], {})[0].softmax(-1)  # noqa: E731
+        elif name == "where" and self._floats.get(args[0]) is not None:
+            rule = lambda share, a, b: share * a + (1 - share) * b  # noqa: E731
+        # It goes first and on a copy, as the operation may write to its argument.
+        with suppress(RuntimeError, IndexError, TypeError):  # such as an index, which no float can be
+            if rule or (followed and name != "setitem"):
+                floats, named = tree_map_only(torch.Tensor, self.smooth, (args, kwargs))
+                first = floats[0].clone() if isinstance(floats[0], torch.Tensor) else floats[0]
+                smooth = (rule or function)(first, *floats[1:], **named)
+        real = function(*args, **kwargs)
+        for tensor in tree_leaves(args[0] if name == "setitem" else real):
+            if isinstance(tensor, torch.Tensor):
+                self._floats.setdefault(tensor, None)
+        if not isinstance(real, torch.Tensor):
+            return real
+        if name == "argmax" and not self._plan.rounds and real.shape == args[0].shape[:-1]:
+            self._ranked[real] = args[0]
+        if name in CASTS and not real.is_floating_point() and real.dtype != torch.bool:
+            smooth, rule = self.smooth(args[0]), ROUNDING["round"]
+        if not (
+            isinstance(smooth, torch.Tensor) and smooth.is_floating_point() and smooth.shape == real.shape
+        ):
+            return real
+        if rule and name != "where":
+            self._plan.met.add("sign" if name in SIGNS else "rounding")
+        return self._joined(real, smooth, in_place=real is args[0])
+
+    def _joined(self, real: Any, smooth: Any, in_place: bool) -> Any:
+        if real.is_quantized:
+            smooth = in_range(smooth, real)
+        joined = _Through.apply(real.detach(), smooth) if self._plan.rounds else smooth
+        if not real.is_floating_point():
+            self._floats[real] = joined
+            return real
+        joined = real.copy_(joined) if in_place else joined.to(real.dtype)
+        self._floats[joined] = None
+        return joined
+
+    def _softened(self, name: str, args: Any, kwargs: Any) -> Any:
+        centre, width = 0.0, 1.0
+        if name in _CLAMPS:
+            ends = [*args[1:3], *map(kwargs.get, _CLAMPS[name][len(args) - 1 :])]
+            if not all(isinstance(end, int | float) for end in ends) or not 0 < ends[1] - ends[0] < 1e30:
+                return args
+            centre, width = (ends[0] + ends[1]) / 2, (ends[1] - ends[0]) / 2
+        elif name not in (*_LAST, "tanh", "hardsigmoid"):
+            return args
+        self._steps += 1
+        z = (args[0] - centre) / width
+        softer = self._plan.soften(self._steps, name, z)
+        return args if softer is z else (softer * width + centre, *args[1:])
+
+
+def _name(function: Any, kwargs: Any) -> str:
+    """One name for a function, a method, an operator and their in-place forms."""
+    library, _, name = str(getattr(function, "overloadpacket", function)).partition(".")
+    if library in ("quantized", "quantized_decomposed"):
+        return f"{library}.{name}"
+    name = getattr(function, "__name__", "").partition(".")[0].strip("_")
+    return "rounded_div" if kwargs.get("rounding_mode") else name

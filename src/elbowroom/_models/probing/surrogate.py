@@ -1,0 +1,97 @@
+"""A second model as a guide: its scores, put in the order of the first model's class codes."""
+
+from typing import Any
+
+import numpy as np
+
+from elbowroom._arrays import Array, FloatArray, LabelArray, like, namespace, to_numpy
+from elbowroom._errors import InputError, option, warn
+from elbowroom._models.classifier import Classifier, Differentiable, Scorer
+from elbowroom._models.labels import label_key
+from elbowroom._models.probing.probed import LabelsOnly
+from elbowroom._statistics import proportion_upper
+from elbowroom._style import count, percent
+
+
+class Surrogate(Differentiable):
+    role = "surrogate"
+
+    def __init__(self, inner: Differentiable, model: LabelsOnly, labels: list[Any]) -> None:
+        """`labels` are the model's own, for each of the inner model's columns."""
+        self._inner, self._model, self._columns = inner, model, np.argsort(model.codes(labels))
+        self.name, self.dtype, self.device = inner.name, inner.dtype, model.device
+        self.classes, self.class_names = model.decode(np.arange(len(labels))), inner.class_names
+
+    def _in_order(self, scores: Array) -> Array:
+        """A class that only the model has shown, which a model that gives labels may do, scores lowest."""
+        xp = namespace(scores)
+        lowest = [xp.min(scores, axis=1, keepdims=True) - 1] * (self._model.n_codes - len(self._columns))
+        return xp.concat([xp.take(scores, like(self._columns, scores, xp.int64), axis=1), *lowest], axis=1)
+
+    def scores(self, x: Array) -> Array:
+        return self._in_order(self._inner.scores(x))
+
+    def gradient(self, x: Array, own: Array, rival: Array | None = None) -> tuple[Array, Array]:
+        xp = namespace(x)
+        columns = like(self._columns, x, xp.int64)
+        own, rival = (None if c is None else columns[xp.clip(c, 0, len(columns) - 1)] for c in (own, rival))
+        scores, gradient = self._inner.gradient(x, own, rival)
+        return self._in_order(scores), gradient
+
+    def predict(self, x: Array) -> Array:
+        return namespace(x).argmax(self.scores(x), axis=1)
+
+    def decode(self, codes: Array) -> LabelArray:
+        return self._model.decode(codes)
+
+    def truths(self, predicted: LabelArray, labels: LabelArray) -> LabelArray | None:
+        return self._model.truths(predicted, labels)
+
+    def fingerprint(self) -> str:
+        return self._inner.fingerprint()
+
+
+def guides_from(
+    surrogate: Classifier, model: LabelsOnly, rows: FloatArray, labels: list[Any]
+) -> tuple[tuple[Surrogate, ...], str]:
+    """The surrogate and its own guides, as guides for `model`; and a note."""
+    usable = [m for m in (surrogate, *surrogate.guides) if isinstance(m, Differentiable)]
+    if not usable:
+        raise InputError(
+            f"The {option('surrogate')} {surrogate.name} has no gradients to steer by. Give a linear, torch, "
+            f"JAX or ONNX model. {' '.join(surrogate.notes)}".strip()
+        )
+    own = _own_labels(usable[0], model, rows, labels)
+    guides = tuple(Surrogate(inner, model, own) for inner in usable)
+    same = to_numpy(guides[0].predict(rows) == model.predict(rows))
+    if proportion_upper(same.sum(), len(same), 0.05) > 0.7:
+        return guides, f"The search was also steered by the surrogate {surrogate.name}."
+    return guides, warn(
+        f"The surrogate agrees with the model on {percent(same.mean(), 0)} of "
+        f"{count(len(same), 'probed row')}, so it may not help. Check that it takes the same input and has "
+        "its classes in the same order."
+    )
+
+
+def _own_labels(
+    surrogate: Differentiable, model: LabelsOnly, rows: FloatArray, labels: list[Any]
+) -> list[Any]:
+    """The model's label for each of the surrogate's classes: by name, or else by order."""
+    model.predict(rows)
+    known = model.decode(np.arange(model.n_codes)).tolist()
+    theirs, by_key = surrogate.classes.tolist(), {label_key(label): label for label in known}
+    complete = isinstance(model, Scorer)
+    if set(by_key) <= set(map(label_key, theirs)) and (len(known) == len(theirs) or not complete):
+        return [by_key.get(label_key(c)) if label_key(c) in by_key else type(known[0])(c) for c in theirs]
+    if not complete and len(known) < len(theirs):
+        known += [label for label in labels if label_key(label) not in by_key]
+    if len(known) != len(theirs) or len({isinstance(label, str) for label in known}) > 1:
+        raise InputError(
+            f"The {option('surrogate')} has {len(theirs)} classes ({_some(theirs)}), which cannot be matched "
+            f"to the model's {len(known)} ({_some(known)}). Give one with the same classes."
+        )
+    return known if complete else sorted(known)
+
+
+def _some(labels: list[Any]) -> str:
+    return ", ".join(map(str, labels[:4])) + ", ..." * (len(labels) > 4)
