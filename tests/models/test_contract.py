@@ -183,11 +183,8 @@ def test_estimators(case, n_classes):
     assert classifier.decode(classifier.predict(fresh)).tolist() == estimator.predict(fresh).tolist()
     assert (classifier.scores(fresh).argmax(axis=1) == classifier.predict(fresh)).all()
     if interface is Forest:
-        from elbowroom._models.probing.structure import _leaf_values
-
-        assert (
-            sum(_leaf_values(t, fresh) for t in classifier.trees).argmax(axis=1) == classifier.predict(fresh)
-        ).all()
+        sums = classifier.trees.value[classifier.trees.leaves(fresh)].sum(axis=1)
+        assert (sums.argmax(axis=1) == classifier.predict(fresh)).all()
     if interface is Linear and n_classes == 3:
         check_gradients(classifier, estimator.decision_function)
 

@@ -10,7 +10,7 @@ from elbowroom._adversarial.attacks.gradient import search_gradients
 from elbowroom._adversarial.attacks.queries import search_forest, search_labels, search_scores
 from elbowroom._adversarial.problem import Problem, working_rows
 from elbowroom._adversarial.proofs.linear import solve_linear
-from elbowroom._adversarial.proofs.tree import solve_tree
+from elbowroom._adversarial.proofs.trees import solve_ensemble, solve_tree
 from elbowroom._adversarial.question import Question
 from elbowroom._arrays import FloatArray, IntArray, LabelArray, to_numpy, unit
 from elbowroom._dataset import Dataset
@@ -41,6 +41,7 @@ class Method:
 METHODS = (
     Method("linear", solve_linear, Linear),
     Method("trees", solve_tree, Forest, lambda model, question: len(model.trees) == 1),
+    Method("trees", solve_ensemble, Forest, lambda model, question: question.certify),
     Method("gradients", search_gradients, Differentiable),
     Method("trees", search_forest, Forest, weaker=True),
     Method("scores", search_scores, Scorer, weaker=True),

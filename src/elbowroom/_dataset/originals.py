@@ -15,7 +15,7 @@ class Originals:
     """`raw` and `scaled` are the same rows, (n, n_features), before and after rescaling."""
 
     def __init__(self, raw: FloatArray, scaled: FloatArray) -> None:
-        self._raw, self._scaled = raw, scaled
+        self._raw, self.scaled = raw, scaled
 
     def restore(self, scaled: NDArray[Any], unscaled: FloatArray) -> FloatArray:
         """`unscaled`, with the original value wherever `scaled` has one of its column's own."""
@@ -27,7 +27,7 @@ class Originals:
     @cached_property
     def _table(self) -> tuple[NDArray[np.uint64], FloatArray]:
         # Searches hold rows in float32 where the model does.
-        both = [_keys(self._scaled), _keys(self._scaled.astype(np.float32))]
+        both = [_keys(self.scaled), _keys(self.scaled.astype(np.float32))]
         keys, first = np.unique(both, return_index=True)
         return keys, self._raw.ravel()[first % self._raw.size]
 

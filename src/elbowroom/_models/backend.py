@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from elbowroom._arrays import Array, Device, FloatArray, LabelArray
-from elbowroom._models.classifier import Tree
+from elbowroom._models.trees import TreeSource
 
 Pullback: TypeAlias = Callable[[Array], Array]
 OutputKey: TypeAlias = int | str
@@ -89,8 +89,8 @@ class Backend(ABC):
         """Weights (outputs, features) and intercepts, if the scores are affine."""
         return None
 
-    def trees(self) -> list[Tree] | None:
-        """The trees, if the scores are their sum up to a constant and an increasing function."""
+    def trees(self, example: Any) -> TreeSource | None:
+        """The trees, if the outputs are their sum and a constant. `example` is an input of one row."""
         return None
 
     def digest(self) -> str | None:

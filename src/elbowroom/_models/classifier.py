@@ -6,13 +6,14 @@ and a model that raises or answers NaN gives a `ModelError`.
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from elbowroom._arrays import Array, BoolArray, Device, FloatArray, IntArray, LabelArray
 from elbowroom._models.labels import label_key
+from elbowroom._models.trees import Ensemble
+from elbowroom._models.weights import Levels
 
 
 class Classifier(ABC):
@@ -87,24 +88,10 @@ class Linear(Differentiable):
 
     weights: FloatArray  # (classes, n_features), in the data's units
     intercept: FloatArray  # (classes,)
-
-
-@dataclass(frozen=True)
-class Tree:
-    """One decision tree. A row goes left where x[feature] <= threshold; `left` is -1 at a leaf.
-
-    Thresholds are in the data's units, to within float32 rounding. The model predicts the class with the
-    largest sum of `value` over its trees.
-    """
-
-    left: IntArray
-    right: IntArray
-    feature: IntArray
-    threshold: FloatArray
-    value: FloatArray  # (nodes, classes)
+    levels: Levels  # what a table's categories and empty cells add to that; `scores` includes it
 
 
 class Forest(Scorer):
     """Also the trees that make up the model."""
 
-    trees: tuple[Tree, ...]
+    trees: Ensemble  # the class with the largest sum wins

@@ -9,6 +9,7 @@ from typing import Any
 
 from elbowroom._errors import InputError, option, require
 from elbowroom._models.adapters import (
+    boosters,
     estimator,
     function,
     hub,
@@ -33,8 +34,10 @@ def adapt(model: Any) -> Backend:
         return torch_programs.from_object(model)
     if libraries & {"onnx", "onnxruntime"} or type(model).__name__ == "ModelProto":
         return onnx_graph.from_object(model)
-    if "sklearn" in libraries or (hasattr(model, "predict") and hasattr(model, "classes_")):
-        return estimator.from_object(model)
+    if libraries & {"sklearn", *boosters.LIBRARIES} or (
+        hasattr(model, "predict") and hasattr(model, "classes_")
+    ):
+        return estimator.EstimatorBackend(model)
     if callable(model) and not isinstance(model, type):
         return function.FunctionBackend(model)
     hint = " A state dict holds only weights: load it into its module." if isinstance(model, dict) else ""
@@ -124,6 +127,7 @@ _OPENERS: dict[str, Callable[[Path, bool], Backend]] = {
     ".onnx": lambda path, trust: onnx_graph.from_file(path),
     ".npz": lambda path, trust: linear.from_file(path),
     ".skops": _skops,
+    **dict.fromkeys(boosters.SUFFIXES, lambda path, trust: estimator.from_file(path)),
     ".keras": keras_model.from_file,
     **dict.fromkeys((".pt2", ".pt", ".pth", ".ts", ".torchscript", ".jit"), _torch),
     **dict.fromkeys((".pkl", ".pickle", ".joblib", ".sav"), _pickled),

@@ -150,10 +150,11 @@ def _gaussian_factor(v: Normal, normals: FloatArray) -> FloatArray:
 def _linear(
     model: Linear, x: FloatArray, v: Distribution, norm: Norm, level: float, sharp: bool
 ) -> FloatArray:
+    intercept = model.scores(x[None])[0] - model.weights @ x if model.levels else model.intercept
     if not isinstance(v, Normal):
-        found = theory.multiclass_bounds(model.weights, model.intercept, x, norm, level, sharp=sharp)
+        found = theory.multiclass_bounds(model.weights, intercept, x, norm, level, sharp=sharp)
         return np.array([found.lower, found.upper, np.nan])
-    normals, distances = rival_planes(model.weights, model.intercept, x, norm)
+    normals, distances = rival_planes(model.weights, intercept, x, norm)
     factor = float((_gaussian_factor(v, normals) * distances).min() / distances.min())
     each = level / len(normals)
     if sharp:

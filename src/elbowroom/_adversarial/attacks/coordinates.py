@@ -15,7 +15,7 @@ import numpy as np
 from elbowroom._adversarial.attacks.answers import Answers, by_labels
 from elbowroom._adversarial.attacks.moves import Moves
 from elbowroom._adversarial.problem import Problem
-from elbowroom._adversarial.proofs.tree import axis_normals
+from elbowroom._adversarial.proofs.trees import axis_normals
 from elbowroom._arrays import FloatArray, IntArray, to_numpy
 from elbowroom._norm import Norm
 from elbowroom._norm.separable import coordinate_cost, lengths_after

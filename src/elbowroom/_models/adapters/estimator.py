@@ -1,70 +1,132 @@
-"""scikit-learn classifiers and pipelines, and libraries that follow its interface."""
+"""scikit-learn estimators and pipelines, the boosters, and libraries that follow the same interface."""
 
-from dataclasses import replace
+from copy import copy
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from elbowroom._arrays import Array, FloatArray
 from elbowroom._errors import InputError
-from elbowroom._models.adapters.estimator_trees import trees_of
-from elbowroom._models.adapters.estimator_weights import scaling_of, steps_of, weights_of
+from elbowroom._models.adapters.boosters import booster_of, read_file
+from elbowroom._models.adapters.boosters.booster import Booster, numbers_among
+from elbowroom._models.adapters.estimator_steps import steps_of, wires_through
+from elbowroom._models.adapters.estimator_weights import weights_of
 from elbowroom._models.backend import Backend
-from elbowroom._models.classifier import Tree
+from elbowroom._models.trees import TreeSource, UnreadableError, Wire
+from elbowroom._models.trees.scikit import trees_of
 
-_IN_FLOAT32 = ("DecisionTree", "ExtraTree", "RandomForest", "GradientBoosting", "XGB")
+_SCORES = ("decision_function", "predict_proba")
 
 
 class EstimatorBackend(Backend):
-    """One method of a fitted classifier."""
+    """One method of a fitted estimator. It gets float64, and rounds that as it does for its user."""
 
     batch_values = 2**22
 
-    def __init__(self, estimator: Any, method: str) -> None:
-        self._estimator, self._method = estimator, method
-        *self._steps, self._last = steps_of(estimator)
-        self.name, self.classes = type(self._last).__name__, np.array(np.asarray(estimator.classes_).tolist())
-        if hasattr(estimator, "n_features_in_"):
-            self.input_shape = (int(estimator.n_features_in_),)
-        if getattr(estimator, "feature_names_in_", None) is not None:
-            self.feature_names = tuple(map(str, estimator.feature_names_in_))
-        if method == "decision_function" and len(self.classes) == 2:
-            self.threshold = 0.0
-        if not self._steps and self.name.startswith(_IN_FLOAT32):
-            self.dtype = np.dtype(np.float32)
+    def __init__(self, estimator: Any) -> None:
+        *self._steps, last = steps_of(estimator)
+        self.name, self._last = type(last).__name__, booster_of(last) or last
+        # A booster's margins are not among a pipeline's methods, so its steps are run from here.
+        self._called: Any = self._last if isinstance(self._last, Booster) else estimator
+        self._first = self._steps if isinstance(self._last, Booster) else []
+        entry: Any = estimator if self._steps else self._called
+        if hasattr(entry, "n_features_in_"):
+            self.input_shape = (int(entry.n_features_in_),)
+        if getattr(entry, "feature_names_in_", None) is not None:
+            self.feature_names = tuple(map(str, entry.feature_names_in_))
+        self.task, self.notes = _task_of(self._called), getattr(self._last, "notes", ())
+        # A moved threshold decides the label away from where the scores cross.
+        methods = () if "Threshold" in self.name or self.task == "regression" else _SCORES
+        self._method = next((method for method in methods if hasattr(self._called, method)), "predict")
+        if self.task == "classification":
+            self.classes = np.array(np.asarray(self._called.classes_).tolist())
+            if len(self.classes) < 2:
+                raise InputError(f"The {self.name} was fitted on one class, so its prediction cannot change.")
+            if self._method == "decision_function" and len(self.classes) == 2:
+                self.threshold = self._last.threshold if isinstance(self._last, Booster) else 0.0
+        try:
+            is_raw = self._method == "decision_function" or self.task == "regression"
+            self._weights = weights_of(self._steps, self._last) if is_raw else None
+        except UnreadableError as error:
+            self._weights, self.notes = None, (*self.notes, error.note("weights"))
 
     def forward(self, x: Array) -> Array:
-        if self.feature_names:
+        outputs = getattr(self._called, self._method)(self._after(self._first, x))
+        if isinstance(outputs, list) and self.task == "multi-label":  # the two probabilities of each label
+            return np.column_stack([label[:, -1] for label in outputs])
+        return outputs.toarray() if sparse.issparse(outputs) else np.asarray(outputs)
+
+    def _after(self, steps: list[Any], x: Any) -> Any:
+        if self.feature_names and isinstance(x, np.ndarray):
             import pandas as pd
 
             x = pd.DataFrame(x, columns=list(self.feature_names), copy=False)
-        return np.asarray(getattr(self._estimator, self._method)(x))
+        for step in steps:
+            x = step.transform(x)
+        return x
+
+    def _with(self, method: str) -> Backend:
+        other = copy(self)
+        other._method, other._weights, other.threshold = method, None, None
+        return other
 
     def verdict(self) -> Backend:
-        return self if self._method == "predict" else EstimatorBackend(self._estimator, "predict")
+        return self if self._method == "predict" or self.classes is None else self._with("predict")
+
+    def probabilities(self) -> Backend | None:
+        has = hasattr(self._called, "predict_proba") and getattr(self._last, "has_probabilities", True)
+        return self._with("predict_proba") if has and self._method == "decision_function" else None
 
     def linear(self) -> tuple[FloatArray, FloatArray] | None:
-        return weights_of(self._steps, self._last) if self._method == "decision_function" else None
+        return self._weights
 
-    def trees(self) -> list[Tree] | None:
-        trees = trees_of(self._last)
-        for step in reversed(self._steps):
-            if trees is None or (scaling := scaling_of(step)) is None:
-                return None
-            gain, shift = (np.broadcast_to(v, step.n_features_in_) for v in scaling)
-            trees = [replace(t, threshold=(t.threshold - shift[t.feature]) / gain[t.feature]) for t in trees]
-        return trees
+    def trees(self, example: Any) -> TreeSource | None:
+        steps, last = self._steps, self._last
+        if isinstance(last, Booster):
+            source = last.trees(sparse.issparse(self._after(steps, example)))
+        else:
+            source = None if (trees := trees_of(last)) is None else TreeSource(trees, *_inputs_of(last))
+        if source is None:
+            return None
+        wires = wires_through(steps, [Wire(column) for column in range(np.shape(example)[1])])
+        continued = [wires[wire.column].then(wire) for wire in source.wires]
+        return TreeSource(source.trees, lambda x: source.compared(self._after(steps, x)), continued)
 
 
-def from_object(estimator: Any) -> Backend:
-    name = type(estimator).__name__
+def _inputs_of(last: Any) -> tuple[Any, list[Wire]]:
+    """What scikit-learn's trees compare. Histogram boosting encodes categories, and puts them first."""
+    wires = [Wire(column) for column in range(last.n_features_in_)]
+    if getattr(last, "is_categorical_", None) is None:
+        return lambda x: x, wires
+    encoder = last._preprocessor.named_transformers_["encoder"]
+    listed = zip(np.flatnonzero(last.is_categorical_).tolist(), encoder.categories_, strict=True)
+    encoded = [Wire(column, encoded=True, levels=numbers_among(names)) for column, names in listed]
+    return partial(last._preprocess_X, reset=False), encoded + [
+        w for w in wires if not last.is_categorical_[w.column]
+    ]
+
+
+def _task_of(estimator: Any) -> str:
+    from sklearn.base import is_regressor
+
+    if isinstance(estimator, Booster):
+        return estimator.task
+    name, last = type(estimator).__name__, steps_of(estimator)[-1]
     if not hasattr(estimator, "classes_"):
+        if hasattr(last, "n_features_in_") and hasattr(last, "__sklearn_tags__") and is_regressor(last):
+            return "regression"
         raise InputError(f"The {name} has no classes_: it is not a classifier, or it has not been fitted.")
     if np.ndim(estimator.classes_[0]):
+        if all(len(classes) == 2 for classes in estimator.classes_):
+            return "multi-label"
         raise InputError(f"The {name} predicts several targets. Wrap it in a function that returns one.")
-    if len(estimator.classes_) < 2:
-        raise InputError(f"The {name} was fitted on one class, so its prediction cannot change.")
-    last = steps_of(estimator)[-1]
-    # A moved threshold decides the label away from where the scores cross.
-    methods = [] if "Threshold" in type(last).__name__ else ["decision_function", "predict_proba"]
-    return EstimatorBackend(estimator, next((m for m in methods if hasattr(estimator, m)), "predict"))
+    binarizer = getattr(last, "label_binarizer_", None) or getattr(last, "_label_binarizer", None)
+    return "multi-label" if getattr(binarizer, "y_type_", "").startswith("multilabel") else "classification"
+
+
+def from_file(path: Path) -> Backend:
+    """A model in a booster's own format."""
+    return EstimatorBackend(read_file(path))

@@ -28,8 +28,9 @@ from elbowroom._models.probing.probed import (
     WithWeights,
 )
 from elbowroom._models.probing.runner import Runner
-from elbowroom._models.probing.structure import linear_in_data_units, trees_in_data_units
+from elbowroom._models.probing.structure import find_structure
 from elbowroom._models.probing.surrogate import guides_from
+from elbowroom._models.weights import Weights
 
 _PROBE_ROWS, _PROBE_VALUES = 64, 2**19
 
@@ -95,10 +96,11 @@ def _richest(model: Model, meaning: Meaning, rows: FloatArray, device: Device) -
         plain, scores = LabelsOnly(verdict, classes, device), scorer.scores(points)
         if scores.shape[1] != len(classes) or np.mean(plain.predict(points) == scores.argmax(axis=1)) < 0.9:
             return plain, "The model's scores do not decide its labels, so only its labels are used."
-    if parameters := linear_in_data_units(scorer, points):
-        return WithWeights(verdict, classes, device, *parameters), ""
-    if model.threshold is None and (trees := trees_in_data_units(scorer, points)):
-        return WithTrees(verdict, classes, device, scorer, trees), ""
+    structure, unused = find_structure(scorer, points, LabelsOnly(verdict, classes, device).predict)
+    if isinstance(structure, Weights):
+        return WithWeights(verdict, classes, device, structure), ""
+    if structure is not None:
+        return WithTrees(verdict, classes, device, scorer, structure), ""
     found = find_gradients(scorer, rows)
 
     def guide(role: str, scorer: Head, slopes: Runner) -> WithGradients:
@@ -112,7 +114,7 @@ def _richest(model: Model, meaning: Meaning, rows: FloatArray, device: Device) -
     classifier.guides = tuple(guide("other gradients", scorer, slopes) for slopes in found.others)
     if found.softened is not None:
         classifier.guides += (guide("softened", Head(found.softened, scorer.reading), found.softened),)
-    return classifier, found.note
+    return classifier, unused or found.note
 
 
 def _match(

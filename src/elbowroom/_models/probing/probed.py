@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from elbowroom._arrays import Array, Device, FloatArray, LabelArray, like, namespace, to_numpy
+from elbowroom._arrays import Array, Device, LabelArray, like, namespace, to_numpy
 from elbowroom._errors import ModelError
-from elbowroom._models.classifier import Classifier, Differentiable, Forest, Linear, Scorer, Tree
+from elbowroom._models.classifier import Classifier, Differentiable, Forest, Linear, Scorer
 from elbowroom._models.labels import Matching, label_key
 from elbowroom._models.probing.reading import Reading, leading_rival
 from elbowroom._models.probing.runner import Runner, beside
+from elbowroom._models.trees import Ensemble
+from elbowroom._models.weights import Weights
 
 
 @dataclass(frozen=True)
@@ -119,19 +121,23 @@ class WithGradients(WithScores, Differentiable):
 
 
 class WithWeights(LabelsOnly, Linear):
-    def __init__(
-        self, verdict: Head, classes: LabelArray, device: Device, weights: FloatArray, intercept: FloatArray
-    ) -> None:
+    def __init__(self, verdict: Head, classes: LabelArray, device: Device, found: Weights) -> None:
         super().__init__(verdict, classes, device)
-        self.classes, self.weights, self.intercept = classes, weights, intercept
-        self._on_device = device.put(weights), device.put(intercept)
+        self.classes, self.weights, self.intercept, self.levels = (
+            classes,
+            found.slopes,
+            found.intercept,
+            found.levels,
+        )
+        self._on_device, self._found = (device.put(found.slopes), device.put(found.intercept)), found
 
     def _parameters(self, x: Array) -> tuple[Array, Array]:
         return (self.weights, self.intercept) if isinstance(x, np.ndarray) else self._on_device
 
     def scores(self, x: Array) -> Array:
         weights, intercept = self._parameters(x)
-        return namespace(x).astype(x, weights.dtype, copy=False) @ weights.T + intercept
+        scores = namespace(x).astype(x, weights.dtype, copy=False) @ weights.T + intercept
+        return scores + like(self._found.offsets(to_numpy(x)), scores) if self.levels else scores
 
     def gradient(self, x: Array, own: Array, rival: Array | None = None) -> tuple[Array, Array]:
         scores = self.scores(x)
@@ -141,7 +147,7 @@ class WithWeights(LabelsOnly, Linear):
 
 class WithTrees(WithScores, Forest):
     def __init__(
-        self, verdict: Head, classes: LabelArray, device: Device, scorer: Head, trees: tuple[Tree, ...]
+        self, verdict: Head, classes: LabelArray, device: Device, scorer: Head, trees: Ensemble
     ) -> None:
         super().__init__(verdict, classes, device, scorer)
         self.trees = trees

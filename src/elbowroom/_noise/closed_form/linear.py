@@ -85,7 +85,7 @@ def _rivals(
     model: Linear, x: FloatArray, own: int, noise: Distribution
 ) -> tuple[IntArray, FloatArray, FloatArray]:
     """The classes l whose lead the noise can change, with w_l - w_own and f_own(x) - f_l(x)."""
-    scores = model.weights @ x + model.intercept
+    scores = model.scores(x[None])[0]
     normals = model.weights - model.weights[own]
     rivals = np.flatnonzero(noise.sd_along(normals) > 0)
     return rivals, normals[rivals], np.maximum(scores[own] - scores[rivals], 0)

@@ -1,0 +1,12 @@
+"""Decision trees of every library, in one form that is exact to the last bit."""
+
+from elbowroom._models.trees.ensemble import (
+    LAST_CUT,
+    Cells,
+    Ensemble,
+    distinct,
+    inside,
+    spans,
+    with_gaps_last,
+)
+from elbowroom._models.trees.source import TreeSource, UnreadableError, Wire

@@ -1,0 +1,166 @@
+"""The `Ensemble`: the nodes of many trees in flat arrays."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from elbowroom._arrays import BoolArray, FloatArray, IntArray
+from elbowroom._dataset import EMPTY
+
+# A missing value counts as +inf, so it alone lies above this cut.
+LAST_CUT = float(np.finfo(np.float64).max)
+
+
+@dataclass(frozen=True, eq=False)
+class Ensemble:
+    """Trees whose leaves' values add up to a model's scores.
+
+    A row goes right at a node if its value of the node's feature lies above an odd number of the node's
+    cuts. So one cut is the usual threshold, a pair encloses a category, `LAST_CUT` turns missing values
+    the other way, and -inf exchanges the two sides.
+    """
+
+    n_features: int
+    roots: IntArray
+    children: IntArray  # (nodes, 2): left and right; -1 at a leaf
+    feature: IntArray  # (nodes,)
+    value: FloatArray  # (nodes, scores); at an inner node, an average of the leaves below
+    owners: IntArray  # each cut's node, ascending
+    cuts: FloatArray  # ascending within a node
+
+    def __len__(self) -> int:
+        return len(self.roots)
+
+    def with_cuts(self, owners: IntArray, cuts: FloatArray) -> "Ensemble":
+        """The same nodes with other cuts, in any order. A cut that a node has twice cancels."""
+        owners, cuts, places = distinct(owners, cuts)
+        kept = (np.bincount(places) % 2 == 1) & (cuts < np.inf)
+        return replace(self, owners=owners[kept], cuts=cuts[kept])
+
+    def with_scores(self, matrix: FloatArray, offset: FloatArray) -> "Ensemble":
+        """The trees that add up to scores @ matrix + offset. The first carries the offset."""
+        value = self.value @ matrix
+        value[: self.roots[1] if len(self) > 1 else None] += offset
+        return replace(self, value=value)
+
+    @cached_property
+    def first_cut(self) -> IntArray:
+        """(nodes + 1,): where each node's cuts start."""
+        return np.searchsorted(self.owners, np.arange(len(self.feature) + 1))
+
+    @cached_property
+    def _threshold(self) -> FloatArray:
+        """The cut of a node that has just one, which is quicker to compare with; NaN elsewhere."""
+        return np.where(np.diff(self.first_cut) == 1, np.append(self.cuts, 0)[self.first_cut[:-1]], np.nan)
+
+    def cuts_below(self, nodes: IntArray, values: FloatArray) -> IntArray:
+        """For each node, how many of its cuts lie below its value."""
+        threshold = self._threshold[nodes]
+        below, several = (values > threshold).astype(np.int64), np.flatnonzero(np.isnan(threshold))
+        if len(several):
+            which, cuts = spans(self.first_cut[nodes[several]], self.first_cut[nodes[several] + 1])
+            below[several] = np.bincount(which, values[several][which] > self.cuts[cuts], len(several))
+        return below
+
+    def descend(self, nodes: IntArray, x: FloatArray, rows: IntArray) -> Iterator[tuple[IntArray, IntArray]]:
+        """Move each of `nodes`, in place, down to the leaf of its row of x.
+
+        Before each move, it yields the positions that are at inner nodes, and their `cuts_below`.
+        """
+        inner = np.flatnonzero(self.children[nodes, 0] >= 0)
+        while len(inner):
+            here = nodes[inner]
+            below = self.cuts_below(here, x[rows[inner], self.feature[here]])
+            yield inner, below
+            nodes[inner] = here = self.children[here, below & 1]
+            inner = inner[self.children[here, 0] >= 0]
+
+    def leaves(self, x: FloatArray) -> IntArray:
+        """(rows, trees): the node in which each row ends."""
+        nodes = np.tile(self.roots, len(x))
+        for _ in self.descend(nodes, x, np.repeat(np.arange(len(x)), len(self))):
+            pass
+        return nodes.reshape(len(x), -1)
+
+    def levels(self) -> list[IntArray]:
+        """The inner nodes at each depth."""
+        found, nodes = [], self.roots
+        while len(nodes := nodes[self.children[nodes, 0] >= 0]):
+            found.append(nodes)
+            nodes = self.children[nodes].ravel()
+        return found
+
+    @cached_property
+    def cells(self) -> "Cells":
+        # Every feature's axis starts with a cut at -inf, so each cell lies above one cut.
+        axes = np.arange(self.n_features)
+        features, cuts, places = distinct(
+            np.append(self.feature[self.owners], axes), np.append(self.cuts, np.full(len(axes), -np.inf))
+        )
+        high = np.where(np.diff(features, append=-1) == 0, np.roll(cuts, -1), np.inf)
+        with np.errstate(over="ignore"):
+            return Cells(features, np.nextafter(cuts, np.inf), high, places[: len(self.cuts)])
+
+    @cached_property
+    def finite(self) -> BoolArray:
+        """Which cuts lie between two numbers."""
+        return np.abs(self.cuts) < LAST_CUT
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """The intervals into which an ensemble's cuts divide the features' axes, numbered in order."""
+
+    feature: IntArray
+    low: FloatArray  # the first number in each, and the last
+    high: FloatArray
+    above: IntArray  # for each of the ensemble's cuts, the cell just above it
+
+    @cached_property
+    def _keys(self) -> Any:
+        return np.column_stack([self.feature, self.high]).view(complex)[:, 0]  # these sort as pairs do
+
+    def of(self, values: FloatArray, features: IntArray) -> IntArray:
+        """The cells that hold these values of these features."""
+        return np.searchsorted(
+            self._keys, np.column_stack([features, with_gaps_last(values)]).view(complex)[:, 0]
+        )
+
+
+def inside(edge: FloatArray, start: FloatArray, low: FloatArray, high: FloatArray) -> FloatArray:
+    """A step to a cell's `edge`, taken a little further, so that its end stays in the cell when saved.
+
+    It gains a rounding of float32, unless that would lengthen it by more than a hundred-thousandth.
+    """
+    step, size = edge - start, np.abs(edge) + np.abs(start)
+    further = np.clip(1e-5 * np.abs(step), 2.0**-48 * size, 2.0**-23 * size)
+    return edge + np.sign(step) * np.minimum(further, high / 2 - low / 2)
+
+
+def with_gaps_last(x: FloatArray) -> FloatArray:
+    """Rows as an ensemble takes them."""
+    return np.where(x == EMPTY, np.inf, x)
+
+
+def distinct(features: IntArray, values: FloatArray) -> tuple[IntArray, FloatArray, IntArray]:
+    """The distinct pairs in order, and where each given pair is among them."""
+    order = np.lexsort((values, features))
+    features, values = features[order], values[order]
+    fresh, places = np.ones(len(order), bool), np.empty_like(order)
+    fresh[1:] = (features[1:] != features[:-1]) | (values[1:] != values[:-1])
+    places[order] = np.cumsum(fresh) - 1
+    return features[fresh], values[fresh], places
+
+
+def spans(starts: IntArray, stops: IntArray) -> tuple[IntArray, IntArray]:
+    """Many ranges one after another: for each member, the number of its range, and the member.
+
+    >>> [part.tolist() for part in spans(np.array([5, 2, 0]), np.array([7, 2, 1]))]
+    [[0, 0, 2], [5, 6, 0]]
+    """
+    sizes = stops - starts
+    which = np.repeat(np.arange(len(sizes)), sizes)
+    return which, np.arange(len(which)) + (stops - np.cumsum(sizes))[which]
