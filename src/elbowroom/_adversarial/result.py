@@ -11,7 +11,7 @@ from elbowroom._arrays import BoolArray, FloatArray, IntArray, LabelArray, TextA
 from elbowroom._dataset import Bounds
 from elbowroom._errors import InputError
 from elbowroom._norm import Norm
-from elbowroom._result import Frame, Result, Status, Table, caveats, ranked_rows
+from elbowroom._result import Result, Status, Table, caveats, ranked_rows
 from elbowroom._statistics import median
 from elbowroom._style import COLOURS, figure, percent, share_axes
 from elbowroom._threat import Rules, said
@@ -85,12 +85,25 @@ class DistanceResult(Changes, Result):
         One budget gives a float and several give an array. The ball is closed. A row on which the model
         failed counts as wrong. Unless all distances are exact, this is an upper bound.
         """
+        return self._share_beyond(self.distance, budget)
+
+    def proved_accuracy(self, budget: Any) -> Any:
+        """The share of rows that are correct and proved beyond `budget`: `robust_accuracy`'s lower end."""
+        return self._share_beyond(self.lower, budget)
+
+    def _share_beyond(self, ends: FloatArray, budget: Any) -> Any:
         if self.correct is None:
             raise InputError("Robust accuracy needs labels. Pass labels= to adversarial_distance.")
-        shares = (self.correct[:, None] & ~within(self.distance[:, None], np.array(budgets(budget)))).mean(
-            axis=0
-        )
+        sizes = np.array(budgets(budget))
+        # No proof is needed at a budget of 0, unless the row lies on the boundary.
+        reached = within(np.where(sizes > 0, ends[:, None], self.distance[:, None]), sizes)
+        shares = (self.correct[:, None] & ~reached).mean(axis=0)
         return shares if np.ndim(budget) else float(shares[0])
+
+    @property
+    def bracketed(self) -> bool:
+        """Whether `lower` has something to add: some of it is proved, and some of it is not the distance."""
+        return bool((self.lower > 0).any() and (self.lower < self.distance).any())
 
     def summary(self) -> str:
         n, middle = len(self.distance), median(self.distance)
@@ -101,7 +114,16 @@ class DistanceResult(Changes, Result):
             sentences.append(
                 f"{share} prediction within an {Norm(self.norm)} distance of {figure(middle)}{inside}."
             )
-        if Status.UPPER_BOUND in self.status:
+        if self.bracketed:
+            proved = median(np.where(np.isnan(self.distance), np.nan, self.lower))
+            who = "It is" if n == 1 else "At least half of the rows are"
+            sentences.append(
+                f"{who} proved safe below {figure(proved)}."
+                if proved > 0
+                else f"Only {np.sum(self.lower > 0):,} of the rows have a proved lower end."
+            )
+            sentences.append("A true distance lies between its proved end and that of the change found.")
+        elif Status.UPPER_BOUND in self.status:
             sentences.append("The distances come from a search, so they are upper bounds.")
         elif Status.EXACT in self.status:
             sentences.append("The distances are exact.")
@@ -112,28 +134,34 @@ class DistanceResult(Changes, Result):
         return " ".join(sentences + self._ranking_sentences() + said(self.rules))
 
     def table(self) -> Table:
-        ranked, title = ranked_rows(self.distance), f"{Norm(self.norm)} distance"
-        rows = [(f"{name} {title}", figure(self.distance[row])) for name, row in ranked.items()]
-        rows += [(f"rows: {s}", f"{np.sum(self.status == s):,}") for s in Status if s in self.status]
-        rows.append(("queries a row", figure(self.queries.mean())))
-        return Table(("figure", "value"), tuple(rows))
-
-    def tables(self) -> tuple[Table, ...]:
-        return (self.table(), *self._ranking_tables())
-
-    def to_frame(self) -> Frame:
-        """A line for each row. That of a table with named columns also tells its changes in words."""
-        return super().to_frame().assign(**self._told())
+        ends = (
+            {"at least": self.lower, "at most": self.distance} if self.bracketed else {"value": self.distance}
+        )
+        # Each end has its own quartiles, and those of the true distances lie between them.
+        ordered = [np.sort(values[~np.isnan(self.distance)]) for values in ends.values()]
+        rows = [
+            (f"{name} {Norm(self.norm)} distance", *(figure(values[rank]) for values in ordered))
+            for name, rank in ranked_rows(ordered[-1]).items()
+        ]
+        counts = {f"rows: {s}": f"{np.sum(self.status == s):,}" for s in Status if s in self.status}
+        counts["queries a row"] = figure(self.queries.mean())
+        rows += [(name, *[""] * self.bracketed, value) for name, value in counts.items()]
+        return Table(("figure", *ends), tuple(rows))
 
     def plot(self, ax: Any = None) -> Any:
         """Robust accuracy against the budget; without labels, the share of predictions that hold."""
         what = "Predictions that hold" if self.correct is None else "Robust accuracy"
         kind = "exact" if (self.status == Status.EXACT).all() else "upper bound"
-        ax = share_axes(ax, f"Budget ({Norm(self.norm)})", f"{what} ({kind})")
-        distances = np.sort(self.distance[~np.isnan(self.distance) if self.correct is None else self.correct])
-        finite = distances[np.isfinite(distances)]
+        ax = share_axes(ax, f"Budget ({Norm(self.norm)})", what if self.bracketed else f"{what} ({kind})")
+        counted = ~np.isnan(self.distance) if self.correct is None else self.correct
+        ends = np.sort([self.distance[counted], self.lower[counted]])
+        finite = np.unique(ends[np.isfinite(ends) & (ends > 0)])
         sizes = np.concatenate([[0], finite, [1.05 * finite.max(initial=0) or 1]])
-        shares = (len(distances) - np.searchsorted(distances, sizes, side="right")) / len(self.distance)
-        ax.step(sizes, shares, where="post", color=COLOURS[0])
+        upper, lower = ((len(end) - np.searchsorted(end, sizes, side="right")) / len(counted) for end in ends)
+        ax.step(sizes, upper, where="post", color=COLOURS[0], label="at most (attacks)")
+        if self.bracketed:
+            ax.step(sizes, lower, where="post", color=COLOURS[2], label="at least (proofs)")
+            ax.fill_between(sizes, lower, upper, step="post", color=COLOURS[0], alpha=0.15, lw=0)
+            ax.legend(frameon=False)
         ax.set_xlim(0, sizes[-1])
         return ax

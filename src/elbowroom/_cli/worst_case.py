@@ -104,7 +104,13 @@ def distance(
         measure, model, data, norm=norm, **rules.settings(bounds=read_bounds(bounds), target=target)
     )
     if sizes:
-        shares = map(percent, found.robust_accuracy(sizes))
-        table = Table.of_columns({"budget": budget_names(budget), "robust accuracy": shares})
+        columns = {
+            "budget": budget_names(budget),
+            "robust accuracy": map(percent, found.robust_accuracy(sizes)),
+        }
         kind = "exact" if (found.status == "exact").all() else "an upper bound"
+        if found.bracketed:
+            columns["proved"] = map(percent, found.proved_accuracy(sizes))
+            kind += ", and the proved share a lower bound"
+        table = Table.of_columns(columns)
         show([table], f"On these rows, robust accuracy is {kind}.", stderr=shared.output.json)
