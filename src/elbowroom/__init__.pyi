@@ -25,9 +25,11 @@ from ._noise import Gaussian as Gaussian
 from ._noise import NoiseResult as NoiseResult
 from ._noise import ShotNoise as ShotNoise
 from ._noise import SignalGaussian as SignalGaussian
+from ._noise import SmoothedResult as SmoothedResult
 from ._noise import UniformBall as UniformBall
 from ._noise import flip_probability as flip_probability
 from ._noise import noise_radius as noise_radius
+from ._noise import smoothed_radius as smoothed_radius
 from ._report import write_report as write_report
 from ._studies import FlatnessResult as FlatnessResult
 from ._studies import NoiseComparison as NoiseComparison

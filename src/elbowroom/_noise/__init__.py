@@ -6,3 +6,4 @@ from elbowroom._noise.kinds import Gaussian, Noise, ShotNoise, SignalGaussian, U
 from elbowroom._noise.radius import measure_radius, noise_radius
 from elbowroom._noise.result import FlipResult, NoiseResult
 from elbowroom._noise.settings import Settings
+from elbowroom._noise.smoothing import SmoothedResult, smoothed_radius
