@@ -17,7 +17,7 @@ from elbowroom._audit.result import AuditResult
 from elbowroom._audit.subsets import Subsets
 from elbowroom._ceiling import accuracy_ceiling
 from elbowroom._concentration import concentration
-from elbowroom._dataset import BoundsLike, as_dataset
+from elbowroom._dataset import BoundsLike, as_dataset, with_gaps
 from elbowroom._errors import InputError, option
 from elbowroom._files import PathLike
 from elbowroom._models import bind
@@ -26,7 +26,9 @@ from elbowroom._norm import Norm, NormLike
 from elbowroom._parallel import Run
 from elbowroom._result import distinct
 from elbowroom._style import percent
-from elbowroom._threat import Threat, image_bounds
+from elbowroom._threat import FeaturesLike, Threat, image_bounds, marked, rules_of
+from elbowroom._threat.inferred import warn_of_whole_numbers
+from elbowroom._threat.space import coordinates
 
 _CEILING_ROWS, _CEILING_WORK = 10_000, 3e11  # rows, and rows^2 x features
 _CONCENTRATION_VALUES = 2e8
@@ -44,6 +46,7 @@ def audit(
     budget: Numbers | None = None,
     norm: NormLike = 2,
     bounds: BoundsLike = None,
+    features: FeaturesLike = None,
     noise: Noise = Gaussian(),  # noqa: B008 - frozen
     flip_probability: float = 0.015,
     clip: bool = False,
@@ -66,6 +69,7 @@ def audit(
         labels: True labels. Without any there is no accuracy and no ceiling.
         budget: One or several. By default four are chosen, and the notes say how.
         bounds: The range of valid inputs. 8-bit images get (0, 1); pass (-inf, inf) to lift that.
+        features: What may change, for every measurement: a `Features`, "auto" or a TOML file.
         clip: Clip noisy inputs to the bounds. The theory's bounds then do not apply.
         fast: Predict noise radii from 500 queries a row rather than measure them.
         risk: The error rate at which to estimate concentration: by default the model's, or else 0.05.
@@ -74,6 +78,9 @@ def audit(
     The other arguments are those of the single measurements.
     """
     data, run = as_dataset(x, labels), Run.of(effort, seed, device, client, checkpoint, memory)
+    data = data if model is None else with_gaps(data)
+    rules = rules_of(features, data)
+    data = marked(data, rules)
     lp, chosen = Norm.of(norm), None if budget is None else budgets(budget)
     notes: list[str] = []
     risk = None if risk is None else probability("risk", risk)
@@ -91,14 +98,14 @@ def audit(
             raise InputError(f"Clipping needs bounds. Pass them, such as {option('bounds', (0, 1))}.")
         method = "fast" if fast else "auto"
         level = probability("flip_probability", flip_probability)
-        noisy = Settings.of(part, noise, level, box if clip else None, confidence, method, run)
-        threat = Threat.of(part, lp, box)
+        noisy = Settings.of(part, noise, level, box if clip else None, confidence, method, run, rules)
+        threat = Threat(lp, box, rules, notes=warn_of_whole_numbers(data) if features is None else ())
         measured = measure_model(bind(model, data, run.device), subsets, sample, threat, noisy, notes)
     if chosen is None:
-        chosen, note = choose_budgets(data, lp, measured.distance)
+        chosen, note = choose_budgets(coordinates(rules, data), lp, measured.distance)
         notes.append(note)
 
-    place = run.arguments("memory", "device", "client")
+    place: dict[str, Any] = run.arguments("memory", "device", "client") | {"features": rules}
     ceiling = pair_inputs = None
     if data.labels is not None:
         size = max(sample, min(_CEILING_ROWS, math.sqrt(_CEILING_WORK / data.n_features)))
@@ -130,6 +137,8 @@ def audit(
         ceiling=ceiling,
         concentration=found,
         pair_inputs=pair_inputs,
+        rules=rules,
+        columns=data.columns,
         offset=data.offset,
         spread=data.spread,
         confidence=confidence,

@@ -8,7 +8,8 @@ from elbowroom._adversarial import DistanceResult
 from elbowroom._arrays import FloatArray
 from elbowroom._dataset import Dataset
 from elbowroom._models import Classifier, label_key
-from elbowroom._noise import Noise, NoiseResult
+from elbowroom._noise import NoiseResult, Settings
+from elbowroom._noise.local import localized
 from elbowroom._records import Record
 from elbowroom._statistics import row_generator
 
@@ -44,7 +45,7 @@ def fragile_examples(
     sample: Dataset,
     numbers: list[int],
     distance: DistanceResult,
-    noise: Noise,
+    noise: Settings,
     radius: NoiseResult,
     seed: int,
 ) -> tuple[Example, ...]:
@@ -93,10 +94,10 @@ def class_of_rows(model: Classifier, data: Dataset) -> list[str] | None:
 
 
 def _noisy(
-    model: Classifier, x: FloatArray, noise: Noise, found: NoiseResult, i: int, seed: int
+    model: Classifier, x: FloatArray, noise: Settings, found: NoiseResult, i: int, seed: int
 ) -> FloatArray | None:
-    v = noise.at(x)
-    if v is None or not np.isfinite(found.radius[i]):
+    local = localized(model, x, noise)
+    if local.noise is None or not np.isfinite(found.radius[i]):
         return None
     rng, own, batch = (
         row_generator(seed, x, 2),
@@ -104,9 +105,10 @@ def _noisy(
         max(1, min(64, _DRAW_VALUES // x.size)),
     )
     for _ in range(0, int(min(256, 3 / found.flip_probability)), batch):
-        draws = x + found.radius[i] * v.draw(rng, batch)
-        if found.bounds is not None:
-            draws = np.clip(draws, found.bounds.lower, found.bounds.upper)
+        draws = local.x + found.radius[i] * local.noise.draw(rng, batch)
+        if (box := local.settings.bounds) is not None:
+            draws = np.clip(draws, box.lower, box.upper)
+        draws = local.whole(draws)
         if (flipped := model.predict(draws) != own).any():
             return np.array(draws[flipped.argmax()])
     return np.array(draws[0])

@@ -14,8 +14,8 @@ from elbowroom._errors import ModelError
 from elbowroom._models import Classifier
 from elbowroom._noise import Settings, measure_radius
 from elbowroom._studies import NoiseComparison, QuantizationResult
-from elbowroom._studies.prediction import compare
-from elbowroom._studies.quantization import half_step_radius, quantize_rows, quantizer_range
+from elbowroom._studies.prediction import compare, noise_threat
+from elbowroom._studies.quantization import half_step_radius, quantize_rows, quantizer_range, widths
 from elbowroom._style import count
 from elbowroom._threat import Threat
 
@@ -43,29 +43,31 @@ def measure_model(
     model: Classifier, subsets: Subsets, sample: int, threat: Threat, noisy: Settings, notes: list[str]
 ) -> ModelFigures:
     data, part, rows = subsets.data, subsets.first(sample), subsets.numbers(sample)
-    noise, run, box = noisy.noise, noisy.run, threat.bounds
+    noise, run, box, rules = noisy.noise, noisy.run, threat.bounds, threat.rules
     if len(part) < len(data):
         notes.append(
             f"The model was measured on {len(part):,} of {count(len(data), 'row')}, drawn at random."
         )
-    finite = box is not None and np.isfinite(box.upper - box.lower).all()
-    levels, note = (box, "") if box is not None and finite else quantizer_range(None, data)
+    finite = box is not None and np.isfinite(widths(box, rules)).all()
+    levels, note = (box, "") if box is not None and finite else quantizer_range(None, data, rules)
     # Each checked row costs as much as eight fast ones.
     radius = measure_radius(model, part, noisy, check_rows=min(3, math.ceil(len(part) / 10)))
     distance = unbounded = measure_distance(model, part, Question.of(part, threat, run))
-    if box is not None or threat.norm != noise.norm:
+    if box is not None or threat.norm != noise.norm or threat.discrete:
         unbounded = measure_distance(
-            model, part, Question.of(part, Threat(noise.norm), run.part("unbounded"))
+            model, part, Question.of(part, noise_threat(noisy), run.part("unbounded"))
         )
     # Dithering is judged by plain draws, which cannot resolve very rare flips.
-    half_step = half_step_radius(model, part, levels, max(0.005, radius.flip_probability), run)
+    half_step = half_step_radius(model, part, levels, rules, max(0.005, radius.flip_probability), run)
     rounded, dithered = (
-        quantize_rows(model, part, levels, half_step, dither, radius.confidence, run, note)
+        quantize_rows(model, part, levels, rules, half_step, dither, radius.confidence, run, note)
         for dither in (False, True)
     )
-    examples = fragile_examples(model, part, rows.tolist(), distance, noise, radius, run.seed)
+    examples = fragile_examples(model, part, rows.tolist(), distance, noisy, radius, run.seed)
     if distance.point.size > _KEPT_VALUES:
-        distance = replace(distance, point=np.zeros((len(part), 0)), normal=np.zeros((len(part), 0)))
+        distance = replace(
+            distance, point=np.zeros((len(part), 0)), normal=np.zeros((len(part), 0)), given=None
+        )
         notes.append("Adversarial points are kept for the most fragile rows only; `distance` gives them all.")
     classes = class_of_rows(model, part) or [model_class(model, p) for p in distance.predicted.tolist()]
     right = _right(model, subsets.first(_ACCURACY_ROWS * sample), distance.correct)
@@ -76,7 +78,7 @@ def measure_model(
         rows=rows,
         row_classes=np.array(classes),
         distance=distance,
-        noise=compare(model, part, noise, radius, unbounded, 0.0),
+        noise=compare(model, part, noisy, radius, unbounded, 0.0),
         quantization=rounded,
         dithered=dithered,
         examples=examples,

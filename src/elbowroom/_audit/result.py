@@ -12,11 +12,13 @@ from elbowroom._audit.plot import draw_audit
 from elbowroom._audit.verdict import Limit, limit_of
 from elbowroom._ceiling import CeilingResult
 from elbowroom._concentration import ConcentrationResult
+from elbowroom._dataset import Column
 from elbowroom._noise import NoiseResult
 from elbowroom._norm import Norm
 from elbowroom._result import Frame, Result, Status, Table, frame_of
 from elbowroom._statistics import proportion_interval
 from elbowroom._style import count, figure, percent
+from elbowroom._threat import Rules, said
 
 _VERDICTS = {
     Limit.MODEL: "The model is the limit at {}: the rows of different classes lie far enough apart for a "
@@ -49,6 +51,8 @@ class AuditResult(Result, ModelFigures):
         examples: The most fragile rows.
         pair_inputs: (pairs, 2, ...) the rows of the ceiling's first few closest conflicts.
         offset, spread: The data's, where its features were rescaled.
+        rules: The feature rules that every measurement obeyed, or None.
+        columns: The data's, where it is a table.
         command: The command line that made the audit, if one did.
         versions: (name, version) of Python and the libraries in use.
     """
@@ -66,6 +70,8 @@ class AuditResult(Result, ModelFigures):
     pair_inputs: FloatArray | None = None
     offset: FloatArray | None
     spread: FloatArray | None
+    rules: Rules | None = None
+    columns: tuple[Column, ...] | None = None
     command: str | None = None
     confidence: float
     effort: float
@@ -94,6 +100,10 @@ class AuditResult(Result, ModelFigures):
             found |= {"Random noise": NoiseResult.summary(self.noise), "Theory": self.noise.verdict()}
         parts = {"Bits": self.quantization, "Ceiling": self.ceiling, "Concentration": self.concentration}
         found |= {topic: part.summary() for topic, part in parts.items() if part is not None}
+        for rules in said(self.rules):  # every part tells them, and once is enough
+            found = {"Rules": rules} | {
+                topic: words.replace(f" {rules}", "") for topic, words in found.items()
+            }
         return {topic: words for topic, words in found.items() if words}
 
     def _accuracy(self) -> str:
@@ -140,6 +150,9 @@ class AuditResult(Result, ModelFigures):
         if self.limit is not None:
             columns["limit"] = self.limit.tolist()
         return Table.of_columns(columns)
+
+    def tables(self) -> tuple[Table, ...]:
+        return (self.table(), *(() if self.distance is None else self.distance.tables()[1:]))
 
     def to_frame(self) -> Frame:
         columns: dict[str, Any] = {"budget": self.budget}

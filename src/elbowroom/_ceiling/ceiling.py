@@ -10,19 +10,24 @@ from elbowroom._arguments import Numbers, budgets
 from elbowroom._arrays import FloatArray, IntArray
 from elbowroom._ceiling.edges import Edges
 from elbowroom._ceiling.matching import largest_matching
-from elbowroom._ceiling.pairs import LabelledRows, Pairs, Tile, find_conflicts, measure
+from elbowroom._ceiling.pairs import LabelledRows, Pairs, Tile, apart, find_conflicts
 from elbowroom._ceiling.result import CeilingResult
 from elbowroom._dataset import as_dataset
 from elbowroom._dataset.columns import warn_of_step
 from elbowroom._errors import InputError, warn
 from elbowroom._norm import Norm, NormLike
 from elbowroom._parallel import Run, Workers
+from elbowroom._threat import FeaturesLike, Threat, rules_of
 
 _MEMORY = 1_200_000_000
 _BYTES_A_PAIR = 100  # at the peak, in a tile whose pairs all conflict
 _BYTES_AN_EDGE = 200  # while it is being matched
 _BLOCK_ROWS = 2048
 _CLOSEST = 100
+_UNDER_RULES = (
+    "For the ceiling, two rows conflict only if the rules let both reach one point. They must agree on every "
+    "frozen feature, on every word and date that is not swapped, and on which cells are empty."
+)
 
 
 def accuracy_ceiling(
@@ -31,6 +36,7 @@ def accuracy_ceiling(
     *,
     budget: Numbers,
     norm: NormLike = 2,
+    features: FeaturesLike = None,
     memory: int | str | None = None,
     device: Any = None,
     client: Any = None,
@@ -47,6 +53,7 @@ def accuracy_ceiling(
         labels: One for each row. A `Dataset` brings its own.
         budget: One or several; the result has a ceiling for each, in the same order.
         norm: Any p in [1, inf].
+        features: A `Features`. Rows then conflict only if its rules let both reach one point.
         memory: Working memory beside the data, in bytes or as text such as "500MB". The default is 1.2 GB.
             Less of it costs time, and does not change the result.
         device: A torch device on which to look for pairs.
@@ -63,13 +70,14 @@ def accuracy_ceiling(
     run = Run.of(1, 0, device, client, None, memory)
     allowed = run.memory or _MEMORY
     names, classes = np.unique(data.labels, return_inverse=True)
-    notes = [*data.notes, *warn_of_step(data, sizes)]
+    threat = Threat(lp, rules=rules_of(features, data))
+    notes = [*data.notes, *(warn_of_step(data, sizes) if threat.rules is None else [_UNDER_RULES])]
     if len(names) == 1:
         notes.append(warn("All rows have the same label, so none conflict and the ceiling is 1."))
         for block in data.slices():
             data.stored(block)  # no tile will read the rows, and NaN should still be reported
     side = min(_BLOCK_ROWS, math.isqrt(allowed // (3 * _BYTES_A_PAIR)), allowed // (128 * data.n_features))
-    rows = LabelledRows(data, classes, lp, run.device)
+    rows = LabelledRows.of(data, classes, threat, run.device)
     limit = max(4 * len(data), allowed // _BYTES_AN_EDGE)
     scan = partial(_scan, Workers((rows, limit), run.client), max(8, side))
 
@@ -85,7 +93,7 @@ def accuracy_ceiling(
         partner = largest_matching(edges, level, partner, between)
         matched.append(np.sum(partner >= 0))
 
-    distance = measure(rows, closest.left, closest.right)[0]
+    distance = apart(rows, closest.left, closest.right)
     ends = np.sort(np.stack([closest.left, closest.right], axis=1), axis=1).astype(np.int64)
     order = np.lexsort((ends[:, 1], ends[:, 0], distance))[:_CLOSEST]
     called = dict(enumerate(data.class_names or ()))
@@ -100,6 +108,7 @@ def accuracy_ceiling(
         norm=lp.p,
         n_rows=len(data),
         n_classes=len(names),
+        rules=threat.rules,
         method="matching",
         seed=None,
         notes=tuple(notes),

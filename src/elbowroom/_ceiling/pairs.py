@@ -1,4 +1,4 @@
-"""Conflicts: pairs of rows with different labels, at most twice the budget apart."""
+"""Conflicts: pairs of rows with different labels, that can both reach one point within the budget."""
 
 import math
 from dataclasses import dataclass
@@ -8,10 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from elbowroom._arrays import Array, Device, FloatArray, IntArray, like, namespace, to_numpy
+from elbowroom._ceiling.meeting import meeting_level
 from elbowroom._dataset import Dataset
 from elbowroom._norm import Norm
 from elbowroom._norm.pairwise import is_euclidean
 from elbowroom._norm.screening import euclidean_reach, sketch_distances
+from elbowroom._threat import Threat
+from elbowroom._threat.space import cells, coordinates
 
 _LARGEST_SLACK = 5e-5  # the share of a distance that may be put down to rounding in the stored values
 _GATHERED_VALUES = 2**17
@@ -22,10 +25,22 @@ _COLUMNS = 128  # a pair is measured this many features at a time, and dropped o
 class LabelledRows:
     """What every tile needs."""
 
-    data: Dataset
+    data: Dataset  # the movable features, in their units
     classes: IntArray
-    norm: Norm
+    threat: Threat
     device: Device
+    whole: Dataset  # every feature
+    cells: IntArray  # rows with different numbers differ in something that is fixed
+
+    @staticmethod
+    def of(data: Dataset, classes: IntArray, threat: Threat, device: Device) -> "LabelledRows":
+        return LabelledRows(
+            coordinates(threat.rules, data), classes, threat, device, data, cells(threat.rules, data)
+        )
+
+    @property
+    def norm(self) -> Norm:
+        return self.threat.norm
 
 
 @dataclass(frozen=True)
@@ -73,14 +88,35 @@ def find_conflicts(rows: LabelledRows, tile: Tile) -> tuple[Pairs, FloatArray]:
     exact, slack = measure(rows, left[unsure], right[unsure])
     level[unsure] = np.searchsorted(tile.reaches, exact - slack)
     distance[unsure] = exact
+    if rows.threat.discrete:
+        assert rows.threat.rules is not None
+        near = np.flatnonzero(level < len(tile.reaches))
+        step = max(1, 4 * _GATHERED_VALUES // rows.whole.n_features)
+        for at in np.split(near, range(step, len(near), step)):
+            pair = np.stack([rows.whole.read(left[at]), rows.whole.read(right[at])])
+            level[at] = meeting_level(
+                rows.threat.rules, rows.norm, pair, _precision(rows.whole), tile.reaches / 2, level[at]
+            )
+            distance[at] = rows.threat.length(pair[0] - pair[1])
     within = level < len(tile.reaches)
     return Pairs.of(left, right, level)[within], distance[within]
+
+
+def apart(rows: LabelledRows, left: NDArray[Any], right: NDArray[Any]) -> FloatArray:
+    """A few pairs' distances, swaps included."""
+    if rows.threat.discrete:
+        return np.asarray(rows.threat.length(rows.whole.read(left) - rows.whole.read(right)))
+    return measure(rows, left, right)[0]
+
+
+def _precision(data: Dataset) -> float:
+    return float(np.finfo(data.features.dtype if data.features.dtype.kind == "f" else float).eps)
 
 
 def measure(rows: LabelledRows, left: NDArray[Any], right: NDArray[Any]) -> tuple[FloatArray, FloatArray]:
     """Distances in float64, and how much the rounding of the stored values may have added to them."""
     data, distance, slack = rows.data, np.empty(len(left)), np.empty(len(left))
-    precision = float(np.finfo(data.features.dtype if data.features.dtype.kind == "f" else float).eps)
+    precision = _precision(data)
     step = max(1, 4 * _GATHERED_VALUES // data.n_features)
     for start in range(0, len(left), step):
         chunk = slice(start, start + step)
@@ -119,6 +155,8 @@ def _near_pairs(rows: LabelledRows, tile: Tile) -> tuple[IntArray, IntArray, Flo
     left, right = (rows.classes[side] for side in (tile.left, tile.right))
     if np.intersect1d(left, right).size:
         near &= rows.device.put(left)[:, None] != rows.device.put(right)
+    if rows.threat.rules is not None:
+        near &= rows.device.put(rows.cells[tile.left])[:, None] == rows.device.put(rows.cells[tile.right])
     if tile.first_pass and tile.left[0] == tile.right[0]:
         near = xp.triu(near)
     if not is_euclidean(norm):

@@ -9,6 +9,7 @@ from elbowroom._arrays import FloatArray, IntArray, TextArray
 from elbowroom._norm import Norm
 from elbowroom._result import Frame, Result, Table, frame_of
 from elbowroom._style import COLOURS, count, figure, percent, share_axes
+from elbowroom._threat import Rules, Threat, said
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -23,6 +24,7 @@ class CeilingResult(Result):
         pair_classes: (pairs, 2) the names of their labels.
         pair_names: (pairs, 2) their own names, such as their files'; None where rows have none.
         pair_distance: (pairs,) their distances.
+        rules: The feature rules under which rows conflict, or None.
     """
 
     budget: FloatArray
@@ -35,6 +37,7 @@ class CeilingResult(Result):
     norm: float
     n_rows: int
     n_classes: int
+    rules: Rules | None = None
 
     def __post_init__(self) -> None:
         for name in ("pair_rows", "pair_classes", "pair_names"):
@@ -42,6 +45,9 @@ class CeilingResult(Result):
                 object.__setattr__(self, name, values.reshape(-1, 2))
 
     def summary(self) -> str:
+        return " ".join([self._finding(), *said(self.rules)])
+
+    def _finding(self) -> str:
         k = int(np.argmax(self.budget))
         where = f"at an {Norm(self.norm)} budget of {figure(self.budget[k])}"
         if self.conflicts[k] == 0:
@@ -49,11 +55,11 @@ class CeilingResult(Result):
                 f"No two rows with different labels conflict {where}, so a classifier could be robustly "
                 f"right on all of these {count(self.n_rows, 'row')}."
             )
-        tightness = (
-            "Some classifier attains that on them."
-            if self.n_classes == 2
-            else "With more than two classes this is an upper bound, and never falls below 50%."
-        )
+        tightness = "Some classifier attains that on them."
+        if self.n_classes > 2:
+            tightness = "With more than two classes this is an upper bound, and never falls below 50%."
+        elif Threat(Norm(self.norm), rules=self.rules).discrete and self.norm < np.inf:
+            tightness = "With whole steps or swaps a conflict may go unseen, so this is an upper bound."
         one, label, other, other_label, distance = self.pair_table().rows[0]
         return (
             f"No classifier is robustly right on more than {percent(self.ceiling[k], 2)} of these "

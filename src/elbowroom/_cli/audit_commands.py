@@ -14,6 +14,7 @@ from elbowroom._cli.flags import SEVERAL, Confidence, Flag, Limits, Memory, Norm
 from elbowroom._cli.model_commands import Shared
 from elbowroom._cli.noises import NoiseOptions
 from elbowroom._cli.output import Output
+from elbowroom._cli.rules import FeatureOptions
 from elbowroom._cli.terminal import note, say
 from elbowroom._errors import InputError
 from elbowroom._style import figure, percent
@@ -41,6 +42,7 @@ def audit(
     min_robust_accuracy: float | None = None,
     confidence: Confidence = 0.95,
     memory: Memory = None,
+    rules: FeatureOptions = FeatureOptions(),
     kind: NoiseOptions = NoiseOptions(),
     shared: Shared = Shared(),
 ) -> int:
@@ -57,7 +59,8 @@ def audit(
         min_robust_accuracy: Exit with 1 if a model falls below this share at any --budget.
     """
     *models, data = sources
-    settings = {"norm": norm, "bounds": read_bounds(bounds), "sample": sample, "fast": fast, "clip": clip}
+    settings: dict[str, Any] = {"norm": norm, "sample": sample, "fast": fast, "clip": clip}
+    settings |= rules.settings(bounds=read_bounds(bounds))
     settings |= {"noise": kind.build(norm), "flip_probability": kind.flip_probability, "risk": risk}
     settings |= {"confidence": confidence, "effort": shared.effort, "seed": shared.seed, "memory": memory}
     audits: list[AuditResult] = []

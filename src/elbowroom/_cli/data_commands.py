@@ -21,6 +21,7 @@ from elbowroom._cli.flags import (
     read_array,
 )
 from elbowroom._cli.output import Output
+from elbowroom._cli.rules import FeatureOptions
 from elbowroom._errors import InputError
 
 Method = Literal[
@@ -52,6 +53,7 @@ def concentration(
     effort: Effort = 1.0,
     seed: Seed = 0,
     memory: Memory = None,
+    rules: FeatureOptions = FeatureOptions(),
     reading: DataOptions = DataOptions(),
     compute: Compute = Compute(),
     output: Output = Output(),
@@ -70,6 +72,7 @@ def concentration(
     with output.collect([data, *filter(None, [holdout, soft_labels])]) as results, compute.start() as place:
         settings: dict[str, Any] = {"risk": risk, "budget": budget, "norm": norm, "method": method}
         settings |= {"repeats": repeats, "confidence": confidence, "effort": effort, "memory": memory}
+        settings |= rules.settings()
         if soft_labels is not None or min_uncertainty is not None:
             if curve:
                 raise InputError("--curve takes no --soft-labels or --min-uncertainty. Leave them out.")
@@ -87,6 +90,7 @@ def ceiling(
     budget: Budgets,
     norm: NormName = "2",
     memory: Memory = None,
+    rules: FeatureOptions = FeatureOptions(),
     reading: DataOptions = DataOptions(),
     compute: Compute = Compute(),
     output: Output = Output(),
@@ -94,5 +98,7 @@ def ceiling(
     """The robust accuracy that no classifier exceeds on the rows."""
     with output.collect([data]) as results, compute.start() as place:
         results.append(
-            er.accuracy_ceiling(reading.load(data), budget=budget, norm=norm, memory=memory, **place)
+            er.accuracy_ceiling(
+                reading.load(data), budget=budget, norm=norm, memory=memory, **rules.settings(), **place
+            )
         )

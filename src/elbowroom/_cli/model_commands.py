@@ -24,6 +24,7 @@ from elbowroom._cli.flags import (
 )
 from elbowroom._cli.noises import NoiseOptions
 from elbowroom._cli.output import Output
+from elbowroom._cli.rules import FeatureOptions
 from elbowroom._errors import InputError
 
 if TYPE_CHECKING:
@@ -63,6 +64,7 @@ def noise(
     check_rows: int = 3,
     gamma: float = 0.0,
     confidence: Confidence = 0.95,
+    rules: FeatureOptions = FeatureOptions(),
     shared: Shared = Shared(),
 ) -> None:
     """How much random noise each input survives, beside what theory predicts.
@@ -78,6 +80,7 @@ def noise(
     if norm is not None and kind.noise != "uniform":
         raise InputError(f"--norm sets the ball of --noise uniform, but the noise is {kind.noise}.")
     settings = {"noise": kind.build(norm or "2"), "bounds": read_bounds(bounds), "confidence": confidence}
+    settings |= rules.settings()
     search = {"flip_probability": kind.flip_probability, "method": method, "gamma": gamma}
     if radius is None:
         shared.run(er.compare_noise_radius, model, data, check_rows=check_rows, **search, **settings)
@@ -98,6 +101,7 @@ def quantization(
     dither: Flag = False,
     flip_probability: float = 0.015,
     confidence: Confidence = 0.95,
+    rules: FeatureOptions = FeatureOptions(),
     shared: Shared = Shared(),
 ) -> None:
     """The fewest bits that keep each prediction.
@@ -108,7 +112,7 @@ def quantization(
         flip_probability: How often dithering may change a prediction that counts as kept.
     """
     settings = {"dither": dither, "flip_probability": flip_probability, "confidence": confidence}
-    shared.run(er.quantization, model, data, bounds=read_bounds(bounds), **settings)
+    shared.run(er.quantization, model, data, bounds=read_bounds(bounds), **rules.settings(), **settings)
 
 
 def flatness(

@@ -9,6 +9,7 @@ import numpy as np
 
 from elbowroom._arguments import budgets, choice, number, numbers, probability, whole
 from elbowroom._arrays import FloatArray, IntArray
+from elbowroom._concentration import stretch
 from elbowroom._concentration.passes import DEFAULT_MEMORY, Passes
 from elbowroom._concentration.regions.certificate import upper_bound
 from elbowroom._concentration.regions.region import Region
@@ -17,13 +18,15 @@ from elbowroom._concentration.searches.components import leading_only
 from elbowroom._concentration.searches.methods import METHODS
 from elbowroom._concentration.searches.task import Goal, Task
 from elbowroom._concentration.uncertainty import label_uncertainty
-from elbowroom._dataset import Dataset, as_dataset
+from elbowroom._dataset import Column, Dataset, as_dataset, recoded
 from elbowroom._dataset.columns import warn_of_step
 from elbowroom._errors import InputError
 from elbowroom._norm import Norm
 from elbowroom._parallel import Run, progress
 from elbowroom._statistics import draws_for_quantile
 from elbowroom._style import count, percent
+from elbowroom._threat import FeaturesLike, Rules, rules_of
+from elbowroom._threat.space import stretched
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,9 @@ class Experiment:
     seed: int
     uncertainty: FloatArray | None = None  # of the rows, then of the held rows
     min_uncertainty: float | None = None
+    rules: Rules | None = None
+    gain: FloatArray | None = None  # by which the rows were stretched for the rules
+    columns: tuple[Column, ...] | None = None
     notes: list[str] = field(default_factory=list)
 
     @staticmethod
@@ -65,6 +71,7 @@ class Experiment:
         repeats: int,
         confidence: float,
         run: Run,
+        features: FeaturesLike,
     ) -> "Experiment":
         targets = list(product([probability("risk", r) for r in numbers("risk", risk)], budgets(budget)))
         limit = run.memory or DEFAULT_MEMORY
@@ -73,7 +80,15 @@ class Experiment:
             raise InputError(
                 f"holdout has rows of shape {other.sample_shape}, but must match x's, {data.sample_shape}."
             )
+        other, rules, gain = other and recoded(other, data.columns), rules_of(features, data), None
+        columns = data.columns if data.coded.any() else None
+        if rules is not None:
+            gain = stretch.gain_of(rules, data, max(budget for _, budget in targets))
+            data, other = stretched(data, gain), other and stretched(other, gain)
         experiment = Experiment(
+            rules=rules,
+            gain=gain,
+            columns=columns,
             targets=targets,
             norm=Norm.of(norm),
             method=choice("method", method, METHODS),
@@ -153,7 +168,14 @@ class Experiment:
         for i, goal in enumerate(task.goals):
             threshold = max(goal.threshold(searched[i]), floors[i] + goal.slack)
             self._check_uncertainty(search[searched[i] <= threshold])
-            region = Region(function=functions[i], threshold=threshold, norm=self.norm.p, sample_shape=shape)
+            region = Region(
+                function=functions[i],
+                threshold=threshold,
+                norm=self.norm.p,
+                sample_shape=shape,
+                gain=self.gain,
+                columns=self.columns,
+            )
             trials.append(self._counted(goal, region, held_scores[i], numbers_held))
         return trials
 
@@ -216,7 +238,8 @@ class Experiment:
 
     def _note_assumptions(self) -> None:
         rows = self.rows
-        self.notes += warn_of_step(rows.data, [budget for _, budget in self.targets])
+        sizes = [budget for _, budget in self.targets]
+        self.notes += warn_of_step(rows.data, sizes) if self.rules is None else [stretch.NOTE]
         if (leading := leading_only(rows)) and self.method not in ("rectangles", "balls"):
             self.notes.append(
                 f"The covariance of {rows.width:,} features was not formed: randomized estimates of the "

@@ -14,6 +14,7 @@ from elbowroom._errors import InputError
 from elbowroom._norm import NormLike
 from elbowroom._parallel import Run
 from elbowroom._style import percent
+from elbowroom._threat import FeaturesLike
 
 
 def concentration(
@@ -23,6 +24,7 @@ def concentration(
     budget: Numbers,
     norm: NormLike = math.inf,
     method: str = "auto",
+    features: FeaturesLike = None,
     holdout: Any = None,
     repeats: int = 1,
     confidence: float = 0.95,
@@ -46,6 +48,7 @@ def concentration(
         norm: p, from 1 to inf.
         method: "auto", "half-space", "exhaustive", "principal-component", "rectangles", "balls",
             "learned-half-space" or "learned-balls".
+        features: A `Features`, whose frozen features, units and swaps then say what is within the budget.
         holdout: Rows on which to report, with all of `x` searched. By default `x` is split in half.
         repeats: How many random splits to average over.
         confidence: The probability with which each `upper_bound` holds.
@@ -63,7 +66,7 @@ def concentration(
     (0.8, True)
     """
     data, run = as_dataset(x, labels), Run.of(effort, seed, device, client, None, memory)
-    experiment = Experiment.of(data, holdout, risk, budget, norm, method, repeats, confidence, run)
+    experiment = Experiment.of(data, holdout, risk, budget, norm, method, repeats, confidence, run, features)
     experiment.use_soft_labels(soft_labels, min_uncertainty)
     estimates = experiment.run(experiment.n_search)
     least = experiment.min_uncertainty
@@ -90,6 +93,7 @@ def concentration_curve(
     norm: NormLike = math.inf,
     sizes: Sequence[int] | None = None,
     method: str = "half-space",
+    features: FeaturesLike = None,
     holdout: Any = None,
     repeats: int = 1,
     confidence: float = 0.95,
@@ -109,7 +113,7 @@ def concentration_curve(
     (2, 3)
     """
     run = Run.of(effort, seed, device, client, None, memory)
-    experiment = Experiment.of(x, holdout, risk, budget, norm, method, repeats, confidence, run)
+    experiment = Experiment.of(x, holdout, risk, budget, norm, method, repeats, confidence, run, features)
     least, most = experiment.least_search, experiment.n_search
     if sizes is None:
         sizes = np.geomspace(min(most, max(least, most // 300, 50)), most, 6).round().astype(int).tolist()
@@ -135,7 +139,7 @@ def concentration_curve(
 
 
 def _settings(experiment: Experiment) -> dict[str, Any]:
-    shared = ("method", "seed", "repeats", "confidence", "effort", "n_holdout")
+    shared = ("method", "seed", "repeats", "confidence", "effort", "n_holdout", "rules")
     return {name: getattr(experiment, name) for name in shared} | {
         "norm": experiment.norm.p,
         "notes": tuple(experiment.notes),

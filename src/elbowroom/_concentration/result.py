@@ -12,6 +12,7 @@ from elbowroom._norm import Norm
 from elbowroom._records import Record
 from elbowroom._result import Frame, Result, Table, frame_of
 from elbowroom._style import count, figure, percent
+from elbowroom._threat import Rules, said
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -52,10 +53,11 @@ class ConcentrationResult(Result):
     n_search: int
     n_holdout: int
     min_uncertainty: float | None
+    rules: Rules | None = None
 
     def summary(self) -> str:
         e = max(self.estimates, key=lambda estimate: estimate.budget)
-        return (
+        finding = (
             f"A region that holds {percent(e.risk, 2)} of the held-out rows has "
             f"{percent(e.adversarial_risk, 2)} of them within {figure(e.budget)} of it ({Norm(self.norm)}). "
             f"So at an error rate of {100 * e.target_risk:.3g}%, concentration of measure forces an "
@@ -63,6 +65,7 @@ class ConcentrationResult(Result):
             f"{100 * self.confidence:.6g}% confidence. This describes the data alone: it is no ceiling on "
             "any model's robustness, and does not say that such a classifier can be learned."
         )
+        return " ".join([finding, *said(self.rules)])
 
     def table(self) -> Table:
         header = (
@@ -118,15 +121,17 @@ class ConcentrationCurve(Result):
     repeats: int
     effort: float
     n_holdout: int
+    rules: Rules | None = None
 
     def summary(self) -> str:
         pair = int(self.budget.argmax())
-        return (
+        finding = (
             f"At a budget of {figure(self.budget[pair])} ({Norm(self.norm)}), held-out adversarial risk goes "
             f"from {percent(self.adversarial_risk[pair, 0], 2)} with {count(self.sizes[0], 'search row')} to "
             f"{percent(self.adversarial_risk[pair, -1], 2)} with {self.sizes[-1]:,}. Where the curve still "
             "falls, more rows would lower the estimate. It is no ceiling on any model's robustness."
         )
+        return " ".join([finding, *said(self.rules)])
 
     def table(self) -> Table:
         rows = tuple(

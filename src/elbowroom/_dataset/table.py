@@ -75,7 +75,7 @@ def spelt_change(column: Any, before: float, after: float) -> tuple[str, str]:
     """Two values of a column (or of None, for plain numbers), with digits enough to tell them apart.
 
     >>> spelt_change(None, 1234567.0, 143.2081234), spelt_change(None, 120.0, 120.0000001)
-    (('1234567', '143.208'), ('120', '120.0000001'))
+    (('1234567', '143.21'), ('120', '120.0000001'))
     """
 
     def spelt(value: float, digits: int) -> str:
@@ -83,9 +83,10 @@ def spelt_change(column: Any, before: float, after: float) -> tuple[str, str]:
             return "empty"
         if column and column.coded:
             return str(column.levels[round(value)])
-        return f"{value:.0f}" if value % 1 == 0 and abs(value) < 1e15 else f"{value:.{digits}g}"
+        whole_digits = len(f"{abs(value):.0f}") if abs(value) < 1e15 else 0
+        return f"{value:.{max(digits, whole_digits)}g}"
 
-    pairs = [(spelt(before, digits), spelt(after, digits)) for digits in range(6, 18)]
+    pairs = [(spelt(before, digits), spelt(after, digits)) for digits in range(5, 18)]
     return next((pair for pair in pairs if pair[0] != pair[1]), pairs[0])
 
 

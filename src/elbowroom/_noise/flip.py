@@ -4,7 +4,7 @@ from typing import Any
 
 from elbowroom._arguments import positive
 from elbowroom._arrays import FloatArray
-from elbowroom._dataset import BoundsLike, as_dataset
+from elbowroom._dataset import BoundsLike, as_dataset, with_gaps
 from elbowroom._files import PathLike
 from elbowroom._models import Linear, bind
 from elbowroom._noise.closed_form.linear import linear_probability
@@ -15,6 +15,7 @@ from elbowroom._noise.rows import measure_rows, shared_fields
 from elbowroom._noise.sampling.sampled import sampled_probability
 from elbowroom._noise.settings import Answer, Settings
 from elbowroom._parallel import Run
+from elbowroom._threat import FeaturesLike, marked
 
 
 def flip_probability(
@@ -24,6 +25,7 @@ def flip_probability(
     noise: Noise = Gaussian(),  # noqa: B008 - frozen
     radius: float,
     bounds: BoundsLike = None,
+    features: FeaturesLike = None,
     confidence: float = 0.95,
     effort: float = 1.0,
     seed: int = 0,
@@ -40,9 +42,9 @@ def flip_probability(
     >>> flip_probability(LinearModel([1.0]), [[1.0]], radius=1).flip_probability.round(4)
     array([0.1587])
     """
-    data, run = as_dataset(x), Run.of(effort, seed, device, client, checkpoint)
-    settings = Settings.of(data, noise, positive("radius", radius), bounds, confidence, "auto", run)
-    classifier = bind(model, data, settings.run.device)
+    data, run = with_gaps(as_dataset(x)), Run.of(effort, seed, device, client, checkpoint)
+    settings = Settings.of(data, noise, positive("radius", radius), bounds, confidence, "auto", run, features)
+    classifier = bind(model, marked(data, settings.rules), settings.run.device)
     columns, notes = measure_rows(_row, classifier, data, settings, "Flip probability")
     return FlipResult(
         **shared_fields(columns, settings),

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from elbowroom._arguments import number
-from elbowroom._arrays import FloatArray, to_numpy
+from elbowroom._arrays import BoolArray, FloatArray, to_numpy
 from elbowroom._errors import InputError
 from elbowroom._noise.distributions import Ball, Distribution, Normal
 from elbowroom._norm import Norm, NormLike
@@ -25,6 +25,10 @@ class Noise(ABC):
     @abstractmethod
     def at(self, x: FloatArray) -> Distribution | None:
         """The distribution of v at the flat input x, or None where it is undefined."""
+
+    def among(self, x: FloatArray, free: BoolArray) -> Distribution | None:
+        """The distribution over the `free` features of x alone."""
+        return self.at(x[free])
 
 
 @dataclass(frozen=True)
@@ -101,6 +105,12 @@ class Gaussian(Noise):
             root = np.array(x.size**-0.5) if self._root is None else self._root
             self._normals[x.size] = _fitted(root, x.size)
         return self._normals[x.size]
+
+    def among(self, x: FloatArray, free: BoolArray) -> Normal | None:
+        if self.covariance is None and self.factor is None:
+            return self.at(x[free])
+        whole = self.at(x)  # a covariance is given for every feature
+        return whole and Normal(whole.root[free])
 
 
 @dataclass(frozen=True)

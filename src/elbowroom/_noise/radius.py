@@ -8,7 +8,7 @@ import numpy as np
 
 from elbowroom._arguments import probability, whole
 from elbowroom._arrays import FloatArray
-from elbowroom._dataset import BoundsLike, Dataset, as_dataset
+from elbowroom._dataset import BoundsLike, Dataset, as_dataset, with_gaps
 from elbowroom._errors import InputError, warn
 from elbowroom._files import PathLike
 from elbowroom._models import Classifier, Linear, bind
@@ -23,6 +23,7 @@ from elbowroom._parallel import Run
 from elbowroom._result import Status
 from elbowroom._statistics import draws_for_quantile
 from elbowroom._style import count, percent
+from elbowroom._threat import FeaturesLike, marked
 
 _RAREST = 1e-12
 _FRESH_SHARE = 0.7  # of a row's queries, at least, are fresh draws near the radius
@@ -35,6 +36,7 @@ def noise_radius(
     noise: Noise = Gaussian(),  # noqa: B008 - frozen
     flip_probability: float = 0.015,
     bounds: BoundsLike = None,
+    features: FeaturesLike = None,
     confidence: float = 0.95,
     method: str = "auto",
     effort: float = 1.0,
@@ -51,6 +53,7 @@ def noise_radius(
 
     Args:
         bounds: (lower, upper). If given, noisy inputs are clipped to them.
+        features: A `Features`. Noise then moves only the numbers that are not frozen, each in its unit.
         method: "auto" computes the radius from a linear model's weights where it can, and else is
             "importance": draws shifted towards the boundary, which gradients or labels locate. "plain"
             uses unshifted draws, whose interval is distribution-free. "fast" predicts from 500 queries.
@@ -65,11 +68,11 @@ def noise_radius(
     >>> noise_radius(LinearModel([0.6, -0.8]), [[2, -1]], noise=noise, flip_probability=0.15).radius.round(4)
     array([2.9919])
     """
-    data, run = as_dataset(x), Run.of(effort, seed, device, client, checkpoint)
+    data, run = with_gaps(as_dataset(x)), Run.of(effort, seed, device, client, checkpoint)
     level = probability("flip_probability", flip_probability)
-    settings = Settings.of(data, noise, level, bounds, confidence, method, run)
+    settings = Settings.of(data, noise, level, bounds, confidence, method, run, features)
     check_rows = whole("check_rows", check_rows, least=0)
-    return measure_radius(bind(model, data, run.device), data, settings, check_rows)
+    return measure_radius(bind(model, marked(data, settings.rules), run.device), data, settings, check_rows)
 
 
 def measure_radius(classifier: Classifier, data: Dataset, settings: Settings, check_rows: int) -> NoiseResult:

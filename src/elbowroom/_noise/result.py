@@ -10,6 +10,7 @@ from elbowroom._dataset import Bounds
 from elbowroom._result import Result, Status, Table, caveats, ranked_rows
 from elbowroom._statistics import median
 from elbowroom._style import count, figure, percent
+from elbowroom._threat import Rules, said
 
 _CAVEATS = {
     Status.RAYS_RETURN: "more noise can restore the prediction, which widens the interval",
@@ -35,6 +36,11 @@ class _UnderNoise(Result):
     bounds: Bounds | None
     confidence: float
     effort: float
+    rules: Rules | None = None
+
+    def _rules(self) -> list[str]:
+        discrete = self.rules is not None and (self.rules.step.any() or self.rules.choices)
+        return said(self.rules) + ["Noise ignores steps, and swaps nothing."] * bool(discrete)
 
     def _kind(self, figures: str) -> list[str]:
         words = {
@@ -102,7 +108,7 @@ class NoiseResult(_UnderNoise):
         if (error := self.prediction_error) is not None:
             checked = count(len(self.checked_rows), "row")
             sentences.append(f"On {checked} also measured in full, their median error is {percent(error)}.")
-        return " ".join(sentences + caveats(self.status, _CAVEATS))
+        return " ".join(sentences + caveats(self.status, _CAVEATS) + self._rules())
 
     def table(self) -> Table:
         return self._quartiles("noise radius", self.radius, {"sd a feature": self.feature_sd})
@@ -144,7 +150,7 @@ class FlipResult(_UnderNoise):
                 f"probability {bounded}{figure(known.mean())} on average over {count(len(known), 'row')}."
             )
         sentences += self._kind("probabilities")
-        return " ".join(sentences + caveats(self.status, _CAVEATS))
+        return " ".join(sentences + caveats(self.status, _CAVEATS) + self._rules())
 
     def table(self) -> Table:
         return self._quartiles("flip probability", self.flip_probability, {})

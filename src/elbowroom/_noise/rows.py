@@ -10,6 +10,7 @@ from elbowroom._arrays import FloatArray, to_numpy
 from elbowroom._dataset import Dataset
 from elbowroom._models import Classifier, Linear
 from elbowroom._noise.distributions import Distribution
+from elbowroom._noise.local import localized
 from elbowroom._noise.settings import Answer, Settings
 from elbowroom._parallel import Columns, map_rows
 from elbowroom._result import Status
@@ -43,9 +44,12 @@ def _measure(model: Classifier, x: FloatArray, job: tuple[RowMethod, Settings]) 
     for row in x:
         # One row at a time, since a batch may round a tied prediction the other way.
         own = int(to_numpy(model.predict(model.device.put(row[None])))[0])
-        noise = settings.noise.at(row)
+        local = localized(model, row, settings)
+        noise = local.noise
         answers.append(
-            _blank(Status.UNDEFINED) if noise is None else method(model, row, own, noise, settings)
+            _blank(Status.UNDEFINED)
+            if noise is None
+            else method(local.model, local.x, own, noise, local.settings)
         )
         codes.append(own)
         sds.append(math.nan if noise is None else noise.feature_sd)
@@ -79,4 +83,8 @@ def shared_fields(columns: Columns, settings: Settings) -> dict[str, Any]:
         name: columns[name] for name in ("lower", "upper", "status", "predicted", "queries")
     }
     fields |= {"noise": str(settings.noise), "norm": settings.noise.norm.p, "bounds": settings.bounds}
-    return fields | {"confidence": settings.confidence} | settings.run.arguments("effort", "seed")
+    return (
+        fields
+        | {"confidence": settings.confidence, "rules": settings.rules}
+        | settings.run.arguments("effort", "seed")
+    )

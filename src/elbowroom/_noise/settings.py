@@ -11,6 +11,7 @@ from elbowroom._errors import InputError
 from elbowroom._noise.kinds import Noise
 from elbowroom._parallel import Run
 from elbowroom._result import Status
+from elbowroom._threat import FeaturesLike, Rules, rules_of
 
 METHODS = ("auto", "importance", "plain", "fast")
 
@@ -26,17 +27,26 @@ class Settings:
     method: str
     run: Run
     shape: tuple[int, ...]  # of a row
+    rules: Rules | None = None
 
     @staticmethod
     def of(
-        data: Dataset, noise: Any, target: float, bounds: BoundsLike, confidence: float, method: str, run: Run
+        data: Dataset,
+        noise: Any,
+        target: float,
+        bounds: BoundsLike,
+        confidence: float,
+        method: str,
+        run: Run,
+        features: FeaturesLike = None,
     ) -> "Settings":
         """Check a public function's arguments."""
         if not isinstance(noise, Noise):
             kinds = "Gaussian(), UniformBall(p), SignalGaussian(threshold) or ShotNoise()"
             raise InputError(f"noise is {noise!r}, but must be {kinds}.")
         confidence, method = probability("confidence", confidence), choice("method", method, METHODS)
-        return Settings(noise, target, Bounds.of(bounds, data), confidence, method, run, data.sample_shape)
+        box, rules = Bounds.of(bounds, data), rules_of(features, data)
+        return Settings(noise, target, box, confidence, method, run, data.sample_shape, rules)
 
     @cached_property
     def _shared(self) -> dict[str, Any]:

@@ -7,13 +7,15 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
+from elbowroom._adversarial import DistanceResult
 from elbowroom._arrays import FloatArray, IntArray
 from elbowroom._audit import AuditResult, Example
+from elbowroom._dataset.table import spelt_change
 from elbowroom._report.tables import Column
-from elbowroom._style import figure
+from elbowroom._style import figure, percent
 
 _LEAST_SIDE, _MOST_SIDE = 4, 448
-_FEATURES = 5
+_FEATURES, _RANKED = 5, 15
 
 
 @dataclass(frozen=True)
@@ -79,21 +81,45 @@ def pictures(audit: AuditResult, example: Example) -> list[Picture]:
 
 def moved_features(audit: AuditResult, example: Example) -> list[Column]:
     """The features with the largest share in the adversarial step, in their own units."""
-    moved = moved_most(example)[:_FEATURES]
-    before, after = (_raw(audit, row).ravel()[moved] for row in (example.original, example.adversarial))
-    columns = [
+    moved = moved_most(audit, example)[:_FEATURES]
+    rows = [row for row in (example.original, example.adversarial, example.noisy) if row is not None]
+    before, after, *noisy = (_raw(audit, row).ravel()[moved] for row in rows)
+    kinds = [audit.columns[j] if audit.columns else None for j in moved]
+    spelt = list(map(spelt_change, kinds, before, after))
+    numeric = [kind is None or not kind.coded for kind in kinds]
+
+    def changes(values: FloatArray) -> list[str]:
+        return [
+            f"{change:+.3g}" if shown else "" for change, shown in zip(values - before, numeric, strict=True)
+        ]
+
+    return [
         Column("Feature", [audit.feature_names[j] if audit.feature_names else f"column {j}" for j in moved]),
-        Column("Input", [f"{value:.5g}" for value in before]),
-        Column("Adversarial change", [f"{value:+.3g}" for value in after - before]),
+        Column("Input", [start for start, _ in spelt]),
+        Column("Adversarial change", changes(after)),
+        Column("Changed to", [end for _, end in spelt]),
+        *(Column("Noise", changes(values)) for values in noisy),
     ]
-    if example.noisy is not None:
-        noise = _raw(audit, example.noisy).ravel()[moved] - before
-        columns.append(Column("Noise", [f"{value:+.3g}" for value in noise]))
-    return columns
 
 
-def moved_most(example: Example) -> IntArray:
+def used_features(distance: DistanceResult) -> list[Column]:
+    """The features that the changes use most; nothing if the result has not kept its rows."""
+    if distance.given is None or (ranking := distance.feature_ranking()[:_RANKED]).empty:
+        return []
+    shares = {name: [percent(share) for share in ranking[name]] for name in ranking}
+    return [
+        Column("Feature", [name if isinstance(name, str) else f"column {name}" for name in ranking.index]),
+        Column("Share of the change", shares["share"], bars=ranking["share"].to_numpy()),
+        *(Column(f"Rows {name}", shares[name]) for name in ("changed", "raised", "lowered")),
+    ]
+
+
+def moved_most(audit: AuditResult, example: Example) -> IntArray:
     """The features that moved by more than rounding, farthest first."""
     step = np.abs(example.adversarial - example.original).ravel()
+    if audit.rules is not None:
+        step = step / audit.rules.unit
+        for choice in audit.rules.choices:
+            step[choice.columns] = choice.price * (step[choice.columns] > 0)
     order = np.argsort(-step, kind="stable")
     return order[step[order] >= 1e-4 * step.max()]

@@ -9,7 +9,7 @@ import numpy as np
 from elbowroom._adversarial import DistanceResult, Question, measure_distance
 from elbowroom._arguments import numbers, whole
 from elbowroom._arrays import BoolArray, FloatArray
-from elbowroom._dataset import Dataset, as_dataset
+from elbowroom._dataset import Dataset, as_dataset, is_raw
 from elbowroom._errors import InputError
 from elbowroom._files import PathLike
 from elbowroom._models import Classifier, bind
@@ -82,6 +82,10 @@ def flatness(
     0.0
     """
     data, lp, run = as_dataset(x), Norm.of(norm), Run.of(effort, seed, device, client, checkpoint)
+    if is_raw(data.columns):
+        raise InputError(
+            f"{data.name} has words, dates or empty cells, but flatness moves every feature. Give it numbers."
+        )
     radii, sections = np.array(numbers("eta", eta)), whole("sections", sections, least=0)
     if radii.size not in (1, len(data)) or not (np.isfinite(radii) & (radii > 0)).all():
         raise InputError(f"eta must be positive and finite: one number, or one for each of {len(data)} rows.")

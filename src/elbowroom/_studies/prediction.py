@@ -11,7 +11,7 @@ from elbowroom import theory
 from elbowroom._adversarial import DistanceResult, Question, measure_distance
 from elbowroom._arguments import number, probability, whole
 from elbowroom._arrays import FloatArray
-from elbowroom._dataset import BoundsLike, Dataset, as_dataset
+from elbowroom._dataset import BoundsLike, Dataset, as_dataset, with_gaps
 from elbowroom._errors import InputError
 from elbowroom._files import PathLike
 from elbowroom._models import Classifier, Linear, bind
@@ -24,11 +24,12 @@ from elbowroom._noise import (
     Settings,
     measure_radius,
 )
+from elbowroom._noise.local import localized
 from elbowroom._norm import Norm
 from elbowroom._parallel import Run
 from elbowroom._result import distinct
 from elbowroom._studies.prediction_result import NoiseComparison
-from elbowroom._threat import Threat
+from elbowroom._threat import FeaturesLike, Threat, marked
 from elbowroom.theory.flat import reach
 from elbowroom.theory.linear import rival_planes
 
@@ -41,6 +42,7 @@ def compare_noise_radius(
     flip_probability: float = 0.015,
     gamma: float = 0.0,
     bounds: BoundsLike = None,
+    features: FeaturesLike = None,
     confidence: float = 0.95,
     method: str = "auto",
     effort: float = 1.0,
@@ -61,27 +63,37 @@ def compare_noise_radius(
     >>> bool(result.bound_lower[0] < result.radius[0] < result.bound_upper[0])
     True
     """
-    data, run, gamma = as_dataset(x), Run.of(effort, seed, device, client, checkpoint), number("gamma", gamma)
+    data, run, gamma = (
+        with_gaps(as_dataset(x)),
+        Run.of(effort, seed, device, client, checkpoint),
+        number("gamma", gamma),
+    )
     if not 0 <= gamma < 1:
         raise InputError(f"gamma is {gamma:g}, but the theorems need 0 <= gamma < 1.")
     level = probability("flip_probability", flip_probability)
-    settings = Settings.of(data, noise, level, bounds, confidence, method, run)
+    settings = Settings.of(data, noise, level, bounds, confidence, method, run, features)
+    data = marked(data, settings.rules)
     check_rows, classifier = whole("check_rows", check_rows, least=0), bind(model, data, run.device)
     measured = measure_radius(classifier, data, settings, check_rows)
-    nearest = measure_distance(classifier, data, Question.of(data, Threat(noise.norm), run))
-    return compare(classifier, data, noise, measured, nearest, gamma)
+    nearest = measure_distance(classifier, data, Question.of(data, noise_threat(settings), run))
+    return compare(classifier, data, settings, measured, nearest, gamma)
+
+
+def noise_threat(settings: Settings) -> Threat:
+    """The theory's distance is over the changes that noise makes: unbounded, and without steps or swaps."""
+    return Threat(settings.noise.norm, rules=settings.rules).simplified(steps=False)
 
 
 def compare(
     model: Classifier,
     data: Dataset,
-    noise: Noise,
+    settings: Settings,
     measured: NoiseResult,
     nearest: DistanceResult,
     gamma: float,
 ) -> NoiseComparison:
     """Join a radius to unbounded distances in the noise's norm."""
-    level, norm = measured.flip_probability, noise.norm
+    level, norm = measured.flip_probability, settings.noise.norm
     estimate, limits = np.full(len(data), np.nan), np.full((2, len(data), 3), np.nan)
     refusals: list[str] = []
 
@@ -93,15 +105,16 @@ def compare(
             return math.nan
 
     for row in np.flatnonzero(np.isfinite(nearest.distance) & (nearest.distance > 0)):
-        x, normal, distance = data.read([row])[0], nearest.normal[row].ravel(), nearest.distance[row]
-        if (v := noise.at(x)) is None:
+        local = localized(model, data.read([row])[0], settings)
+        x, normal, distance = local.x, local.slopes(nearest.normal[row].ravel()), nearest.distance[row]
+        if (v := local.noise) is None:
             continue
         estimate[row] = distance * attempt(_estimated_ratio, v, norm, level)
         if measured.bounds is not None or not np.isfinite(normal).all():
             continue
         for sharp in (False, True):
-            if isinstance(model, Linear):
-                limits[int(sharp), row] = distance * attempt(_linear, model, x, v, norm, level, sharp)
+            if isinstance(local.model, Linear):
+                limits[int(sharp), row] = distance * attempt(_linear, local.model, x, v, norm, level, sharp)
             else:
                 limits[int(sharp), row] = distance * attempt(_flat, normal, gamma, v, norm, level, sharp)
     paper, sharper = limits
@@ -150,11 +163,10 @@ def _gaussian_factor(v: Normal, normals: FloatArray) -> FloatArray:
 def _linear(
     model: Linear, x: FloatArray, v: Distribution, norm: Norm, level: float, sharp: bool
 ) -> FloatArray:
-    intercept = model.scores(x[None])[0] - model.weights @ x if model.levels else model.intercept
     if not isinstance(v, Normal):
-        found = theory.multiclass_bounds(model.weights, intercept, x, norm, level, sharp=sharp)
+        found = theory.multiclass_bounds(model.weights, model.intercept, x, norm, level, sharp=sharp)
         return np.array([found.lower, found.upper, np.nan])
-    normals, distances = rival_planes(model.weights, intercept, x, norm)
+    normals, distances = rival_planes(model.weights, model.intercept, x, norm)
     factor = float((_gaussian_factor(v, normals) * distances).min() / distances.min())
     each = level / len(normals)
     if sharp:

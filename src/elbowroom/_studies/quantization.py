@@ -8,7 +8,7 @@ import numpy as np
 
 from elbowroom._arguments import probability
 from elbowroom._arrays import FloatArray
-from elbowroom._dataset import Bounds, BoundsLike, Dataset, as_dataset
+from elbowroom._dataset import Bounds, BoundsLike, Dataset, as_dataset, with_gaps
 from elbowroom._errors import InputError, option
 from elbowroom._files import PathLike
 from elbowroom._models import Classifier, Differentiable, bind
@@ -17,6 +17,8 @@ from elbowroom._parallel import Columns, Run, map_rows
 from elbowroom._result import Status, distinct
 from elbowroom._statistics import draws_for_quantile, proportion_interval, row_generator
 from elbowroom._studies.quantization_result import MOST_BITS, QuantizationResult
+from elbowroom._threat import FeaturesLike, Rules, marked, rules_of
+from elbowroom._threat.space import movable_cells
 
 _DEPTHS = np.arange(1, MOST_BITS + 1)
 _SCREENING_DRAWS, _MOST_DRAWS, _BATCH_VALUES = 2, 1_000_000, 2**21
@@ -29,6 +31,7 @@ class _Settings:
     flip_probability: float
     confidence: float
     seed: int
+    rules: Rules | None
 
 
 def quantization(
@@ -36,6 +39,7 @@ def quantization(
     x: Any,
     *,
     bounds: BoundsLike = None,
+    features: FeaturesLike = None,
     dither: bool = False,
     flip_probability: float = 0.015,
     confidence: float = 0.95,
@@ -56,6 +60,7 @@ def quantization(
         x: Rows, as an array or a `Dataset`.
         bounds: The quantizer's range. By default (0, 1) if that holds the data, else the data's own range,
             for each column of a table.
+        features: A `Features`. What it freezes is not quantized, and nor are words, dates and empty cells.
         dither: Add a uniform offset before rounding and subtract it afterwards. A depth then keeps the
             prediction if it changes it less often than `flip_probability`.
         confidence: Of `lower` and `upper` under dithering.
@@ -65,26 +70,28 @@ def quantization(
     >>> quantization(LinearModel([1.0], -0.3), [[0.4], [0.9]], bounds=(0, 1)).bits.tolist()
     [2.0, 1.0]
     """
-    data, run = as_dataset(x), Run.of(effort, seed, device, client, checkpoint)
+    data, run = with_gaps(as_dataset(x)), Run.of(effort, seed, device, client, checkpoint)
     level = probability("flip_probability", flip_probability)
-    box, note = quantizer_range(bounds, data)
-    classifier = bind(model, data, run.device)
-    radius = half_step_radius(classifier, data, box, level, run)
-    return quantize_rows(classifier, data, box, radius, dither, confidence, run, note)
+    rules = rules_of(features, data)
+    box, note = quantizer_range(bounds, data, rules)
+    classifier = bind(model, marked(data, rules), run.device)
+    radius = half_step_radius(classifier, data, box, rules, level, run)
+    return quantize_rows(classifier, data, box, rules, radius, dither, confidence, run, note)
 
 
-def quantizer_range(bounds: BoundsLike, data: Dataset) -> tuple[Bounds, str]:
+def quantizer_range(bounds: BoundsLike, data: Dataset, rules: Rules | None) -> tuple[Bounds, str]:
     """The checked range, and a note if it was assumed."""
     if (box := Bounds.of(bounds, data)) is not None:
-        if not np.isfinite(box.upper - box.lower).all():
+        if not np.isfinite(widths(box, rules)).all():
             raise InputError(f"The bounds are {box}, but a quantizer needs a finite range.")
         return box, ""
-    extremes = np.array([(block.min(axis=0), block.max(axis=0)) for _, block in data.blocks()])
-    lower, upper = extremes[:, 0].min(axis=0), extremes[:, 1].max(axis=0)
+    numbers = (np.where(movable_cells(rules, block), block, np.nan) for _, block in data.blocks())
+    extremes = np.vstack([(np.fmin.reduce(block), np.fmax.reduce(block)) for block in numbers])
+    lower, upper = np.nan_to_num([np.fmin.reduce(extremes), np.fmax.reduce(extremes)])
     if lower.min() >= 0 and upper.max() <= 1:
         lower, upper = np.zeros(1), np.ones(1)
     elif len(data.sample_shape) > 1 or len(data) == 1:
-        lower, upper = lower.min(keepdims=True), upper.max(keepdims=True)
+        lower, upper = np.nanmin(extremes)[None], np.nanmax(extremes)[None]
     if (lower == upper).all():
         raise InputError(
             f"The rows are all alike, so they show no range to quantize. Pass {option('bounds')}."
@@ -94,20 +101,30 @@ def quantizer_range(bounds: BoundsLike, data: Dataset) -> tuple[Bounds, str]:
     return box, f"Quantization levels are spread over {over}."
 
 
-def half_step_radius(model: Classifier, data: Dataset, box: Bounds, level: float, run: Run) -> NoiseResult:
+def widths(box: Bounds, rules: Rules | None) -> FloatArray:
+    """Each feature's range, and 0 for one that is not quantized."""
+    return box.upper - box.lower if rules is None else np.where(rules.movable, box.upper - box.lower, 0)
+
+
+def half_step_radius(
+    model: Classifier, data: Dataset, box: Bounds, rules: Rules | None, level: float, run: Run
+) -> NoiseResult:
     """The radius of the quantizer's noise. Unequal ranges make it a box, taken as a Gaussian like it."""
-    width = box.upper - box.lower
-    noise = UniformBall(math.inf) if np.ptp(width) == 0 else Gaussian((width / width.max()) ** 2 / 3)
+    width = widths(box, rules)
+    alike = np.ptp(box.upper - box.lower) == 0 if rules is None else len(set(width[rules.movable])) < 2
+    noise = UniformBall(math.inf) if alike else Gaussian((width / width.max()) ** 2 / 3)
+    rules = rules and replace(rules, unit=np.ones(data.n_features))  # the ranges are this noise's units
     # The least effort at which 500 queries become enough: with gradients, or for plain draws.
     least = 0.2 if isinstance(model, Differentiable) else max(1, draws_for_quantile(level, 0.95) / 250)
     run = replace(run.part("radius"), effort=max(run.effort, least))
-    return measure_radius(model, data, Settings.of(data, noise, level, None, 0.95, "fast", run), 0)
+    return measure_radius(model, data, Settings.of(data, noise, level, None, 0.95, "fast", run, rules), 0)
 
 
 def quantize_rows(
     model: Classifier,
     data: Dataset,
     box: Bounds,
+    rules: Rules | None,
     radius: NoiseResult,
     dither: bool,
     confidence: float,
@@ -125,7 +142,7 @@ def quantize_rows(
         _measure,
         model,
         data,
-        _Settings(box, draws, level, confidence, run.seed),
+        _Settings(box, draws, level, confidence, run.seed, rules),
         run,
         failed=_failed,
         piece=max(1, min(64, _BATCH_VALUES // MOST_BITS // data.n_features)),
@@ -133,7 +150,7 @@ def quantize_rows(
     )
     bits = columns["bits"]
     with np.errstate(divide="ignore"):
-        predicted = np.ceil(np.log2((box.upper - box.lower).max() / (2 * radius.radius) + 1))
+        predicted = np.ceil(np.log2(widths(box, rules).max() / (2 * radius.radius) + 1))
     found = Status.ESTIMATE if dither else Status.EXACT
     missing = np.where(np.isnan(bits), Status.MODEL_FAILED, Status.NOT_FOUND)
     return QuantizationResult(
@@ -144,6 +161,7 @@ def quantize_rows(
         status=np.where(np.isfinite(bits), found, missing),
         overall_bits=float(np.fmax.reduce(bits)),
         bounds=box,
+        rules=rules,
         dither=bool(dither),
         flip_probability=level,
         confidence=confidence,
@@ -154,10 +172,14 @@ def quantize_rows(
     )
 
 
-def quantize(x: FloatArray, bits: Any, box: Bounds, offset: Any = 0.0) -> FloatArray:
+def quantize(
+    x: FloatArray, bits: Any, box: Bounds, offset: Any = 0.0, rules: Rules | None = None
+) -> FloatArray:
     """The nearest of 2**bits levels. `offset`, in steps, is added before rounding and subtracted after."""
-    step = (box.upper - box.lower) / (2.0**bits - 1)
-    return box.lower + step * (np.rint((x - box.lower) / np.where(step > 0, step, 1) + offset) - offset)
+    step = widths(box, rules) / (2.0**bits - 1)
+    lower = np.nan_to_num(box.lower, neginf=0)  # a column of words has none
+    levels = lower + step * (np.rint((x - lower) / np.where(step > 0, step, 1) + offset) - offset)
+    return levels if rules is None else np.where(movable_cells(rules, x), levels, x)
 
 
 def _measure(model: Classifier, x: FloatArray, settings: _Settings) -> Columns:
@@ -165,7 +187,9 @@ def _measure(model: Classifier, x: FloatArray, settings: _Settings) -> Columns:
     if settings.draws:
         found = np.array([_dithered(model, row, code, settings) for row, code in zip(x, own, strict=True)])
         return dict(zip(("bits", "lower", "upper"), found.T, strict=True))
-    changed = np.stack([model.predict(quantize(x, depth, settings.bounds)) != own for depth in _DEPTHS], 1)
+    changed = np.stack(
+        [model.predict(quantize(x, depth, settings.bounds, 0, settings.rules)) != own for depth in _DEPTHS], 1
+    )
     bits = _above((changed * _DEPTHS).max(axis=1))
     return {"bits": bits, "lower": bits, "upper": bits}
 
@@ -183,7 +207,9 @@ def _dithered(model: Classifier, row: FloatArray, own: int, settings: _Settings)
         changed = []
         for part in np.split(depths, range(batch, len(depths), batch)):
             offset = rng.random((len(part), row.size)) - 0.5
-            changed.append(model.predict(quantize(row, part[:, None], settings.bounds, offset)) != own)
+            changed.append(
+                model.predict(quantize(row, part[:, None], settings.bounds, offset, settings.rules)) != own
+            )
         return np.concatenate(changed)
 
     screened = np.repeat(_DEPTHS, _SCREENING_DRAWS)

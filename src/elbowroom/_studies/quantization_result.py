@@ -11,6 +11,7 @@ from elbowroom._result import Result, Status, Table, caveats
 from elbowroom._statistics import median
 from elbowroom._studies import plot
 from elbowroom._style import count, percent
+from elbowroom._threat import Rules, said
 
 MOST_BITS = 24  # a float32 holds no finer steps
 
@@ -40,6 +41,7 @@ class QuantizationResult(Result):
     flip_probability: float
     confidence: float
     effort: float
+    rules: Rules | None = None
 
     def summary(self) -> str:
         n, kind = len(self.bits), "Dithered quantization" if self.dither else "Quantization"
@@ -60,7 +62,7 @@ class QuantizationResult(Result):
                 f"The noise radius predicts the depth within one bit for {percent(close, 0)} of rows."
             )
         words = {Status.NOT_FOUND: f"even {MOST_BITS} bits change the prediction"}
-        return " ".join(sentences + caveats(self.status, words))
+        return " ".join(sentences + caveats(self.status, words) + said(self.rules))
 
     def table(self) -> Table:
         rows = tuple(

@@ -8,10 +8,11 @@ import numpy as np
 
 from elbowroom._arrays import BoolArray, FloatArray
 from elbowroom._concentration.regions.scores import HalfSpace, Score
-from elbowroom._dataset import Dataset, as_dataset
+from elbowroom._dataset import Column, Dataset, as_dataset, recoded
 from elbowroom._errors import InputError
 from elbowroom._norm import Norm
 from elbowroom._records import Record
+from elbowroom._threat.space import stretched
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -26,6 +27,8 @@ class Region(Record):
         threshold: The largest score inside the region.
         norm: p.
         sample_shape: The shape of one row.
+        gain: Under feature rules, what each feature is multiplied by before it is scored.
+        columns: Those of the table whose words the score knows.
 
     >>> region = Region.half_space([0.6, -0.8], 0, norm=1)
     >>> region.distance([[2, -1]]).round(6).tolist(), region.nearest([[2, -1]]).round(6).tolist()
@@ -36,6 +39,8 @@ class Region(Record):
     threshold: float
     norm: float
     sample_shape: tuple[int, ...]
+    gain: FloatArray | None = None
+    columns: tuple[Column, ...] | None = None
 
     @staticmethod
     def half_space(weights: Any, intercept: float, *, norm: float | str) -> "Region":
@@ -53,7 +58,8 @@ class Region(Record):
 
     def score(self, x: Any) -> FloatArray:
         """Each row's score, shaped (rows,)."""
-        return np.concatenate([self.function(block, Norm(self.norm)) for _, block in self._rows(x).blocks()])
+        data = self._rows(x) if self.gain is None else stretched(self._rows(x), self.gain)
+        return np.concatenate([self.function(block, Norm(self.norm)) for _, block in data.blocks()])
 
     def contains(self, x: Any) -> BoolArray:
         """Whether each row is inside."""
@@ -71,6 +77,10 @@ class Region(Record):
 
         u_j = sign(w_j) (|w_j| / ||w||_q)^(q - 1) (Prescott et al., Lemma 4.1, with the signs restored).
         """
+        if self.gain is not None:
+            raise InputError(
+                "Nearest points are not known under feature rules. Use distance() for a lower bound."
+            )
         if not isinstance(self.function, HalfSpace):
             raise InputError(
                 f"Nearest points are known for a half space, but this is {self!r}. "
@@ -95,7 +105,7 @@ class Region(Record):
     def _rows(self, x: Any) -> Dataset:
         data, wanted = as_dataset(x), math.prod(self.sample_shape)
         if data.n_features == wanted:
-            return data
+            return recoded(data, self.columns)
         raise InputError(
             f"The region takes rows of shape {self.sample_shape}, but these have shape {data.sample_shape}. "
             "For a single row, pass x[None]."
