@@ -83,21 +83,23 @@ def frame_from(columns: Sequence[Column], values: FloatArray, library: str) -> A
     return pd.DataFrame({c.name: _in_pandas(c, values[:, j]) for j, c in enumerate(columns)}, copy=False)
 
 
-def _in_pandas(column: Column, values: FloatArray) -> "pd.Series[Any]":
+def _in_pandas(column: Column, values: FloatArray) -> Any:
+    """An array where one will do: a search builds thousands of frames, and a series costs far more."""
     if column.coded:
         cells = _saved_cells(column) if column.cells is None else as_pandas(column.cells)
         codes = _codes(column, values)
         if codes.max(initial=0) >= len(cells):
             cells = cells.reset_index(drop=True).reindex(range(len(cells) + 1))
-        return pd.Series(cells.array.take(codes), dtype=cells.dtype)
-    series = pd.Series(values)
+        taken = cells.array.take(codes)
+        return pd.Series(taken, dtype=object) if cells.dtype == object else taken
     # A value that the column's own type cannot hold must not be rounded, or wrap around.
     floats = column.dtype.lower().startswith("float") or column.dtype == "object"
-    for dtype in (column.dtype,) if floats else (column.dtype, "int64") * column.rounded:
+    for dtype in map(pd.api.types.pandas_dtype, (column.dtype,) if floats else (column.dtype, "int64") * column.rounded):
         with suppress(ValueError, TypeError), np.errstate(invalid="ignore", over="ignore"):
-            if (typed := series.astype(dtype)).astype(np.float64).equals(series):
+            typed = values.astype(dtype) if isinstance(dtype, np.dtype) else pd.Series(values).astype(dtype)
+            if dtype == np.float64 or np.array_equal(typed.astype(np.float64), values, equal_nan=True):
                 return typed
-    return series
+    return values
 
 
 def _in_polars(column: Column, values: FloatArray) -> Any:
