@@ -11,7 +11,7 @@ from elbowroom._arrays import BoolArray, FloatArray, IntArray, LabelArray, TextA
 from elbowroom._dataset import Bounds
 from elbowroom._errors import InputError
 from elbowroom._norm import Norm
-from elbowroom._result import Result, Status, Table, caveats, ranked_rows
+from elbowroom._result import Frame, Result, Status, Table, caveats, ranked_rows
 from elbowroom._statistics import median
 from elbowroom._style import COLOURS, figure, percent, share_axes
 from elbowroom._threat import Rules, said
@@ -147,6 +147,13 @@ class DistanceResult(Changes, Result):
         counts["queries a row"] = figure(self.queries.mean())
         rows += [(name, *[""] * self.bracketed, value) for name, value in counts.items()]
         return Table(("figure", *ends), tuple(rows))
+
+    def tables(self) -> tuple[Table, ...]:
+        return (self.table(), *self._ranking_tables())
+
+    def to_frame(self) -> Frame:
+        """A line for each row. That of a table with named columns also tells its changes in words."""
+        return super().to_frame().assign(**self._told())
 
     def plot(self, ax: Any = None) -> Any:
         """Robust accuracy against the budget; without labels, the share of predictions that hold."""

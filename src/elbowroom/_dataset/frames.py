@@ -94,7 +94,9 @@ def _in_pandas(column: Column, values: FloatArray) -> Any:
         return pd.Series(taken, dtype=object) if cells.dtype == object else taken
     # A value that the column's own type cannot hold must not be rounded, or wrap around.
     floats = column.dtype.lower().startswith("float") or column.dtype == "object"
-    for dtype in map(pd.api.types.pandas_dtype, (column.dtype,) if floats else (column.dtype, "int64") * column.rounded):
+    for dtype in map(
+        pd.api.types.pandas_dtype, (column.dtype,) if floats else (column.dtype, "int64") * column.rounded
+    ):
         with suppress(ValueError, TypeError), np.errstate(invalid="ignore", over="ignore"):
             typed = values.astype(dtype) if isinstance(dtype, np.dtype) else pd.Series(values).astype(dtype)
             if dtype == np.float64 or np.array_equal(typed.astype(np.float64), values, equal_nan=True):
