@@ -10,6 +10,7 @@ from elbowroom._adversarial.attacks.gradient import search_gradients
 from elbowroom._adversarial.attacks.queries import search_forest, search_labels, search_scores
 from elbowroom._adversarial.problem import Problem, working_rows
 from elbowroom._adversarial.proofs.linear import solve_linear
+from elbowroom._adversarial.proofs.network import prove_network
 from elbowroom._adversarial.proofs.trees import solve_ensemble, solve_tree
 from elbowroom._adversarial.question import Question
 from elbowroom._arrays import FloatArray, IntArray, LabelArray, to_numpy, unit
@@ -46,6 +47,7 @@ METHODS = (
     Method("trees", search_forest, Forest, weaker=True),
     Method("scores", search_scores, Scorer, weaker=True),
     Method("labels", search_labels, Classifier, weaker=True),
+    Method("proof", prove_network, Classifier, lambda m, q: q.certify and not isinstance(m, Linear | Forest)),
 )
 
 

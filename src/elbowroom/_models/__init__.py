@@ -4,5 +4,6 @@ from elbowroom._models.adapters.linear import LinearModel
 from elbowroom._models.classifier import Classifier, Differentiable, Forest, Linear, Scorer
 from elbowroom._models.labels import label_key
 from elbowroom._models.model import Model, load_model
+from elbowroom._models.network.graph import Network, Unreadable
 from elbowroom._models.probing.accuracy import low_accuracy
 from elbowroom._models.probing.binding import bind

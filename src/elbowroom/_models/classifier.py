@@ -6,12 +6,14 @@ and a model that raises or answers NaN gives a `ModelError`.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from elbowroom._arrays import Array, BoolArray, Device, FloatArray, IntArray, LabelArray
 from elbowroom._models.labels import label_key
+from elbowroom._models.network.graph import Network
 from elbowroom._models.trees import Ensemble
 from elbowroom._models.weights import Levels
 
@@ -28,6 +30,8 @@ class Classifier(ABC):
     # Other models over the same rows and class codes, whose scores and gradients may steer a search.
     guides: tuple["Differentiable", ...] = ()
     role: str = ""  # for a guide, what it is to the model: "surrogate", "softened" or the like
+    # The model's layers, read on request within some bytes of memory. It raises `Unreadable` with the reason.
+    network: Callable[[int], Network]
 
     @abstractmethod
     def predict(self, x: Array) -> Array:

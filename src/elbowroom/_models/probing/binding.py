@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from elbowroom._errors import ElbowroomWarning, InputError, option, warn
 from elbowroom._models.classifier import Classifier
 from elbowroom._models.labels import Matching, label_key, match_labels
 from elbowroom._models.model import Model, load_model
+from elbowroom._models.network.read import read_network
 from elbowroom._models.probing import probe
 from elbowroom._models.probing.accuracy import in_text_order, low_accuracy
 from elbowroom._models.probing.fingerprint import fingerprint
@@ -70,6 +71,7 @@ def _bind(model: Model, sample: Dataset, labels: list[Any], device: Device) -> L
     classifier, note = _richest(model, meaning, rows, device if device.name else backend.device)
     classifier.name, classifier.recipe = model.name, (_rebind, (model, sample, labels, device))
     classifier.digest = partial(fingerprint, model, classifier, meaning.original, rows)
+    classifier.network = cache(partial(read_network, meaning.original, classifier.predict, rows))
     notes += [*meaning.notes, note, *_match(classifier, meaning, sample, labels, len(rows) == len(sample))]
     if model.surrogate is not None:
         guides, note = guides_from(_bind_surrogate(model.surrogate, sample, device), classifier, rows, labels)

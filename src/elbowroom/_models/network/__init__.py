@@ -1,0 +1,1 @@
+"""Neural networks from any framework, read into one small graph for proofs."""
