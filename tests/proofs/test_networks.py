@@ -17,6 +17,12 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 exact_distance = runpy.run_path(Path(__file__).parents[2] / "benchmarks/exact_networks.py")["exact_distance"]
 
 
+@pytest.fixture
+def no_attacks(monkeypatch):
+    """An attack's distance caps the radii that are tried, which could hide a wrong proof."""
+    monkeypatch.setattr(driver, "METHODS", [method for method in driver.METHODS if method.name == "proof"])
+
+
 def perceptron(widths, activation=nn.ReLU, seed=0):
     """Random, with the classes balanced over the unit box, so that boundaries run through it."""
     torch.manual_seed(seed)
@@ -49,7 +55,7 @@ def test_brackets_close_on_the_mixed_integer_answer(p):
     assert_closes_on(er.adversarial_distance(module, x, norm=p, bounds=(0, 1), certify=True), exact)
 
 
-def test_a_target_must_beat_every_class():
+def test_a_target_must_beat_every_class(no_attacks):
     module, x = perceptron([3, 6, 4], seed=1), rows(3, 3)
     target = module(torch.tensor(x).float()).argmin(dim=1).numpy()
     exact = [
@@ -138,9 +144,7 @@ def test_every_layer_kind_stays_below_the_attack_and_results_repeat(p):
     assert np.array_equal(first.lower, second.lower)
 
 
-def test_a_proof_alone_finds_the_points_that_it_cannot_rule_out(monkeypatch):
-    proofs = tuple(method for method in driver.METHODS if method.name == "proof")
-    monkeypatch.setattr(driver, "METHODS", proofs)
+def test_a_proof_alone_finds_the_points_that_it_cannot_rule_out(no_attacks):
     module, x = perceptron([4, 6, 2]), rows(2, 4)
     exact = [exact_distance(weights(module), row, 1, np.zeros(4), np.ones(4)) for row in x]
     result = er.adversarial_distance(module, x, norm=1, bounds=(0, 1), certify=True, effort=2)
@@ -148,15 +152,15 @@ def test_a_proof_alone_finds_the_points_that_it_cannot_rule_out(monkeypatch):
     assert result.found_by.tolist() == ["proof"] * 2
 
 
-def test_rounding_in_the_model_is_allowed_for():
+def test_rounding_in_the_model_is_allowed_for(no_attacks):
     # In float32 the sum with 4096 moves in steps of 1/2048, so the class changes early.
     module = nn.Sequential(nn.Linear(1, 1), nn.ReLU(), nn.Linear(1, 1)).requires_grad_(False)
     for layer, bias in zip(module[::2], (4096, -4096), strict=True):
         layer.weight[:], layer.bias[:] = 1, bias
-    x, flips = np.float32([[0.05]]), np.float32([[2e-4]])
-    assert module(torch.tensor(flips)) == 0
-    result = er.adversarial_distance(er.load_model(module, threshold=0), x, certify=True, effort=0.2)
-    assert 0.02 < result.lower[0] < x - flips
+    assert module(torch.tensor([2e-4])) == 0
+    model, budgets = er.load_model(module, threshold=0), [0.8, 1 - 1e-4]
+    result = er.robust_accuracy(model, [[1.0]], [1], budget=budgets, certify=True, effort=0.1)
+    assert result.proved.tolist() == [[True, False]]
 
 
 def test_a_box_without_another_class_is_proved_whole():
