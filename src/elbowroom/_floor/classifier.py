@@ -1,0 +1,81 @@
+"""The classifiers that the floor returns."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from elbowroom._arrays import Array, BoolArray, FloatArray, IntArray, LabelArray, to_numpy
+from elbowroom._dataset import EMPTY, Column, Dataset, as_dataset, is_raw, with_gaps
+from elbowroom._floor.allowance import Allowance
+from elbowroom._floor.backend import FloorBackend
+from elbowroom._floor.encoding import Encoding
+from elbowroom._floor.proof import Prover
+from elbowroom._models import bind
+from elbowroom._models.backend import Backend, Pullback
+from elbowroom._parallel import digest
+from elbowroom._records import Record
+from elbowroom._style import count
+
+_ROUND_TRIP = 2.0**-44  # of a point's sum, and of the way to a rescaled table's raw values and back
+_NARROW = {"float32": 2.0**-23, "float16": 2.0**-10}  # a frame rounds a point to its column's type
+_BYTES_A_VALUE = 80  # at a proof's peak, for each of a row's columns, features and pieces
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class FloorClassifier(Record):
+    """The class c with the greatest max over j of features(x) @ weights[c, j] + intercept[c, j].
+
+    Every measurement takes it as a model. `save` writes it as JSON, which `load_result` reads.
+
+    Attributes:
+        family: "constant", "linear", "prototypes" or "smooth prototypes", on standardised features; or
+            "thresholded linear" or "thresholded prototypes", on features of 0 and 1.
+        classes: The labels, as the data had them.
+        weights: (classes, pieces, features) whole numbers.
+        intercept: (classes, pieces).
+        columns, offset, spread: The data's, so that it takes a table's raw words and values.
+    """
+
+    family: str
+    classes: LabelArray
+    encoding: Encoding
+    weights: IntArray
+    intercept: FloatArray
+    sample_shape: tuple[int, ...]
+    feature_names: tuple[str, ...] | None
+    class_names: tuple[str, ...] | None
+    columns: tuple[Column, ...] | None
+    offset: FloatArray | None
+    spread: FloatArray | None
+
+    def __repr__(self) -> str:
+        n_classes, pieces, d = self.weights.shape
+        return f"FloorClassifier({self.family}: {pieces:,} for each of {n_classes} classes, {count(d, 'feature')})"
+
+    def predict(self, x: Any) -> LabelArray:
+        """A label for each row of an array, a frame or a `Dataset`. 8-bit values count as value / 255."""
+        data = replace(with_gaps(as_dataset(x)), labels=None)
+        model = bind(self, data)
+        return self.classes[np.concatenate([model.predict(block) for _, block in data.blocks()])]
+
+    def as_backend(self) -> Backend:
+        """What the measurements call."""
+        return FloorBackend(self)
+
+    def proved(self, data: Dataset, allowance: Allowance, memory: int) -> BoolArray:
+        """Which rows keep their label under every allowed change. They are in the units of the training rows."""
+        assert data.labels is not None
+        codes = {label: code for code, label in enumerate(self.classes.tolist())}
+        labels = np.array([codes.get(label, -1) for label in data.labels.tolist()])
+        prover, proved = Prover(self.weights.astype(float), self.intercept), np.zeros(len(data), bool)
+        origin = 0 if self.offset is None or self.spread is None else 1 + np.abs(np.ravel(self.offset / self.spread))
+        narrow = np.array([_NARROW.get(column.dtype.lower(), 0) for column in data.columns or ()] or 0)
+        share = data.n_features / (data.n_features + len(self.encoding) + self.intercept.size)
+        for rows, x in data.blocks(int(memory * share * 8 / _BYTES_A_VALUE)):
+            drift = (_ROUND_TRIP + narrow) * (np.abs(x) + allowance.radius + origin)
+            reach = self.encoding.reach(x, allowance, drift)
+            proved[rows] = prover.proved(reach, labels[rows], self.encoding.drift(drift))
+        return proved

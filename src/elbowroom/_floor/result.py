@@ -1,0 +1,89 @@
+"""The result of `accuracy_floor`."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from elbowroom._arrays import BoolArray, FloatArray, IntArray
+from elbowroom._dataset import Bounds
+from elbowroom._floor.classifier import FloorClassifier
+from elbowroom._norm import Norm
+from elbowroom._result import Frame, Result, Table, frame_of
+from elbowroom._statistics import proportion_interval
+from elbowroom._style import COLOURS, count, percent, share_axes
+from elbowroom._threat import Rules, said
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class FloorResult(Result):
+    """A robust accuracy that can be reached at each budget, and the classifier that reaches it.
+
+    Attributes:
+        budget: (budgets,) as given. `budget_names` spells them so.
+        floor: (budgets,) the share of the held-out rows that are `proved`.
+        proved: (rows, budgets) whether that budget's classifier is right under every allowed change.
+        correct: (rows, budgets) whether it is right on the row as it stands.
+        classifiers: One for each budget. They `predict`, and every measurement takes them as models.
+        rows: The numbers of the held-out rows: in `holdout` if it was given, or else in the data.
+        n_search: How many other rows the classifiers were trained and chosen on.
+    """
+
+    budget: FloatArray
+    budget_names: tuple[str, ...]
+    floor: FloatArray = field(default_factory=lambda: np.zeros(0))
+    proved: BoolArray
+    correct: BoolArray
+    classifiers: tuple[FloorClassifier, ...]
+    rows: IntArray
+    n_search: int
+    norm: float
+    bounds: Bounds | None
+    rules: Rules | None
+    confidence: float
+    effort: float
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "floor", self.proved.mean(axis=0))  # a field, so that the JSON has it
+
+    def interval(self) -> tuple[FloatArray, FloatArray]:
+        """The interval for sampling the held-out rows, around each floor."""
+        return proportion_interval(self.proved.sum(axis=0), len(self.rows), self.confidence)
+
+    def summary(self) -> str:
+        inside = "" if self.bounds is None else f" inside {self.bounds}"
+        figures = ", ".join(f"{percent(f)} at {name}" for f, name in zip(self.floor, self.budget_names, strict=True))
+        sentences = [
+            f"Under {Norm(self.norm)} changes{inside}, a classifier trained on {count(self.n_search, 'row')} is "
+            f"proved right on this share of {count(len(self.rows), 'held-out row')}: {figures}.",
+            "The best classifier does at least as well, and may do much better.",
+        ]
+        if blind := [n for n, c in zip(self.budget_names, self.classifiers, strict=True) if c.family == "constant"]:
+            sentences.append(f"At {', '.join(blind)} nothing that was trained beat the commonest label.")
+        return " ".join([*sentences, *said(self.rules)])
+
+    def table(self) -> Table:
+        return Table.of_columns(
+            {
+                f"{Norm(self.norm)} budget": self.budget_names,
+                "floor": map(percent, self.floor),
+                f"{percent(self.confidence, 0)} interval": [
+                    f"{percent(low)} to {percent(high)}" for low, high in zip(*self.interval(), strict=True)
+                ],
+                "classifier": [classifier.family for classifier in self.classifiers],
+                "its clean accuracy": map(percent, self.correct.mean(axis=0)),
+            }
+        )
+
+    def to_frame(self) -> Frame:
+        lower, upper = self.interval()
+        families = [classifier.family for classifier in self.classifiers]
+        columns = {"budget": self.budget, "floor": self.floor, "lower": lower, "upper": upper}
+        return frame_of(columns | {"classifier": families, "accuracy": self.correct.mean(axis=0)})
+
+    def plot(self, ax: Any = None) -> Any:
+        """The floor against the budget, with its sampling interval."""
+        ax = share_axes(ax, f"Budget ({Norm(self.norm)})", "Floor under the best robust accuracy")
+        order, errors = np.argsort(self.budget), np.abs(np.array(self.interval()) - self.floor)
+        ax.errorbar(self.budget[order], self.floor[order], errors[:, order], fmt="o:", color=COLOURS[1])
+        return ax

@@ -1,0 +1,111 @@
+"""Training each family of classifiers at one budget, within the work and the memory allowed."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from elbowroom._arrays import FloatArray, LabelArray
+from elbowroom._dataset import Dataset
+from elbowroom._errors import option
+from elbowroom._floor.allowance import Allowance
+from elbowroom._floor.classifier import FloorClassifier
+from elbowroom._floor.encoding import Encoding
+from elbowroom._floor.reach import Reach
+from elbowroom._floor.selection import standardised, thresholded
+from elbowroom._floor.training import Plan, trained
+from elbowroom._norm.pairwise import is_euclidean
+from elbowroom._parallel import Run
+
+S = dict(lin=.35, bold=1.0, pbold=1.0, least=100, t=.35, pieces=1.5)
+_SAMPLE_ROWS, _SAMPLE_VALUES, _LEAST_ROWS = 2000, 2_000_000, 16  # from which features are selected
+_EPOCHS, _LINEAR_EPOCHS, _BATCH = 30, 5, 256
+_LEAST_STEPS = 100  # few rows still need this many to converge
+_WORK = 2e12  # products in one classifier's training: about a minute on one core
+_ROW_COST = 300  # finding a row's worst point costs as much as comparing it with so many prototypes
+_PIECES = 1.5  # times the square root of a class's rows; three times as many overfit
+_SHARP, _SMOOTH = 0.35, 0.5  # temperatures
+_RANK = 128  # of the smooth prototypes, which generalise better where most components are noise
+_BYTES_A_WEIGHT = 200  # for each weight or pair of prototypes, a few copies of which share a third of the memory
+_LEVELS = 2**13  # weights are rounded to whole numbers this large, which keeps saved results small
+_DESCRIPTION = ("sample_shape", "feature_names", "class_names", "columns", "offset", "spread")
+
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    data: Dataset  # the rows to train on, in random order
+    run: Run
+    memory: int
+    notes: list[str]
+
+    def candidates(self, allowance: Allowance) -> Iterator[FloorClassifier]:
+        """Simplest first."""
+        data, labels = self.data, np.asarray(self.data.labels)
+        classes, counts = np.unique(labels, return_counts=True)
+        blank = Encoding(np.zeros(1, np.int64), np.zeros(1), np.ones(1), thresholded=False)
+        commonest = np.eye(len(classes))[:, [counts.argmax()]]
+        yield self._classifier("constant", classes, blank, np.zeros((len(classes), 1, 1)), commonest)
+        values = min(_SAMPLE_VALUES * min(1, self.run.effort), self.memory / _BYTES_A_WEIGHT)
+        x = data.read(slice(max(_LEAST_ROWS, min(_SAMPLE_ROWS, int(values / data.n_features)))))
+        codes = np.searchsorted(classes, labels[: len(x)])
+        for encoding in standardised(x, data.coded, allowance), thresholded(x, codes, data.coded, allowance):
+            if len(encoding):
+                yield from self._trained(encoding, self._pool(encoding, allowance))
+
+    def _trained(self, encoding: Encoding, pool: Reach) -> Iterator[FloorClassifier]:
+        (n, d), effort = pool.x.shape, self.run.effort
+        classes, labels = np.unique(np.asarray(self.data.labels)[:n], return_inverse=True)
+        if len(classes) < 2:
+            return
+        work, room = _WORK * effort / d, self.memory / _BYTES_A_WEIGHT
+        most = min(max(_ROW_COST, work / (_EPOCHS * effort * n)), math.sqrt(room), room / d) / len(classes)
+        pieces = int(min(most, S['pieces'] * math.sqrt(n * min(1, effort) / len(classes))))
+        prefix = "thresholded " * encoding.thresholded
+        plans = {f"{prefix}linear": Plan(1, S['lin'], boldness=S['bold'])}
+        if pieces > 1:
+            plans[f"{prefix}prototypes"] = Plan(pieces, S['t'], boldness=S['pbold'])
+            if is_euclidean(pool.norm) and min(n, d) > 2 * _RANK:
+                plans["smooth prototypes"] = Plan(pieces, _SMOOTH, _RANK)
+        for family, plan in plans.items():
+            epochs, batch = (_EPOCHS if plan.pieces > 1 else _LINEAR_EPOCHS) * effort, min(n, _BATCH)
+            wanted = max(epochs * n / batch, S['least'] * math.sqrt(effort))
+            steps = math.ceil(min(wanted, work / (plan.pieces * len(classes) + _ROW_COST) / batch))
+            rng = np.random.default_rng(self.run.seed)
+            order = np.concatenate([rng.permutation(n) for _ in range(math.ceil(steps * batch / n))])
+            centres, bonus = trained(pool, labels, order[: steps * batch].reshape(steps, batch), plan)
+            gain = _LEVELS / (np.abs(centres).max() or 1)
+            weights = np.rint(centres * gain)
+            intercept = gain * bonus - np.vecdot(weights, weights) / (2 * gain)
+            yield self._classifier(family, classes, encoding, weights, intercept)
+
+    def _pool(self, encoding: Encoding, allowance: Allowance) -> Reach:
+        """As many rows as fit in two thirds of the memory, encoded and on the device."""
+        data, put = self.data, self.run.device.put
+        first = encoding.reach(data.read(slice(1)), allowance)
+        names = ("x",) if first.up is None else ("x", "down", "up")
+        n = min(len(data), max(_LEAST_ROWS, self.memory // (6 * len(names) * len(encoding))))
+        if n < len(data):
+            self.notes.append(
+                f"Only {n:,} of the {len(data):,} rows to train on fitted in memory for some classifiers. "
+                f"Raise {option('memory')} to use more."
+            )
+        parts = {name: np.empty((n, len(encoding)), np.float32) for name in names}
+        for rows, x in data.take(slice(n)).blocks(min(2**20, self.memory // _BYTES_A_WEIGHT)):
+            reach = encoding.reach(x, allowance)
+            for name, part in parts.items():
+                part[rows] = getattr(reach, name)
+        parts["radius"] = first.radius.astype(np.float32)
+        return replace(first, **{name: put(part) for name, part in parts.items()})
+
+    def _classifier(
+        self, family: str, classes: LabelArray, encoding: Encoding, weights: FloatArray, intercept: FloatArray
+    ) -> FloorClassifier:
+        return FloorClassifier(
+            family=family,
+            classes=classes,
+            encoding=encoding,
+            weights=weights.astype(np.int64),
+            intercept=intercept,
+            **{name: getattr(self.data, name) for name in _DESCRIPTION},
+        )
