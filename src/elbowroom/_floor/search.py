@@ -14,18 +14,21 @@ from elbowroom._floor.classifier import FloorClassifier
 from elbowroom._floor.encoding import Encoding
 from elbowroom._floor.reach import Reach
 from elbowroom._floor.selection import standardised, thresholded
-from elbowroom._floor.training import Plan, trained
-from elbowroom._norm.pairwise import is_euclidean
+from elbowroom._floor.training import SHARP, Plan, trained
+from elbowroom._norm import Norm
+from elbowroom._norm.pairwise import has_square_balls, is_euclidean
 from elbowroom._parallel import Run
 
-S = dict(lin=.35, bold=1.0, pbold=1.0, least=100, t=.35, pieces=1.5)
 _SAMPLE_ROWS, _SAMPLE_VALUES, _LEAST_ROWS = 2000, 2_000_000, 16  # from which features are selected
 _EPOCHS, _LINEAR_EPOCHS, _BATCH = 30, 5, 256
 _LEAST_STEPS = 100  # few rows still need this many to converge
 _WORK = 2e12  # products in one classifier's training: about a minute on one core
 _ROW_COST = 300  # finding a row's worst point costs as much as comparing it with so many prototypes
 _PIECES = 1.5  # times the square root of a class's rows; three times as many overfit
-_SHARP, _SMOOTH = 0.35, 0.5  # temperatures
+# Few rows need a higher temperature, at which a linear model nears the difference of the classes' means.
+_LINEAR_WARMTH = 5  # added, times the square root of the features for each row
+_MANY_ROWS, _WARMTH_POWER = 50_000, 0.15  # for prototypes, it grows as this power of how few the rows are
+_SMOOTH = 1.4  # times that temperature
 _RANK = 128  # of the smooth prototypes, which generalise better where most components are noise
 _BYTES_A_WEIGHT = 200  # for each weight or pair of prototypes, a few copies of which share a third of the memory
 _LEVELS = 2**13  # weights are rounded to whole numbers this large, which keeps saved results small
@@ -51,25 +54,17 @@ class Search:
         codes = np.searchsorted(classes, labels[: len(x)])
         for encoding in standardised(x, data.coded, allowance), thresholded(x, codes, data.coded, allowance):
             if len(encoding):
-                yield from self._trained(encoding, self._pool(encoding, allowance))
+                yield from self._trained(encoding, self._pool(encoding, allowance), allowance.threat.norm)
 
-    def _trained(self, encoding: Encoding, pool: Reach) -> Iterator[FloorClassifier]:
+    def _trained(self, encoding: Encoding, pool: Reach, norm: Norm) -> Iterator[FloorClassifier]:
         (n, d), effort = pool.x.shape, self.run.effort
         classes, labels = np.unique(np.asarray(self.data.labels)[:n], return_inverse=True)
         if len(classes) < 2:
             return
-        work, room = _WORK * effort / d, self.memory / _BYTES_A_WEIGHT
-        most = min(max(_ROW_COST, work / (_EPOCHS * effort * n)), math.sqrt(room), room / d) / len(classes)
-        pieces = int(min(most, S['pieces'] * math.sqrt(n * min(1, effort) / len(classes))))
-        prefix = "thresholded " * encoding.thresholded
-        plans = {f"{prefix}linear": Plan(1, S['lin'], boldness=S['bold'])}
-        if pieces > 1:
-            plans[f"{prefix}prototypes"] = Plan(pieces, S['t'], boldness=S['pbold'])
-            if is_euclidean(pool.norm) and min(n, d) > 2 * _RANK:
-                plans["smooth prototypes"] = Plan(pieces, _SMOOTH, _RANK)
-        for family, plan in plans.items():
+        work = _WORK * effort / d
+        for family, plan in self._plans(encoding, pool, len(classes), norm).items():
             epochs, batch = (_EPOCHS if plan.pieces > 1 else _LINEAR_EPOCHS) * effort, min(n, _BATCH)
-            wanted = max(epochs * n / batch, S['least'] * math.sqrt(effort))
+            wanted = max(epochs * n / batch, _LEAST_STEPS * math.sqrt(effort))
             steps = math.ceil(min(wanted, work / (plan.pieces * len(classes) + _ROW_COST) / batch))
             rng = np.random.default_rng(self.run.seed)
             order = np.concatenate([rng.permutation(n) for _ in range(math.ceil(steps * batch / n))])
@@ -78,6 +73,21 @@ class Search:
             weights = np.rint(centres * gain)
             intercept = gain * bonus - np.vecdot(weights, weights) / (2 * gain)
             yield self._classifier(family, classes, encoding, weights, intercept)
+
+    def _plans(self, encoding: Encoding, pool: Reach, n_classes: int, norm: Norm) -> dict[str, Plan]:
+        (n, d), room = pool.x.shape, self.memory / _BYTES_A_WEIGHT
+        most = min(max(_ROW_COST, _WORK / (_EPOCHS * n * d)), math.sqrt(room), room / d) / n_classes
+        pieces = int(min(most, _PIECES * math.sqrt(n * min(1, self.run.effort) / n_classes)))
+        linear = Plan(1, SHARP + _LINEAR_WARMTH * math.sqrt(d / n))
+        several = Plan(pieces, SHARP * max(1, _MANY_ROWS / n) ** _WARMTH_POWER)
+        if encoding.thresholded:
+            # Under another norm each threshold is granted the whole budget, which pays for simple rules only.
+            more = {"thresholded prototypes": several} if pieces > 1 and has_square_balls(norm) else {}
+            return {"thresholded linear": linear} | more
+        plans = {"linear": linear} | ({"prototypes": several} if pieces > 1 else {})
+        if pieces > 1 and is_euclidean(norm) and min(n, d) > 2 * _RANK:
+            plans["smooth prototypes"] = Plan(pieces, _SMOOTH * several.temperature, _RANK)
+        return plans
 
     def _pool(self, encoding: Encoding, allowance: Allowance) -> Reach:
         """As many rows as fit in two thirds of the memory, encoded and on the device."""

@@ -14,7 +14,8 @@ from elbowroom._norm.pairwise import distances
 _CLUSTER_ROUNDS, _CLUSTER_ROWS = 3, 50  # of k-means, and rows for each prototype: training does the rest
 _POWER_ROUNDS, _POWER_ROWS = 2, 40  # of the power method, and rows for each component
 _REFRESH = 25  # steps for which the distances between prototypes still pick the nearest boundary
-_RATE = 0.03  # a prototype's first steps, as a share of the rows' spread; a long run at 0.1 did worse
+SHARP = 0.35  # the temperature that shifts boundaries: at a higher one, the commoner class takes every row
+_RATE = 0.45  # a first step, in spreads of the rows, over the cube root of the number of steps
 _BONUS_RATE = 0.2  # a bonus moves all of a prototype's boundaries at once, so it goes slower
 _COOLING = 0.42  # the last temperature over the first
 _WARM_UP = 10  # steps before the gradients' sizes are known
@@ -29,9 +30,8 @@ class Plan:
     """How one classifier is trained."""
 
     pieces: int  # prototypes for each class
-    temperature: float  # at first, as a share of the margins' scatter; a higher one fits more smoothly
+    temperature: float  # at first, as a share of the margins' scatter; a higher one lets more rows turn a boundary
     rank: int | None = None  # keep the prototypes among so many principal components
-    boldness: float = 1.0  # multiplies the steps
 
 
 def trained(pool: Reach, labels: IntArray, batches: IntArray, plan: Plan) -> tuple[FloatArray, FloatArray]:
@@ -66,18 +66,20 @@ def trained(pool: Reach, labels: IntArray, batches: IntArray, plan: Plan) -> tup
         move, gain = reach.worst(w if basis is None else w @ basis.T, rounds=1)
         length = xp.sqrt(xp.vecdot(w, w)) + _TINY
         margin = (gaps[rows, rival] - gain) / length
-        scatter = xp.mean(xp.abs(margin - xp.mean(margin))) + _TINY
-        pull = (1 - xp.tanh(margin / (2 * scatter * plan.temperature * _COOLING**done)) ** 2)[:, None]
+        # Margins that all lie far below zero count as scattered, or the sigmoid would be flat at every one.
+        scatter = xp.mean(xp.abs(margin - xp.clip(xp.mean(margin), 0, None))) + _TINY
+        warmth = margin[:, None] / (2 * scatter * _COOLING**done)
+        pull, lift = (1 - xp.tanh(warmth / t) ** 2 for t in (plan.temperature, min(plan.temperature, SHARP)))
 
-        # The own prototype is drawn to the worst point's foot on the boundary, and the rival is pushed off.
-        foot = points - mine + (move if basis is None else move @ basis) + w * (margin / length)[:, None]
-        moved = xp.concat([own, rival])
-        slope = _sums(xp.concat([foot * pull, (w - foot) * pull]), moved, k)
+        # The boundary turns about the prototypes' midpoint, by the worst point's foot on it, and shifts along w.
+        turn = points - mine + (move if basis is None else move @ basis) + w * (margin / length - 0.5)[:, None]
+        turn, shift, moved = turn * pull, w * (lift / 2), xp.concat([own, rival])
+        slope = _sums(xp.concat([shift + turn, shift - turn]), moved, k)
         squares = _RECALL * squares + (1 - _RECALL) * xp.vecdot(slope, slope)[:, None] / d
         size = xp.sqrt((squares + _DAMPING * xp.mean(squares)) / (1 - _RECALL ** (step + 1))) + _TINY
-        rate = _RATE * plan.boldness * spread * min(1, (step + 1) / _WARM_UP) * (1 - done) / size
+        rate = _RATE * len(batches) ** (-1 / 3) * spread * min(1, (step + 1) / _WARM_UP) * (1 - done) / size
         centres += slope * rate
-        bonus += _sums(xp.concat([pull, -pull]), moved, k) * rate * (_BONUS_RATE * spread * xp.mean(length))
+        bonus += _sums(xp.concat([lift, -lift]), moved, k) * rate * (_BONUS_RATE * spread * xp.mean(length))
     centres, bonus = (to_numpy(v).astype(float) for v in (centres if basis is None else centres @ basis.T, bonus))
     return centres.reshape(k // pieces, pieces, -1), bonus.reshape(-1, pieces)
 
