@@ -15,6 +15,9 @@ from ._concentration import concentration_curve as concentration_curve
 from ._dataset import Dataset as Dataset
 from ._errors import ElbowroomWarning as ElbowroomWarning
 from ._errors import InputError as InputError
+from ._floor import FloorClassifier as FloorClassifier
+from ._floor import FloorResult as FloorResult
+from ._floor import accuracy_floor as accuracy_floor
 from ._io import load_data as load_data
 from ._io import load_result as load_result
 from ._io import write_csv as write_csv

@@ -28,6 +28,7 @@ _COMMANDS: list[Callable[..., int | None]] = [
     audit_commands.report,
     data_commands.concentration,
     data_commands.ceiling,
+    data_commands.floor,
     worst_case.accuracy,
     worst_case.distance,
     model_commands.noise,

@@ -1,5 +1,6 @@
 """The commands that measure data alone."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -15,13 +16,16 @@ from elbowroom._cli.flags import (
     DataOptions,
     Effort,
     Flag,
+    Limits,
     Memory,
     NormName,
     Seed,
     read_array,
+    read_bounds,
 )
 from elbowroom._cli.output import Output
 from elbowroom._cli.rules import FeatureOptions
+from elbowroom._cli.terminal import note
 from elbowroom._errors import InputError
 
 Method = Literal[
@@ -102,3 +106,47 @@ def ceiling(
                 reading.load(data), budget=budget, norm=norm, memory=memory, **rules.settings(), **place
             )
         )
+
+
+def floor(
+    data: DataName,
+    /,
+    *,
+    budget: Budgets,
+    norm: NormName = "2",
+    bounds: Limits = None,
+    holdout: str | None = None,
+    confidence: Confidence = 0.95,
+    effort: Effort = 1.0,
+    seed: Seed = 0,
+    memory: Memory = None,
+    device: str | None = None,
+    rules: FeatureOptions = FeatureOptions(),
+    reading: DataOptions = DataOptions(),
+    output: Output = Output(),
+) -> None:
+    """A robust accuracy that can be reached: that of a classifier trained here, and proved.
+
+    Args:
+        bounds: The range of valid inputs: two numbers or two .npy files.
+        holdout: Other data to report on. By default DATA's test split if it has one, or else half of it.
+        device: A torch device to train on, such as cuda.
+    """
+    from elbowroom._io import splits
+
+    with output.collect([data, *filter(None, [holdout])]) as results:
+        settings = rules.settings(bounds=read_bounds(bounds))
+        settings |= {
+            "confidence": confidence,
+            "effort": effort,
+            "seed": seed,
+            "memory": memory,
+            "device": device,
+        }
+        held_out: Any
+        if holdout is None and reading.split is None and {"train", "test"} <= set(splits(data)):
+            note(["Training on the train split, and reporting on the test split."])
+            rows, held_out = replace(reading, split="train").load(data), replace(reading, split="test").load(data)
+        else:
+            rows, held_out = reading.load(data), None if holdout is None else reading.load(holdout)
+        results.append(er.accuracy_floor(rows, budget=budget, norm=norm, holdout=held_out, **settings))

@@ -94,8 +94,9 @@ def _coded(table: Any, columns: tuple[Column, ...] | None) -> FloatArray:
             raise TypeError(f"the column {name!r} has words, but it had numbers in training")
         if columns and columns[j].coded:
             codes, known = {level: code for code, level in enumerate(columns[j].levels)}, values != EMPTY
-            cells = [found.levels[int(v)] if found.coded else v for v in values[known].tolist()]
+            distinct, place = np.unique(values[known], return_inverse=True)
+            cells = [found.levels[int(v)] if found.coded else v for v in distinct.tolist()]
             values = np.where(known, 0.0, EMPTY)
-            values[known] = [codes.get(cell, -1) for cell in cells]
+            values[known] = np.array([codes.get(cell, -1) for cell in cells])[place]
         result.append(values)
     return np.stack(result, axis=1)

@@ -1,21 +1,20 @@
 """The classifiers that the floor returns."""
 
+import warnings
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from elbowroom._arrays import Array, BoolArray, FloatArray, IntArray, LabelArray, to_numpy
-from elbowroom._dataset import EMPTY, Column, Dataset, as_dataset, is_raw, with_gaps
+from elbowroom._arrays import BoolArray, FloatArray, IntArray, LabelArray
+from elbowroom._dataset import Column, Dataset, as_dataset, with_gaps
+from elbowroom._errors import ElbowroomWarning
 from elbowroom._floor.allowance import Allowance
 from elbowroom._floor.backend import FloorBackend
 from elbowroom._floor.encoding import Encoding
 from elbowroom._floor.proof import Prover
 from elbowroom._models import bind
-from elbowroom._models.backend import Backend, Pullback
-from elbowroom._parallel import digest
+from elbowroom._models.backend import Backend
 from elbowroom._records import Record
 from elbowroom._style import count
 
@@ -53,11 +52,15 @@ class FloorClassifier(Record):
 
     def __repr__(self) -> str:
         n_classes, pieces, d = self.weights.shape
-        return f"FloorClassifier({self.family}: {pieces:,} for each of {n_classes} classes, {count(d, 'feature')})"
+        return (
+            f"FloorClassifier({self.family}: {pieces:,} for each of {n_classes} classes, "
+            f"{count(d, 'feature')})"
+        )
 
     def predict(self, x: Any) -> LabelArray:
         """A label for each row of an array, a frame or a `Dataset`. 8-bit values count as value / 255."""
-        data = replace(with_gaps(as_dataset(x)), labels=None)
+        with warnings.catch_warnings(action="ignore", category=ElbowroomWarning):  # they concern budgets
+            data = replace(with_gaps(as_dataset(x)), labels=None)
         model = bind(self, data)
         return self.classes[np.concatenate([model.predict(block) for _, block in data.blocks()])]
 
@@ -66,12 +69,16 @@ class FloorClassifier(Record):
         return FloorBackend(self)
 
     def proved(self, data: Dataset, allowance: Allowance, memory: int) -> BoolArray:
-        """Which rows keep their label under every allowed change. They are in the units of the training rows."""
+        """Which rows, in the units of the training rows, keep their label under every allowed change."""
         assert data.labels is not None
         codes = {label: code for code, label in enumerate(self.classes.tolist())}
         labels = np.array([codes.get(label, -1) for label in data.labels.tolist()])
         prover, proved = Prover(self.weights.astype(float), self.intercept), np.zeros(len(data), bool)
-        origin = 0 if self.offset is None or self.spread is None else 1 + np.abs(np.ravel(self.offset / self.spread))
+        origin = (
+            0
+            if self.offset is None or self.spread is None
+            else 1 + np.abs(np.ravel(self.offset / self.spread))
+        )
         narrow = np.array([_NARROW.get(column.dtype.lower(), 0) for column in data.columns or ()] or 0)
         share = data.n_features / (data.n_features + len(self.encoding) + self.intercept.size)
         for rows, x in data.blocks(int(memory * share * 8 / _BYTES_A_VALUE)):

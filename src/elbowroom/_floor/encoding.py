@@ -52,7 +52,9 @@ class Encoding(Record):
         if self.thresholded:
             fall, rise = allowance.room(x)
             down, up = features - self.apply(x - fall - drift), self.apply(x + rise + drift) - features
-            return Reach(Norm(math.inf), features, 1.0 * (np.arange(len(self)) < len(moving)), abs(down), abs(up))
+            return Reach(
+                Norm(math.inf), features, 1.0 * (np.arange(len(self)) < len(moving)), abs(down), abs(up)
+            )
         radius = np.zeros(len(self))
         radius[: len(moving)] = allowance.radius[moving] / self.scale
         if allowance.is_ball:

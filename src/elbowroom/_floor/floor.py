@@ -7,9 +7,8 @@ import numpy as np
 
 from elbowroom._arguments import Numbers, budget_names, budgets, listed, probability
 from elbowroom._arrays import FloatArray
-from elbowroom._dataset import EMPTY, Bounds, BoundsLike, Dataset, as_dataset, recoded, with_gaps
+from elbowroom._dataset import Bounds, BoundsLike, Dataset
 from elbowroom._dataset.columns import warn_of_step
-from elbowroom._errors import InputError, option
 from elbowroom._floor.allowance import Allowance
 from elbowroom._floor.classifier import FloorClassifier
 from elbowroom._floor.result import FloorResult
@@ -18,7 +17,6 @@ from elbowroom._floor.search import Search
 from elbowroom._norm import NormLike
 from elbowroom._parallel import Run, progress
 from elbowroom._result import distinct
-from elbowroom._style import count
 from elbowroom._threat import FeaturesLike, Threat
 
 _MEMORY = 1_200_000_000
@@ -64,9 +62,9 @@ def accuracy_floor(
     Returns:
         A `FloorResult`, with the `floor`, the rows `proved` and the `classifiers`.
 
-    >>> x, labels = [[-2.0], [-1.0], [1.0], [2.0]] * 10, ["low", "low", "high", "high"] * 10
+    >>> x, labels = [[-2.5], [-1.5], [1.5], [2.5]] * 10, ["low", "low", "high", "high"] * 10
     >>> result = accuracy_floor(x, labels, budget=0.5)
-    >>> result.floor.tolist(), result.classifiers[0].predict([[-3.0], [0.8]]).tolist()
+    >>> result.floor.tolist(), result.classifiers[0].predict([[-3.0], [1.2]]).tolist()
     ([1.0], ['low', 'high'])
     """
     data, typed = labelled(x, labels), listed(budget)
@@ -77,7 +75,9 @@ def accuracy_floor(
         order = np.random.default_rng(run.seed).permutation(len(data))
         rows, rest = (np.sort(part) for part in np.split(order, [min(len(data) // 2, _MOST_HELD_OUT)]))
         check_search(data, rest)
-        found = replace(measure_floor(data.take(rest), data.take(rows), threat, sizes, confidence, run), rows=rows)
+        found = replace(
+            measure_floor(data.take(rest), data.take(rows), threat, sizes, confidence, run), rows=rows
+        )
     else:
         held = held_out(holdout, labels, data)
         Bounds.of(threat.bounds, held)

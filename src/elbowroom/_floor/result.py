@@ -7,7 +7,9 @@ import numpy as np
 
 from elbowroom._arrays import BoolArray, FloatArray, IntArray
 from elbowroom._dataset import Bounds
+from elbowroom._errors import InputError, option
 from elbowroom._floor.classifier import FloorClassifier
+from elbowroom._models.backend import Backend
 from elbowroom._norm import Norm
 from elbowroom._result import Frame, Result, Table, frame_of
 from elbowroom._statistics import proportion_interval
@@ -50,15 +52,28 @@ class FloorResult(Result):
         """The interval for sampling the held-out rows, around each floor."""
         return proportion_interval(self.proved.sum(axis=0), len(self.rows), self.confidence)
 
+    def as_backend(self) -> Backend:
+        """With one budget, the result stands for its classifier wherever a model is taken."""
+        if len(self.budget) > 1:
+            raise InputError(
+                f"This floor has a classifier for each of {len(self.budget)} budgets, but one model is "
+                f"needed. Give one of its `classifiers`, or a floor of one {option('budget')}."
+            )
+        return self.classifiers[0].as_backend()
+
     def summary(self) -> str:
         inside = "" if self.bounds is None else f" inside {self.bounds}"
-        figures = ", ".join(f"{percent(f)} at {name}" for f, name in zip(self.floor, self.budget_names, strict=True))
+        figures = ", ".join(
+            f"{percent(f)} at {name}" for f, name in zip(self.floor, self.budget_names, strict=True)
+        )
         sentences = [
-            f"Under {Norm(self.norm)} changes{inside}, a classifier trained on {count(self.n_search, 'row')} is "
-            f"proved right on this share of {count(len(self.rows), 'held-out row')}: {figures}.",
+            f"Under {Norm(self.norm)} changes{inside}, a classifier trained on {count(self.n_search, 'row')} "
+            f"is proved right on this share of {count(len(self.rows), 'held-out row')}: {figures}.",
             "The best classifier does at least as well, and may do much better.",
         ]
-        if blind := [n for n, c in zip(self.budget_names, self.classifiers, strict=True) if c.family == "constant"]:
+        if blind := [
+            n for n, c in zip(self.budget_names, self.classifiers, strict=True) if c.family == "constant"
+        ]:
             sentences.append(f"At {', '.join(blind)} nothing that was trained beat the commonest label.")
         return " ".join([*sentences, *said(self.rules)])
 

@@ -37,7 +37,9 @@ def held_out(holdout: Any, labels: Any, data: Dataset) -> Dataset:
         return _alike(labelled(*holdout), data)
     if isinstance(holdout, Dataset) or isinstance(labels, str):
         return _alike(labelled(holdout, None if isinstance(holdout, Dataset) else labels), data)
-    raise InputError(f"holdout is a {type(holdout).__name__}, but must be (rows, labels) or a labelled Dataset.")
+    raise InputError(
+        f"holdout is a {type(holdout).__name__}, but must be (rows, labels) or a labelled Dataset."
+    )
 
 
 def _alike(held: Dataset, data: Dataset) -> Dataset:
@@ -52,7 +54,9 @@ def _alike(held: Dataset, data: Dataset) -> Dataset:
         labels = np.array([numbers.get(called, -1) for called in held.class_names])[labels]
     if not set(labels.tolist()) & set(np.asarray(data.labels).tolist()):
         given, needed = (np.unique(np.asarray(d.labels))[:3].tolist() for d in (held, data))
-        raise InputError(f"The labels of {name} ({given}...) are none of the others' ({needed}...). Name them alike.")
+        raise InputError(
+            f"The labels of {name} ({given}...) are none of the others' ({needed}...). Name them alike."
+        )
     held = replace(recoded(held, data.columns), labels=labels)
     if held.spread is None and data.spread is None:
         return held

@@ -30,7 +30,9 @@ _LINEAR_WARMTH = 5  # added, times the square root of the features for each row
 _MANY_ROWS, _WARMTH_POWER = 50_000, 0.15  # for prototypes, it grows as this power of how few the rows are
 _SMOOTH = 1.4  # times that temperature
 _RANK = 128  # of the smooth prototypes, which generalise better where most components are noise
-_BYTES_A_WEIGHT = 200  # for each weight or pair of prototypes, a few copies of which share a third of the memory
+_BYTES_A_WEIGHT = (
+    200  # for each weight or pair of prototypes, a few copies of which share a third of the memory
+)
 _LEVELS = 2**13  # weights are rounded to whole numbers this large, which keeps saved results small
 _DESCRIPTION = ("sample_shape", "feature_names", "class_names", "columns", "offset", "spread")
 

@@ -32,7 +32,9 @@ def thresholded(x: FloatArray, labels: IntArray, coded: BoolArray, allowance: Al
     fall, rise = (room[:, columns] for room in allowance.room(x))
     values, radius = x[:, columns], allowance.farthest[columns]
     ranked = np.sort(values, axis=0)[np.linspace(0, len(x) - 1, _QUANTILES + 1).astype(int)]
-    tries = np.vstack([(ranked[1:] + ranked[:-1]) / 2, ranked[:-1] + _CLEAR * radius, ranked[1:] - _CLEAR * radius])
+    tries = np.vstack(
+        [(ranked[1:] + ranked[:-1]) / 2, ranked[:-1] + _CLEAR * radius, ranked[1:] - _CLEAR * radius]
+    )
     members = (labels == np.arange(labels.max() + 1)[:, None]).astype(np.float32)
     low, high = values - fall, values + rise
     gains = np.array([_gain(members, low > cut, high < cut) for cut in tries])

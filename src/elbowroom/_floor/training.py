@@ -30,7 +30,9 @@ class Plan:
     """How one classifier is trained."""
 
     pieces: int  # prototypes for each class
-    temperature: float  # at first, as a share of the margins' scatter; a higher one lets more rows turn a boundary
+    temperature: (
+        float  # at first, as a share of the margins' scatter; a higher one lets more rows turn a boundary
+    )
     rank: int | None = None  # keep the prototypes among so many principal components
 
 
@@ -71,8 +73,10 @@ def trained(pool: Reach, labels: IntArray, batches: IntArray, plan: Plan) -> tup
         warmth = margin[:, None] / (2 * scatter * _COOLING**done)
         pull, lift = (1 - xp.tanh(warmth / t) ** 2 for t in (plan.temperature, min(plan.temperature, SHARP)))
 
-        # The boundary turns about the prototypes' midpoint, by the worst point's foot on it, and shifts along w.
-        turn = points - mine + (move if basis is None else move @ basis) + w * (margin / length - 0.5)[:, None]
+        # The boundary shifts along w, and the worst point's foot on it turns it about the midpoint.
+        turn = (
+            points - mine + (move if basis is None else move @ basis) + w * (margin / length - 0.5)[:, None]
+        )
         turn, shift, moved = turn * pull, w * (lift / 2), xp.concat([own, rival])
         slope = _sums(xp.concat([shift + turn, shift - turn]), moved, k)
         squares = _RECALL * squares + (1 - _RECALL) * xp.vecdot(slope, slope)[:, None] / d
@@ -80,7 +84,9 @@ def trained(pool: Reach, labels: IntArray, batches: IntArray, plan: Plan) -> tup
         rate = _RATE * len(batches) ** (-1 / 3) * spread * min(1, (step + 1) / _WARM_UP) * (1 - done) / size
         centres += slope * rate
         bonus += _sums(xp.concat([lift, -lift]), moved, k) * rate * (_BONUS_RATE * spread * xp.mean(length))
-    centres, bonus = (to_numpy(v).astype(float) for v in (centres if basis is None else centres @ basis.T, bonus))
+    centres, bonus = (
+        to_numpy(v).astype(float) for v in (centres if basis is None else centres @ basis.T, bonus)
+    )
     return centres.reshape(k // pieces, pieces, -1), bonus.reshape(-1, pieces)
 
 

@@ -7,12 +7,12 @@ from elbowroom._files import PathLike, atomic_write
 from elbowroom._records import Record
 from elbowroom._result import Result
 
-_PACKAGES = ("_adversarial", "_audit", "_ceiling", "_concentration", "_noise", "_studies")
+_PACKAGES = ("_adversarial", "_audit", "_ceiling", "_concentration", "_floor", "_noise", "_studies")
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def load_result(path: PathLike) -> Any:
-    """Read a result or a region that `save` or `--json` wrote. No model or data is needed."""
+    """Read a result, a region or a floor's classifier that was saved as JSON. It needs no model or data."""
     for package in _PACKAGES:  # a record's class is known once it is imported
         import_module(f"elbowroom.{package}")
     return Record.load(path)

@@ -19,6 +19,7 @@ from elbowroom._models.adapters import (
     torch_programs,
 )
 from elbowroom._models.backend import Backend
+from elbowroom._records import Record
 
 
 def adapt(model: Any) -> Backend:
@@ -26,6 +27,8 @@ def adapt(model: Any) -> Backend:
     libraries = {kind.__module__.partition(".")[0] for kind in type(model).__mro__}
     if isinstance(model, Backend):
         return model
+    if isinstance(model, Record) and hasattr(model, "as_backend"):
+        return model.as_backend()
     if isinstance(model, linear.LinearModel):
         return linear.LinearBackend(model)
     if "keras" in libraries and callable(model):
@@ -113,6 +116,13 @@ def _skops(path: Path, trust: bool) -> Backend:
     return adapt(skops.load(path, trusted=types))
 
 
+def _json(path: Path, trust: bool) -> Backend:
+    """One of the floor's classifiers, or else a booster."""
+    with path.open("rb") as file:
+        ours = b'"format_version"' in file.read(32)
+    return adapt(pkgutil.resolve_name("elbowroom:load_result")(path)) if ours else estimator.from_file(path)
+
+
 def _torch(path: Path, trust: bool) -> Backend:
     return torch_programs.from_file(path, lambda: _need_trust(path, trust, "export it with torch.export"))
 
@@ -128,6 +138,7 @@ _OPENERS: dict[str, Callable[[Path, bool], Backend]] = {
     ".npz": lambda path, trust: linear.from_file(path),
     ".skops": _skops,
     **dict.fromkeys(boosters.SUFFIXES, lambda path, trust: estimator.from_file(path)),
+    ".json": _json,
     ".keras": keras_model.from_file,
     **dict.fromkeys((".pt2", ".pt", ".pth", ".ts", ".torchscript", ".jit"), _torch),
     **dict.fromkeys((".pkl", ".pickle", ".joblib", ".sav"), _pickled),

@@ -1,0 +1,183 @@
+"""`accuracy_floor` as its user meets it."""
+
+import math
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import special
+from sklearn.datasets import load_digits, make_circles
+
+import elbowroom as er
+
+
+def gaussians(n, d, seed=0):
+    rng = np.random.default_rng(seed)
+    labels, mean = rng.integers(2, size=n), np.full(d, 1.5 / math.sqrt(d))
+    return rng.normal(size=(n, d)) + np.outer(2 * labels - 1, mean), labels
+
+
+@pytest.fixture(scope="module")
+def digits():
+    x, labels = load_digits(return_X_y=True)
+    x, labels = (x.reshape(-1, 8, 8) * 15).astype(np.uint8), np.array(list("abcdefghij"))[labels]
+    return x, labels, er.accuracy_floor(x, labels, budget=["1/2", 0], bounds=(0, 1), effort=0.3)
+
+
+@pytest.fixture(scope="module")
+def loans():
+    rng = np.random.default_rng(0)
+    job, income = rng.choice(["clerk", "cook", "pilot"], 600), rng.normal(50, 20, 600)
+    table = pd.DataFrame({"job": job, "income": income, "age": rng.integers(20, 70, 600)})
+    table["repaid"] = np.where(
+        (income + 40 * (job == "pilot") > 60) | (np.arange(600) % 10 == 0), "yes", "no"
+    )
+    table.loc[::10, "income"] = np.nan
+    return table
+
+
+@pytest.mark.parametrize(("d", "p"), [(2, 2), (20, 2), (200, 2), (20, 1), (200, math.inf)])
+def test_gaussian_classes_come_within_three_points_of_the_optimum(d, p):
+    budget = 0.5 * d ** (1 / p - 1 / 2)  # so that the best classifier loses half a deviation of its margin
+    result = er.accuracy_floor(*gaussians(6000, d), budget=budget, norm=p, effort=0.5)
+    best = special.ndtr(1)
+    assert best - 0.03 < result.floor[0] and result.interval()[0][0] < best
+
+
+def test_rings_need_prototypes_and_one_telling_column_needs_a_threshold():
+    rings = er.accuracy_floor(*make_circles(600, noise=0.03, factor=0.4, random_state=0), budget=0.15)
+    assert rings.floor[0] > 0.95 and rings.classifiers[0].family == "prototypes"
+    rng = np.random.default_rng(0)
+    labels = rng.integers(2, size=600)
+    votes = np.where(rng.random((600, 15)) < 0.8, labels[:, None], 1 - labels[:, None])
+    ballot = er.accuracy_floor(votes + 0.0, labels, budget=0.45, norm="inf", features=er.Features())
+    assert ballot.floor[0] > 0.95 and "thresholded" in ballot.classifiers[0].family
+
+
+def test_a_hopeless_budget_leaves_the_commonest_label():
+    x, labels = gaussians(600, 3)
+    labels[:200] = 1
+    result = er.accuracy_floor(x, labels, budget=50, effort=0.1)
+    assert result.floor[0] == labels[result.rows].mean()
+    assert "commonest label" in result.summary()
+    assert er.robust_accuracy(result.classifiers[0], x, labels, budget=50).lower[0] == labels.mean()
+
+
+def test_held_out_rows_shape_nothing():
+    x, labels = gaussians(400, 5)
+    found = [
+        er.accuracy_floor(x[:300], labels[:300], budget=0.5, holdout=(x[300:], held), effort=0.1)
+        for held in (labels[300:], 1 - labels[300:])
+    ]
+    assert found[0].classifiers[0].to_json() == found[1].classifiers[0].to_json()
+    assert found[0].floor[0] > 0.7 > 0.2 > found[1].floor[0]
+
+
+def test_classifiers_predict_the_labels_as_given_and_are_saved(digits, tmp_path):
+    x, labels, result = digits
+    assert result.proved.shape == (898, 2) and result.floor[0] > 0.65 and result.floor[1] > 0.93
+    right = result.classifiers[0].predict(x[result.rows]) == labels[result.rows]
+    assert right.tolist() == result.correct[:, 0].tolist() and right[result.proved[:, 0]].all()
+    result.save(tmp_path / "floor.json")
+    again = er.load_result(tmp_path / "floor.json")
+    assert repr(again) == repr(result) and "1/2" in repr(again) and again.to_json() == result.to_json()
+    again.classifiers[0].save(tmp_path / "model.json")
+    measured = er.robust_accuracy(tmp_path / "model.json", x[result.rows], labels[result.rows])
+    assert measured.correct.tolist() == right.tolist()
+    with pytest.raises(er.InputError, match="one model is needed"):
+        er.load_model(tmp_path / "floor.json")
+    assert (
+        again.to_frame().floor.tolist()
+        == result.floor.tolist()
+        == again.plot().lines[0].get_ydata()[::-1].tolist()
+    )
+
+
+def test_every_measurement_takes_a_classifier(digits):
+    x, _, result = digits
+    model, rows = result.classifiers[0], x[result.rows[result.proved[:, 0]][:3]]
+    distance = er.adversarial_distance(model, rows, bounds=(0, 1))
+    assert (
+        distance.method == "gradients" and (distance.distance > 0.5).all() and (distance.distance < 2).all()
+    )
+    assert (er.noise_radius(model, rows).radius > distance.distance).all()
+    assert (er.quantization(model, rows).bits <= 4).all()
+
+
+def test_a_raw_table_with_rules(loans):
+    rules = er.Features(frozen=["age"], unit={"income": 5})
+    result = er.accuracy_floor(
+        loans[:400], "repaid", budget=1, features=rules, holdout=loans[400:], effort=0.3
+    )
+    model, held = result.classifiers[0], loans[400:]
+    assert result.floor[0] > 0.75
+    attacked = er.robust_accuracy(model, held[:30], "repaid", budget=1, features=rules, effort=0.2)
+    assert attacked.broken.tolist() == (~result.proved[:30]).tolist()
+    # Other codes, another order of columns, a new word and a gap.
+    others = pd.DataFrame(
+        {"age": 40, "income": [45, 45, np.nan, 120], "job": ["pilot", "cook", "cook", "actor"]}
+    )
+    assert model.predict(others).tolist() == ["yes", "no", "yes", "yes"]
+    swapping = er.Features(frozen=["age"], unit={"income": 5}, swap=1)
+    swapped = er.accuracy_floor(loans[:400], "repaid", budget=1, features=swapping, holdout=held, effort=0.3)
+    assert swapped.floor[0] < result.floor[0] - 0.03
+
+
+def test_a_rescaled_table_gives_a_classifier_of_its_raw_values(tmp_path):
+    x, labels = gaussians(500, 3)
+    table = pd.DataFrame(x * [1, 1e3, 1e-3] + [0, 1e6, 5], columns=list("abc")).assign(label=labels)
+    table[:300].to_csv(tmp_path / "one.csv", index=False)
+    table[300:].to_csv(tmp_path / "other.csv", index=False)
+    one, other = (er.load_data(tmp_path / f"{name}.csv", rescale="standard") for name in ("one", "other"))
+    result = er.accuracy_floor(one, budget=0.3, holdout=other, effort=0.2)
+    raw, model = table[300:].drop(columns="label"), result.classifiers[0]
+    assert (model.predict(raw) == labels[300:]).tolist() == result.correct[:, 0].tolist()
+    units = er.Features(unit=dict(zip("abc", one.spread, strict=True)))
+    attacked = er.robust_accuracy(model, raw, labels[300:], budget=0.3, features=units)
+    assert result.floor[0] > 0.75 and attacked.upper[0] == pytest.approx(result.floor[0], abs=0.02)
+
+
+def test_memory_is_kept_and_the_cost_is_told():
+    x, labels = gaussians(12_000, 100)
+    tracemalloc.start()
+    result = er.accuracy_floor(
+        x[:11_000],
+        labels[:11_000],
+        budget=0.5,
+        bounds=(-9, 9),
+        holdout=(x[11_000:], labels[11_000:]),
+        memory="10MB",
+        effort=0.05,
+    )
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 10e6 + x.nbytes  # the checks read the data itself in one block
+    assert result.floor[0] > 0.75 and "Raise memory" in " ".join(result.notes)
+
+
+@pytest.mark.parametrize("p", [1, 2, math.inf])
+def test_a_device_trains_as_well(p):
+    pytest.importorskip("torch")
+    settings = {"budget": 0.2, "norm": p, "bounds": (-9, 9), "effort": 0.1}
+    here, there = (er.accuracy_floor(*gaussians(500, 4), device=d, **settings) for d in (None, "cpu"))
+    assert there.floor == pytest.approx(here.floor, abs=0.02)
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"labels": None}, "no labels"),
+        ({"labels": np.zeros(40)}, "one label"),
+        ({"x": np.eye(6), "labels": [0, 1] * 3}, "3 rows to train on"),
+        ({"holdout": np.zeros((5, 2))}, r"\(rows, labels\)"),
+        ({"holdout": (np.zeros((2, 3)), [0, 1])}, "must match"),
+        ({"holdout": (np.zeros((2, 2)), ["a", "b"])}, "Name them alike"),
+        ({"holdout": (np.full((2, 2), 99.0), [0, 1]), "bounds": (-9, 9)}, "outside the bounds"),
+        ({"budget": -1}, "at least 0"),
+    ],
+)
+def test_bad_input_is_named(change, words):
+    x, labels = gaussians(40, 2)
+    with pytest.raises(er.InputError, match=words):
+        er.accuracy_floor(**{"x": x, "labels": labels, "budget": 1} | change)
