@@ -10,6 +10,9 @@ from scipy import special
 from sklearn.datasets import load_digits, make_circles
 
 import elbowroom as er
+from elbowroom._floor import measure_floor
+from elbowroom._parallel import Run
+from elbowroom._threat import Threat
 
 
 def gaussians(n, d, seed=0):
@@ -139,20 +142,13 @@ def test_a_rescaled_table_gives_a_classifier_of_its_raw_values(tmp_path):
 
 
 def test_memory_is_kept_and_the_cost_is_told():
-    x, labels = gaussians(12_000, 100)
+    data = er.Dataset(*gaussians(12_000, 100))
+    parts, threat = (data.take(slice(11_000)), data.take(slice(11_000, None))), Threat.of(data, 2, (-9, 9))
     tracemalloc.start()
-    result = er.accuracy_floor(
-        x[:11_000],
-        labels[:11_000],
-        budget=0.5,
-        bounds=(-9, 9),
-        holdout=(x[11_000:], labels[11_000:]),
-        memory="10MB",
-        effort=0.05,
-    )
+    result = measure_floor(*parts, threat, np.array([0.5]), 0.95, Run(effort=0.05, memory=10**7))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 10e6 + x.nbytes  # the checks read the data itself in one block
+    assert peak < 1.1e7
     assert result.floor[0] > 0.75 and "Raise memory" in " ".join(result.notes)
 
 

@@ -146,7 +146,10 @@ def floor(
         held_out: Any
         if holdout is None and reading.split is None and {"train", "test"} <= set(splits(data)):
             note(["Training on the train split, and reporting on the test split."])
-            rows, held_out = replace(reading, split="train").load(data), replace(reading, split="test").load(data)
+            rows, held_out = (
+                replace(reading, split="train").load(data),
+                replace(reading, split="test").load(data),
+            )
         else:
             rows, held_out = reading.load(data), None if holdout is None else reading.load(holdout)
         results.append(er.accuracy_floor(rows, budget=budget, norm=norm, holdout=held_out, **settings))

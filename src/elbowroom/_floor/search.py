@@ -63,9 +63,12 @@ class Search:
         classes, labels = np.unique(np.asarray(self.data.labels)[:n], return_inverse=True)
         if len(classes) < 2:
             return
-        work = _WORK * effort / d
+        work, batch = (
+            _WORK * effort / d,
+            min(n, _BATCH, max(_LEAST_ROWS, self.memory // (_BYTES_A_WEIGHT * d))),
+        )
         for family, plan in self._plans(encoding, pool, len(classes), norm).items():
-            epochs, batch = (_EPOCHS if plan.pieces > 1 else _LINEAR_EPOCHS) * effort, min(n, _BATCH)
+            epochs = (_EPOCHS if plan.pieces > 1 else _LINEAR_EPOCHS) * effort
             wanted = max(epochs * n / batch, _LEAST_STEPS * math.sqrt(effort))
             steps = math.ceil(min(wanted, work / (plan.pieces * len(classes) + _ROW_COST) / batch))
             rng = np.random.default_rng(self.run.seed)
