@@ -77,6 +77,12 @@ def test_auto_reads_steps_groups_and_switches(people, named):
     assert group.columns.tolist() == [3, 4, 5] and np.array_equal(group.options, np.eye(3))
 
 
+def test_sparse_flags_that_share_a_prefix_are_no_group():
+    flags = pd.DataFrame(np.eye(30, 8, dtype=int)).add_prefix("has_")
+    flags.loc[0, "has_7"] = 1
+    assert not rules_of("auto", as_dataset(flags)).frozen.any()
+
+
 def test_group_with_a_dropped_column_has_the_category_of_zeros(people):
     data = as_dataset(pd.get_dummies(people, drop_first=True))
     for features in (Features(one_hot="job", swap=1), Features(auto=True, swap=1)):

@@ -86,6 +86,17 @@ def test_file_arrives_as_pandas_reads_it(tmp_path, kind, needs, rescale):
     pd.testing.assert_frame_equal(received(load_data(path, rescale=rescale)), expected, check_exact=True)
 
 
+def test_empty_rows_footers_and_grouped_digits_leave_the_types_alone(tmp_path):
+    (tmp_path / "t.csv").write_text(
+        'n,pay,rate,job,label\n1,"1,200",0.5,a,0\n\n2,900,1.5,b,1\n\nSource: the bank\n'
+    )
+    assert [column.dtype for column in load_data(tmp_path / "t.csv").columns][:3] == [
+        "int64",
+        "int64",
+        "float64",
+    ]
+
+
 def test_dates_in_text_are_parsed_for_a_model_that_needs_dates(tmp_path):
     pd.DataFrame(PLAIN).assign(label=0).to_csv(tmp_path / "t.csv", index=False)
     got = received(load_data(tmp_path / "t.csv"), lambda table: table["opened"].dt is not None)

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -63,21 +64,35 @@ def stem(names: list[str]) -> str:
 
 
 def _groups(x: FloatArray, binary: BoolArray, names: tuple[str, ...] | None) -> list[list[int]]:
-    """Runs of 0/1 columns with at most one 1 a row. They share a stem, or else have exactly one."""
-    groups, start, telling = [], 0, len(x) >= _TELLING_ROWS
+    """Runs of 0/1 columns with at most one 1 a row: all that share a prefix, or else with exactly one."""
+    if binary.sum() < 2:
+        return []
+    # A run has one 1 in every row where each running sum rises by 1. Other columns add 2, which ends a run.
+    sums = np.cumsum(np.vstack([np.zeros(len(x)), np.where(binary, x, 2).T]), axis=0)
+    last = {row.tobytes(): end for end, row in enumerate(sums)}
+    groups, start = [], 0
     while start < len(binary):
-        total, end, named, complete = np.zeros(len(x)), start, 0, 0
-        while end < len(binary) and binary[end] and (total := total + x[:, end]).max() <= 1:
-            end += 1
-            if names and stem(list(names[start:end])) and (telling or total.all()):
-                named = end
-            if total.all() and np.count_nonzero(x[:, start:end].any(axis=0)) > 1 and len(x) >= _WARNED_ROWS:
-                complete = end
-        end = named if named > start + 1 else complete
+        end = 0
+        for stop in _prefixed(names, start) if names and binary[start] else ():
+            ones = sums[stop] - sums[start]
+            if not end and ones.max() <= 1 and (len(x) >= _TELLING_ROWS or ones.all()):
+                end = stop
+        if not end and len(x) >= _WARNED_ROWS and (stop := last.get((sums[start] + 1).tobytes(), 0)):
+            end = stop if np.count_nonzero(x[:, start:stop].any(axis=0)) > 1 else 0
         if end:
             groups.append(list(range(start, end)))
         start = max(end, start + 1)
     return groups
+
+
+def _prefixed(names: tuple[str, ...], start: int) -> Iterator[int]:
+    """The end of each run of names that begins at `start` and shares a prefix, the longest run first."""
+    for mark in re.finditer(r"(?<=[^\W_])[\W_]", names[start]):
+        prefix = names[start][: mark.end()]
+        if not (start and names[start - 1].startswith(prefix)):
+            stop = next((j for j in range(start, len(names)) if not names[j].startswith(prefix)), len(names))
+            if stop > start + 1:
+                yield stop
 
 
 def warn_of_whole_numbers(data: Dataset) -> tuple[str, ...]:

@@ -24,15 +24,15 @@ _ORNAMENTS = re.compile(r"[$\u00a2-\u00a5\u20a0-\u20bf%()\s]")  # as in $5, 12% 
 def read_cells(sheet: Sheet, names: list[str], text: list[str]) -> tuple[FloatArray, tuple[Column, ...]]:
     """The named columns as floats. A table that is numbers throughout, however typed, is read as numbers."""
     values = np.empty((len(sheet.frame), len(names)))
-    columns, dtypes = [], sheet.frame.dtypes
+    columns = []
     for at in range(0, len(names), _STRIP):
         strip = {name: sheet.numbers(name) for name in names[at : at + _STRIP]}
         values[:, at : at + _STRIP] = np.transpose(list(strip.values()))
-        columns += [number_column(name, v, str(dtypes[name])) for name, v in strip.items()]
+        columns += [number_column(name, v, sheet.dtype(name, v)) for name, v in strip.items()]
     finite = np.asarray(np.isfinite(values).all(axis=0))
     if text or not finite.all() or any(column.dtype == "category" for column in columns):
         for j, name in enumerate(names):
-            if name in text or not finite[j] or not columns[j].dtype.startswith(("int", "float")):
+            if name in text or not finite[j] or sheet.frame[name].dtype.kind not in "if":
                 cells = _words(sheet, name) if name in text else _typed(sheet, name, values[:, j])
                 values[:, j], columns[j] = encoded(cells, partial(sheet.where, name))
     return values, tuple(columns)
@@ -56,7 +56,7 @@ def _typed(sheet: Sheet, name: str, numbers: FloatArray) -> "pd.Series[object]":
         return _words(sheet, name) if cells.map(type).eq(str).any() else cells.infer_objects()
     truths = not empty.all() and spelt[~empty].isin(("true", "false")).all()
     typed = pd.Series(np.where(empty, np.nan, numbers), name=name)
-    return typed.map({0: False, 1: True}) if truths else typed
+    return typed.map({0: False, 1: True}) if truths else typed.astype(sheet.dtype(name, typed.to_numpy()))
 
 
 def _words(sheet: Sheet, name: str) -> "pd.Series[object]":

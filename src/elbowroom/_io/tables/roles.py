@@ -111,8 +111,8 @@ def _find_label(sheet: Sheet, names: list[str]) -> str | None:
     if len(found) > 1:
         raise InputError(
             f"In {sheet.path}, each of {', '.join(map(repr, found[:8]))} could be the label. "
-            f"Name it with {option('label')}, and leave out other columns that are not features with "
-            f"{option('drop')}."
+            f"Name it with {option('label')}. If the table has none, name its columns of words with "
+            f"{option('text')}."
         )
     return found[0] if found else None
 

@@ -36,6 +36,11 @@ class Sheet:
             return np.asarray(column, np.float64)
         return np.array([to_number(cell, self.decimal) for cell in column.tolist()], np.float64)
 
+    def dtype(self, name: str, numbers: FloatArray) -> str:
+        """The type of a column of numbers, had they all been spelt plainly."""
+        dtype = self.frame[name].dtype
+        return str(dtype) if self.typed or dtype.kind != "O" else "int64" if _whole(numbers) else "float64"
+
     def where(self, name: str, row: Any) -> str:
         return f"{self.place.format(self.frame.index[row])}, column {name!r}"
 
@@ -62,6 +67,8 @@ def laid_out(path: Path, frame: pd.DataFrame, header: Header, decimal: str, note
         notes.append(f"Line {frame.index[i]} is skipped as a footer: {first[:60]!r}.")
     if not keep.all():
         frame, filled = frame[keep], filled[keep]
+        floats = frame.select_dtypes(float)  # an empty row turns integers into these
+        frame = frame.astype(dict.fromkeys(floats.columns[_whole(floats.to_numpy())], np.int64))
     if (beyond := filled[:, header.width :].any(axis=1)).any():
         raise InputError(
             f"Line {frame.index[beyond.argmax()]} of {path} has more fields than the table's {header.width} "
@@ -73,6 +80,11 @@ def laid_out(path: Path, frame: pd.DataFrame, header: Header, decimal: str, note
     frame = frame.reindex(columns=columns)
     frame.columns = distinct([names[c] or (f"Unnamed: {c}" if header.names else str(c + 1)) for c in columns])
     return Sheet(path, frame, tuple(notes), decimal, named=header.names is not None)
+
+
+def _whole(values: FloatArray) -> Any:
+    """Which columns are integers throughout."""
+    return ((values == np.rint(values)) & (np.abs(values) < 2**53)).all(axis=0)
 
 
 def distinct(names: list[str]) -> list[str]:

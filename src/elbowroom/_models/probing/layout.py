@@ -237,6 +237,7 @@ def _column_order(wanted: tuple[str, ...], given: tuple[str, ...]) -> IntArray |
         raise InputError(
             f"The model was fitted on columns that the data lacks: {_some(missing)}. "
             + (f"The data has {_some(extra)} instead. Rename them." if extra else "Add them.")
+            + f" If one was taken for an id or the label, keep it with {option('text')}."
         )
     if extra:
         raise InputError(
