@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from elbowroom._arrays import BoolArray, FloatArray
 from elbowroom._dataset import EMPTY, Column, Dataset
+from elbowroom._dataset.dataset import BLOCK_BYTES
 from elbowroom._dataset.table import spelt_change
 from elbowroom._errors import InputError
 from elbowroom._norm import Norm
@@ -43,8 +44,9 @@ class Given(Record):
     @staticmethod
     def of(data: Dataset, points: FloatArray) -> "Given":
         rescaled, flat = data.spread is not None, points.reshape(len(data), -1)
+        before = data.unscaled(data.read()) if rescaled else data.stored()
         return Given(
-            before=data.unscaled(data.read()) if rescaled else data.stored().copy(),
+            before=before.copy() if before.nbytes < BLOCK_BYTES else before,  # large data is not doubled
             after=data.unscaled(flat) if rescaled else None,
             dtype="float64" if rescaled else data.features.dtype.name,
             divisor=1.0 if rescaled else data.divisor,
