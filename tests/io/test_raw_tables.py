@@ -97,6 +97,15 @@ def test_empty_rows_footers_and_grouped_digits_leave_the_types_alone(tmp_path):
     ]
 
 
+def test_cells_that_are_lists_are_refused(tmp_path):
+    pytest.importorskip("pyarrow")
+    frame = pd.DataFrame({"a": [1.5, 2.5], "tags": [[1, 2], [3]]})
+    frame.assign(label=0).to_parquet(tmp_path / "t.parquet")
+    for read in (lambda: as_dataset(frame), lambda: load_data(tmp_path / "t.parquet")):
+        with pytest.raises(InputError, match=r"'tags'.* one number, word or date"):
+            read()
+
+
 def test_dates_in_text_are_parsed_for_a_model_that_needs_dates(tmp_path):
     pd.DataFrame(PLAIN).assign(label=0).to_csv(tmp_path / "t.csv", index=False)
     got = received(load_data(tmp_path / "t.csv"), lambda table: table["opened"].dt is not None)

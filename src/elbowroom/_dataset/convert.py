@@ -105,7 +105,8 @@ def _table(series: list[Any]) -> tuple[Any, tuple[Column, ...]]:
     if not any(np.isnan(values).any() for values in numbers):
         columns = zip(series, numbers, typed, strict=True)
         return np.stack(numbers, axis=1), tuple(
-            number_column(own.name, values, str(cells.dtype), cells=own[:0]) for own, values, cells in columns
+            number_column(own.name, values, str(cells.dtype), cells=None if own is cells else own[:0])
+            for own, values, cells in columns
         )
     for cells, values in zip(typed, numbers, strict=True):
         if np.isnan(values).all():
@@ -134,12 +135,13 @@ def _refuse_typos(cells: Any) -> None:
 
     kind = pd.api.types.infer_dtype(cells)
     if kind.startswith("mixed") or kind == "string":
-        if nested := [cell for cell in cells if not pd.api.types.is_scalar(cell)][:1]:
+        if nested := [c for c in (cells if kind != "string" else ()) if not pd.api.types.is_scalar(c)][:1]:
             raise InputError(
                 f"The column {cells.name!r} holds cells of type {type(nested[0]).__name__}, but each must be "
                 "one number, word or date. Spread it over several columns, or drop it."
             )
-        stray = (pd.to_numeric(cells, errors="coerce").isna() & cells.notna()).to_numpy()
+        distinct = cells.dropna().drop_duplicates()
+        stray = cells.isin(distinct[pd.to_numeric(distinct, errors="coerce").isna()]).to_numpy()
         if 0 < 2 * stray.sum() <= cells.count():
             raise InputError(
                 f"The column {cells.name!r} is mostly numbers, but has {cells.iloc[stray.argmax()]!r} in row "

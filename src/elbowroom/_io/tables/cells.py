@@ -41,16 +41,26 @@ def read_cells(sheet: Sheet, names: list[str], text: list[str]) -> tuple[FloatAr
 def _typed(sheet: Sheet, name: str, numbers: FloatArray) -> "pd.Series[object]":
     """A column in the type that pandas would give it, had it been saved plainly."""
     cells = sheet.frame[name]
-    if cells.dtype == "category" or cells.dtype.kind in "mM":
+    if (
+        cells.dtype == "category"
+        or cells.dtype.kind in "mM"
+        or (cells.dtype.kind == "f" and not np.isinf(numbers).any())
+    ):
         return cells
     spelt = cells.astype(object).map(str).str.lower()
     empty = (cells.isna() | spelt.isin(_NO_NUMBER)).to_numpy()
     stray = ~np.isfinite(numbers) & ~empty
     if stray.any():
-        numerals = spelt[stray].map(lambda cell: cell in MISSING or is_number(_ORNAMENTS.sub("", cell)))
+        counts = spelt[stray].value_counts()
+        numerals = counts[[cell in MISSING or is_number(_ORNAMENTS.sub("", cell)) for cell in counts.index]]
         if 2 * (np.isfinite(numbers).sum() + numerals.sum()) >= (~empty).sum():
             raise _slip(sheet, name, stray)
     if sheet.typed:
+        if nested := [cell for cell in cells[stray] if not pd.api.types.is_scalar(cell)][:1]:
+            raise InputError(
+                f"The column {name!r} of {sheet.path} holds cells of type {type(nested[0]).__name__}, but "
+                f"each must be one number, word or date. Leave it out with {option('drop')}."
+            )
         return cells
     if stray.any():
         return _words(sheet, name) if cells.map(type).eq(str).any() else cells.infer_objects()

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +35,11 @@ class Sheet:
         column = self.frame[name]
         if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
             return np.asarray(column, np.float64)
-        return np.array([to_number(cell, self.decimal) for cell in column.tolist()], np.float64)
+        read = cache(partial(to_number, decimal=self.decimal))  # words repeat
+        return np.array(
+            [read(c) if isinstance(c, str) else to_number(c, self.decimal) for c in column.tolist()],
+            np.float64,
+        )
 
     def dtype(self, name: str, numbers: FloatArray) -> str:
         """The type of a column of numbers, had they all been spelt plainly."""

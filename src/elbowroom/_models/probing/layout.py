@@ -1,7 +1,6 @@
 """From a flat row of the data to the input that a model takes, and back for gradients."""
 
 import math
-import re
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -14,6 +13,7 @@ from elbowroom._dataset.originals import Originals
 from elbowroom._dataset.table import snapped
 from elbowroom._errors import InputError, option
 from elbowroom._models.backend import Backend
+from elbowroom._models.probing.column_order import column_order
 
 _CHANNELS = (1, 2, 3, 4)
 
@@ -120,7 +120,7 @@ def _in_order(columns: tuple[Column, ...], layout: Layout) -> tuple[Column, ...]
 
 def _arrays(backend: Backend, data: Dataset, channels: str | None) -> list[Layout]:
     if backend.feature_names and data.feature_names:
-        order = _column_order(backend.feature_names, data.feature_names)
+        order = column_order(backend.feature_names, data.feature_names)
         if order is not None:
             note = "Columns were put in the model's order, by name."
             return [Layout((data.n_features,), order, note=note)]
@@ -219,34 +219,3 @@ def _squeezed(shape: tuple[int, ...]) -> tuple[int, ...]:
 
 def _fits(shape: tuple[int, ...], declared: tuple[int | None, ...]) -> bool:
     return len(shape) == len(declared) and all(d in (None, s) for s, d in zip(shape, declared, strict=True))
-
-
-def _column_order(wanted: tuple[str, ...], given: tuple[str, ...]) -> IntArray | None:
-    """Where the model's columns are in the data; None if they are in place already."""
-
-    def key(name: str) -> str:
-        return re.sub(r"\s", "_", name.strip())  # LightGBM stores names so
-
-    if all(re.fullmatch(r"Column_\d+", name) for name in wanted) and not set(wanted) & set(given):
-        return None  # LightGBM's names for a model fitted without any
-    position = {key(name): i for i, name in enumerate(given)}
-    needed = {key(name) for name in wanted}
-    missing = [name for name in wanted if key(name) not in position]
-    extra = [name for name in given if key(name) not in needed]
-    if missing:
-        raise InputError(
-            f"The model was fitted on columns that the data lacks: {_some(missing)}. "
-            + (f"The data has {_some(extra)} instead. Rename them." if extra else "Add them.")
-            + f" If one was taken for an id or the label, keep it with {option('text')}."
-        )
-    if extra:
-        raise InputError(
-            f"The model was not fitted on {_some(extra)}. Name them with {option('label')} or "
-            f"{option('drop')}."
-        )
-    order = np.array([position[key(name)] for name in wanted])
-    return None if (order == np.arange(len(order))).all() else order
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(map(repr, names[:5])) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
