@@ -7,7 +7,7 @@ import numpy as np
 
 from elbowroom._adversarial.accuracy_result import AccuracyResult
 from elbowroom._adversarial.changes import Given
-from elbowroom._adversarial.driver import methods_for, solve_rows
+from elbowroom._adversarial.driver import main_method, solve_rows
 from elbowroom._adversarial.problem import working_rows
 from elbowroom._adversarial.question import Question, targets_of
 from elbowroom._arguments import Numbers, budget_names, budgets, listed, probability
@@ -142,7 +142,7 @@ def measure_accuracy(
         certify=question.certify,
         confidence=confidence,
         effort=run.effort,
-        method=methods_for(model, question)[0].name,
+        method=main_method(model, question),
         seed=run.seed,
         notes=distinct(data.notes, model.notes, question.threat.notes, notes),
     )

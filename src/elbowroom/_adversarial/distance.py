@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from elbowroom._adversarial.changes import Given
-from elbowroom._adversarial.driver import methods_for, solve_rows
+from elbowroom._adversarial.driver import main_method, solve_rows
 from elbowroom._adversarial.question import Question, targets_of
 from elbowroom._adversarial.result import DistanceResult
 from elbowroom._arrays import LabelArray
@@ -101,7 +101,7 @@ def measure_distance(
         rules=threat.rules,
         given=Given.of(data, columns["point"]),
         effort=run.effort,
-        method=methods_for(model, question)[0].name,
+        method=main_method(model, question),
         seed=run.seed,
         notes=(*data.notes, *model.notes, *threat.notes, *notes),
     )

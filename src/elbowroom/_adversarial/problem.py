@@ -1,6 +1,6 @@
 """The `Problem`: a few rows, a threat, and each row's bracket on its distance."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -9,12 +9,13 @@ import numpy as np
 
 from elbowroom._adversarial.question import Question
 from elbowroom._arrays import Array, FloatArray, IntArray, like, namespace, to_numpy
+from elbowroom._errors import ModelError
 from elbowroom._models import Classifier
 from elbowroom._statistics import row_generator
 from elbowroom._threat import Threat
 
 _GIVEN = ("threat", "given", "x", "farthest")
-_FOUND = ("lower", "exact", "upper", "point", "normal", "found_by", "searched", "queries", "refused")
+_FOUND = ("lower", "exact", "upper", "point", "normal", "found_by", "searched", "misled", "queries")
 
 
 @dataclass
@@ -38,10 +39,11 @@ class Problem:
     normal: Array  # the boundary's at `point`, of any length; zero where there is none
     found_by: Array  # the `method` that offered `point`
     searched: Array  # whether an attack has run its course, so that weaker ones are not worth their cost
+    misled: Array  # whether gradients failed their check, and no guide's held
     queries: Array
-    refused: Array  # how many of them the model raised on
     method: int = 0  # the position of the one at work, in the driver's list
     notes: set[str] = field(default_factory=set)  # for the user; parts share them
+    refusals: list[str] = field(default_factory=list)  # what the model raised on points of the search
 
     @staticmethod
     def of(model: Classifier, rows: FloatArray, question: Question, aim: Threat) -> "Problem":
@@ -64,8 +66,8 @@ class Problem:
             normal=xp.zeros_like(x),
             found_by=xp.zeros_like(threat.own),
             searched=xp.zeros_like(size, dtype=xp.bool),
+            misled=xp.zeros_like(size, dtype=xp.bool),
             queries=xp.zeros_like(threat.own),
-            refused=xp.zeros_like(threat.own),
         )
 
     @property
@@ -98,10 +100,9 @@ class Problem:
     def variant(self, question: Question, rows: FloatArray | None = None) -> Iterator["Problem"]:
         """A fresh problem with another question, or from other starting rows. Its costs count here."""
         other = Problem.of(self.model, to_numpy(self.given) if rows is None else rows, question, self.threat)
-        other.method, other.notes = self.method, self.notes
+        other.method, other.notes, other.refusals = self.method, self.notes, self.refusals
         yield other
         self.queries += other.queries
-        self.refused += other.refused
 
     def generators(self, stream: int) -> list[np.random.Generator]:
         return [row_generator(self.question.run.seed, row, stream) for row in to_numpy(self.x)]
@@ -114,6 +115,19 @@ class Problem:
         for name in _FOUND:
             getattr(self, name)[rows] = getattr(part, name)
 
+    @contextmanager
+    def copies(self, rows: Array) -> Iterator["Problem"]:
+        """A part in which a row may stand several times. It gets its best copy's point, and all costs."""
+        part = replace(self, **{name: getattr(self, name)[rows] for name in _GIVEN + _FOUND})
+        part.queries[...] = 0
+        yield part
+        numbers, put = to_numpy(rows), self.model.device.put
+        self.queries += put(np.bincount(numbers, to_numpy(part.queries), len(self.x)).astype(np.int64))
+        order = np.argsort(to_numpy(part.upper), kind="stable")
+        nearest = put(order[np.unique(numbers[order], return_index=True)[1]])
+        for name in ("upper", "point", "normal", "found_by"):
+            getattr(self, name)[rows[nearest]] = getattr(part, name)[nearest]
+
     def array(self, values: Any) -> Array:
         return like(values, self.x)
 
@@ -125,6 +139,10 @@ class Problem:
         """The allowed points that (rows, tries, features) steps lead to."""
         return self.project(self.x[:, None] + steps)
 
+    def allowed(self, steps: Array) -> Array:
+        """The nearest allowed steps."""
+        return self.at(steps) - self.x[:, None]
+
     def least_steps(self, w: Array, gap: Array) -> Array:
         """The shortest allowed steps s with w.s >= gap, for (rows, tries) half spaces."""
         return self.threat.least_step(self.x[:, None], w, gap)[0]
@@ -135,11 +153,34 @@ class Problem:
         long = length > limit
         return steps * (xp.where(long, limit, 1) / xp.where(long, length, 1))[..., None]
 
+    def labels(self, points: Array) -> Array:
+        """Class codes for (n, features) points, and -1 where the model refuses one."""
+        return self._answers(self.model.predict, points, -1)
+
+    def scores(self, points: Array) -> Array:
+        """Scores for (n, features) points, and NaN where the model refuses one."""
+        return self._answers(self.model.scores, points, np.nan)
+
+    def _answers(
+        self, ask: Callable[[Array], Array], points: Array, blank: float, usual: Array = None
+    ) -> Array:
+        xp = self.xp
+        try:
+            if xp.all(xp.isfinite(points)):
+                return ask(points)
+        except ModelError as error:
+            self.refusals[:] = self.refusals or [str(error)]
+        # A model that no longer takes the row itself has failed, and raises here.
+        usual = ask(self.x[:1]) if usual is None else usual
+        if (half := len(points) // 2) == 0:
+            return xp.full_like(usual, blank)
+        return xp.concat([self._answers(ask, part, blank, usual) for part in (points[:half], points[half:])])
+
     def succeeds(self, points: Array) -> Array:
         """(rows, tries): the model's own verdict on each point."""
         n, tries, d = points.shape
         self.queries += tries
-        labels = self.model.predict(self.xp.reshape(points, (-1, d)))
+        labels = self.labels(self.xp.reshape(points, (-1, d)))
         return self.threat.succeeded(self.xp.reshape(labels, (n, tries)))
 
     def try_points(self, rows: IntArray, points: FloatArray, normals: FloatArray) -> None:
@@ -151,6 +192,8 @@ class Problem:
     def offer(self, points: Array, succeeded: Array, normals: Array | None = None) -> None:
         """Keep each row's nearest successful point, if it beats the one held."""
         xp, rows = self.xp, self.rows
+        if not xp.any(succeeded):
+            return
         lengths = xp.full_like(points[..., 0], xp.inf)
         which = xp.nonzero(succeeded)
         lengths[which] = self.threat.length(points[which] - self.x[which[0]])

@@ -42,9 +42,8 @@ class Classifier(ABC):
         """The model's own labels for class codes, as an object array. The code -1 gives None."""
 
     def encode(self, labels: LabelArray) -> IntArray:
-        """Class codes for the model's own labels."""
-        codes = {str(label): code for code, label in enumerate(getattr(self, "classes", ()))}
-        return np.array([codes[str(label)] for label in labels.tolist()], np.int64)
+        """Class codes for the data's labels, the model's own or their names. A guide needs none."""
+        raise TypeError(f"{self.name} cannot be given a target")
 
     @abstractmethod
     def fingerprint(self) -> str:

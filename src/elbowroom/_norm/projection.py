@@ -1,11 +1,9 @@
-"""Steps inside a box: the shortest that reaches a half space, and the steepest of a given length."""
+"""The shortest lp step that reaches a half space without leaving a box."""
 
 import math
 
 from elbowroom._arrays import Array, namespace
 from elbowroom._norm.norm import Norm
-
-_REFILLS = 3  # each hands on what the last could not place; after three, hardly any length is left over
 
 
 def least_step(
@@ -27,8 +25,8 @@ def least_step(
     gap = xp.clip(gap, 0, None)
     if lower is None or upper is None:
         dual = norm.dual.length(w)
-        return norm.steepest(w) * _ratio(gap, dual)[..., None], (dual > 0) | (gap == 0)
-    sign, size, room = _facing(w, lower, upper)
+        return norm.steepest(w) * ratio(gap, dual)[..., None], (dual > 0) | (gap == 0)
+    sign, size, room = facing(w, lower, upper)
     top = xp.max(size, axis=-1)
     top = xp.where(top > 0, top, 1)
     size, gap = size / top[..., None], gap / top
@@ -39,40 +37,7 @@ def least_step(
     return sign * xp.reshape(step, w.shape), capacity >= gap
 
 
-def steepest_step(
-    norm: Norm, w: Array, radius: Array, lower: Array | None = None, upper: Array | None = None
-) -> Array:
-    """argmax w.s subject to ||s||_p <= radius and lower <= s <= upper, with shapes as in `least_step`.
-
-    The step is always allowed. It is the best for p = 1 and inf, and otherwise very nearly so.
-
-    >>> import numpy as np
-    >>> steepest_step(Norm(1), np.array([[2.0, -1.0]]), np.array([1.5]), -np.ones(2), np.ones(2)).tolist()
-    [[1.0, -0.5]]
-    """
-    xp, radius = namespace(w), radius[..., None]
-    if lower is None or upper is None:
-        return norm.steepest(w) * radius
-    if norm.p == math.inf:
-        return xp.minimum(xp.maximum(xp.sign(w) * radius, lower), upper)
-    sign, size, room = _facing(w, lower, upper)
-    if norm.p == 1:
-        order = xp.argsort(-size, axis=-1, stable=False)
-        rooms = xp.take_along_axis(xp.minimum(room, radius), order, axis=-1)
-        used = xp.clip(radius - xp.cumulative_sum(rooms, axis=-1) + rooms, 0, None)
-        return sign * xp.take_along_axis(xp.minimum(used, rooms), xp.argsort(order, axis=-1), axis=-1)
-    rate = _ratio(size, xp.max(size, axis=-1, keepdims=True)) ** (1 / (norm.p - 1))
-    room, weight = xp.minimum(room, radius) / radius, rate**norm.p
-    level = _ratio(xp.ones_like(radius), xp.sum(weight, axis=-1, keepdims=True))  # the level's p-th power
-    for _ in range(_REFILLS):
-        wanted = level * weight
-        free = wanted < (most := room**norm.p)
-        spare = xp.clip(1 - xp.sum(xp.minimum(wanted, most), axis=-1, keepdims=True), 0, None)
-        level = level + _ratio(spare, xp.vecdot(weight, xp.astype(free, w.dtype))[..., None])
-    return sign * xp.minimum(level ** (1 / norm.p) * rate, room) * radius
-
-
-def _facing(w: Array, lower: Array, upper: Array) -> tuple[Array, Array, Array]:
+def facing(w: Array, lower: Array, upper: Array) -> tuple[Array, Array, Array]:
     """The signs of w, its sizes where there is room to move that way, and that room."""
     xp, sign = namespace(w), namespace(w).sign(w)
     far = float(xp.finfo(w.dtype).max) ** 0.75  # finite room keeps 0 * inf out of the sums
@@ -80,7 +45,7 @@ def _facing(w: Array, lower: Array, upper: Array) -> tuple[Array, Array, Array]:
     return sign, xp.abs(w) * (room > 0), room
 
 
-def _ratio(above: Array, below: Array) -> Array:
+def ratio(above: Array, below: Array) -> Array:
     xp = namespace(above)
     usable = below > xp.finfo(below.dtype).smallest_normal
     return xp.where(usable, above, 0) / xp.where(usable, below, 1)
@@ -91,7 +56,7 @@ def _fill_by_newton(norm: Norm, size: Array, room: Array, gap: Array) -> Array:
     xp = namespace(size)
     rate = size if norm.p == 2 else xp.sign(size) if norm.p == math.inf else size ** (1 / (norm.p - 1))
     weight = size * rate
-    level = _ratio(gap, xp.sum(weight, axis=1))
+    level = ratio(gap, xp.sum(weight, axis=1))
     tolerance = 64 * xp.finfo(size.dtype).eps * gap
     for _ in range(size.shape[1] + 1):
         wanted = level[:, None] * rate
@@ -103,7 +68,7 @@ def _fill_by_newton(norm: Norm, size: Array, room: Array, gap: Array) -> Array:
         slope = xp.vecdot(weight, xp.astype(wanted < room, size.dtype))
         if not xp.any(short & (slope > 0)):
             break
-        level = level + _ratio(missing * short, slope)
+        level = level + ratio(missing * short, slope)
     return step
 
 
@@ -121,7 +86,7 @@ def _fill_in_order(norm: Norm, size: Array, room: Array, gap: Array) -> Array:
             break
     missing = xp.clip(gap[:, None] - gained[:, :-1], 0, None)
     step = xp.zeros_like(size)
-    step[head] = _ratio(xp.minimum(missing, weights * rooms), weights)
+    step[head] = ratio(xp.minimum(missing, weights * rooms), weights)
     return xp.reshape(xp.minimum(step, room), (n, d))
 
 
@@ -141,6 +106,6 @@ def _fill_by_bisection(norm: Norm, size: Array, room: Array, gap: Array) -> Arra
         n_full = xp.where(xp.vecdot(gains, share) <= gap, trial, n_full)
     full = (full_at <= levels[rows, n_full - 1][:, None]) & (n_full > 0)[:, None] & (size > 0)
     free = size * ~full
-    rate = _ratio(free, xp.max(free, axis=1, keepdims=True)) ** power
-    level = _ratio(xp.clip(gap - xp.sum(gains * full, axis=1), 0, None), xp.vecdot(free, rate))
+    rate = ratio(free, xp.max(free, axis=1, keepdims=True)) ** power
+    level = ratio(xp.clip(gap - xp.sum(gains * full, axis=1), 0, None), xp.vecdot(free, rate))
     return xp.where(full, room, xp.minimum(level[:, None] * rate, room))

@@ -47,7 +47,9 @@ class Geometry:
 
     def sizes(self, steps: Array) -> Array:
         xp = namespace(steps)
-        sizes = self._whole(steps, xp.round)  # free of the rounding in point - x
+        # A whole step is freed of the rounding in point - x. Any other keeps its size.
+        near = xp.finfo(steps.dtype).eps ** 0.5
+        sizes = self._whole(steps, lambda n: xp.where(xp.abs(n - xp.round(n)) < near, xp.round(n), n))
         sizes = sizes if self.weight is None else sizes * self.weight
         swapped = [price * like(xp.any(steps[..., at] != 0, axis=-1), steps) for at, _, price in self.choices]
         return xp.concat([sizes, xp.stack(swapped, axis=-1)], axis=-1) if swapped else sizes

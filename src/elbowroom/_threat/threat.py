@@ -8,7 +8,8 @@ import numpy as np
 from elbowroom._arrays import Array, Device, FloatArray, IntArray, namespace
 from elbowroom._dataset import Bounds, BoundsLike, Dataset
 from elbowroom._norm import Norm, NormLike
-from elbowroom._norm.projection import least_step, steepest_step
+from elbowroom._norm.ascent import ascent_step, jittered
+from elbowroom._norm.projection import least_step
 from elbowroom._threat.features import FeaturesLike
 from elbowroom._threat.geometry import Geometry
 from elbowroom._threat.inferred import warn_of_whole_numbers
@@ -81,9 +82,23 @@ class Threat:
         rules = replace(self.rules, frozen=~self.rules.movable, step=self.rules.step * steps, choices=())
         return Threat(self.norm, self.bounds, rules)
 
+    def from_units(self, steps: Array, power: int = 1) -> Array:
+        """Steps that are counted in the features' units, as changes of their values; -1 goes back.
+
+        A search takes its random directions and its Euclidean lengths in units.
+        """
+        return steps if self.geometry.unit is None else steps * self.geometry.unit**power
+
+    def n_movable(self, n_features: int) -> int:
+        return n_features if self.rules is None else max(1, int(self.rules.movable.sum()))
+
     def sizes(self, steps: Array) -> Array:
         """What the norm is taken of: each feature's change in its unit, then the price of each swap."""
         return self.geometry.sizes(steps)
+
+    def sizes_of(self, features: IntArray, changes: FloatArray) -> FloatArray:
+        """The sizes of changes to single features."""
+        return changes if self.rules is None else changes / self.rules.unit[features]
 
     def length(self, steps: Array) -> Array:
         return self.norm.length(self.sizes(steps))
@@ -106,17 +121,24 @@ class Threat:
     def least_step(self, x: Array, w: Array, gap: Array) -> tuple[Array, Array]:
         """The shortest steps s inside the limits with w.s >= gap, and whether there is one.
 
-        Like `steepest_step`, it takes whole steps for continuous ones, and makes no swap.
+        Like `ascend`, it takes whole steps for continuous ones, and makes no swap.
         """
-        unit = self.geometry.unit
-        steps, reached = least_step(self.norm, w if unit is None else w * unit, gap, *self.geometry.room(x))
-        return steps if unit is None else steps * unit, reached
+        room, scaled = self.geometry.room(x), self.from_units
+        steps, reached = least_step(self.norm, scaled(w), gap, *room)
+        return scaled(steps), reached
 
-    def steepest_step(self, x: Array, w: Array, radius: Array) -> Array:
-        """Steps s inside the limits, no longer than `radius`, that make w.s nearly the greatest."""
-        unit = self.geometry.unit
-        steps = steepest_step(self.norm, w if unit is None else w * unit, radius, *self.geometry.room(x))
-        return steps if unit is None else steps * unit
+    def ascend(self, x: Array, steps: Array, w: Array, radius: Array, size: float) -> Array:
+        """The steps after a move up the slope w by `size` diameters, kept within `radius` and the limits."""
+        scaled, room = self.from_units, self.geometry.room(x)
+        return scaled(ascent_step(self.norm, scaled(steps, -1), scaled(w), radius, size, *room))
+
+    def jitter(self, steps: Array, noise: Array, radius: Array, inside: bool) -> Array:
+        """The steps with noise added, whose l2 length is relative to that of a step of length `radius`.
+
+        Noise that stays `inside` keeps to the cube around the ball, which under l-inf is the ball.
+        """
+        scaled = self.from_units
+        return scaled(jittered(self.norm, scaled(steps, -1), noise, radius, inside))
 
     def least_length(self, lengths: FloatArray) -> FloatArray:
         """The least lengths from these on that a step can have: under l-inf, whole steps allow only some."""
@@ -149,6 +171,17 @@ class Threat:
             lower, upper = lower - step / 1e6, upper + step / 1e6
         allowed = (np.maximum(low, lower) <= values) & (values <= np.minimum(high, upper))
         return values, np.where(allowed, np.abs(values - start) / unit, np.inf)
+
+    def onward(self, x: FloatArray, point: FloatArray, features: IntArray, values: FloatArray) -> FloatArray:
+        """For one row: each feature's first allowed value at or past `values`, seen from `point`.
+
+        Where there is none, it is the last before them.
+        """
+        if self.rules is not None and self.stepped:
+            grain = self.rules.step[features] * np.where(values < point[features], -1, 1)
+            whole = np.ceil((values - x[features]) / np.where(grain == 0, 1, grain) - 1e-9) * grain
+            values = np.where(grain == 0, values, x[features] + whole)
+        return np.clip(values, *(limit[features] for limit in self.limits(x)))
 
     def swaps(self, x: FloatArray) -> list[FloatArray]:
         """For one row and each of its categories that may change, the (others, features) steps that do so."""

@@ -17,8 +17,8 @@ from elbowroom._adversarial.attacks.moves import Moves
 from elbowroom._adversarial.problem import Problem
 from elbowroom._adversarial.proofs.trees import axis_normals
 from elbowroom._arrays import FloatArray, IntArray, to_numpy
-from elbowroom._norm import Norm
 from elbowroom._norm.separable import coordinate_cost, lengths_after
+from elbowroom._threat import Threat
 
 Search: TypeAlias = Generator[FloatArray, FloatArray, Any]
 
@@ -37,14 +37,17 @@ _CONVERGED = 1e-5  # a retreat that saves a smaller share of the cost is the las
 @dataclass
 class _Row:
     x: FloatArray
-    own: int
-    lower: FloatArray
-    upper: FloatArray
-    norm: Norm
+    threat: Threat
     moves: Moves
     rng: np.random.Generator
     best: FloatArray
     distance: float
+
+    def cost(self, columns: IntArray, changes: FloatArray, scale: float) -> FloatArray:
+        return coordinate_cost(self.threat.norm, self.threat.sizes_of(columns, changes) / scale)
+
+    def costs(self, step: FloatArray, scale: float) -> FloatArray:
+        return self.cost(np.arange(len(step)), step, scale)
 
 
 def search_coordinates(
@@ -56,10 +59,9 @@ def search_coordinates(
     are only retreated on.
     """
     x, best = (to_numpy(v).astype(np.float64) for v in (problem.x, problem.point))
-    own, distance, starts = to_numpy(problem.threat.own), to_numpy(problem.upper), to_numpy(starts)
-    lower, upper = (to_numpy(limit).astype(np.float64) for limit in problem.threat.limits(problem.x))
+    threat, distance, starts = problem.on_host()[1], to_numpy(problem.upper), to_numpy(starts)
     rows = [
-        _Row(x[i], own[i], lower[i], upper[i], problem.threat.norm, moves, rng, best[i], float(distance[i]))
+        _Row(x[i], threat[i : i + 1], moves, rng, best[i], float(distance[i]))
         for i, rng in enumerate(problem.generators(4))
     ]
     patience = 0 if ask is by_labels else patience
@@ -67,13 +69,13 @@ def search_coordinates(
     answers: dict[int, Any] = dict.fromkeys(searches)
     spent = np.zeros(len(rows), np.int64)
     while True:
-        asked = {}
+        asked, wanted = {}, to_numpy(problem.open)
         for i, answer in answers.items():
             try:
                 points = searches[i].send(answer)
             except StopIteration:
                 continue
-            if spent[i] + len(points) < queries:
+            if wanted[i] and spent[i] + len(points) < queries:
                 asked[i] = points
                 spent[i] += len(points) + 1  # one more, should a better point need checking
                 problem.queries[i] += len(points)
@@ -88,7 +90,7 @@ def _answer(
     """Margins, positive exactly where the prediction flips. Nearer points are recorded on the way."""
     model, sizes = problem.model, [len(points) for points in asked.values()]
     batch = problem.array(np.concatenate(list(asked.values()), dtype=to_numpy(problem.x[:1]).dtype))
-    lead = to_numpy(ask(model, batch, problem.threat[model.device.put(np.repeat(list(asked), sizes))]))
+    lead = to_numpy(ask(problem, batch, problem.threat[model.device.put(np.repeat(list(asked), sizes))]))
     answers = dict(zip(asked, np.split(lead, np.cumsum(sizes)[:-1]), strict=True))
     better = {}
     for i, points in asked.items():
@@ -108,13 +110,13 @@ def _search(row: _Row, starts: FloatArray, patience: int) -> Search:
     climbed = (yield from _climb(row, row.x, None, row.distance)) if patience else None
     # Retreating from a start is slow when it differs from x in many features.
     if climbed is None or len(row.x) <= FEW_FEATURES:
-        first += [np.clip(start, row.lower, row.upper) for start in starts if (start != row.x).any()]
+        first += [row.threat.project(row.x, start) for start in starts if (start != row.x).any()]
     for point in first if climbed is None else [climbed, *first[: FEW_FEATURES // len(row.x) * len(first)]]:
         yield from _retreat(row, point)
     failures = 0
     while failures < patience and 0 < row.distance < np.inf:
         before, step = row.distance, row.best - row.x
-        cost = coordinate_cost(row.norm, step / before) ** 0.5
+        cost = row.costs(step, before) ** 0.5
         banned = row.rng.choice(len(step), p=cost / cost.sum())
         point = np.where(row.rng.random(len(step)) < row.rng.choice(_UNDONE), row.x, row.best)
         point[banned] = row.x[banned]
@@ -129,23 +131,23 @@ def _search(row: _Row, starts: FloatArray, patience: int) -> Search:
 def _climb(row: _Row, point: FloatArray, banned: int | None, reach: float) -> Search:
     """A flipped point within `reach` that leaves the banned feature alone, or None."""
     margin, stalls = (yield point[None])[0], 0
-    scale = reach if 0 < reach < np.inf else float(np.abs(row.x).max()) or 1.0
+    scale = reach if 0 < reach < np.inf else float(np.abs(row.threat.sizes(row.x)).max()) or 1.0
     promising: tuple[Any, Any] = np.zeros(0, np.int64), np.zeros(0)
     while margin <= 0:
-        columns, values, expected = row.moves.advances(point, row.own, scale, row.rng)
+        columns, values, expected = row.moves.advances(point, row.threat, scale, row.rng)
         # The runners-up of the last turn are tried again, at full and at half length.
         columns = np.concatenate([promising[0], promising[0], columns])
         halves = (promising[1] + point[promising[0]]) / 2
-        values = np.clip(
-            np.concatenate([promising[1], halves, values]), row.lower[columns], row.upper[columns]
-        )
+        values = row.threat.onward(row.x, point, columns, np.concatenate([promising[1], halves, values]))
         expected = np.concatenate([np.full(2 * len(halves), np.inf), expected])
         step, changes = point - row.x, values - row.x[columns]
-        cost = coordinate_cost(row.norm, changes / scale) - coordinate_cost(row.norm, step[columns] / scale)
-        cost = np.maximum(cost, 0) + 1e-9 + _TOLL * coordinate_cost(row.norm, step / scale).sum()
-        usable = np.flatnonzero((columns != banned) & (values != point[columns]) & (np.abs(changes) < reach))
+        cost = row.cost(columns, changes, scale) - row.cost(columns, step[columns], scale)
+        sizes = row.threat.sizes_of(columns, changes)
+        cost = np.maximum(cost, 0) + 1e-9 + _TOLL * row.costs(step, scale).sum()
+        usable = np.flatnonzero((columns != banned) & (values != point[columns]) & (np.abs(sizes) < reach))
         ranked = usable[np.argsort(-(expected / cost)[usable], kind="stable")][: 4 * _TRIES]
-        ranked = ranked[lengths_after(row.norm, step, columns[ranked], changes[ranked]) < reach]
+        lengths = lengths_after(row.threat.norm, row.threat.sizes(step), columns[ranked], sizes[ranked])
+        ranked = ranked[lengths < reach]
         ranked = ranked[: _turn_size(row, _TRIES)]
         if len(ranked) == 0:
             return None
@@ -171,8 +173,8 @@ def _scatter(row: _Row) -> Search:
     shape = _TRIES, len(row.x)
     ranks = row.rng.random(shape).argsort(axis=1)
     steps = row.rng.standard_normal(shape) * (ranks < row.rng.geometric(_SPARSITY, (_TRIES, 1)))
-    steps *= _PROGRESS**2 * row.distance / row.norm.length(steps)[:, None]
-    points = np.clip(row.x + steps, row.lower, row.upper)
+    steps *= _PROGRESS**2 * row.distance / row.threat.norm.length(steps)[:, None]
+    points = row.threat.project(row.x, row.x + row.threat.from_units(steps))
     lead = yield points
     return points[lead.argmax()] if lead.max() > 0 else None
 
@@ -184,10 +186,11 @@ def _retreat(row: _Row, point: FloatArray) -> Search:
         support = row.rng.permutation(support)[:size]
         options = row.moves.retreats(row.x, point, support)[:, : size // len(support)]
         columns, values = np.repeat(support, options.shape[1]), options.ravel()
-        step = point - row.x
-        scale = np.abs(step).max()
-        saving = coordinate_cost(row.norm, step[columns] / scale)
-        saving -= coordinate_cost(row.norm, (values - row.x[columns]) / scale)
+        # A value between whole steps keeps the crossing that it was meant to keep.
+        values, step = row.threat.onward(row.x, row.x, columns, values), point - row.x
+        scale = np.abs(row.threat.sizes(step)).max() or 1.0
+        saving = row.cost(columns, step[columns], scale)
+        saving -= row.cost(columns, values - row.x[columns], scale)
         fresh = (np.diff(values, prepend=np.inf) != 0) | (np.diff(columns, prepend=-1) != 0)
         columns, values, saving = (v[fresh & (saving > 0)] for v in (columns, values, saving))
         answers = yield np.concatenate([point[None], _changed(point, columns, values)])

@@ -2,10 +2,9 @@
 
 import numpy as np
 
+from elbowroom._adversarial.attacks.rays import bisect
 from elbowroom._adversarial.problem import Problem
-from elbowroom._arrays import Array, namespace
-from elbowroom._errors import ModelError
-from elbowroom._models import Classifier
+from elbowroom._arrays import Array
 
 _RAYS = 8  # a turn: four kinds, each both ways
 _RUNGS = 24  # sizes of noise, in even ratios
@@ -32,27 +31,10 @@ def find_starts(problem: Problem, n_starts: int, queries: int) -> tuple[Array, .
     steps = steps[rows, xp.where(flipped[rows, order], order, first)] * found[:, None, None]
     if xp.any(found):
         with problem.part(found) as part:
-            steps[found] = bisect(part, steps[found], 0.0, 1.0, _HALVINGS)
+            steps[found] = part.allowed(steps[found] * bisect(part, steps[found], 0, 1, _HALVINGS))
     grain = queries // _GROUPS + 1
     used = (problem.queries - before + grain - 1) // grain * grain
     return steps[rows, xp.argsort(problem.threat.length(steps), axis=1)[:, :n_starts]], found, used
-
-
-def bisect(
-    problem: Problem, steps: Array, low: float, high: float, halvings: int, normals: Array | None = None
-) -> Array:
-    """The steps scaled to where the prediction changes between `low` and `high`; to `high` if nowhere."""
-    xp = problem.xp
-    below, above = xp.full_like(steps[..., :1], low), xp.full_like(steps[..., :1], high)
-    seen = xp.zeros_like(below, dtype=xp.bool)
-    for _ in range(halvings):
-        middle = (below + above) / 2
-        flipped = problem.succeeds(problem.at(middle * steps))[..., None]
-        below, above = xp.where(flipped, below, middle), xp.where(flipped, middle, above)
-        seen |= flipped
-    points = problem.at(above * steps)
-    problem.offer(points, seen[..., 0], normals)
-    return points - problem.x[:, None]
 
 
 def _towards_others(problem: Problem, n_starts: int) -> tuple[Array, Array]:
@@ -62,7 +44,7 @@ def _towards_others(problem: Problem, n_starts: int) -> tuple[Array, Array]:
         pool = problem.threat.project(x, others)
         # Where the allowed points differ between rows, each row asks about its own.
         if asked is None or xp.any(pool != asked):
-            asked, labels = pool, _labels(problem.model, pool)
+            asked, labels = pool, problem.labels(pool)
             same = labels[:, None] == labels[None, :]
         order = xp.argsort(problem.threat.length(pool - x))
         # The nearest row of each class comes first, then the second nearest of each.
@@ -76,22 +58,12 @@ def _towards_others(problem: Problem, n_starts: int) -> tuple[Array, Array]:
     return found
 
 
-def _labels(model: Classifier, pool: Array) -> Array:
-    """Class codes, with -1 where the model fails: one bad row must not take the others with it."""
-    try:
-        return model.predict(pool)
-    except ModelError:
-        if len(pool) == 1:
-            return model.device.put(np.array([-1]))
-    half = len(pool) // 2
-    return namespace(pool).concat([_labels(model, pool[:half]), _labels(model, pool[half:])])
-
-
 def _along_rays(problem: Problem, queries: int) -> tuple[Array, Array]:
     """Noise of growing size, from far below the size of the values to far above it."""
     xp, (n, d) = problem.xp, problem.x.shape
     draws = problem.array(np.stack([rng.standard_normal((3, d + _WINDOWS)) for rng in problem.generators(1)]))
-    magnitude = xp.abs(problem.x)
+    unit = problem.threat.from_units
+    magnitude = xp.abs(unit(problem.x, -1))
     top = xp.max(magnitude, axis=1, keepdims=True)
     top = xp.where(top > 0, top, 1)
     # Features in mixed units move by like amounts on some rays, and by like shares on the others.
@@ -99,7 +71,8 @@ def _along_rays(problem: Problem, queries: int) -> tuple[Array, Array]:
     steps = xp.zeros((n, _RAYS, d), dtype=problem.x.dtype, device=problem.x.device)
     flipped = xp.zeros((n, _RAYS), dtype=xp.bool, device=problem.x.device)
     lower, upper = problem.threat.limits(problem.x)
-    limit = xp.minimum(problem.farthest, _MOST_WIDTHS * xp.max(upper - lower, axis=1))[:, None]
+    limit = xp.minimum(problem.farthest, _MOST_WIDTHS * xp.max(unit(upper - lower, -1), axis=1))[:, None]
+    limit = xp.where(limit > 0, limit, 1)  # a row in which nothing can move
     least = xp.minimum(top, limit) * _LEAST_SIZE
     for turn in range(max(_RUNGS, queries // _RAYS)):
         # After the first climb only rows without any start go on, with new rays at every size.
@@ -121,7 +94,7 @@ def _along_rays(problem: Problem, queries: int) -> tuple[Array, Array]:
         height = (turn % _RUNGS + 1 - turn // _RUNGS * _GOLDEN % 1) / _RUNGS
         size = xp.exp((1 - height) * xp.log(least) + height * xp.log(limit))[active]
         with problem.part(active) as part:
-            points = part.at(size[..., None] * xp.stack(rays, axis=1))
+            points = part.at(size[..., None] * unit(xp.stack(rays, axis=1)))
             hits = part.succeeds(points) & ~flipped[active]
             part.offer(points, hits)
         steps[active] = xp.where(hits[..., None], points - part.x[:, None], steps[active])

@@ -14,7 +14,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter
 
 from elbowroom._adversarial.attacks.answers import Answers, by_labels
-from elbowroom._adversarial.attacks.starts import bisect
+from elbowroom._adversarial.attacks.rays import bisect
 from elbowroom._adversarial.problem import Problem
 from elbowroom._arrays import Array, like, unit
 from elbowroom._norm import Norm
@@ -29,7 +29,7 @@ _PATTERN_OFFSETS = 2**17
 
 @dataclass
 class _Tracks:
-    """Each is (rows, tracks, ...)."""
+    """Each is (rows, tracks, ...). Steps and normals are in the threat's units."""
 
     step: Array
     normal: Array
@@ -42,14 +42,15 @@ class _Tracks:
 
 def walk(problem: Problem, answers: Answers, steps: Array, queries: int) -> None:
     """Shorten (rows, starts) steps to the boundary, with at most `queries` for each row."""
-    xp, d = problem.xp, problem.x.shape[1]
+    xp, raw, window = problem.xp, problem.threat.from_units, problem.x.shape[1]
+    d, steps = problem.threat.n_movable(window), raw(steps, -1)
     n_probes = min(30, 10 + d // 5)
     patterns, freedom = _patterns(problem)
     offsets = row_generator(problem.question.run.seed, np.zeros(0), 3)
     zeros = xp.zeros_like(steps[..., 0])
     tracks, spent = _Tracks(steps, unit(steps), zeros + 0.5 / math.sqrt(max(freedom, 30)), zeros), 100
     for width, share in _ROUNDS:
-        order = xp.argsort(problem.threat.length(tracks.step), axis=1)[:, :width]
+        order = xp.argsort(problem.threat.norm.length(tracks.step), axis=1)[:, :width]
         tracks = tracks[problem.rows[:, None], order]
         allowed = int(share * queries) // order.shape[1] - _HALVINGS
         if allowed < 0:
@@ -60,13 +61,16 @@ def walk(problem: Problem, answers: Answers, steps: Array, queries: int) -> None
             turn = min(math.sqrt(unknown), 1.8 * unknown)
             # Wide enough that a turn leaves the track within the probes' reach of the boundary.
             spread = min(1.3 * turn * n_probes / max(freedom, n_probes), 1.5 / math.sqrt(d), 0.3)
-            noise = xp.stack([patterns[k : k + d] for k in offsets.integers(_PATTERN_OFFSETS, size=n_probes)])
+            noise = xp.stack(
+                [patterns[k : k + window] for k in offsets.integers(_PATTERN_OFFSETS, size=n_probes)]
+            )
             error, balance = _probe(problem, answers, tracks, spread * noise)
             _advance(
                 problem, tracks, error * (turn / spread / math.sqrt(d * max(freedom, n_probes))), balance
             )
             spent += n_probes
-        tracks.step = bisect(problem, tracks.step, 0.5, 1.5, _HALVINGS, tracks.normal)
+        scale = bisect(problem, raw(tracks.step), 0.5, 1.5, _HALVINGS, raw(tracks.normal, -1))
+        tracks.step = raw(problem.allowed(scale * raw(tracks.step)), -1)
 
 
 def _patterns(problem: Problem) -> tuple[Array, float]:
@@ -81,15 +85,15 @@ def _patterns(problem: Problem) -> tuple[Array, float]:
     noise = row_generator(problem.question.run.seed, np.zeros(0), 2).standard_normal((copies, *shape))
     if blur:
         noise = gaussian_filter(noise, [0, *(0.6 * blur * np.array(spatial))], mode="wrap")
-    return problem.array(noise.ravel() / noise.std()), d / max(1, blur) ** 2
+    return problem.array(noise.ravel() / noise.std()), problem.threat.n_movable(d) / max(1, blur) ** 2
 
 
 def _probe(problem: Problem, answers: Answers, tracks: _Tracks, noise: Array) -> tuple[Array, Array]:
     """Each track's probes summed with their answers as weights, relative to its length; and its balance."""
     xp, (n, width, d) = problem.xp, tracks.step.shape
-    n_probes = noise.shape[0]
+    n_probes, raw = noise.shape[0], problem.threat.from_units
     centres, steps, normals = (
-        xp.reshape(v, (n * width, 1, d)) for v in (problem.at(tracks.step), tracks.step, tracks.normal)
+        xp.reshape(v, (n * width, 1, d)) for v in (problem.at(raw(tracks.step)), tracks.step, tracks.normal)
     )
     length, along = Norm(2).length(steps)[..., None], xp.vecdot(normals, steps)[..., None]
     slide = steps / xp.where(along > 0, along, xp.inf)
@@ -97,10 +101,10 @@ def _probe(problem: Problem, answers: Answers, tracks: _Tracks, noise: Array) ->
     batch = max(1, _BATCH_VALUES * problem.model.device.batch_scale // (n_probes * d))
     for part in (slice(i, i + batch) for i in range(0, n * width, batch)):
         project = partial(problem.threat.project, problem.x[rows[part], None])
-        moves = project(centres[part] + length[part] * noise) - centres[part]
+        moves = raw(project(centres[part] + raw(length[part] * noise)) - centres[part], -1)
         moves -= (moves @ normals[part].mT) * slide[part]
-        points = xp.reshape(project(centres[part] + moves), (-1, d))
-        lead = answers(problem.model, points, problem.threat[xp.repeat(rows[part], n_probes)])
+        points = xp.reshape(project(centres[part] + raw(moves)), (-1, d))
+        lead = answers(problem, points, problem.threat[xp.repeat(rows[part], n_probes)])
         lead = xp.reshape(like(lead, points), (-1, n_probes))
         centred = lead - xp.mean(lead, axis=1, keepdims=True)
         # Scores come in any unit, so they are scaled to weigh as much as labels.
@@ -112,9 +116,9 @@ def _probe(problem: Problem, answers: Answers, tracks: _Tracks, noise: Array) ->
 
 
 def _advance(problem: Problem, tracks: _Tracks, correction: Array, balance: Array) -> None:
-    xp, step, l2 = problem.xp, tracks.step, Norm(2)
+    xp, step, l2, raw = problem.xp, tracks.step, Norm(2), problem.threat.from_units
     tracks.normal = w = unit(tracks.normal + correction)
-    towards = problem.least_steps(w, xp.vecdot(w, step)) - step
+    towards = raw(problem.least_steps(raw(w, -1), xp.vecdot(w, step)), -1) - step
     # Away from p = 2 the shortest step jumps with w, so the track turns no faster than its normal.
     far, trusted = l2.length(towards), l2.length(correction) * l2.length(step)
     step = step + (xp.minimum(trusted, far) / xp.where(far > 0, far, 1))[..., None] * towards
@@ -122,5 +126,5 @@ def _advance(problem: Problem, tracks: _Tracks, correction: Array, balance: Arra
     tracks.gain = xp.clip(tracks.gain * xp.exp(0.7 * agreement - 0.03), 1e-5, 0.2)
     tracks.balance = balance
     step = step * (1 - tracks.gain * balance)[..., None]
-    step = problem.shorten(step, 4 * problem.upper[:, None])
-    tracks.step = problem.at(step) - problem.x[:, None]
+    step = problem.shorten(raw(step), 4 * problem.upper[:, None])
+    tracks.step = raw(problem.allowed(step), -1)

@@ -1,46 +1,162 @@
-"""Exact distances for linear classifiers: Lemma 1 of Franceschi et al., also inside a box."""
+"""Exact distances for linear classifiers: Lemma 1 of Franceschi et al., also under a threat's rules."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
+from elbowroom._adversarial.attacks.rays import cross
 from elbowroom._adversarial.problem import Problem
-from elbowroom._arrays import FloatArray, to_numpy
+from elbowroom._adversarial.proofs.knapsack import cheapest_moves
+from elbowroom._adversarial.proofs.polytope import least_step_into
+from elbowroom._arrays import FloatArray, IntArray, to_numpy
+from elbowroom._threat import Threat
+
+# The boundary itself is a tie, so a point goes past it by these multiples of the scores' rounding error.
+_GROWTHS = 4.0 ** np.arange(16)
+_SOLVED = 1e-7  # the share of a gap to which the planes around a target are met
+_INEXACT = (
+    "The model is linear, but on some rows the allowed changes are too many to try, so those distances are "
+    "bracketed rather than exact."
+)
+
+
+@dataclass(frozen=True)
+class _Planes:
+    """A step s takes row i from its own class to class l once (weights[l] - weights[own]).s >= gaps[i, l]."""
+
+    problem: Problem
+    x: FloatArray
+    threat: Threat
+    weights: FloatArray
+    gaps: FloatArray
+    rounding: FloatArray  # of the gaps
+
+    @staticmethod
+    def of(problem: Problem) -> "_Planes":
+        model, (x, threat) = problem.model, problem.on_host()
+        scores, own = model.scores(x), (np.arange(len(x))[:, None], threat.own[:, None])
+        gaps, terms = (
+            np.maximum(scores[own] - scores, 0),
+            np.abs(x) @ np.abs(model.weights).T + np.abs(model.intercept),
+        )
+        terms = terms + terms[own] + gaps
+        terms = np.where(terms > 0, terms, np.abs(model.weights).max())
+        precision = max(float(np.finfo(model.dtype).eps) / 2, 1e-13)
+        return _Planes(problem, x, threat, model.weights, gaps, precision * terms)
+
+    def normals(self, rows: IntArray, rivals: IntArray) -> FloatArray:
+        return self.weights[rivals] - self.weights[self.threat.own[rows]]
+
+    def step(self, rows: IntArray, rivals: IntArray, beyond: float) -> tuple[FloatArray, FloatArray]:
+        """The least continuous steps past the planes, and their lengths."""
+        gaps = self.gaps[rows, rivals] + beyond * self.rounding[rows, rivals]
+        steps, reached = self.threat.least_step(self.x[rows], self.normals(rows, rivals), gaps)
+        return steps, np.where(reached, self.threat.length(steps), np.inf)
+
+    def nearest(self, beyond: float) -> tuple[FloatArray, IntArray]:
+        """The least of those lengths over each row's rivals, and its rival."""
+        rows, own = np.arange(len(self.x)), self.threat.own
+        # Limits only lengthen a step, so a rival whose free distance is too long needs no solving.
+        gains = {k: self.threat.gain(self.weights - self.weights[k]) for k in np.unique(own)}
+        gain = np.array([gains[k] for k in own]) * self.threat.rivals(len(self.weights))
+        gaps = self.gaps + beyond * self.rounding
+        free = np.divide(gaps, gain, out=np.full_like(gaps, np.inf), where=gain > 0)
+        distance, nearest = np.full(len(rows), np.inf), own.copy()
+        for rivals in np.argsort(free, axis=1, kind="stable").T:
+            if len(chosen := rows[free[rows, rivals] < distance]) == 0:
+                break
+            lengths = self.step(chosen, rivals[chosen], beyond)[1]
+            better = chosen[lengths < distance[chosen]]
+            distance[chosen], nearest[better] = np.minimum(distance[chosen], lengths), rivals[better]
+        return distance, nearest
+
+    def land(self, rows: IntArray, rivals: IntArray, steps: Callable[[IntArray, float], FloatArray]) -> None:
+        for growth in _GROWTHS:
+            if len(rows := rows[np.isinf(to_numpy(self.problem.upper)[rows])]) == 0:
+                break
+            self.problem.try_points(
+                rows, self.x[rows] + steps(rows, growth), self.normals(rows, rivals[rows])
+            )
 
 
 def solve_linear(problem: Problem) -> None:
     """min over rivals l of min ||s||_p subject to (w_l - w_k).s >= f_k(x) - f_l(x), for k predicted."""
-    model, (x, threat) = problem.model, problem.on_host()
-    own, rows = threat.own, np.arange(len(x))
-    scores = model.scores(x)
-    gaps = np.maximum(scores[rows, own][:, None] - scores, 0)
+    planes = _Planes.of(problem)
+    if planes.threat.discrete:
+        _solve_discrete(planes)
+    elif planes.threat.target is not None and len(planes.weights) > 2:
+        _solve_target(planes)
+    else:
+        distance, nearest = planes.nearest(0)
+        problem.prove(distance, exact=True)
+        found = np.flatnonzero(np.isfinite(distance))
+        planes.land(found, nearest, lambda rows, growth: planes.step(rows, nearest[rows], growth)[0])
 
-    def step(chosen: np.ndarray, rival: np.ndarray, extra: FloatArray | float) -> tuple[FloatArray, ...]:
-        w, gap = model.weights[rival] - model.weights[own[chosen]], gaps[chosen, rival] + extra
-        return threat.least_step(x[chosen], w, gap)
 
-    # Bounds only lengthen a step, so a rival whose free distance is too long needs no solving.
-    duals = {k: threat.gain(model.weights - model.weights[k]) for k in np.unique(own)}
-    dual = np.array([duals[k] for k in own])
-    free = np.divide(gaps, dual, out=np.full_like(gaps, np.inf), where=dual > 0)
-    distance, nearest = np.full(len(x), np.inf), own.copy()
-    for rivals in np.argsort(free, axis=1, kind="stable").T:
-        chosen = rows[free[rows, rivals] < distance]
-        if len(chosen) == 0:
-            break
-        steps, reached = step(chosen, rivals[chosen], 0)
-        lengths = np.where(reached, threat.length(steps), np.inf)
-        better = chosen[lengths < distance[chosen]]
-        distance[chosen], nearest[better] = np.minimum(distance[chosen], lengths), rivals[better]
-    problem.prove(distance, exact=True)
+def _solve_target(planes: _Planes) -> None:
+    """A target must outscore every class at once."""
+    x, target, scores = planes.x, planes.threat.target, planes.problem.model.scores(planes.x)
 
-    # The boundary itself is a tie, so the point goes past it by the rounding error of the scores.
-    normals = model.weights[nearest] - model.weights[own]
-    size = np.abs(model.weights[nearest]) + np.abs(model.weights[own])
-    terms = np.vecdot(size, np.abs(x)) + np.abs(model.intercept[nearest]) + np.abs(model.intercept[own])
-    terms += gaps[rows, nearest]
-    extra = max(float(np.finfo(model.dtype).eps) / 2, 1e-13) * np.where(terms > 0, terms, size.max(axis=1))
-    for growth in 4.0 ** np.arange(16):
-        chosen = rows[np.isfinite(distance) & np.isinf(to_numpy(problem.upper))]
-        if len(chosen) == 0:
-            break
-        steps = step(chosen, nearest[chosen], growth * extra[chosen])[0]
-        problem.try_points(chosen, x[chosen] + steps, normals[chosen])
+    def solve(row: int, growth: float) -> tuple[FloatArray, float, bool]:
+        others = np.arange(len(planes.weights)) != target[row]
+        w, gaps = (
+            planes.weights[target[row]] - planes.weights[others],
+            (scores[row] - scores[row, target[row]])[others],
+        )
+        beyond = growth * max(planes.rounding[row].max(), _SOLVED * gaps.max())
+        return least_step_into(planes.threat, x[row], w, gaps, beyond)
+
+    steps, lower, exact = map(np.array, zip(*(solve(row, 1) for row in range(len(x))), strict=True))
+    planes.problem.prove(lower, exact)
+    planes.land(
+        np.flatnonzero(exact & np.isfinite(lower)),
+        target,
+        lambda rows, growth: (
+            steps[rows] if growth == 1 else np.array([solve(row, growth)[0] for row in rows])
+        ),
+    )
+
+
+def _solve_discrete(planes: _Planes) -> None:
+    """The continuous optimum bounds the distance and rounds to a first point; a knapsack does the rest."""
+    problem, x, threat = planes.problem, planes.x, planes.threat
+    (lower, nearest), rows = planes.nearest(-1), np.arange(len(x))
+    steps, normals = planes.step(rows, nearest, 1)[0], planes.normals(rows, nearest)
+    cross(problem, problem.array(steps)[:, None], problem.array(normals)[:, None])
+    prices = [min((threat.length(menu[0]) for menu in threat.swaps(row)), default=np.inf) for row in x]
+    lower, exact = threat.least_length(np.minimum(lower, prices)), np.zeros(len(x), bool)
+    for row in rows[to_numpy(problem.upper) > lower * (1 + 4 * np.finfo(problem.model.dtype).eps)]:
+        # A point on the boundary is a tie, which only the model can break.
+        for beyond in (-1, 1, 64):
+            if (found := _cheapest(planes, row, beyond)) is None:
+                break
+            step, length = found
+            lower[row] = length if beyond < 0 else lower[row]
+            if np.isfinite(length):
+                problem.try_points(rows[row : row + 1], (x[row] + step)[None], normals[row][None])
+            if problem.upper[row] <= length * (1 + 1e-6) + 1e-6 * threat.norm.length(x[row]) * (beyond > 0):
+                exact[row], lower[row] = True, length if beyond < 64 else lower[row]
+                break
+    problem.prove(lower, exact)
+    if not (exact | (to_numpy(problem.upper) <= lower * (1 + 1e-6))).all():
+        problem.notes.add(_INEXACT)
+
+
+def _cheapest(planes: _Planes, row: int, beyond: float) -> tuple[FloatArray, float] | None:
+    """One row's least step over all rivals, no longer than its point's; None if the moves are too many."""
+    x, threat, model = planes.x[row], planes.threat, planes.problem.model
+    menus, own = threat.swaps(x), threat.own[row]
+    changes = [model.scores(x + menu) - model.scores(x[None]) for menu in menus]
+    best = np.zeros_like(x), np.inf
+    for rival in np.flatnonzero(threat.rivals(len(planes.weights))[row]):
+        gap = planes.gaps[row, rival] + beyond * planes.rounding[row, rival]
+        swaps = [
+            (menu, change[:, rival] - change[:, own]) for menu, change in zip(menus, changes, strict=True)
+        ]
+        limit = min(best[1], float(planes.problem.upper[row]) * (1 + 1e-5))
+        found = cheapest_moves(threat, x, planes.weights[rival] - planes.weights[own], gap, swaps, limit)
+        if found is None:
+            return None
+        best = min(best, found, key=lambda pair: pair[1])
+    return best

@@ -16,6 +16,8 @@ from elbowroom._models.probing.runner import Runner
 
 # Not 1 or 3, at which a convolution would take a batch of grey images for one image's channels.
 TRIAL_ROWS = 5
+# Bisections that place a boundary between two probes: to a millionth, which rounding does not yet move.
+_HALVINGS = 20
 
 
 def find_runner(
@@ -77,12 +79,43 @@ def far_rows(rows: FloatArray) -> FloatArray:
 
 
 def check_deterministic(runner: Runner, rows: FloatArray, outputs: NDArray[Any]) -> None:
-    if not agree(outputs, to_numpy(runner.outputs(rows)), runner.backend):
+    steady = agree(outputs, to_numpy(runner.outputs(rows)), runner.backend)
+    # Labels, votes and one-hot rows hide a little noise, except near a boundary.
+    if steady and (outputs.dtype.kind != "f" or (outputs % 1 == 0).all() or _repeats(outputs)):
+        points = (
+            np.concatenate([rows, usable(runner, far_rows(rows))]) if (outputs == outputs[0]).all() else rows
+        )
+        answers = to_numpy(runner.outputs(points))
+        first, second = (boundaries(runner, points, answers, pairs=4) for _ in range(2))
+        steady = np.abs(first - second).max(initial=0) < 0.5 ** (_HALVINGS - 2)
+    if not steady:
         raise InputError(
             f"{runner.backend.name} is not deterministic: it gave different answers for the same input, so "
             "it has no fixed decision boundary. Turn off dropout and other randomness (export a torch model "
             "after .eval()), or fix its random seed inside the call."
         )
+
+
+def _repeats(outputs: NDArray[Any]) -> bool:
+    return 2 * len(np.unique(outputs)) <= outputs.size
+
+
+def _alike(a: NDArray[Any], b: NDArray[Any]) -> NDArray[np.bool_]:
+    """Row by row. A forest's threads add its votes in any order, so floats may differ by a rounding."""
+    return (np.isclose(a, b) if a.dtype.kind == "f" else a == b).all(axis=1)
+
+
+def boundaries(runner: Runner, points: FloatArray, outputs: NDArray[Any], pairs: int) -> FloatArray:
+    """How far from one probe to the next the answer changes, for the first few pairs in which it does."""
+    changes = np.flatnonzero(~_alike(outputs[:-1], outputs[1:]))[:pairs]
+    start, step, shares = points[changes], points[changes + 1] - points[changes], np.zeros(len(changes))
+    for length in 0.5 ** np.arange(1, _HALVINGS + 1) if len(changes) else ():
+        try:
+            found = to_numpy(runner.outputs(start + (shares + length)[:, None] * step))
+        except ModelError:
+            break
+        shares += length * _alike(found, outputs[changes])
+    return shares
 
 
 def depends_on_batch(runner: Runner, rows: FloatArray, outputs: NDArray[Any]) -> bool:

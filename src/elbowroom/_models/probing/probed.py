@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from elbowroom._arrays import Array, Device, LabelArray, like, namespace, to_numpy
-from elbowroom._errors import ModelError
+from elbowroom._arrays import Array, Device, IntArray, LabelArray, like, namespace, to_numpy
+from elbowroom._errors import InputError, ModelError
 from elbowroom._models.classifier import Classifier, Differentiable, Forest, Linear, Scorer
 from elbowroom._models.labels import Matching, label_key
 from elbowroom._models.probing.reading import Reading, leading_rival
@@ -37,7 +37,8 @@ class LabelsOnly(Classifier):
         self._verdict, self.device = verdict, device
         self.name, self.dtype = verdict.runner.backend.name, verdict.runner.backend.dtype
         self._labels = [] if classes is None else classes.tolist()
-        self._codes = {label: code for code, label in enumerate(self._labels)}
+        self._codes = {label_key(label): code for code, label in enumerate(self._labels)}
+        self._all_known = classes is not None
 
     def predict(self, x: Array) -> Array:
         xp = namespace(x)
@@ -51,13 +52,25 @@ class LabelsOnly(Classifier):
     def _code(self, label: Any) -> int:
         if label != label:
             raise ModelError("The model returned NaN.")
-        if label not in self._codes:
+        if (key := label_key(label)) not in self._codes:
             self._labels.append(label)
-            self._codes.setdefault(label, self._labels.index(label))
-        return self._codes[label]
+            self._codes.setdefault(key, self._labels.index(label))
+        return self._codes[key]
 
     def decode(self, codes: Array) -> LabelArray:
         return np.array([*self._labels, None], object)[to_numpy(codes)]
+
+    def encode(self, labels: LabelArray) -> IntArray:
+        aliases = {name: key for key, name in self.class_names.items()}
+        aliases |= {name: keys[0] for name, keys in (self.matching.to_model or {}).items()}
+        known = self._codes | {name: self._codes[key] for name, key in aliases.items() if key in self._codes}
+        for label in dict.fromkeys(labels.tolist()):
+            if label_key(label) not in known:
+                if self._all_known:
+                    shown = ", ".join([*self._codes][:10]) + "..." * (len(self._codes) > 10)
+                    raise InputError(f"{label!r} is not a class of {self.name}, whose classes are {shown}.")
+                known[label_key(label)] = self._code(label)
+        return np.array([known[label_key(label)] for label in labels.tolist()], np.int64)
 
     def truths(self, predicted: LabelArray, labels: LabelArray) -> LabelArray | None:
         if (to_model := self.matching.to_model) is None:
