@@ -44,7 +44,7 @@ def test_row_numbers_refer_to_the_whole_data():
     ("model", "labels", "topics"),
     [
         (None, None, {"Concentration"}),
-        (None, LABELS, {"Ceiling", "Concentration"}),
+        (None, LABELS, {"Floor", "Ceiling", "Concentration"}),
         (BEST, None, {"Worst case", "Random noise", "Theory", "Bits", "Concentration"}),
     ],
 )

@@ -9,29 +9,36 @@ from typing import Any
 
 import numpy as np
 
-from elbowroom._arguments import Numbers, budgets, probability, whole
+from elbowroom._adversarial import Question
+from elbowroom._arguments import Default, Numbers, budgets, probability, whole
 from elbowroom._audit.budgets import choose_budgets
 from elbowroom._audit.examples import examples_kept
+from elbowroom._audit.floor import FloorTask
 from elbowroom._audit.model_figures import ModelFigures, measure_model
 from elbowroom._audit.result import AuditResult
+from elbowroom._audit.scored import MOST_SCORED, Scored, score_more
 from elbowroom._audit.subsets import Subsets
-from elbowroom._ceiling import accuracy_ceiling
+from elbowroom._audit.verdict import Verdict, leads_of, verdict_of
+from elbowroom._ceiling import CeilingResult, accuracy_ceiling
 from elbowroom._concentration import concentration
 from elbowroom._dataset import BoundsLike, as_dataset, with_gaps
 from elbowroom._errors import InputError, option
 from elbowroom._files import PathLike
+from elbowroom._floor import FloorResult
 from elbowroom._models import bind
 from elbowroom._noise import Gaussian, Noise, Settings
 from elbowroom._norm import Norm, NormLike
 from elbowroom._parallel import Run
 from elbowroom._result import distinct
-from elbowroom._style import percent
+from elbowroom._style import count, percent
 from elbowroom._threat import FeaturesLike, Threat, image_bounds, marked, rules_of
 from elbowroom._threat.inferred import warn_of_whole_numbers
 from elbowroom._threat.space import coordinates
 
 _CEILING_ROWS, _CEILING_WORK = 10_000, 3e11  # rows, and rows^2 x features
 _CONCENTRATION_VALUES = 2e8
+_SEARCH = 100  # queries a row, above which distances took a search
+_HELD_OUT = 2000  # for the floor, where no model is scored
 _LIBRARIES = {
     **{name: name for name in ("numpy", "scipy", "torch", "onnxruntime", "jax", "timm", "transformers")},
     "sklearn": "scikit-learn",
@@ -52,7 +59,9 @@ def audit(
     clip: bool = False,
     fast: bool = False,
     risk: float | None = None,
-    sample: int = 100,
+    sample: int = Default(100),
+    certify: bool = False,
+    time_limit: float | None = None,
     confidence: float = 0.95,
     effort: float = 1.0,
     seed: int = 0,
@@ -61,19 +70,21 @@ def audit(
     client: Any = None,
     checkpoint: PathLike | None = None,
 ) -> AuditResult:
-    """Robust accuracy, noise radius and bits of a model, beside the ceiling and concentration of its data.
+    """Robust accuracy, noise radius and bits of a model, beside the floor and the ceiling of its data.
 
     Args:
         model: A classifier, in any form that `load_model` describes, or None to audit the data alone.
         x: Rows, as an array or a `Dataset`.
-        labels: True labels. Without any there is no accuracy and no ceiling.
+        labels: True labels. Without any there is no accuracy, floor or ceiling.
         budget: One or several. By default four are chosen, and the notes say how.
         bounds: The range of valid inputs. 8-bit images get (0, 1); pass (-inf, inf) to lift that.
         features: What may change, for every measurement: a `Features`, "auto" or a TOML file.
         clip: Clip noisy inputs to the bounds. The theory's bounds then do not apply.
         fast: Predict noise radii from 500 queries a row rather than measure them.
         risk: The error rate at which to estimate concentration: by default the model's, or else 0.05.
-        sample: How many rows, drawn at random, the model is measured on.
+        sample: How many rows, drawn at random, the model is measured on. If it is left out, robust accuracy
+            is measured on up to 5,000, as far as about the same work goes.
+        certify: Also prove the sample's distances from below, as `adversarial_distance` does.
 
     The other arguments are those of the single measurements.
     """
@@ -84,35 +95,53 @@ def audit(
     lp, chosen = Norm.of(norm), None if budget is None else budgets(budget)
     notes: list[str] = []
     risk = None if risk is None else probability("risk", risk)
-    confidence, sample, subsets = (
-        probability("confidence", confidence),
-        whole("sample", sample),
-        Subsets(data, seed),
-    )
-    measured = ModelFigures()
+    confidence, subsets = probability("confidence", confidence), Subsets(data, seed)
+    more, sample = isinstance(sample, Default) and not certify, whole("sample", sample)
+    box, assumed = image_bounds(subsets.first(sample * (MOST_SCORED if more else 1)), bounds)
+    warned = warn_of_whole_numbers(data) if features is None and model is not None else ()
+    threat, part = Threat(lp, box, rules, notes=warned), subsets.first(sample)
+    question, measured, scored = Question.of(part, threat, run, certify, time_limit), ModelFigures(), None
+    notes += assumed if model is not None or data.labels is not None else ()
     if model is not None:
-        part = subsets.first(sample)
-        box, assumed = image_bounds(part, bounds)
-        notes += assumed
         if clip and box is None:
             raise InputError(f"Clipping needs bounds. Pass them, such as {option('bounds', (0, 1))}.")
         method = "fast" if fast else "auto"
         level = probability("flip_probability", flip_probability)
         noisy = Settings.of(part, noise, level, box if clip else None, confidence, method, run, rules)
-        threat = Threat(lp, box, rules, notes=warn_of_whole_numbers(data) if features is None else ())
-        measured = measure_model(bind(model, data, run.device), subsets, sample, threat, noisy, notes)
+        model = bind(model, data, run.device)
+        measured = measure_model(model, subsets, sample, question, noisy, notes)
     if chosen is None:
         chosen, note = choose_budgets(coordinates(rules, data), lp, measured.distance)
         notes.append(note)
+    sizes, cost = np.array(chosen), 0.0 if measured.distance is None else measured.distance.queries.mean()
+    if measured.distance is not None and measured.distance.correct is not None:
+        scored = Scored.of(measured.rows, measured.distance, sizes)
+        if more:
+            scored, told = score_more(model, subsets, scored, cost, replace(question, budgets=tuple(chosen)))
+            notes += told
+    if model is not None and len(part) < len(data):
+        also = f" Robust accuracy was measured on {len(scored.rows):,}." if scored and more else ""
+        notes.append(
+            f"The model was measured on {len(part):,} of {count(len(data), 'row')}, drawn at random.{also}"
+        )
 
     place: dict[str, Any] = run.arguments("memory", "device", "client") | {"features": rules}
-    ceiling = pair_inputs = None
+    ceiling = pair_inputs = floor = None
+    verdicts: tuple[Verdict, ...] = ()
     if data.labels is not None:
         size = max(sample, min(_CEILING_ROWS, math.sqrt(_CEILING_WORK / data.n_features)))
         ceiling = accuracy_ceiling(subsets.first(size), budget=chosen, norm=lp, **place)
         ceiling = replace(ceiling, pair_rows=subsets.numbers(size)[ceiling.pair_rows])
         if len(pairs := ceiling.pair_rows[: examples_kept(data)]):
             pair_inputs = data.read(pairs.ravel()).reshape(-1, 2, *data.sample_shape)
+        task = FloorTask(
+            subsets, len(scored.rows) if scored else _HELD_OUT, cost > _SEARCH, threat, confidence, run
+        )
+        try:
+            floor = task.measure(sizes)
+        except InputError as error:
+            notes.append(f"There is no floor. {error}")
+        verdicts = _verdicts(scored, ceiling, floor, task) if scored else ()
     risk = risk or _error_rate(measured.accuracy, notes)
     try:
         pool = subsets.first(max(2000, _CONCENTRATION_VALUES / data.n_features))
@@ -125,16 +154,20 @@ def audit(
         found = None
         notes.append(f"Concentration was not estimated. {error}")
 
-    parts = [ceiling, found, measured.distance, measured.noise, measured.quantization]
+    parts = [ceiling, floor, found, measured.distance, measured.noise, measured.quantization]
     return AuditResult(
         **vars(measured),
         data_name=data.name,
         n_rows=len(data),
         sample_shape=data.sample_shape,
         feature_names=data.feature_names,
-        budget=np.array(chosen),
+        budget=sizes,
         norm=lp.p,
+        scored=scored,
+        floor=floor,
         ceiling=ceiling,
+        verdicts=verdicts,
+        certify=question.certify,
         concentration=found,
         pair_inputs=pair_inputs,
         rules=rules,
@@ -147,6 +180,16 @@ def audit(
         method="audit",
         seed=seed,
         notes=distinct(data.notes, tuple(notes), *(part.notes for part in parts if part is not None)),
+    )
+
+
+def _verdicts(
+    scored: Scored, ceiling: CeilingResult, floor: FloorResult | None, task: FloorTask
+) -> tuple[Verdict, ...]:
+    leads = [None] * len(ceiling.budget) if floor is None else leads_of(floor, scored)
+    learnable = floor is not None and any(lead and lead.shown for lead in leads) and task.learnable(floor)
+    return tuple(
+        verdict_of(scored, ceiling, k, lead, learnable, task.confidence) for k, lead in enumerate(leads)
     )
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from elbowroom._adversarial import DistanceResult, Question, measure_distance
 from elbowroom._arrays import BoolArray, IntArray, TextArray
 from elbowroom._audit.examples import Example, class_of_rows, fragile_examples, model_class
+from elbowroom._audit.scored import MOST_SCORED
 from elbowroom._audit.subsets import Subsets
 from elbowroom._dataset import Dataset
 from elbowroom._errors import ModelError
@@ -16,10 +17,7 @@ from elbowroom._noise import Settings, measure_radius
 from elbowroom._studies import NoiseComparison, QuantizationResult
 from elbowroom._studies.prediction import compare, noise_threat
 from elbowroom._studies.quantization import half_step_radius, quantize_rows, quantizer_range, widths
-from elbowroom._style import count
-from elbowroom._threat import Threat
 
-_ACCURACY_ROWS = 50  # for each sampled row: a tenth of what its distance costs
 _KEPT_VALUES = 2_000_000
 
 
@@ -40,19 +38,16 @@ class ModelFigures:
 
 
 def measure_model(
-    model: Classifier, subsets: Subsets, sample: int, threat: Threat, noisy: Settings, notes: list[str]
+    model: Classifier, subsets: Subsets, sample: int, question: Question, noisy: Settings, notes: list[str]
 ) -> ModelFigures:
     data, part, rows = subsets.data, subsets.first(sample), subsets.numbers(sample)
+    threat = question.threat
     noise, run, box, rules = noisy.noise, noisy.run, threat.bounds, threat.rules
-    if len(part) < len(data):
-        notes.append(
-            f"The model was measured on {len(part):,} of {count(len(data), 'row')}, drawn at random."
-        )
     finite = box is not None and np.isfinite(widths(box, rules)).all()
     levels, note = (box, "") if box is not None and finite else quantizer_range(None, data, rules)
     # Each checked row costs as much as eight fast ones.
     radius = measure_radius(model, part, noisy, check_rows=min(3, math.ceil(len(part) / 10)))
-    distance = unbounded = measure_distance(model, part, Question.of(part, threat, run))
+    distance = unbounded = measure_distance(model, part, question)
     if box is not None or threat.norm != noise.norm or threat.discrete:
         unbounded = measure_distance(
             model, part, Question.of(part, noise_threat(noisy), run.part("unbounded"))
@@ -70,7 +65,7 @@ def measure_model(
         )
         notes.append("Adversarial points are kept for the most fragile rows only; `distance` gives them all.")
     classes = class_of_rows(model, part) or [model_class(model, p) for p in distance.predicted.tolist()]
-    right = _right(model, subsets.first(_ACCURACY_ROWS * sample), distance.correct)
+    right = _right(model, subsets.first(MOST_SCORED * sample), distance.correct)
     return ModelFigures(
         model_name=model.name,
         accuracy=None if right is None else float(right.mean()),

@@ -12,9 +12,8 @@ def draw_audit(frame: Any, norm: object, ax: Any) -> Any:
         ax.fill_between(frame.budget, frame.lower, frame.upper, color=COLOURS[0], alpha=0.15, linewidth=0)
     if "ceiling" in frame:
         ax.plot(frame.budget, frame.ceiling, "s-", color=GREY, label="ceiling")
-    if "concentration_adversarial_risk" in frame:
-        spared = 1 - frame.concentration_adversarial_risk
-        ax.plot(frame.budget, spared, "^--", color=COLOURS[2], label="spared by concentration")
+    if "floor" in frame:
+        ax.plot(frame.budget, frame.floor, "^--", color=GREY, label="floor")
     ax.set(xlabel=f"{norm} budget", ylabel="share of rows", ylim=(-0.02, 1.02))
     ax.legend(frameon=False)
     return ax

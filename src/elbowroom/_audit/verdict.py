@@ -1,30 +1,105 @@
-"""Whether the data or the model limits robust accuracy."""
+"""Whether the data or the model limits robust accuracy. To blame the model, it shows a better one."""
 
+import math
+from dataclasses import dataclass
 from enum import StrEnum
+
+import numpy as np
+from scipy import special
+
+from elbowroom._arrays import BoolArray
+from elbowroom._audit.scored import Scored
+from elbowroom._ceiling import CeilingResult
+from elbowroom._floor import FloorResult
+from elbowroom._records import Record
+from elbowroom._statistics import proportion_lower, proportion_upper
 
 
 class Limit(StrEnum):
-    """What accounts for most of the robust accuracy that is lost at a budget."""
+    """What is shown to account for the robust accuracy that is lost at a budget."""
 
     MODEL = "model"
-    """Conflicts between the rows explain less than half of the loss."""
+    """Not the data, and the floor's classifier beats the model by more than sampling error."""
     DATA = "data"
     """Conflicts between the rows force half of the loss or more on every classifier."""
     UNCLEAR = "unclear"
-    """The ceiling is not tight enough to tell."""
+    """Neither is shown."""
     NEITHER = "neither"
     """No robust accuracy is lost."""
 
 
-def limit_of(robust_accuracy: float, ceiling: float, n_classes: int) -> Limit:
-    """The least loss of any classifier is 1 - ceiling for two classes, and up to twice that for more.
+@dataclass(frozen=True)
+class Lead(Record):
+    """By how much one classifier is ahead of another on the same rows.
 
-    >>> limit_of(0.2, 0.99, 10).value, limit_of(0.6, 0.7, 2).value, limit_of(0.2, 0.7, 10).value
-    ('model', 'data', 'unclear')
+    Attributes:
+        share: The difference of their shares of the rows.
+        lower, upper: Its interval, by Agresti and Min's method.
+        shown: Whether it is above zero by McNemar's exact test, and by the interval.
     """
-    lost, forced = 1 - robust_accuracy, 1 - ceiling
-    if lost == 0:
-        return Limit.NEITHER
-    if forced >= lost / 2:
-        return Limit.DATA
-    return Limit.UNCLEAR if n_classes > 2 and 2 * forced >= lost / 2 else Limit.MODEL
+
+    share: float
+    lower: float
+    upper: float
+    shown: bool
+
+    @staticmethod
+    def of(one: BoolArray, other: BoolArray, confidence: float, tests: int) -> "Lead":
+        """The `tests` that are made share the chance of showing a lead that is not there."""
+        n, wins, losses = len(one), int(np.sum(one & ~other)), int(np.sum(other & ~one))
+        middle = (wins - losses) / (n + 2)
+        error = special.ndtri((1 + confidence) / 2) * math.sqrt(
+            ((wins + losses + 1) / (n + 2) - middle**2) / (n + 2)
+        )
+        shown = middle > error and proportion_lower(wins, wins + losses, (1 - confidence) / tests) > 0.5
+        share = (wins - losses) / n
+        lower, upper = max(-1, min(share, middle - error)), min(1, max(share, middle + error))
+        return Lead(share, float(lower), float(upper), bool(shown))
+
+
+@dataclass(frozen=True)
+class Verdict(Record):
+    """The model's loss at one budget, as shares of the rows: lost = forced + avoidable + unknown.
+
+    Attributes:
+        lost: One minus the robust accuracy. Unless that is exact, the true loss may be greater.
+        forced: One minus the ceiling, which every classifier loses.
+        avoidable: What the floor's classifier gains on the model, or as much of it as is not forced.
+        lead: That of the floor's classifier over the model, on the held-out rows. None without a floor.
+    """
+
+    limit: Limit
+    lost: float
+    forced: float
+    avoidable: float
+    unknown: float
+    lead: Lead | None
+
+
+def leads_of(floor: FloorResult, scored: Scored) -> list[Lead]:
+    """Proved rows against unbroken ones, so that a weak attack can only flatter the model."""
+    kept = ~scored.broken[np.searchsorted(scored.rows, floor.rows)]
+    return [
+        Lead.of(*pair, floor.confidence, len(floor.budget))
+        for pair in zip(floor.proved.T, kept.T, strict=True)
+    ]
+
+
+def verdict_of(
+    scored: Scored, ceiling: CeilingResult, k: int, lead: Lead | None, learnable: bool, confidence: float
+) -> Verdict:
+    """At the k-th budget. No model is blamed for labels that nothing shows to be `learnable`."""
+    n, n_lost, forced = len(scored.rows), int(scored.broken[:, k].sum()), 1 - float(ceiling.ceiling[k])
+    # Rows are lost in pairs, so the ceiling varies at most as a share of half as many rows does.
+    pairs, error = ceiling.n_rows / 2, 1 - confidence
+    if n_lost == 0:
+        limit = Limit.NEITHER
+    elif proportion_lower(math.floor(forced * pairs), pairs, error) >= proportion_upper(n_lost, n, error) / 2:
+        limit = Limit.DATA
+    else:
+        limit = Limit.MODEL if lead and lead.shown and learnable else Limit.UNCLEAR
+    # The three figures come from more or fewer rows, so by chance the parts could outgrow the whole.
+    lost = n_lost / n
+    forced = min(forced, lost)
+    avoidable = min(max(lead.share, 0.0), lost - forced) if lead else 0.0
+    return Verdict(limit, lost, forced, avoidable, lost - forced - avoidable, lead)

@@ -10,12 +10,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 from cyclopts import Parameter
 
 import elbowroom as er
+from elbowroom._arguments import Default
 from elbowroom._cli.flags import SEVERAL, Confidence, Flag, Limits, Memory, NormName, read_bounds
 from elbowroom._cli.model_commands import Shared
 from elbowroom._cli.noises import NoiseOptions
 from elbowroom._cli.output import Output
 from elbowroom._cli.rules import FeatureOptions
 from elbowroom._cli.terminal import note, say
+from elbowroom._cli.worst_case import ProofOptions
 from elbowroom._errors import InputError
 from elbowroom._style import figure, percent
 
@@ -35,13 +37,14 @@ def audit(
     budget: Annotated[list[str] | None, SEVERAL] = None,
     norm: NormName = "2",
     bounds: Limits = None,
-    sample: int = 100,
+    sample: int = Default(100),
     fast: Flag = False,
     clip: Flag = False,
     risk: float | None = None,
     min_robust_accuracy: float | None = None,
     confidence: Confidence = 0.95,
     memory: Memory = None,
+    proofs: ProofOptions = ProofOptions(),
     rules: FeatureOptions = FeatureOptions(),
     kind: NoiseOptions = NoiseOptions(),
     shared: Shared = Shared(),
@@ -52,14 +55,17 @@ def audit(
         sources: No model, one, or several to compare, as `distance` takes them; then the data.
         budget: One or more, such as 0.5 or 8/255. By default four are chosen.
         bounds: The range of valid inputs: two numbers or two .npy files. 8-bit images get 0 1.
-        sample: How many rows, drawn at random, the model is measured on.
+        sample: How many rows, drawn at random, the model is measured on. If it is left out, robust accuracy
+            is measured on up to 5,000.
         fast: Predict noise radii from 500 queries a row rather than measure them.
         clip: Clip noisy inputs to the bounds.
         risk: The error rate at which to estimate concentration. By default the model's.
-        min_robust_accuracy: Exit with 1 if a model falls below this share at any --budget.
+        min_robust_accuracy: Exit with 1 if a model falls below this share at any --budget. With --certify,
+            only proved rows count.
     """
     *models, data = sources
     settings: dict[str, Any] = {"norm": norm, "sample": sample, "fast": fast, "clip": clip}
+    settings |= vars(proofs)
     settings |= rules.settings(bounds=read_bounds(bounds))
     settings |= {"noise": kind.build(norm), "flip_probability": kind.flip_probability, "risk": risk}
     settings |= {"confidence": confidence, "effort": shared.effort, "seed": shared.seed, "memory": memory}
@@ -88,12 +94,14 @@ def audit(
 def _gate(audits: Sequence["AuditResult"], required: float) -> int:
     status = 0
     for found in audits:
-        if found.robust_accuracy is None:
+        shares = found.proved_accuracy if found.certify else found.robust_accuracy
+        if shares is None:
             raise InputError(f"The labels are not classes of {found.model_name}, so it has no accuracy.")
-        if (least := found.robust_accuracy.min()) < required:
+        if (least := shares.min()) < required:
             where = f"at a budget of {figure(found.budget.max())}"
+            keeps = "is proved to keep" if found.certify else "keeps"
             say(
-                f"Failed: {found.model_name} keeps {percent(least)} {where}, below {percent(required)}.",
+                f"Failed: {found.model_name} {keeps} {percent(least)} {where}, below {percent(required)}.",
                 "red",
             )
             status = TOO_FRAGILE

@@ -16,7 +16,7 @@ from elbowroom._audit import AuditResult
 from elbowroom._norm import Norm
 from elbowroom._report.measured import Measured
 from elbowroom._result import Result
-from elbowroom._style import COLOURS, GREY, axes
+from elbowroom._style import GREY, axes
 
 _STYLE = {
     "font.size": 9.5,
@@ -51,12 +51,10 @@ def accuracy(ax: Any, audits: Iterable[AuditResult], models: list[Measured]) -> 
     top = 1.04 * max(audit.budget.max() for audit in audits) or 1.0
     for audit in audits:
         order = np.argsort(audit.budget)
-        colour = next((model.colour for model in models if model.audit is audit), COLOURS[0])
         if audit.ceiling:
             ax.plot(audit.budget[order], audit.ceiling.ceiling[order], "s:", color=GREY, markersize=4)
-        if audit.concentration:
-            left = 1 - np.array([estimate.adversarial_risk for estimate in audit.concentration.estimates])
-            ax.plot(audit.budget[order], left[order], "^--", color=colour, markersize=4, linewidth=1)
+        if audit.floor:
+            ax.plot(audit.budget[order], audit.floor.floor[order], "^--", color=GREY, ms=4, linewidth=1)
     for model in models:
         if (robust := model.audit.robust_accuracy) is not None:
             found = model.distance.distance

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from elbowroom._audit import AuditResult
+from elbowroom._audit.wording import added_error, points
 from elbowroom._norm import Norm
 from elbowroom._report.marks import Mark
 from elbowroom._report.measured import Measured
@@ -36,9 +37,9 @@ def _of_model(model: Measured, budget: float) -> list[Headline]:
         spread = f"{interval(audit.accuracy, n, audit.confidence)}, " if sampled else ""
         mark = Mark.ESTIMATE if sampled else Mark.EXACT
         lines.append(Headline("Accuracy", percent(audit.accuracy), mark, f"{spread}on {count(n, 'row')}"))
-        share, spread = robust_cell(model, budget)
-        detail = f"{spread}, on {count(len(audit.rows), 'row')}"
-        lines.append(Headline(f"Robust accuracy at {figure(budget)}", share, model.distance_mark, detail))
+        share, spread, mark, n = robust_cell(model, budget)
+        detail = f"{spread}, on {count(n, 'row')}"
+        lines.append(Headline(f"Robust accuracy at {figure(budget)}", share, mark, detail))
     distance, radius, bits = map(median, (model.distance.distance, model.noise.radius, model.rounded.bits))
     deviation = f"median; sd {figure(median(model.noise.feature_sd))} a feature"
     return [
@@ -57,6 +58,15 @@ def of_data(audit: AuditResult) -> list[Headline]:
     """What the data alone says at the largest budget."""
     k, lines = int(audit.budget.argmax()), []
     at = f"at {figure(audit.budget[k])}"
+    if floor := audit.floor:
+        lines.append(
+            Headline(
+                f"Floor {at}",
+                percent(floor.floor[k]),
+                Mark.LOWER_BOUND,
+                f"on {count(len(floor.rows), 'held-out row')}",
+            )
+        )
     if ceiling := audit.ceiling:
         rows = f"on {count(ceiling.n_rows, 'row')}"
         lines += [
@@ -65,6 +75,13 @@ def of_data(audit: AuditResult) -> list[Headline]:
         ]
     if audit.concentration:
         found = audit.concentration.estimates[k]
-        detail = f"at {percent(found.target_risk)} error"
-        lines.append(Headline(f"Risk forced {at}", percent(found.upper_bound), Mark.UPPER_BOUND, detail))
+        detail = f"to an error rate of {percent(found.target_risk)}"
+        lines.append(
+            Headline(
+                f"Error that concentration adds {at}",
+                f"{points(added_error(found))} points",
+                Mark.UPPER_BOUND,
+                detail,
+            )
+        )
     return lines

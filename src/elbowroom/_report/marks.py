@@ -11,6 +11,7 @@ from elbowroom._ceiling import CeilingResult
 class Mark(Enum):
     EXACT = "exact", "true of the rows measured, up to rounding"
     UPPER_BOUND = "upper bound", "the true value is this or less"
+    LOWER_BOUND = "lower bound", "the true value is this or more"
     ESTIMATE = "estimate", "from sampling or a formula, and may err either way"
 
     def __init__(self, word: str, meaning: str) -> None:

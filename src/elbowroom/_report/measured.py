@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 from elbowroom._adversarial import DistanceResult
 from elbowroom._audit import AuditResult
-from elbowroom._audit.result import telling_position
 from elbowroom._report.marks import Mark
 from elbowroom._studies import NoiseComparison, QuantizationResult
 
@@ -35,4 +34,4 @@ class Measured:
 
     @property
     def telling_budget(self) -> float:
-        return float(self.audit.budget[telling_position(self.distance, self.audit.budget)])
+        return float(self.audit.budget[self.audit.telling_position])

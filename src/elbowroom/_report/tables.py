@@ -9,6 +9,7 @@ import numpy as np
 
 from elbowroom._arrays import FloatArray
 from elbowroom._audit import AuditResult
+from elbowroom._audit.wording import added_error, points
 from elbowroom._norm import Norm
 from elbowroom._report.marks import Mark
 from elbowroom._report.measured import Measured
@@ -37,9 +38,14 @@ def interval(share: float, n: int, confidence: float) -> str:
     return " to ".join(percent(end, 0) for end in proportion_interval(round(share * n), n, confidence))
 
 
-def robust_cell(model: Measured, budget: float) -> tuple[str, str]:
-    share, n = model.distance.robust_accuracy(budget), len(model.audit.rows)
-    return percent(share, int(n > 100)), interval(share, n, model.audit.confidence)
+def robust_cell(model: Measured, budget: float) -> tuple[str, str, Mark, int]:
+    """A robust accuracy, its interval, its kind and its rows. Another audit's budget has only the sample."""
+    audit, (places,) = model.audit, np.nonzero(model.audit.budget == budget)
+    share, n, mark = model.distance.robust_accuracy(budget), len(audit.rows), model.distance_mark
+    if len(places) and audit.scored and audit.robust_accuracy is not None:
+        share, n = audit.robust_accuracy[places[0]], len(audit.scored.rows)
+        mark = Mark.EXACT if audit.scored.exact.all() else Mark.UPPER_BOUND
+    return percent(share, int(n > 100)), interval(share, n, audit.confidence), mark, n
 
 
 def _column(
@@ -52,19 +58,32 @@ def budgets(audit: AuditResult, model: Measured | None) -> list[Column]:
     columns = [_column(f"Budget ({Norm(audit.norm)})", figure, audit.budget)]
     if model and audit.limit is not None:
         cells = [robust_cell(model, budget) for budget in audit.budget]
-        columns.append(Column("Robust accuracy", cells, model.distance_mark))
+        columns.append(Column("Robust accuracy", [cell[:2] for cell in cells], cells[0][2]))
+        if audit.certify and audit.proved_accuracy is not None:
+            columns.append(_column("Proved", percent, audit.proved_accuracy, Mark.LOWER_BOUND))
+    if floor := audit.floor:
+        ends = [(percent(share), interval(share, len(floor.rows), floor.confidence)) for share in floor.floor]
+        columns.append(Column("Floor", ends, Mark.LOWER_BOUND))
     if ceiling := audit.ceiling:
-        cells = [
+        pairs = [
             (percent(c), count(n, "pair")) for c, n in zip(ceiling.ceiling, ceiling.conflicts, strict=True)
         ]
-        columns.append(Column("Ceiling", cells, Mark.of_ceiling(ceiling)))
-    if audit.concentration:
-        found = audit.concentration.estimates
-        cells = [(percent(1 - e.adversarial_risk), f"at least {percent(1 - e.upper_bound)}") for e in found]
-        columns.append(Column("Left by concentration", cells, Mark.ESTIMATE))
+        columns.append(Column("Ceiling", pairs, Mark.of_ceiling(ceiling)))
+    elif audit.concentration:
+        added = [f"{points(added_error(estimate))} points" for estimate in audit.concentration.estimates]
+        columns.append(Column("Error that concentration adds", added, Mark.UPPER_BOUND))
     if audit.limit is not None:
         columns.append(Column("The limit", audit.limit.tolist()))
     return columns
+
+
+def losses(audit: AuditResult) -> list[Column]:
+    table = audit.loss_table()
+    columns = zip(table.header, zip(*table.rows, strict=True), strict=True)
+    return [
+        Column(title.capitalize() if k else "Budget", list(cells), Mark.ESTIMATE if k else None)
+        for k, (title, cells) in enumerate(columns)
+    ]
 
 
 def distances(models: list[Measured]) -> list[Column]:
@@ -168,6 +187,11 @@ def settings(audit: AuditResult) -> dict[str, str]:
             "Noise": f"{noise.noise}, flip probability {noise.flip_probability:g}, method {noise.method}, "
             f"{clipped}, {figure(noise.queries.mean())} queries a row",
         }
+    if floor := audit.floor:
+        families = ", ".join(classifier.family for classifier in floor.classifiers)
+        shown["Floor"] = (
+            f"{families}; trained on {count(floor.n_search, 'row')} and proved on {len(floor.rows):,} others"
+        )
     if audit.ceiling:
         shown["Ceiling"] = f"on {count(audit.ceiling.n_rows, 'row')}"
     if found := audit.concentration:
