@@ -9,6 +9,7 @@ from scipy import stats
 from sklearn.linear_model import LogisticRegression
 
 import elbowroom as er
+from elbowroom._arguments import Default
 from elbowroom._audit import audit
 from elbowroom._audit.verdict import Lead
 
@@ -24,13 +25,15 @@ def gaussians(d, seed, n=1000):
 
 @pytest.fixture
 def limit(monkeypatch):
-    """The verdict at a budget of 0.5. Concentration has no part in it, and would take most of the time."""
+    """The verdict at a budget of 0.5. It skips concentration and most distances, which have no part in it."""
 
     def skipped(*arguments, **settings):
         raise er.InputError("Skipped.")
 
     monkeypatch.setitem(audit.__globals__, "concentration", skipped)
-    return lambda model, x, labels, seed: audit(model, x, labels=labels, budget=0.5, seed=seed).limit[0]
+    return lambda model, x, labels, seed: audit(
+        model, x, labels=labels, budget=0.5, sample=Default(10), seed=seed
+    ).limit[0]
 
 
 @pytest.mark.filterwarnings("ignore::elbowroom.ElbowroomWarning")
@@ -67,14 +70,20 @@ def test_the_loss_is_split_and_paired_on_held_out_rows(tmp_path):
     worse = er.LinearModel(w + np.eye(20)[0] - np.eye(20)[1])
     found = er.audit(worse, x, labels=labels, budget=[0.5, 1])
     assert len(found.rows) == 100 and len(found.scored.rows) == 3000 and len(found.floor.rows) == 1500
-    assert found.robust_accuracy.tolist() == er.robust_accuracy(worse, x, labels, budget=[0.5, 1]).upper.tolist()
+    assert (
+        found.robust_accuracy.tolist() == er.robust_accuracy(worse, x, labels, budget=[0.5, 1]).upper.tolist()
+    )
     held, verdict = found.floor.rows, found.verdicts[0]
-    kept = [er.robust_accuracy(m, x[held], labels[held], budget=0.5) for m in (found.floor.classifiers[0], worse)]
+    kept = [
+        er.robust_accuracy(m, x[held], labels[held], budget=0.5) for m in (found.floor.classifiers[0], worse)
+    ]
     assert verdict.avoidable == pytest.approx(kept[0].upper[0] - kept[1].upper[0], abs=0.002)
     truth = stats.norm.cdf(1) - stats.norm.cdf(1.5 / math.sqrt(3) - 0.5)
     assert verdict.lead.lower < truth < verdict.lead.upper + 0.01
     assert verdict.forced + verdict.avoidable + verdict.unknown == pytest.approx(1 - found.robust_accuracy[0])
-    assert any(f"{100 * v.lead.share:.1f} points more" in found.findings()["The limit"] for v in found.verdicts)
+    assert any(
+        f"{100 * v.lead.share:.1f} points more" in found.findings()["The limit"] for v in found.verdicts
+    )
     found.save(tmp_path / "audit.json")
     assert repr(er.load_result(tmp_path / "audit.json")) == repr(found)
 
@@ -103,7 +112,7 @@ def test_the_floor_faces_the_models_threat():
 
 def test_an_unproved_model_is_given_its_best_case():
     x, labels, w = gaussians(2, 0, n=400)
-    found = er.audit(lambda x: np.tanh(x @ w * 3), x, labels=labels, budget=0.5, sample=200, fast=True, effort=0.3)
+    found = er.audit(lambda x: x @ w, x, labels=labels, budget=1, sample=40, fast=True)
     assert found.proved_accuracy[0] == 0 and "stronger attacks may take more" in found.summary()
 
 

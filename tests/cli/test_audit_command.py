@@ -8,7 +8,7 @@ import numpy as np
 def test_demo(run):
     finished = run("demo --report demo.html")
     assert finished.status == 0
-    assert "robust accuracy" in finished.out and "no ceiling on any model" in finished.out
+    assert "robust accuracy" in finished.out and "is proved to keep" in finished.out
     assert "digits" in Path("demo.html").read_text(encoding="utf-8")
 
 

@@ -121,7 +121,8 @@ def test_the_figures_are_the_true_ones(opened, audits):
     margin = (TABLE[:, 0] - 0.5) * (2 * LABELS - 1)
     assert page.locator(".tiles b").first.inner_text() == f"{np.mean(margin > 0):.1%}"
     shown = [row[1].split()[0] for row in cells(page.locator("#accuracy"))]
-    assert shown == [f"{np.mean(margin[rows] > budget):.0%}" for budget in (0.2, 0.8)]
+    kept = [np.mean(margin[rows] > budget) for budget in (0.2, 0.8)]
+    assert shown == [f"{share:.0%}" for share in kept] + [f"{1 - share:.1%}" for share in kept]
     assert cells(page.locator("#distance"))[2] == ["median", f"{np.sort(abs(margin[rows]))[3]:.3g}"]
     plain = next(row for row in cells(page.locator("#classes")) if row[0] == "plain")
     assert plain[1:3] == [str(np.sum(LABELS[rows] == 0)), str(np.sum(margin[rows][LABELS[rows] == 0] > 0))]
