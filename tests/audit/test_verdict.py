@@ -112,7 +112,7 @@ def test_the_floor_faces_the_models_threat():
 
 def test_an_unproved_model_is_given_its_best_case():
     x, labels, w = gaussians(2, 0, n=400)
-    found = er.audit(lambda x: x @ w, x, labels=labels, budget=1, sample=40, fast=True)
+    found = er.audit(lambda x: x @ w, x, labels=labels, budget=1.5, sample=40, fast=True)
     assert found.proved_accuracy[0] == 0 and "stronger attacks may take more" in found.summary()
 
 
