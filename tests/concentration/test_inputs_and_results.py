@@ -158,3 +158,22 @@ def test_risks_budgets_and_norms_near_their_limits(method, risk, budget, p):
     assert found == pytest.approx(risk, abs=0.025)
     assert found <= adversarial
     assert exact <= bound <= 1
+
+
+@pytest.mark.parametrize("repeats", [1, 2])
+def test_the_bound_is_raised_until_it_never_falls_with_the_budget(repeats, monkeypatch):
+    x = np.random.default_rng(0).standard_normal((400, 5))
+    budgets = np.array([0.22, 0.1, 0.3, 0.14, 0.26, 0.18])
+    settings = {"risk": [0.2, 0.05], "budget": budgets, "norm": 2, "method": "half-space", "repeats": repeats}
+
+    def bounds():
+        """Shaped (risks, ascending budgets, searches)."""
+        single = er.concentration(x, **settings).to_frame().upper_bound
+        curve = er.concentration_curve(x, sizes=[50, 200], **settings).upper_bound
+        return np.column_stack([single, curve]).reshape(2, 6, 3)[:, budgets.argsort()]
+
+    raised = bounds()
+    monkeypatch.setattr("elbowroom._concentration.experiment._raised", lambda estimate, found: estimate)
+    own = bounds()
+    assert (np.diff(own, axis=1) < 0).any()
+    assert np.array_equal(raised, np.maximum.accumulate(own, axis=1))

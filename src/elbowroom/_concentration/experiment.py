@@ -1,7 +1,7 @@
 """Prescott et al.'s protocol: search on some rows, count on others, and repeat."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Any
 
@@ -140,10 +140,11 @@ class Experiment:
             for repeat in range(self.repeats):
                 splits.append(self._split(repeat, n_search))
                 advance(1)
-        return tuple(
+        found = [
             self._joined(risk, budget, trials)
             for (risk, budget), *trials in zip(self.targets, *splits, strict=True)
-        )
+        ]
+        return tuple(_raised(estimate, found) for estimate in found)
 
     def _split(self, repeat: int, n_search: int) -> list[_Trial]:
         rng = np.random.default_rng([self.seed, repeat])
@@ -249,3 +250,12 @@ class Experiment:
             self.notes.append(
                 "Every repeat used the same holdout, so the spread shows only the search's own."
             )
+
+
+def _raised(estimate: ConcentrationEstimate, found: list[ConcentrationEstimate]) -> ConcentrationEstimate:
+    """The estimate, with a bound no lower than that of any smaller budget.
+
+    Raising a bound keeps its confidence. Lowering the smaller budget's would choose by luck, and lose some.
+    """
+    smaller = (e for e in found if e.target_risk == estimate.target_risk and e.budget <= estimate.budget)
+    return replace(estimate, upper_bound=max(e.upper_bound for e in smaller))
