@@ -1,5 +1,7 @@
 """Quick guesses at a point whose scores are all at least 0. A near one keeps the program small."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from elbowroom._adversarial.proofs.trees.leaves import Leaves, least
@@ -11,13 +13,13 @@ _RESTARTS = 4
 _MOVES = 200  # a climb seldom needs a tenth of these, but moves that gain nothing could go on for long
 
 
-def guess(near: Leaves, p: float, earlier: IntArray) -> IntArray | None:
-    """A cheap point, if one is found. `earlier` has the ensemble's cells of one found before, or none."""
+def guess(near: Leaves, p: float, hints: Sequence[IntArray]) -> IntArray | None:
+    """A cheap point, if one is found. `hints` are points to start near, as cells of the ensemble."""
     home = least(near.price, near.axis, near.first)
     starts = [home]
-    if len(earlier):
-        after = np.searchsorted(near.cell, earlier, "right") - 1
-        nearest = np.where(earlier > near.cell[home], after, np.searchsorted(near.cell, earlier))
+    for hint in hints:
+        after = np.searchsorted(near.cell, hint, "right") - 1
+        nearest = np.where(hint > near.cell[home], after, np.searchsorted(near.cell, hint))
         starts.insert(0, np.clip(nearest, near.first, np.append(near.first[1:], len(near.axis)) - 1))
     if p == np.inf:
         return next((point for start in starts if (point := _climb(near, start)) is not None), None)

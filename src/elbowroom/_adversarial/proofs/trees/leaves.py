@@ -111,29 +111,40 @@ class Leaves:
         return point, price[point]
 
     def within(self, radius: float) -> "Leaves":
-        """Only what a point within the radius can change. Cells that no ban tells apart become one."""
-        kept = np.flatnonzero(self.distance <= radius)
+        """Only what a point within the radius can change."""
+        return self.only(np.ones(len(self.axis), bool), radius)
+
+    def only(self, cells: BoolArray, radius: float) -> "Leaves":
+        """The same, for points in these cells. Cells that no ban then tells apart become one."""
+        price, leaves = np.where(cells, self.price, np.inf), self.distance <= radius
+        # An axis keeps its cheapest cell even beyond the radius, so that it has one.
+        cells = price <= np.maximum(radius, np.minimum.reduceat(price, self.first))[self.axis]
+        before, near = np.append(0, np.cumsum(cells)), np.flatnonzero(cells)
+        bans = np.flatnonzero(leaves[self.leaf])
+        start, stop = before[self.start[bans]], before[self.stop[bans]]
+        leaves[self.leaf[bans[stop - start == np.bincount(self.axis[near])[self.ban_axis[bans]]]]] = False
+        kept = np.flatnonzero(leaves)
         tree, value = self.tree[kept], self.value[kept]
         starts = np.flatnonzero(np.diff(tree, prepend=-1))
         varies = (np.maximum.reduceat(value, starts) > np.minimum.reduceat(value, starts)).any(axis=1)
         constant = self.constant + value[starts[~varies]].sum(axis=0)
+        if len(starts) < np.count_nonzero(np.diff(self.tree, prepend=-1)):  # a tree has no leaf left
+            constant, varies[:] = constant - np.inf, False
         kept = kept[np.repeat(varies, np.diff(starts, append=len(kept)))]
-        number, near = np.full(len(self.tree), -1), np.flatnonzero(self.price <= radius)
+        number = np.full(len(self.tree), -1)
         number[kept] = np.arange(len(kept))
-        bans = np.flatnonzero(number[self.leaf] >= 0)
-        before = np.append(0, np.cumsum(self.price <= radius))
-        start, stop = before[self.start[bans]], before[self.stop[bans]]
-        bans, start, stop = bans[start < stop], start[start < stop], stop[start < stop]
+        binding = (start < stop) & (number[self.leaf[bans]] >= 0)
+        bans, start, stop = bans[binding], start[binding], stop[binding]
 
         axis, fresh = self.axis[near], np.zeros(len(near) + 1, bool)
         fresh[start], fresh[stop] = True, True
         fresh[:-1] |= np.diff(axis, prepend=-1) != 0
         fresh[-1], group = True, np.cumsum(fresh) - 1
         group[-1] = fresh[:-1].sum()
-        cells = near[least(self.price[near], group[:-1], np.flatnonzero(fresh[:-1]))]
-        leaves = self.tree[kept], self.node[kept], self.value[kept], self.distance[kept]
+        near = near[least(self.price[near], group[:-1], np.flatnonzero(fresh[:-1]))]
+        rest = self.tree[kept], self.node[kept], self.value[kept], self.distance[kept]
         left = number[self.leaf[bans]], group[start], group[stop]
-        return Leaves(self.axis[cells], self.cell[cells], self.price[cells], *leaves, *left, constant)
+        return Leaves(self.axis[near], self.cell[near], self.price[near], *rest, *left, constant)
 
 
 def least(values: FloatArray, group: IntArray, first: IntArray) -> IntArray:

@@ -5,10 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from elbowroom._adversarial.proofs.trees.leaves import Leaves
-from elbowroom._arrays import BoolArray, FloatArray, IntArray
+from elbowroom._arrays import FloatArray, IntArray
 
 _TIE = 1e-5  # of the largest leaf: a model's own rounding may order scores this close either way
 _EQUAL = 1e-6  # of a tie: scores this close are the same number
+_RAISE = 0.2  # of a tie: more than the solver lets a constraint miss by
 
 
 class Rival:
@@ -19,42 +20,35 @@ class Rival:
         lower: The class wins at no shorter step.
     """
 
-    def __init__(self, leaves: Leaves, number: int, others: IntArray) -> None:
-        self._tie, self._loses_ties = _TIE * np.abs(leaves.value).max(initial=0), others < number
+    def __init__(self, leaves: Leaves, number: int, others: IntArray, largest: float) -> None:
+        self._tie, self._loses_ties = _TIE * largest, others < number
         value, constant = (v[..., [number]] - v[..., others] for v in (leaves.value, leaves.constant))
         self._needed = np.full(len(others), -self._tie)
         self.leaves = replace(leaves, value=value, constant=constant - self._needed)
-        self._excluded: list[tuple[BoolArray, float]] = []
         self.lower = _first_hope(self.leaves)
 
-    def _holding(self, cells: IntArray) -> tuple[BoolArray, FloatArray]:
-        """The leaves of a point, given by its cells in the ensemble, and its leads."""
+    def _leads(self, cells: IntArray) -> FloatArray:
+        """At a point, given by its cells in the ensemble."""
         leaves = self.leaves.holding(np.searchsorted(self.leaves.cell, cells))
-        return leaves, self.leaves.value[leaves].sum(axis=0) + self.leaves.constant + self._needed
+        return self.leaves.value[leaves].sum(axis=0) + self.leaves.constant + self._needed
+
+    def may_win(self, cells: IntArray) -> bool:
+        return bool((self._leads(cells) >= self._needed).all())
 
     def surely_wins(self, cells: IntArray) -> bool:
-        return bool(self._holding(cells)[1].min() > self._tie)
+        return bool(self._leads(cells).min() > self._tie)
 
-    def exclude(self, cells: IntArray, within: float = np.inf) -> None:
-        """Record that a point's leaves do not serve for radii below `within`."""
-        leaves, leads = self._holding(cells)
-        self._excluded.append((leaves, within))
-        # Forests tie in countless ways, so once the model has refused one tie, more is asked of that lead.
-        tied = (np.abs(leads) <= _EQUAL * self._tie) & self._loses_ties & (within == np.inf)
-        for k in np.flatnonzero(tied).tolist():
-            needed = max(self._tie, _grain(self.leaves, k) - self._tie)
-            constant = self.leaves.constant + (np.arange(len(leads)) == k) * (self._needed[k] - needed)
-            self.leaves, self._needed[k] = replace(self.leaves, constant=constant), needed
-            self.lower = max(self.lower, _first_hope(self.leaves))
-
-    def excluded(self, radius: float) -> list[IntArray]:
-        """The sets of leaves, as nodes, that a program for this radius must avoid."""
-        distance, node = self.leaves.distance, self.leaves.node
-        return [node[s] for s, within in self._excluded if distance[s].max(initial=0) <= radius < within]
-
-    @property
-    def n_excluded(self) -> int:
-        return len(self._excluded)
+    def refuse(self, cells: IntArray) -> None:
+        """The model does not let the class win at this point, so ask more of the lead that fell short."""
+        leads = self._leads(cells)
+        lost_ties = (np.abs(leads) <= _EQUAL * self._tie) & self._loses_ties
+        k = int(np.argmin(leads - lost_ties * 2 * _EQUAL * self._tie))
+        needed = max(self._needed[k], leads[k]) + _RAISE * self._tie
+        if lost_ties[k]:
+            needed = max(needed, _grain(self.leaves, k) - self._tie)
+        constant = self.leaves.constant + (np.arange(len(leads)) == k) * (self._needed[k] - needed)
+        self.leaves, self._needed[k] = replace(self.leaves, constant=constant), needed
+        self.lower = max(self.lower, _first_hope(self.leaves))
 
 
 def _first_hope(leaves: Leaves) -> float:
