@@ -14,6 +14,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
 import elbowroom as er
+from elbowroom._adversarial.proofs.trees import bracket
 
 pytestmark = pytest.mark.filterwarnings("ignore::elbowroom.ElbowroomWarning", "ignore:X does not have valid")
 NORMS, JOBS = (1, 2, math.inf), ["clerk", "cook", "nurse", "pilot"]
@@ -159,6 +160,21 @@ def test_budgets_are_decided_and_the_ball_is_closed(p):
     budgets = [0.5, 1, 1.5, 2]
     found = er.robust_accuracy(model, x[:30], model.predict(x[:30]), budget=budgets, **options)
     assert (found.broken == (distance[:, None] <= budgets)).all() and (found.proved == ~found.broken).all()
+
+
+@pytest.mark.parametrize("p", [*NORMS, 40])
+def test_programs_that_are_split_and_grown_agree_with_brute_force(p, monkeypatch):
+    """Small limits send a small model down the paths of a large one, and no guess does the work for them."""
+    monkeypatch.setattr(bracket, "_FEW_LEAVES", 8)
+    monkeypatch.setattr(bracket, "_FIRST_LEAVES", 40)
+    monkeypatch.setattr(bracket, "guess", lambda *arguments: None)
+    model, x = library("boosting").fit(*numbers(3)), np.random.default_rng(5).uniform(0, 5, (6, 3))
+    walks = [continuous_sizes(model, row) for row in x]
+    expected = [
+        least(sizes, classes != k, p) for (sizes, classes), k in zip(walks, model.predict(x), strict=True)
+    ]
+    found = er.adversarial_distance(model, x, norm=p, certify=True)
+    np.testing.assert_allclose([found.lower, found.distance], [expected] * 2, atol=1e-5)
 
 
 def test_a_proof_that_runs_out_of_time_keeps_a_true_bracket():

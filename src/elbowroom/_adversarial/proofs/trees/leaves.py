@@ -129,7 +129,7 @@ class Leaves:
         varies = (np.maximum.reduceat(value, starts) > np.minimum.reduceat(value, starts)).any(axis=1)
         constant = self.constant + value[starts[~varies]].sum(axis=0)
         if len(starts) < np.count_nonzero(np.diff(self.tree, prepend=-1)):  # a tree has no leaf left
-            constant, varies[:] = constant - np.inf, False
+            constant, varies = constant - np.inf, np.zeros(len(starts), bool)
         kept = kept[np.repeat(varies, np.diff(starts, append=len(kept)))]
         number = np.full(len(self.tree), -1)
         number[kept] = np.arange(len(kept))

@@ -12,6 +12,7 @@ Under l-inf every cell within the radius is as good as another, so the scores ar
 
 import warnings
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -58,7 +59,7 @@ class Program:
         order, bans, (leaf, score) = np.arange(len(later)), _bans(near), np.nonzero(near.value)
         n_bans, trees = len(bans[0][0]), np.cumsum(np.diff(near.tree, prepend=-1) != 0) - 1
         # Each block has its rows' upper limits, and terms of rows, variables and coefficients.
-        blocks = [
+        blocks: list[tuple[FloatArray, list[Any]]] = [
             (np.zeros(len(later)), [(order, later, 1), (order, later - 1, -1)]),
             (np.ones(n_bans), bans),
             (near.constant / self._size, [(score, n_cells + leaf, -near.value[leaf, score] / self._size)]),

@@ -39,7 +39,8 @@ class CatBoost(Booster):
             self._loss, "classification" if hasattr(self.model, "predict_proba") else "regression"
         )
         self.n_margins = np.size(self.model.get_scale_and_bias()[1])
-        self.threshold = float(special.logit(self.model.get_probability_threshold()))
+        cut = self.model.get_metadata().get("binclass_probability_threshold", 0.5)
+        self.threshold = float(special.logit(float(cut)))
         self._categorical = self.model.get_cat_feature_indices()
 
     def _typed(self, x: Any) -> Any:
