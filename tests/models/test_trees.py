@@ -81,8 +81,10 @@ def test_words_from_a_csv_get_the_models_own_categories(name, tmp_path):
     typed = RAW.astype({"town": pd.CategoricalDtype(["Rome", "Oslo", "Köln"])})
     options = {"xgboost.ubj": {"enable_categorical": True}, "catboost.cbm": {"cat_features": ["town"]}}
     model = FORMATS[name](**options.get(name, {})).fit(typed, RAW_Y)
-    RAW[:30].to_csv(tmp_path / "rows.csv", index=False)
-    found = certified(saved(model, tmp_path / name), er.load_data(tmp_path / "rows.csv"))
+    RAW.assign(label=RAW_Y)[:30].to_csv(tmp_path / "rows.csv", index=False)
+    data, rules = er.load_data(tmp_path / "rows.csv"), er.Features(swap={"town": 0.3})
+    found = certified(saved(model, tmp_path / name), data, features=rules)
+    assert (found.changed_rows().town != RAW.town[:30]).any()
     assert found.predicted.tolist() == model.predict(typed[:30]).tolist()
     assert (model.predict(found.changed_rows().astype(typed.dtypes)) != found.predicted).all()
 

@@ -46,10 +46,9 @@ def find_meaning(
     points, seen = rows, near
     if width == 1 or backend.verdict() is not backend or model.threshold is not None or _are_sigmoids(near):
         outside = probe.usable(runner, probe.far_rows(rows))
-        points, seen = (
-            np.concatenate([rows, outside]),
-            np.concatenate([near, to_numpy(runner.outputs(outside))]),
-        )
+        if len(outside):  # a model that takes only some values, as an encoder may, can refuse them all
+            points = np.concatenate([rows, outside])
+            seen = np.concatenate([near, to_numpy(runner.outputs(outside))])
     # Linear scores may look like probabilities by chance.
     bounded = _are_bounded(seen) and backend.linear() is None and backend.task != "regression"
     exclusive = bounded and width > 1 and bool(np.allclose(seen.sum(axis=1), 1, atol=1e-2))
