@@ -8,6 +8,7 @@ import numpy as np
 from elbowroom._adversarial.accuracy_result import AccuracyResult
 from elbowroom._adversarial.changes import Given
 from elbowroom._adversarial.driver import main_method, solve_rows
+from elbowroom._adversarial.numbering import renumbered
 from elbowroom._adversarial.problem import working_rows
 from elbowroom._adversarial.question import Question, targets_of
 from elbowroom._arguments import Numbers, budget_names, budgets, listed, probability
@@ -16,7 +17,7 @@ from elbowroom._dataset import BoundsLike, Dataset, as_dataset, with_gaps
 from elbowroom._dataset.columns import warn_of_step
 from elbowroom._errors import InputError
 from elbowroom._files import PathLike
-from elbowroom._models import Classifier, bind
+from elbowroom._models import Classifier, bind, low_accuracy
 from elbowroom._norm import NormLike
 from elbowroom._parallel import Columns, Run, map_rows
 from elbowroom._result import Status, distinct
@@ -82,8 +83,9 @@ def robust_accuracy(
     threat = Threat.of(data, norm, box, features if sizes or features is not None else Features())
     data, question = marked(data, threat.rules), Question.of(data, threat, run, certify, time_limit)
     question = replace(question, budgets=tuple(sizes))
-    found = measure_accuracy(bind(model, data, run.device), data, question, confidence, targets)
+    found = measure_accuracy(classifier := bind(model, data, run.device), data, question, confidence, targets)
     notes = (*assumed, *warn_of_step(data, sizes if features is None else ())) if sizes else ()
+    notes += low_accuracy(classifier, found.correct)
     return replace(found, budget_names=budget_names(typed), notes=distinct(found.notes, notes))
 
 
@@ -133,6 +135,7 @@ def measure_accuracy(
         point=None if point is None else point.reshape(data.features.shape),
         predicted=clean["predicted"],
         labels=data.labels,
+        model_labels=renumbered(model, clean["predicted"], data.labels),
         target=targets,
         queries=columns["queries"] + 1,
         norm=question.threat.norm.p,

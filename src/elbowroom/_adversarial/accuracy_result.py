@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from elbowroom._adversarial.changes import Changes, Given
+from elbowroom._adversarial.numbering import in_one_numbering
 from elbowroom._adversarial.result import within
 from elbowroom._arrays import BoolArray, FloatArray, IntArray, LabelArray, TextArray
 from elbowroom._dataset import Bounds
@@ -38,7 +39,7 @@ class AccuracyResult(Changes, Result):
         predicted, labels: The model's label and the data's, for each row.
         target: (n,) the class that each row had to reach, or None.
         queries: (n,) inputs given to the model, gradient passes included.
-        rules, given: As in a `DistanceResult`.
+        model_labels, rules, given: As in a `DistanceResult`.
     """
 
     budget: FloatArray
@@ -61,6 +62,7 @@ class AccuracyResult(Changes, Result):
     certify: bool
     confidence: float
     effort: float
+    model_labels: LabelArray | None = None
     rules: Rules | None = None
     given: Given | None = None
 
@@ -145,9 +147,8 @@ class AccuracyResult(Changes, Result):
         outcomes = np.select([self.broken, self.proved], ["broken", "proved"], "unbroken")
         columns |= {f"at {name}": column for name, column in zip(self.budget_names, outcomes.T, strict=True)}
         names = ("distance", "proved_distance", "status", "found_by", "queries") if len(self.budget) else ()
-        return frame_of(columns | {name: getattr(self, name) for name in names} | self._told()).rename_axis(
-            "row"
-        )
+        frame = frame_of(columns | {name: getattr(self, name) for name in names} | self._told())
+        return in_one_numbering(frame, self.model_labels).rename_axis("row")
 
     def plot(self, ax: Any = None) -> Any:
         """Both ends of the robust accuracy against the budget, each with its sampling interval."""

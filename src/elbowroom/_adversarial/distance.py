@@ -7,12 +7,13 @@ import numpy as np
 
 from elbowroom._adversarial.changes import Given
 from elbowroom._adversarial.driver import main_method, solve_rows
+from elbowroom._adversarial.numbering import renumbered
 from elbowroom._adversarial.question import Question, targets_of
 from elbowroom._adversarial.result import DistanceResult
 from elbowroom._arrays import LabelArray
 from elbowroom._dataset import BoundsLike, Dataset, as_dataset, with_gaps
 from elbowroom._files import PathLike
-from elbowroom._models import Classifier, bind
+from elbowroom._models import Classifier, bind, low_accuracy
 from elbowroom._norm import NormLike
 from elbowroom._parallel import Run
 from elbowroom._result import Status
@@ -71,8 +72,9 @@ def adversarial_distance(
     data, run = with_gaps(as_dataset(x, labels)), Run.of(effort, seed, device, client, checkpoint, memory)
     question = Question.of(data, Threat.of(data, norm, bounds, features), run, certify, time_limit)
     data, targets = marked(data, question.threat.rules), targets_of(target, data)
-    found = measure_distance(bind(model, data, run.device), data, question, targets)
-    return replace(found, notes=found.notes + (note_on_range(data, found.point) if bounds is None else ()))
+    found = measure_distance(classifier := bind(model, data, run.device), data, question, targets)
+    notes = found.notes + low_accuracy(classifier, found.correct)
+    return replace(found, notes=notes + (note_on_range(data, found.point) if bounds is None else ()))
 
 
 def measure_distance(
@@ -95,6 +97,7 @@ def measure_distance(
         normal=columns["normal"].reshape(data.features.shape),
         correct=correct,
         labels=data.labels,
+        model_labels=renumbered(model, columns["predicted"], data.labels),
         queries=columns["queries"],
         norm=threat.norm.p,
         bounds=threat.bounds,

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from elbowroom._adversarial.changes import Changes, Given
+from elbowroom._adversarial.numbering import in_one_numbering
 from elbowroom._arguments import budgets
 from elbowroom._arrays import BoolArray, FloatArray, IntArray, LabelArray, TextArray
 from elbowroom._dataset import Bounds
@@ -40,6 +41,7 @@ class DistanceResult(Changes, Result):
             class; estimated where the model has no gradients, and NaN where there is none.
         correct: Whether each prediction agrees with its label; None without labels.
         labels: The data's labels, or None.
+        model_labels: Those labels as the model numbers or names them; None if it does so as the data does.
         queries: Inputs given to the model for each row, gradient passes included.
         rules: The feature rules that the points obey, or None.
         given: The rows themselves, for `changed_rows()` and `feature_ranking()`.
@@ -72,6 +74,7 @@ class DistanceResult(Changes, Result):
     lower: FloatArray = field(default_factory=lambda: np.zeros(0))
     found_by: TextArray | None = None
     target: LabelArray | None = None
+    model_labels: LabelArray | None = None
     rules: Rules | None = None
     given: Given | None = None
 
@@ -153,7 +156,7 @@ class DistanceResult(Changes, Result):
 
     def to_frame(self) -> Frame:
         """A line for each row. That of a table with named columns also tells its changes in words."""
-        return super().to_frame().assign(**self._told())
+        return in_one_numbering(super().to_frame(), self.model_labels).assign(**self._told())
 
     def plot(self, ax: Any = None) -> Any:
         """Robust accuracy against the budget; without labels, the share of predictions that hold."""

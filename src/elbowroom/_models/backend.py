@@ -77,7 +77,7 @@ class Backend(ABC):
         """For a model that rounds, the same scores with gradients that pass through the rounding."""
         return []
 
-    def softened(self, batches: Sequence[Array]) -> "Backend | None":
+    def softened(self, batches: Sequence[Array], n_outputs: int) -> "Backend | None":
         """A copy that does not round, or saturate on these batches. None if the model does neither."""
         return None
 

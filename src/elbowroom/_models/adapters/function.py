@@ -25,9 +25,11 @@ class FunctionBackend(Backend):
             self.task = "regression"
 
     def forward(self, x: Array) -> Array:
+        return to_numpy(picked(self._call(x), self._key, len(x)))
+
+    def _call(self, x: Array) -> Any:
         with self._state.kept() if self._state and self._state.may_run_modules else nullcontext():
-            output = self._function(x)
-        return to_numpy(picked(output, self._key, len(x)))
+            return self._function(x)
 
     def choosing(self, key: OutputKey) -> Backend:
         chosen = copy.copy(self)
@@ -40,7 +42,7 @@ class FunctionBackend(Backend):
         if "jax" in sys.modules:
             from elbowroom._models.adapters.jax_function import JaxBackend
 
-            found.insert(0, JaxBackend(self._function))
+            found.insert(0, JaxBackend(self._call))
         if "torch" in sys.modules:
             found += [TorchBackend(self._function, dtype) for dtype in ("float32", "float64")]
         for backend in found:

@@ -4,9 +4,8 @@ from typing import Any
 
 from elbowroom._errors import require
 from elbowroom._models.adapters.torch_module import TorchBackend
+from elbowroom._models.adapters.torch_programs import task_of
 from elbowroom._models.backend import Backend
-
-_TASKS = {"multi_label_classification": "multi-label", "regression": "regression"}
 
 
 def load(library: str, name: str) -> Backend:
@@ -47,7 +46,7 @@ def _transformers(name: str) -> Backend:
     processor = transformers.AutoImageProcessor.from_pretrained(name, **options)
     backend = TorchBackend(Processed(network, processor, name).eval().requires_grad_(False), "float32")
     backend.notes = ("resizes, crops and normalises every image with its own image processor.",)
-    backend.task = _TASKS.get(network.config.problem_type, backend.task)
+    backend.task = task_of(network)
     backend.class_names = _with_synsets(
         [_aliases(label) for _, label in sorted(network.config.id2label.items())]
     )

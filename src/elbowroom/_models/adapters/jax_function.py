@@ -64,11 +64,11 @@ class JaxBackend(Backend):
         return self
 
     def logits(self, x: Array) -> Backend | None:
-        steps = [(i, z) for i, name, z in self._steps(x) if name in _LAST]
+        steps = [(i, z) for (i, name), z in jax.eval_shape(self._inputs, x).items() if name in _LAST]
         if not steps:
             return None
         last, trial = steps[-1][0], trial_logits(steps[-1][1].shape).astype(steps[-1][1].dtype)
-        outputs = self._changed(lambda i, name, z, apply: apply(trial if i == last else z))(x)
+        outputs = jax.jit(self._changed(lambda i, name, z, apply: apply(trial if i == last else z)))(x)
         if not is_squashing(trial, np.array(outputs)):
             return None
 
@@ -85,12 +85,13 @@ class JaxBackend(Backend):
         def through(i: int, name: str, z: Array, apply: Callable[[Array], Array]) -> Array:
             return apply(z) + (z - jax.lax.stop_gradient(z)) if name in _ROUNDING else apply(z)
 
-        rounds = any(name in _ROUNDING for _, name, _ in self._steps(x))
+        rounds = any(name in _ROUNDING for _, name in jax.eval_shape(self._inputs, x))
         return [JaxBackend(self._changed(through))] * rounds
 
-    def softened(self, batches: Sequence[Array]) -> Backend | None:
-        n_outputs, temperatures = self.forward(batches[0])[0].size, dict[int, float]()
-        steps = [step for batch in batches for step in self._steps(batch)]
+    def softened(self, batches: Sequence[Array], n_outputs: int) -> Backend | None:
+        temperatures: dict[int, float] = {}
+        inputs = jax.jit(self._inputs)
+        steps = [(i, name, np.array(z)) for batch in batches for (i, name), z in inputs(batch).items()]
         spared = max((i for i, name, _ in steps if name in _LAST and self._ends_at_logits), default=-1)
         for i, name, z in steps:
             if name not in _ROUNDING and i != spared:
@@ -107,16 +108,16 @@ class JaxBackend(Backend):
         with jax.disable_jit():  # so that nested calls are inlined
             return jax.make_jaxpr(self._scores)(x)
 
-    def _steps(self, x: Array) -> list[tuple[int, str, Array]]:
-        """The number, name and input of each rounding or saturating step."""
-        steps = []
+    def _inputs(self, x: Array) -> dict[tuple[int, str], Array]:
+        """The input of each rounding or saturating step, by the step's number and name."""
+        inputs = {}
 
         def record(i: int, name: str, z: Array, apply: Callable[[Array], Array]) -> Array:
-            steps.append((i, name, np.array(z)))
+            inputs[i, name] = z
             return apply(z)
 
         self._changed(record)(x)
-        return steps
+        return inputs
 
     def _changed(self, change: Change) -> Callable[[Array], Array]:
         """The function with `change` at each rounding or saturating step that depends on the input."""

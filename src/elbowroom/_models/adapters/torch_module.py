@@ -95,7 +95,7 @@ class TorchBackend(Backend):
         return copy.deepcopy(self._module).to(target) if self._is_module else self._module
 
     def logits(self, x: Array) -> Backend | None:
-        from elbowroom._models.adapters.torch_steps import before_squashing, ends_in_squashing
+        from elbowroom._models.adapters.torch_logits import before_squashing, ends_in_squashing
 
         if not ends_in_squashing(lambda: self.forward(x)):
             return None
@@ -107,14 +107,14 @@ class TorchBackend(Backend):
         from elbowroom._models.adapters.torch_steps import Smoothing
 
         everything = Smoothing(self._visible(), signs=True)
-        self._calling(everything).forward(x)
+        self._calling(everything).pullback(x)
         rounding = [Smoothing(everything.call, signs=False)] * ("rounding" in everything.met)
         return [self._calling(call) for call in rounding + [everything] * ("sign" in everything.met)]
 
-    def softened(self, batches: Sequence[Array]) -> Backend | None:
+    def softened(self, batches: Sequence[Array], n_outputs: int) -> Backend | None:
         from elbowroom._models.adapters.torch_steps import Softening
 
-        call = Softening(self._visible(), self.forward(batches[0])[0].numel())
+        call = Softening(self._visible(), n_outputs)
         soft = self._calling(call)
         for batch in batches:
             soft.forward(batch)

@@ -49,7 +49,15 @@ def from_object(model: Any) -> Backend:
     if schema := getattr(getattr(model, "forward", model), "schema", None):
         needed = [a.name for a in schema.arguments if a.name != "self" and not a.has_default_value()]
         check_one_input("The TorchScript model", needed)
-    return TorchBackend(model)
+    backend = TorchBackend(model)
+    backend.task = task_of(model)
+    return backend
+
+
+def task_of(model: Any) -> str:
+    """What a Hugging Face model was trained for. Other modules do not say."""
+    tasks = {"multi_label_classification": "multi-label", "regression": "regression"}
+    return tasks.get(getattr(getattr(model, "config", None), "problem_type", ""), Backend.task)
 
 
 def from_file(path: Path, need_trust: Callable[[], None]) -> Backend:

@@ -71,6 +71,7 @@ ROUNDING: Rules = {
 
 # These also occur in continuous functions, such as x * (x > 0), whose true gradients they would spoil.
 SIGNS: Rules = {
+    "detach": _same,
     **_each("sign sgn", _sign),
     "heaviside": lambda x, values: (1 + _sign(x)) / 2,
     **_each("gt ge greater greater_equal", lambda a, b: (1 + _sign(a - b)) / 2),

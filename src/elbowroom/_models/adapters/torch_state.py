@@ -56,30 +56,32 @@ class State:
             for part in training:
                 _evaluate(part, undo)
             if self._writers is None:
-                undo.enter_context(self._learning(undo))
+                undo.enter_context(self._learning())
             for part in self._writers or ():
                 _lend_buffers(part, undo)
             yield
 
     @contextmanager
-    def _learning(self, undo: ExitStack) -> Iterator[None]:
+    def _learning(self) -> Iterator[None]:
         import torch
 
-        thread, lent = threading.get_ident(), {part: _lend_buffers(part, undo) for part in self._parts}
+        thread, undo = threading.get_ident(), ExitStack()
 
         def meet(module: Any, inputs: Any) -> None:
-            for part in module.modules() if threading.get_ident() == thread and module not in lent else ():
+            for part in module.modules() if threading.get_ident() == thread else ():
                 if part not in lent:
                     _evaluate(part, undo)
                     lent[part] = _lend_buffers(part, undo)
 
-        if not self._is_module:
-            undo.enter_context(torch.nn.modules.module.register_module_forward_pre_hook(meet))
-        yield
-        self._parts = list(lent)
-        self._writers = [
-            part for part, own in lent.items() if any(_written(b, part._buffers[n]) for n, b in own.items())
-        ]
+        with undo:
+            lent = {part: _lend_buffers(part, undo) for part in self._parts}
+            if not self._is_module:
+                undo.enter_context(torch.nn.modules.module.register_module_forward_pre_hook(meet))
+            yield
+            self._parts = list(lent)
+            self._writers = [
+                p for p, own in lent.items() if any(_written(b, p._buffers[n]) for n, b in own.items())
+            ]
 
 
 def _evaluate(part: Any, undo: ExitStack) -> None:

@@ -7,12 +7,11 @@ from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
-from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 from torch.utils.weak import WeakIdKeyDictionary
 
-from elbowroom._arrays import like, to_numpy
-from elbowroom._models.adapters.saturation import is_squashing, temperature, trial_logits
+from elbowroom._arrays import to_numpy
+from elbowroom._models.adapters.saturation import temperature
 from elbowroom._models.adapters.torch_rules import CASTS, ROUNDING, SIGNS, in_range
 
 Call = Callable[[Any], Any]
@@ -20,41 +19,6 @@ Call = Callable[[Any], Any]
 _SOFTMAXES = {"softmax", "special_softmax", "exp"}
 _LAST = {*_SOFTMAXES, "sigmoid", "special_expit"}
 _CLAMPS = {"clamp": ("min", "max"), "clip": ("min", "max"), "hardtanh": ("min_val", "max_val")}
-
-
-class _Watch(TorchDispatchMode):
-    """Counts softmaxes and sigmoids, and keeps the last one's input. It sees inside TorchScript too."""
-
-    def __init__(self, replaced: int = 0) -> None:
-        super().__init__()
-        self.count, self._replaced = 0, replaced
-
-    def __torch_dispatch__(self, operation: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if operation.overloadpacket.__name__.lstrip("_") in _LAST:
-            self.count += 1
-            if self.count == self._replaced:
-                args = (like(trial_logits(args[0].shape), args[0]), *args[1:])
-            self.logits = args[0]
-        return operation(*args, **(kwargs or {}))
-
-    def run(self, call: Callable[[], Any]) -> Any:
-        with torch.jit.optimized_execution(False), self:
-            return call()
-
-
-def ends_in_squashing(forward: Callable[[], Any]) -> bool:
-    """Whether the outputs follow the last softmax or sigmoid alone, whatever its input is made to be."""
-    (first := _Watch()).run(forward)
-    outputs = (second := _Watch(replaced=first.count)).run(forward)
-    return first.count > 0 and is_squashing(to_numpy(second.logits), to_numpy(outputs))
-
-
-def before_squashing(call: Call) -> Call:
-    def logits(x: Any) -> Any:
-        (watch := _Watch()).run(lambda: call(x))
-        return watch.logits
-
-    return logits
 
 
 def traced(call: Call) -> Call:
@@ -82,7 +46,10 @@ class _Through(torch.autograd.Function):
 
 
 class Smoothing:
-    """A function with the same values, whose rounding, and optionally signs, let gradients through."""
+    """A function with the same values, whose rounding lets gradients through.
+
+    With `signs`, so do signs, comparisons, `detach` and `no_grad`.
+    """
 
     rounds = True
 
@@ -131,6 +98,7 @@ class _Pass(TorchFunctionMode):
     def __init__(self, plan: Smoothing, x: Any) -> None:
         super().__init__()
         self._plan, self._steps = plan, 0
+        self._reopens = plan.signs and torch.is_grad_enabled()  # where the model itself turns gradients off
         # Every tensor that depends on the input, and its float if it has one. Weights stay rounded.
         self._floats, self._ranked = WeakIdKeyDictionary({x: None}), WeakIdKeyDictionary()
 
@@ -143,18 +111,20 @@ class _Pass(TorchFunctionMode):
         given = [v for v in tree_leaves((args, kwargs)) if isinstance(v, torch.Tensor) and v in self._floats]
         if not given or not args:
             return function(*args, **kwargs)
+        if self._reopens and not torch.is_grad_enabled():
+            self._plan.met.add("sign")
+            with torch.inference_mode(False), torch.enable_grad():
+                return self._apply(function, given, args, kwargs)
+        return self._apply(function, given, args, kwargs)
+
+    def _apply(self, function: Any, given: list[Any], args: Any, kwargs: Any) -> Any:
         name, smooth = _name(function, kwargs), None
         if not self._plan.rounds and given[0] is args[0] and args[0].is_floating_point():
             args = self._softened(name, args, kwargs)
-        followed = any(self._floats[v] is not None for v in given)
-        rule = ROUNDING.get(name) or (SIGNS.get(name) if self._plan.signs else None)
-        if name == "one_hot" and args[0] in self._ranked:
-            rule = lambda *_, **__: self._softened("softmax", [self._ranked[args[0]]], {})[0].softmax(-1)  # noqa: E731
-        elif name == "where" and self._floats.get(args[0]) is not None:
-            rule = lambda share, a, b: share * a + (1 - share) * b  # noqa: E731
+        rule = self._rule(name, args[0])
         # It goes first and on a copy, as the operation may write to its argument.
         with suppress(RuntimeError, IndexError, TypeError):  # such as an index, which no float can be
-            if rule or (followed and name != "setitem"):
+            if rule or (name != "setitem" and any(self._floats[v] is not None for v in given)):
                 floats, named = tree_map_only(torch.Tensor, self.smooth, (args, kwargs))
                 first = floats[0].clone() if isinstance(floats[0], torch.Tensor) else floats[0]
                 smooth = (rule or function)(first, *floats[1:], **named)
@@ -166,15 +136,24 @@ class _Pass(TorchFunctionMode):
             return real
         if name == "argmax" and not self._plan.rounds and real.shape == args[0].shape[:-1]:
             self._ranked[real] = args[0]
-        if name in CASTS and not real.is_floating_point() and real.dtype != torch.bool:
-            smooth, rule = self.smooth(args[0]), ROUNDING["round"]
-        if not (
-            isinstance(smooth, torch.Tensor) and smooth.is_floating_point() and smooth.shape == real.shape
+        if cast := name in CASTS and not real.is_floating_point() and real.dtype != torch.bool:
+            smooth = self.smooth(args[0])
+        if (
+            not isinstance(smooth, torch.Tensor)
+            or not smooth.is_floating_point()
+            or smooth.shape != real.shape
         ):
             return real
-        if rule and name != "where":
+        if cast or (rule and name != "where"):
             self._plan.met.add("sign" if name in SIGNS else "rounding")
         return self._joined(real, smooth, in_place=real is args[0])
+
+    def _rule(self, name: str, first: Any) -> Callable[..., Any] | None:
+        if name == "one_hot" and first in self._ranked:
+            return lambda *_, **__: self._softened("softmax", [self._ranked[first]], {})[0].softmax(-1)
+        if name == "where" and self._floats.get(first) is not None:
+            return lambda share, a, b: share * a + (1 - share) * b
+        return ROUNDING.get(name) or (SIGNS.get(name) if self._plan.signs else None)
 
     def _joined(self, real: Any, smooth: Any, in_place: bool) -> Any:
         if real.is_quantized:

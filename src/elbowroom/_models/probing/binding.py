@@ -74,7 +74,7 @@ def _bind(model: Model, sample: Dataset, labels: list[Any], device: Device) -> L
     classifier.network = cache(partial(read_network, meaning.original, classifier.predict, rows))
     notes += [*meaning.notes, note, *_match(classifier, meaning, sample, labels, len(rows) == len(sample))]
     if model.surrogate is not None:
-        guides, note = guides_from(_bind_surrogate(model.surrogate, sample, device), classifier, rows, labels)
+        guides, note = guides_from(_bind_surrogate(model.surrogate, sample, device), classifier, rows)
         classifier.guides += guides
         notes.append(note)
     classifier.notes = tuple(filter(None, notes))

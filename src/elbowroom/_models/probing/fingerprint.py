@@ -17,14 +17,14 @@ def fingerprint(model: Model, classifier: Classifier, head: Head, rows: FloatArr
     points = probe.usable(runner, np.concatenate([rows, probe.far_rows(rows)]))
     outputs, parameters = to_numpy(runner.outputs(points)), (model.file_digest(), runner.backend.digest())
     answers: Any = repr(outputs.tolist())
-    if head.reading is None:
-        answers = answers, probe.boundaries(runner, points, outputs, pairs=16).tolist()
-    elif any(parameters):
+    if head.reading is not None and any(parameters):
         # Known weights allow a coarser look, which lets a run resume on a processor that rounds otherwise.
         values = np.arcsinh(np.nan_to_num(outputs.astype(np.float64)))
         weights = np.random.default_rng(0).standard_normal((3, values.size))
-        answers = [f"{v:.2e}" for v in (*weights @ values.ravel(), np.abs(values).sum())]
-    structure = [getattr(classifier, name, None) for name in ("weights", "intercept")]
+        answers = [f"{v:.4e}" for v in weights @ values.ravel()]
+    if head.reading is None or len(set(map(repr, outputs.tolist()))) < len(outputs):  # it is flat in places
+        answers = answers, probe.boundaries(runner, points, outputs, pairs=16).tolist()
+    structure = [getattr(classifier, name, None) for name in ("weights", "intercept", "trees")]
     surrogates = [guide.fingerprint() for guide in classifier.guides if guide.role == "surrogate"][:1]
     settings = (head.reading, model.model_output, layout.shape, layout.order, layout.gain, layout.shift)
     return digest(

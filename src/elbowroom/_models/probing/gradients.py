@@ -7,7 +7,6 @@ import numpy as np
 
 from elbowroom._arrays import FloatArray, to_numpy, unit
 from elbowroom._errors import InputError, ModelError
-from elbowroom._models.backend import Backend
 from elbowroom._models.probing import probe
 from elbowroom._models.probing.probed import Head
 from elbowroom._models.probing.runner import Runner
@@ -44,40 +43,53 @@ def find_gradients(scorer: Head, rows: FloatArray) -> Gradients:
             break
     else:
         return Gradients(note=f"{_NONE} {reason}")
-    batches, variants, found = plain.batches(rows), list[Backend](), Gradients()
-    # Not every model can be looked into, and it is measured all the same.
-    with suppress(Exception):
-        variants = backend.straight_through(batches[0])
-    with suppress(Exception):
-        if (soft := backend.softened(batches)) is not None:
-            _gradient(scorer, softened := replace(plain, backend=soft), rows)
-            found.softened = softened
+    softened, candidates = _softened(scorer, plain, rows), [plain]
+    with suppress(Exception):  # not every model can be looked into, and it is measured all the same
+        candidates += [
+            replace(plain, backend=b) for b in backend.straight_through(plain.batches(rows[:1])[0])
+        ]
+    try:
+        own, *others = _worth_trying(scorer, candidates, rows)
+    except ModelError as error:
+        return Gradients(softened=softened, note=f"{_NONE} {error}")
+    rounds = own is not plain or backend.approximate
+    return Gradients(
+        own,
+        others,
+        softened,
+        rounds * "Gradients were passed through steps that have none, such as rounding.",
+    )
+
+
+def _softened(scorer: Head, plain: Runner, rows: FloatArray) -> Runner | None:
+    with suppress(Exception):  # as above
+        if (
+            backend := plain.backend.softened(plain.batches(rows), scorer.runner.outputs(rows[:1]).shape[1])
+        ) is not None:
+            _gradient(scorer, softened := replace(plain, backend=backend), rows)
+            outputs = (to_numpy(runner.outputs(rows)) for runner in (softened, scorer.runner))
+            return None if probe.agree(next(outputs), next(outputs), backend) else softened
+    return None
+
+
+def _worth_trying(scorer: Head, candidates: list[Runner], rows: FloatArray) -> list[Runner]:
+    """The candidates whose gradients differ and lead to the boundary soonest, the best first."""
     slopes: dict[int, FloatArray] = {}
-    for number, candidate in enumerate(
-        candidates := [replace(plain, backend=b) for b in (*variants, backend)]
-    ):
+    errors = []
+    for number, candidate in enumerate(candidates):
         try:
-            gradient = _gradient(scorer, candidate, rows)
+            slope = _gradient(scorer, candidate, rows)
         except ModelError as error:
-            found.note = f"{_NONE} {error}"
+            errors.append(error)
             continue
-        if not any(np.allclose(gradient, other, atol=1e-6) for other in slopes.values()):
-            slopes[number] = gradient
-    slopes = {number: gradient for number, gradient in slopes.items() if gradient.any()} or slopes
+        if not any(np.allclose(slope, other, atol=1e-6) for other in slopes.values()):
+            slopes[number] = slope
+    slopes = {number: slope for number, slope in slopes.items() if slope.any()} or slopes
     if not slopes:
-        return found
-    lengths = {
-        n: _flipping_step(scorer, rows, slope) if len(slopes) > 1 else 1 for n, slope in slopes.items()
-    }
-    good = [
-        n
-        for n in sorted(lengths, key=lengths.__getitem__)
-        if lengths[n] <= _WORTH_TRYING * min(lengths.values())
-    ]
-    found.own, *found.others = (candidates[number] for number in good)
-    passes = found.own.backend is not backend or backend.approximate
-    found.note = "The model rounds. Its gradients were taken as if it did not." if passes else ""
-    return found
+        raise errors[0]
+    steps = {n: _flipping_step(scorer, rows, slopes[n]) if len(slopes) > 1 else 1 for n in reversed(slopes)}
+    longest = _WORTH_TRYING * min(steps.values())
+    return [candidates[n] for n in sorted(steps, key=steps.__getitem__) if steps[n] <= longest]
 
 
 def _difference(scorer: Head, converted: Runner, rows: FloatArray) -> str:
@@ -99,9 +111,12 @@ def _difference(scorer: Head, converted: Runner, rows: FloatArray) -> str:
 
 def _gradient(scorer: Head, runner: Runner, rows: FloatArray) -> FloatArray:
     """The direction in which each row's leading rival gains."""
-    assert scorer.reading is not None
-    own = scorer.scores(rows).argmax(axis=1)
-    return unit(np.nan_to_num(runner.gradient(rows, scorer.reading.weights, own)[1], posinf=0, neginf=0))
+    reading = scorer.reading
+    assert reading is not None
+    _, gradient = runner.gradient(
+        rows, lambda outputs: reading.weights(outputs, reading.scores(outputs).argmax(1))
+    )
+    return unit(np.nan_to_num(gradient, posinf=0, neginf=0))
 
 
 def _flipping_step(scorer: Head, rows: FloatArray, directions: FloatArray) -> float:

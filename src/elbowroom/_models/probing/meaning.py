@@ -5,23 +5,24 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import special
 
 from elbowroom._arrays import FloatArray, LabelArray, to_numpy
 from elbowroom._errors import InputError, option, warn
 from elbowroom._models.adapters.saturation import is_squashing
 from elbowroom._models.model import Model
 from elbowroom._models.probing import probe
-from elbowroom._models.probing.choice import position
 from elbowroom._models.probing.probed import Head
 from elbowroom._models.probing.reading import Reading, logit
 from elbowroom._models.probing.runner import Runner
+from elbowroom._models.probing.thresholds import find_cut, sum_to_one
 from elbowroom._style import count
 
 # Fewer logits than this can all fall between 0 and 1, or on one side of 0, by chance.
 _ENOUGH_ROWS = 8
 # A logit beyond this stands for a doubt of 1e-13, which few classifiers have about every row.
 _LARGE_LOGIT = 30
+# A probability that was summed in float32, as over a forest's trees, may leave [0, 1] by this much.
+_ROUNDING = 1e-5
 
 
 @dataclass
@@ -51,17 +52,20 @@ def find_meaning(
             seen = np.concatenate([near, to_numpy(runner.outputs(outside))])
     # Linear scores may look like probabilities by chance.
     bounded = _are_bounded(seen) and backend.linear() is None and backend.task != "regression"
-    exclusive = bounded and width > 1 and bool(np.allclose(seen.sum(axis=1), 1, atol=1e-2))
     meaning = Meaning(Head(runner, None), Head(runner, None), points, backend.classes)
     if model.threshold is not None:
-        head = _cut(model, meaning, seen, bounded, exclusive)
+        cut = find_cut(model, runner, points, seen, bounded)
+        head, meaning.own_classes, meaning.notes = cut.head, cut.classes is not None, [cut.note]
+        meaning.classes = np.arange(2) if cut.classes is None else cut.classes
     elif width > 1:
-        head = Head(runner, Reading(exclusive))
+        head = Head(runner, Reading(bounded and sum_to_one(seen)))
         if bounded and model.decision == "max" and _are_sigmoids(seen):
             meaning.notes.append(_multi_label(backend.name, seen))
+    elif bounded and seen.dtype.kind == "f" and _unsaturated(Head(runner, Reading(True, 0.5)), rows):
+        head = Head(runner, Reading(True, 0.5))  # a sigmoid, though it may give only 0 and 1
     elif seen.dtype.kind == "f" and (backend.threshold is not None or not _are_whole(seen)):
         head = Head(runner, _one_score(meaning, near, seen, labels))
-    elif not _unsaturated(head := Head(runner, Reading(True, 0.5)), rows):  # a sigmoid may give only 0 and 1
+    else:
         if model.decision == "min":
             raise InputError(
                 f"{option('decision', 'min')} needs scores, but {backend.name} gives labels alone."
@@ -70,14 +74,14 @@ def find_meaning(
         return meaning
     assert head.reading is not None
     meaning.original = Head(head.runner, replace(head.reading, lowest=model.decision == "min"))
-    meaning.scorer = _unsaturated(meaning.original, rows) or meaning.original
+    meaning.scorer = (_unsaturated(meaning.original, rows) if bounded else None) or meaning.original
     if meaning.classes is None:
         meaning.classes = np.arange(width if head.reading.threshold is None else 2)
     return meaning
 
 
 def _are_bounded(values: NDArray[Any]) -> bool:
-    return values.dtype.kind in "fiub" and bool(((values >= 0) & (values <= 1)).all())
+    return values.dtype.kind in "fiub" and bool(((values >= -_ROUNDING) & (values <= 1 + _ROUNDING)).all())
 
 
 def _are_whole(values: NDArray[Any]) -> bool:
@@ -85,7 +89,7 @@ def _are_whole(values: NDArray[Any]) -> bool:
 
 
 def _are_sigmoids(values: NDArray[Any]) -> bool:
-    return _are_bounded(values) and not np.allclose(values.sum(axis=1), 1, atol=1e-2)
+    return _are_bounded(values) and not sum_to_one(values)
 
 
 def _one_column() -> str:
@@ -141,82 +145,17 @@ def _one_score(meaning: Meaning, near: NDArray[Any], seen: NDArray[Any], labels:
     return Reading(False, 0.0)
 
 
-def _cut(model: Model, meaning: Meaning, seen: NDArray[Any], bounded: bool, exclusive: bool) -> Head:
-    """The head that a threshold gives. It cuts a probability, if it can be one and the model has them."""
-    runner, threshold, outputs = meaning.original.runner, model.threshold, seen
-    backend = runner.backend
-    assert threshold is not None
-    if 0 < threshold < 1 and (other := backend.probabilities()) is not None:
-        runner, bounded, exclusive = replace(runner, backend=other), True, backend.task == "classification"
-        outputs = to_numpy(runner.outputs(meaning.points))
-    elif seen.shape[1] == 1 and seen.dtype.kind not in ("fiu" if backend.classes is None else "f"):
-        raise InputError(f"{option('threshold')} needs a score, but {model.name} gives labels alone.")
-    column, width = _column(model, meaning, outputs.shape[1], exclusive), outputs.shape[1]
-    if not (bounded and 0 < threshold < 1):
-        if 0 < threshold < 1 and backend.task != "regression":
-            meaning.notes.append(
-                f"The model gives no probabilities, so {option('threshold')} cuts its raw score."
-            )
-        return Head(runner, Reading(False, threshold, column))
-    if runner.backend is not backend and seen.dtype.kind == "f":
-        # Cutting the margin instead keeps weights and trees exact.
-        for plain in (
-            Reading(False, 0, min(column, seen.shape[1] - 1)),
-            Reading(False, 0, column, 1 - column),
-        ):
-            fits = plain.against is None or seen.shape[1] == width == 2
-            if fits and (line := _link(plain.value(seen)[:, 0], outputs[:, column])):
-                return Head(
-                    meaning.original.runner, replace(plain, threshold=(logit(threshold) - line[1]) / line[0])
-                )
-    rounded = float(outputs.dtype.type(threshold)) if outputs.dtype.kind == "f" else threshold
-    return Head(runner, Reading(True, rounded if 0 < rounded < 1 else threshold, column))
-
-
-def _column(model: Model, meaning: Meaning, width: int, exclusive: bool) -> int:
-    """The output that the threshold cuts. The meaning's classes become those below and above the cut."""
-    backend = meaning.original.runner.backend
-    binary = backend.task == "classification" and (width == 1 or (width == 2 and exclusive))
-    if model.column is None and width > 1 and not binary:
-        raise InputError(
-            f"{option('threshold')} cuts one score, but {model.name} has {width}. Say which with "
-            f"{option('column')}."
-        )
-    classes = np.arange(max(2, width)) if backend.classes is None else backend.classes
-    names = [aliases[0] for aliases in backend.class_names or ()] or classes.tolist()
-    names = names if len(names) == width else list(range(width))
-    column = width - 1 if model.column is None else position("column", model.column, names, "columns")
-    meaning.own_classes = binary
-    meaning.classes = np.arange(2) if not binary else classes[::-1] if column < width - 1 else classes
-    return column
-
-
-def _link(margin: NDArray[Any], probability: NDArray[Any]) -> tuple[float, float] | None:
-    """(a, b) with a > 0 such that probability = sigmoid(a * margin + b), if there are such."""
-    margin, lines = margin.astype(np.float64), [(1.0, 0.0)]
-    middle = (probability > 1e-3) & (probability < 1 - 1e-3)
-    if len(np.unique(margin[middle])) > 3:
-        lines.append(
-            tuple(np.polyfit(margin[middle], special.logit(probability[middle].astype(np.float64)), 1))
-        )
-    close = (
-        line for line in lines if np.allclose(special.expit(np.polyval(line, margin)), probability, 0, 1e-6)
-    )
-    return next((line for line in close if line[0] > 0), None)
-
-
 def _unsaturated(head: Head, rows: FloatArray) -> Head | None:
     """The same decisions from the model's logits, where its outputs are a softmax or sigmoids of them."""
     runner, reading, rows = head.runner, head.reading, probe.few(rows)
     assert reading is not None
-    outputs = to_numpy(runner.outputs(rows))
-    if not _are_bounded(outputs) or not (reading.threshold is None or reading.probabilities):
+    if reading.threshold is not None and not reading.probabilities:
         return None
     try:
         if (backend := runner.backend.logits(runner.batches(rows)[0])) is None:
             return None
         inner = replace(runner, backend=backend)
-        logits = to_numpy(inner.outputs(rows))
+        logits, outputs = to_numpy(inner.outputs(rows)), to_numpy(runner.outputs(rows))
     except Exception:  # a model that cannot be looked into is still measured by its outputs
         return None
     if not is_squashing(logits, outputs):

@@ -15,7 +15,7 @@ from elbowroom._models.probing.layout import layouts, with_units
 from elbowroom._models.probing.runner import Runner
 
 # Not 1 or 3, at which a convolution would take a batch of grey images for one image's channels.
-TRIAL_ROWS = 5
+_TRIAL_ROWS = 5
 # Bisections that place a boundary between two probes: to a millionth, which rounding does not yet move.
 _HALVINGS = 20
 
@@ -40,7 +40,9 @@ def find_runner(
     for runner in runners:
         for row in rows[:: max(1, len(rows) // 3)]:  # the model may fail on one row alone
             try:
-                chosen = with_one_output(runner, np.tile(row, (TRIAL_ROWS, 1)), model.model_output, n_classes)
+                chosen = with_one_output(
+                    runner, np.tile(row, (_TRIAL_ROWS, 1)), model.model_output, n_classes
+                )
             except ModelError as error:
                 first_error = first_error or error
             else:
@@ -133,5 +135,5 @@ def agree(a: NDArray[Any], b: NDArray[Any], backend: Backend, slack: float = 1) 
 
 
 def few(rows: FloatArray) -> FloatArray:
-    """Some of the rows, for questions that need no more; repeated if there are too few."""
-    return rows[np.linspace(0, len(rows) - 1, int(np.clip(len(rows), TRIAL_ROWS, 16))).astype(np.int64)]
+    """Some of the rows, for questions that need no more."""
+    return rows[np.linspace(0, len(rows) - 1, min(len(rows), 16)).astype(np.int64)]

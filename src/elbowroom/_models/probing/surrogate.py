@@ -52,7 +52,7 @@ class Surrogate(Differentiable):
 
 
 def guides_from(
-    surrogate: Classifier, model: LabelsOnly, rows: FloatArray, labels: list[Any]
+    surrogate: Classifier, model: LabelsOnly, rows: FloatArray
 ) -> tuple[tuple[Surrogate, ...], str]:
     """The surrogate and its own guides, as guides for `model`; and a note."""
     usable = [m for m in (surrogate, *surrogate.guides) if isinstance(m, Differentiable)]
@@ -61,7 +61,7 @@ def guides_from(
             f"The {option('surrogate')} {surrogate.name} has no gradients to steer by. Give a linear, torch, "
             f"JAX or ONNX model. {' '.join(surrogate.notes)}".strip()
         )
-    own = _own_labels(usable[0], model, rows, labels)
+    own = _own_labels(usable[0], model, rows)
     guides = tuple(Surrogate(inner, model, own) for inner in usable)
     same = to_numpy(guides[0].predict(rows) == model.predict(rows))
     if proportion_upper(same.sum(), len(same), 0.05) > 0.7:
@@ -73,25 +73,24 @@ def guides_from(
     )
 
 
-def _own_labels(
-    surrogate: Differentiable, model: LabelsOnly, rows: FloatArray, labels: list[Any]
-) -> list[Any]:
-    """The model's label for each of the surrogate's classes: by name, or else by order."""
-    model.predict(rows)
-    known = model.decode(np.arange(model.n_codes)).tolist()
-    theirs, by_key = surrogate.classes.tolist(), {label_key(label): label for label in known}
-    complete = isinstance(model, Scorer)
-    if set(by_key) <= set(map(label_key, theirs)) and (len(known) == len(theirs) or not complete):
-        return [by_key.get(label_key(c)) if label_key(c) in by_key else type(known[0])(c) for c in theirs]
-    if not complete and len(known) < len(theirs):
-        known += [label for label in labels if label_key(label) not in by_key]
-    if len(known) != len(theirs) or len({isinstance(label, str) for label in known}) > 1:
+def _own_labels(surrogate: Differentiable, model: LabelsOnly, rows: FloatArray) -> list[Any]:
+    """The model's label for each of the surrogate's classes: by name, else by order or by their answers."""
+    codes, theirs = model.predict(rows), surrogate.classes.tolist()
+    known, complete = model.decode(np.arange(model.n_codes)).tolist(), isinstance(model, Scorer)
+    if len(known) > len(theirs) or (complete and len(known) < len(theirs)):
         raise InputError(
-            f"The {option('surrogate')} has {len(theirs)} classes ({_some(theirs)}), which cannot be matched "
-            f"to the model's {len(known)} ({_some(known)}). Give one with the same classes."
+            f"The {option('surrogate')} has {len(theirs)} classes, but the model has {len(known)}. Give one "
+            "with the same classes."
         )
-    return known if complete else sorted(known)
+    by_key = {label_key(label): label for label in known}
+    if set(by_key) <= set(map(label_key, theirs)):
+        return [by_key[label_key(c)] if label_key(c) in by_key else type(known[0])(c) for c in theirs]
+    if complete:
+        return list(known)
+    from scipy.optimize import linear_sum_assignment  # slow to import
 
-
-def _some(labels: list[Any]) -> str:
-    return ", ".join(map(str, labels[:4])) + ", ..." * (len(labels) > 4)
+    together = np.zeros((len(known), len(theirs)))
+    np.add.at(together, (codes, surrogate.predict(rows)), 1)
+    paired = {column: known[code] for code, column in zip(*linear_sum_assignment(-together), strict=True)}
+    # A class that the model has not shown yet can still be steered towards.
+    return [paired.get(column, f"the surrogate's class {c}") for column, c in enumerate(theirs)]

@@ -1,0 +1,142 @@
+"""torch models stay as their caller left them, run in full precision, and follow `device`."""
+
+import copy
+import warnings
+
+import numpy as np
+import pytest
+
+import elbowroom as er
+from elbowroom._arrays import Device
+from elbowroom._models import Differentiable, bind
+from elbowroom._models.probing.probe import find_runner
+
+torch = pytest.importorskip("torch")
+
+X = np.random.default_rng(0).standard_normal((12, 4))
+DATA = er.Dataset(X)
+
+
+def network():
+    torch.manual_seed(0)
+    return torch.nn.Sequential(torch.nn.BatchNorm1d(4), torch.nn.Dropout(), torch.nn.Linear(4, 3))
+
+
+def same_state(module, state):
+    return all(torch.equal(value, state[name]) for name, value in module.state_dict().items())
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda net: net,
+        lambda net: net.forward,
+        lambda net: lambda x: net(x),
+        lambda net: lambda x: net(torch.tensor(np.asarray(x)).float()).detach().numpy(),
+    ],
+)
+def test_a_module_that_is_put_in_training_mode_later_is_not_changed(wrap):
+    net = network().eval()
+    expected, before = net(torch.tensor(X).float()).detach(), copy.deepcopy(net.state_dict())
+    model = er.load_model(wrap(net))
+    for _ in range(2):
+        classifier = bind(model, DATA)
+        net.train()
+        np.testing.assert_allclose(classifier.scores(X), expected, atol=1e-6)
+    assert same_state(net, before) and all(part.training for part in net.modules())
+
+
+@pytest.mark.parametrize("wrap", [lambda net: net, lambda net: lambda x: net(x)])
+def test_buffers_that_a_model_writes_to_are_not_changed(wrap):
+    observer = pytest.importorskip("torch.ao.quantization").MinMaxObserver()
+    net = torch.nn.Sequential(observer, network()).eval()
+    before = copy.deepcopy(net.state_dict())
+    er.adversarial_distance(wrap(net), X[:2], effort=0.1)
+    assert same_state(net, before)
+
+
+class Spy(torch.nn.Module):
+    def __init__(self, look, inner=None):
+        super().__init__()
+        self.look, self.inner, self.seen = look, inner or torch.nn.Linear(4, 3), set()
+
+    def forward(self, x):
+        self.seen.add(self.look())
+        return self.inner(x)
+
+
+def test_tf32_is_off_inside_and_as_it_was_afterwards():
+    def settings():
+        return torch.backends.cudnn.allow_tf32, torch.backends.cuda.matmul.allow_tf32
+
+    torch.set_float32_matmul_precision("high")
+    try:
+        er.adversarial_distance(spy := Spy(settings), X[:2], effort=0.1)
+        assert spy.seen == {(False, False)} and settings() == (True, True)
+    finally:
+        torch.set_float32_matmul_precision("highest")
+
+
+def test_tf32_is_off_when_it_was_set_through_the_newer_settings():
+    if not hasattr(torch.backends.cudnn, "conv"):
+        pytest.skip("this torch has only the older settings")
+    products = torch.backends.cuda.matmul
+    before, products.fp32_precision = products.fp32_precision, "tf32"
+    try:
+        bind(spy := Spy(lambda: products.fp32_precision), DATA)
+        assert spy.seen == {"ieee"} and products.fp32_precision == "tf32"
+    finally:
+        products.fp32_precision = before
+
+
+class Recurrent(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.cells = torch.nn.GRU(1, 3, batch_first=True)
+
+    def forward(self, x):
+        return self.cells(x[:, :, None])[0][:, -1]
+
+
+def test_recurrent_layers_are_differentiated_without_cudnn():
+    spy = Spy(lambda: (torch.is_grad_enabled(), torch.backends.cudnn.enabled), Recurrent())
+    assert isinstance(bind(spy, DATA), Differentiable)
+    assert spy.seen == {(False, True), (True, False)} and torch.backends.cudnn.enabled
+    with warnings.catch_warnings(action="ignore"):
+        saved = torch.jit.script(Recurrent()), torch.export.export(Recurrent(), (torch.zeros(2, 4),))
+    assert all(er.load_model(model).backend._state.recurrent for model in saved)
+
+
+class Shifted(torch.nn.Linear):
+    def forward(self, x):
+        return super().forward(x) + torch.arange(3, device=x.device)
+
+
+def test_an_exported_program_moves_with_the_devices_in_its_graph():
+    program = torch.export.export(Shifted(4, 3), (torch.zeros(12, 4),))
+    backend = er.load_model(program).backend
+    assert backend.on(Device("meta")).forward(X).device.type == "meta"
+    assert backend.forward(X).device.type == "cpu"
+    assert all(value.device.type == "cpu" for value in program.state_dict.values())
+
+
+def test_a_function_is_given_its_input_on_the_device():
+    class Seen(BaseException):
+        pass
+
+    def function(x):
+        raise Seen(x.is_meta)
+
+    with pytest.raises(Seen, match="True"):
+        find_runner(er.load_model(function), DATA, Device("meta"))
+
+
+@pytest.mark.parametrize("batch", [{"min": 8, "max": 10}, {"max": 4}, {"min": 3, "max": 5000}, "even"])
+def test_an_exported_programs_range_of_batch_sizes_is_kept(batch):
+    net, size = network().eval(), 4 if batch in ({"max": 4}, "even") else 8
+    dimension = 2 * torch.export.Dim("n", max=50) if batch == "even" else torch.export.Dim("n", **batch)
+    program = torch.export.export(net, (torch.zeros(size, 4),), dynamic_shapes=({0: dimension},))
+    classifier = bind(program, DATA)
+    assert isinstance(classifier, Differentiable)
+    for x in (X[:1], X[:11], np.tile(X, (1 if batch != {"min": 3, "max": 5000} else 500, 1))):
+        np.testing.assert_allclose(classifier.scores(x), net(torch.tensor(x).float()).detach(), atol=1e-6)
