@@ -11,7 +11,7 @@ import numpy as np
 from elbowroom._arrays import FloatArray, TextArray
 from elbowroom._records import Record
 from elbowroom._statistics import rank_of
-from elbowroom._style import count, figure
+from elbowroom._style import count, escaped, figure
 from elbowroom._version import VERSION
 
 if TYPE_CHECKING:
@@ -103,7 +103,7 @@ class Table:
         return Table(("row", *columns), (*lines, *more))
 
     def text(self) -> str:
-        lines = [self.header, *self.rows]
+        lines = [[*map(escaped, line)] for line in (self.header, *self.rows)]
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
         return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
 
@@ -148,7 +148,9 @@ class Result(Record, ABC):
         """Draw on Matplotlib axes, new ones by default, and return them."""
 
     def __repr__(self) -> str:
-        return "\n".join([type(self).__name__, *map(Table.text, self.tables()), self.summary()])
+        return "\n".join(
+            [type(self).__name__, *map(Table.text, self.tables()), escaped(self.summary(), "\n")]
+        )
 
     def _repr_html_(self) -> str:
         paragraphs = (f"<p>{html.escape(line)}</p>" for line in self.summary().splitlines())

@@ -22,12 +22,12 @@ def rank_of(fraction: float, n: int) -> int:
 
 def proportion_lower(k: Any, n: Any, error: float) -> Any:
     """Clopper-Pearson lower limit for k successes in n, too high with probability at most `error`."""
-    return np.where(k > 0, special.betaincinv(np.maximum(k, 1), n - k + 1, error), 0.0)[()]
+    return np.where(k > 0, special.betaincinv(np.where(k > 0, k, 1), n - k + 1, error), 0.0)[()]
 
 
 def proportion_upper(k: Any, n: Any, error: float) -> Any:
     """Clopper-Pearson upper limit for k successes in n, too low with probability at most `error`."""
-    return np.where(k < n, special.betainccinv(k + 1, np.maximum(n - k, 1), error), 1.0)[()]
+    return np.where(k < n, special.betainccinv(k + 1, np.where(k < n, n - k, 1), error), 1.0)[()]
 
 
 def proportion_interval(k: Any, n: Any, confidence: float) -> tuple[Any, Any]:

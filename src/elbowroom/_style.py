@@ -1,12 +1,14 @@
 """How figures and numbers look, in plots, tables and sentences alike."""
 
 import math
+import re
 from collections.abc import Sequence
 from typing import Any
 
 # Okabe and Ito's palette, which stays distinct under colour blindness.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
 GREY = "#555555"
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")  # the last two reorder text
 
 
 def axes(ax: Any = None) -> Any:
@@ -69,3 +71,12 @@ def count(n: int, noun: str) -> str:
     ('1 row', '1,200 rows')
     """
     return f"{n:,} {noun}{'' if n == 1 else 's'}"
+
+
+def escaped(text: str, keep: str = "") -> str:
+    r"""Users' text with its control characters spelt out, so that it cannot steer a terminal.
+
+    >>> print(escaped("a\x1b[2J\u202eb"))
+    a\x1b[2J\u202eb
+    """
+    return _CONTROLS.sub(lambda found: found[0] if found[0] in keep else ascii(found[0])[1:-1], text)

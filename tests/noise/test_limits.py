@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from scipy import special
+from scipy import special, stats
 
 import elbowroom as er
 
@@ -100,7 +100,6 @@ def test_signal_noise_needs_a_signal(noise, x):
         ({"flip_probability": 1e-4}, r"at least 36,887 draws a row\. Pass an effort of 6\.6"),
         ({"flip_probability": 0.9999}, "at least 36,887 draws"),
         ({"flip_probability": 1.5}, "write 0.015"),
-        ({"effort": 0.001}, "needs 100 queries"),
         ({"noise": "gaussian"}, r"must be Gaussian\(\)"),
         ({"noise": er.Gaussian([1, 2, 3])}, "is for 3 features, but the rows have 2"),
         ({"method": "quick"}, "must be one of"),
@@ -148,3 +147,42 @@ def test_a_checkpoint_resumes_and_refuses_other_noise(tmp_path):
     assert er.noise_radius(step, ROW, checkpoint=tmp_path).radius == first.radius
     with pytest.raises(er.InputError, match="settings"):
         er.noise_radius(step, ROW, noise=er.Gaussian(2), checkpoint=tmp_path)
+
+
+@pytest.mark.parametrize("method", ["auto", "plain", "fast"])
+def test_a_low_effort_is_raised_to_what_an_interval_needs(method):
+    result = er.noise_radius(step, ROW, noise=er.Gaussian(1), method=method, effort=0.001, check_rows=0)
+    assert 245 <= result.queries[0] < 1500 and 0 < result.radius[0] < math.inf
+
+
+@pytest.mark.parametrize(("d", "gradients"), [(1, False), (2, False), (5, False), (2, True)])
+def test_the_fast_interval_covers_in_few_dimensions(d, gradients):
+    x, model = np.random.default_rng(d).standard_normal((120, d)), lambda z: 1 * (z.sum(axis=1) > 0)
+    if gradients:
+        model = pytest.importorskip("torch").nn.Linear(d, 1, bias=False)
+        model.weight.data[...] = 1
+    found, true = (
+        er.noise_radius(model, x, method="fast", check_rows=0),
+        np.abs(x.sum(axis=1)) / stats.norm.isf(0.015),
+    )
+    assert np.sum((true < found.lower) | (found.upper < true)) <= stats.binom.ppf(0.99, 120, 0.05)
+
+
+def test_a_very_rare_flip_lies_inside_its_interval():
+    x = np.outer([0.5, 0.55, 0.6], np.ones(60))
+    found = er.flip_probability(er.LinearModel(np.ones(60)), x, noise=er.UniformBall("inf"), radius=1)
+    true = stats.irwinhall(60).cdf((60 - x.sum(axis=1)) / 2)
+    for value in (found.flip_probability, true):
+        assert ((found.lower <= value) & (value <= found.upper)).all()
+
+
+def test_refused_draws_matter_only_within_the_radius():
+    def model(x):
+        if (x < 0).any():
+            raise ValueError("Only amounts are taken")
+        return 1 * (x[:, 0] > x[:, 1])
+
+    with pytest.warns(er.ElbowroomWarning, match="failed on 1 row.*amounts.*bounds"):
+        found = er.noise_radius(model, [[3, 2.0], [3, 0.1]], noise=er.Gaussian(1), effort=0.3)
+    assert found.radius[0] == pytest.approx(0.5**0.5 / stats.norm.isf(0.015), rel=0.1)
+    assert found.status.tolist() == ["estimate", "model failed"]

@@ -99,3 +99,25 @@ def test_a_row_on_which_the_model_fails_gets_a_status(measure, options):
         result = measure(brittle, X[:4], **options)
     assert (result.status == "model failed").tolist() == [False, False, True, False]
     assert "model failed" in result.summary()
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda b: b[:40], lambda b: b"", lambda b: b[:300] + b"\xff" * 9 + b[309:]]
+)
+@pytest.mark.parametrize("pattern", ["*.npz", "*.json"])
+def test_a_damaged_piece_is_computed_again(tmp_path, pattern, damage):
+    x, model = np.arange(8.0).reshape(4, 2), er.LinearModel([1.0, -2.0])
+    first = er.adversarial_distance(model, x, checkpoint=tmp_path)
+    for file in tmp_path.rglob(pattern):
+        file.write_bytes(damage(file.read_bytes()))
+    assert er.adversarial_distance(model, x, checkpoint=tmp_path).to_json() == first.to_json()
+
+
+def test_a_checkpoint_knows_noise_by_what_it_does(tmp_path):
+    settings = {"power": 1}
+    noise = er.Gaussian(lambda row: row ** settings["power"])
+    for _ in range(2):
+        er.noise_radius(er.LinearModel([1.0, -1.0]), [[9.0, 4.0]], noise=noise, checkpoint=tmp_path)
+    settings["power"] = 2
+    with pytest.raises(er.InputError, match="different settings"):
+        er.noise_radius(er.LinearModel([1.0, -1.0]), [[9.0, 4.0]], noise=noise, checkpoint=tmp_path)

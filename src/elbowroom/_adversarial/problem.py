@@ -9,8 +9,7 @@ import numpy as np
 
 from elbowroom._adversarial.question import Question
 from elbowroom._arrays import Array, FloatArray, IntArray, like, namespace, to_numpy
-from elbowroom._errors import ModelError
-from elbowroom._models import Classifier
+from elbowroom._models import Classifier, answers_or
 from elbowroom._statistics import row_generator
 from elbowroom._threat import Threat
 
@@ -161,20 +160,10 @@ class Problem:
         """Scores for (n, features) points, and NaN where the model refuses one."""
         return self._answers(self.model.scores, points, np.nan)
 
-    def _answers(
-        self, ask: Callable[[Array], Array], points: Array, blank: float, usual: Array = None
-    ) -> Array:
-        xp = self.xp
-        try:
-            if xp.all(xp.isfinite(points)):
-                return ask(points)
-        except ModelError as error:
-            self.refusals[:] = self.refusals or [str(error)]
-        # A model that no longer takes the row itself has failed, and raises here.
-        usual = ask(self.x[:1]) if usual is None else usual
-        if (half := len(points) // 2) == 0:
-            return xp.full_like(usual, blank)
-        return xp.concat([self._answers(ask, part, blank, usual) for part in (points[:half], points[half:])])
+    def _answers(self, ask: Callable[[Array], Array], points: Array, blank: float) -> Array:
+        answers, refusal = answers_or(blank, ask, points, self.x[0])
+        self.refusals += [refusal] if refusal and not self.refusals else []
+        return answers
 
     def succeeds(self, points: Array) -> Array:
         """(rows, tries): the model's own verdict on each point."""

@@ -1,6 +1,7 @@
 """The command line. NumPy and the measurements are imported inside the commands, so that help is quick."""
 
 import sys
+import traceback
 from collections.abc import Callable
 from typing import NoReturn
 
@@ -11,7 +12,7 @@ from elbowroom._cli.terminal import say
 from elbowroom._errors import InputError, on_command_line
 from elbowroom._version import VERSION
 
-BAD_INPUT, INTERRUPTED = 2, 130
+BAD_INPUT, CRASHED, INTERRUPTED = 2, 3, 130  # 1 is for a failed gate alone
 
 app = App(
     name="elbowroom",
@@ -42,15 +43,27 @@ for place, command in enumerate(_COMMANDS):
 def main() -> NoReturn:
     naming = on_command_line.set(True)
     try:
-        sys.exit(app(sys.argv[1:], exit_on_error=False, print_error=False) or 0)
-    except (CycloptsError, InputError) as error:
-        say(f"Error: {error}", "red")
-        sys.exit(BAD_INPUT)
-    except MemoryError as error:
-        say(f"Error: out of memory. {error} Measure fewer rows, or lower --memory.", "red")
-        sys.exit(BAD_INPUT)
-    except KeyboardInterrupt:
-        say("Interrupted. With --checkpoint FOLDER, the same command resumes from the rows that it finished.")
-        sys.exit(INTERRUPTED)
+        status = _status()
     finally:
         on_command_line.reset(naming)
+    sys.exit(status)
+
+
+def _status() -> int:
+    try:
+        return app(sys.argv[1:], exit_on_error=False, print_error=False) or 0
+    except (CycloptsError, InputError) as error:
+        say(f"Error: {error}", "red")
+        return BAD_INPUT
+    except MemoryError as error:
+        say(f"Error: out of memory. {error} Measure fewer rows, or lower --memory.", "red")
+        return BAD_INPUT
+    except KeyboardInterrupt:
+        say("Interrupted. With --checkpoint FOLDER, the same command resumes from the rows that it finished.")
+        return INTERRUPTED
+    except SystemExit as stop:  # from a model's own code, or a closed pipe
+        say(f"Error: the run was ended early, with {stop.code!r}.", "red")
+        return CRASHED
+    except Exception:
+        say(f"{traceback.format_exc()}Error: elbowroom failed unexpectedly. Please report the above.", "red")
+        return CRASHED

@@ -87,7 +87,6 @@ def audit(
         if len({found.model_name for found in audits}) < len(models):  # files of one name in several folders
             audits = [replace(found, model_name=path) for found, path in zip(audits, models, strict=True)]
         results += audits
-        _write_report(audits, report)
     return 0 if min_robust_accuracy is None else _gate(audits, min_robust_accuracy)
 
 
@@ -120,7 +119,6 @@ def demo(*, report: Report = None, output: Output = Output()) -> None:
         rows = er.Dataset(digits.images[1::2], digits.target[1::2], scale=16, name="digits")
         found = er.audit(model, rows, budget=[0.25, 0.5, 1], bounds=(0, 1))
         results.append(found)
-        _write_report([found], report)
 
 
 def report(saved: list[Path], /, *, report: Report = None, output: Output = Output()) -> None:
@@ -137,11 +135,3 @@ def report(saved: list[Path], /, *, report: Report = None, output: Output = Outp
                 needed = "--report needs what `audit --save` wrote" if report else "a result is needed"
                 raise InputError(f"{path} holds a {type(found).__name__}, but {needed}.")
             results.append(found)
-        _write_report(results, report)
-
-
-def _write_report(audits: Sequence[Any], path: Path | None) -> None:
-    if path is not None:
-        note(message for found in audits for message in found.notes)
-        er.write_report(audits, path)
-        note([f"Wrote {path}."])

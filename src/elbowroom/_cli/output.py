@@ -1,6 +1,6 @@
 """The options that say where results go."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Group, Parameter
 
+import elbowroom as er
 from elbowroom._cli.flags import Flag
 from elbowroom._cli.terminal import note, show, working
 from elbowroom._errors import InputError
@@ -37,17 +38,30 @@ class Output:
     def collect(self, inputs: Sequence[str | Path], report: Path | None = None) -> Iterator[list["Result"]]:
         """Check the paths, let the command add its results to a list, then write and print them."""
         self._check(inputs, report)
-        results: list[Result] = []
+        results: list[Any] = []
+        failures = []
         with working():
             yield results
-            for number, result in enumerate(results, 1):
-                note(result.notes)
-                self._write(result, f"-{number}" if len(results) > 1 else "")
+            writes = [
+                write
+                for k, result in enumerate(results, 1)
+                for write in self._writes(result, k, len(results))
+            ]
+            note(message for result in results for message in result.notes)
+            for path, write in [*writes, (report, lambda path: er.write_report(results, path))]:
+                try:
+                    if path is not None:
+                        write(path)
+                        note([f"Wrote {path}."])
+                except Exception as error:  # the other files, and the result itself, must not be lost
+                    failures.append(error)
         for result in results:
             if self.json:
                 print(result.to_json(**self.json_options or {}), flush=True)
             else:
                 show(result.tables(), result.summary())
+        if failures:
+            raise failures[0]
 
     def _check(self, inputs: Sequence[str | Path], report: Path | None) -> None:
         if self.plot and self.plot.suffix.lower() not in _PICTURES:
@@ -59,14 +73,18 @@ class Output:
                 raise InputError(f"{path} is given twice, and writing to it would lose it. Use another name.")
             taken.add(target)
 
-    def _write(self, result: "Result", suffix: str) -> None:
-        from elbowroom._io import write_csv
-
-        save: Any = partial(type(result).save, **self.json_options or {})
-        for path, write in [(self.save, save), (self.csv, write_csv), (self.plot, _draw)]:
-            if path is not None:
-                write(result, target := path.with_stem(path.stem + suffix))
-                note([f"Wrote {target}."])
+    def _writes(self, result: Any, number: int, count: int) -> list[tuple[Path, Callable[[Path], None]]]:
+        writers: list[Any] = [
+            partial(result.save, **self.json_options or {}),
+            lambda path: er.write_csv(result, path),
+            partial(_draw, result),
+        ]
+        paths, suffix = (self.save, self.csv, self.plot), f"-{number}" if count > 1 else ""
+        return [
+            (path.with_stem(path.stem + suffix), write)
+            for path, write in zip(paths, writers, strict=True)
+            if path
+        ]
 
 
 def _draw(result: "Result", path: Path) -> None:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from rich.console import Console
 
 from elbowroom._errors import ElbowroomWarning
+from elbowroom._style import escaped
 
 if TYPE_CHECKING:
     from elbowroom._result import Table
@@ -24,8 +25,14 @@ def _console(stderr: bool) -> Console:
     return console
 
 
+def _printable(text: str, console: Console) -> str:
+    """Users' labels must neither steer the terminal nor stop at what its encoding lacks."""
+    return escaped(text, keep="\n").encode(console.encoding, "backslashreplace").decode(console.encoding)
+
+
 def say(message: str, style: str | None = None) -> None:
-    _console(stderr=True).print(message, style=style)
+    console = _console(stderr=True)
+    console.print(_printable(message, console), style=style)
 
 
 def note(messages: Iterable[str], prefix: str = "", style: str = "dim") -> None:
@@ -46,11 +53,14 @@ def show(tables: Iterable["Table"], summary: str, *, stderr: bool = False) -> No
     if not console.is_terminal:
         console.width = 200  # a log file has no edge at which to fold figures
     for table in tables:
-        grid = Grid(*(Column(title, overflow="fold") for title in table.header), box=box.SIMPLE_HEAD)
-        for row in table.rows:
+        header, *rows = (
+            [_printable(escaped(c), console) for c in row] for row in (table.header, *table.rows)
+        )
+        grid = Grid(*(Column(title, overflow="fold") for title in header), box=box.SIMPLE_HEAD)
+        for row in rows:
             grid.add_row(*row)
         console.print(grid, soft_wrap=False)
-    console.print(summary)
+    console.print(_printable(summary, console))
 
 
 @contextmanager

@@ -7,3 +7,4 @@ from elbowroom._models.model import Model, load_model
 from elbowroom._models.network.graph import Network, Unreadable
 from elbowroom._models.probing.accuracy import low_accuracy
 from elbowroom._models.probing.binding import bind
+from elbowroom._models.refusals import answers_or

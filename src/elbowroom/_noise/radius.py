@@ -9,7 +9,7 @@ import numpy as np
 from elbowroom._arguments import probability, whole
 from elbowroom._arrays import FloatArray
 from elbowroom._dataset import BoundsLike, Dataset, as_dataset, with_gaps
-from elbowroom._errors import InputError, warn
+from elbowroom._errors import InputError, option, warn
 from elbowroom._files import PathLike
 from elbowroom._models import Classifier, Linear, bind
 from elbowroom._noise.closed_form.linear import linear_radius
@@ -57,7 +57,8 @@ def noise_radius(
         method: "auto" computes the radius from a linear model's weights where it can, and else is
             "importance": draws shifted towards the boundary, which gradients or labels locate. "plain"
             uses unshifted draws, whose interval is distribution-free. "fast" predicts from 500 queries.
-        effort: Multiplies the queries a row: 4,000 with gradients and 8,000 without.
+        effort: Multiplies the queries a row: 4,000 with gradients and 8,000 without. It never
+            takes them below the few hundred that an interval needs.
         check_rows: With "fast", how many rows are also measured in full, to report its error.
         device: A torch device on which to draw the noise and run the model.
         client: A Dask client to spread the rows over.
@@ -107,22 +108,23 @@ def _row(model: Classifier, x: FloatArray, own: int, noise: Distribution, settin
     closed = settings.bounds is None and settings.method in ("auto", "fast")
     if closed and isinstance(model, Linear) and (answer := linear_radius(model, x, own, noise, settings)):
         return answer
-    _check_supported(model, settings)
-    return sampled_radius(model, x, own, noise, settings)
+    return sampled_radius(model, x, own, noise, _supported(model, settings))
 
 
-def _check_supported(model: Classifier, settings: Settings) -> None:
-    budget = query_budget(model, settings.method)
-    if settings.run.effort * budget < LEAST_QUERIES:
-        raise InputError(
-            f"effort is {settings.run.effort:g}, but a search needs {LEAST_QUERIES} queries a row. "
-            f"Pass an effort of {LEAST_QUERIES / budget:g} or more."
-        )
+def _supported(model: Classifier, settings: Settings) -> Settings:
+    """A low effort is raised to the least that can give a radius, as long as the default one could."""
+    least = LEAST_QUERIES
     if not uses_gradients(model, settings.method) or settings.target > 0.5:
-        if _FRESH_SHARE * settings.run.effort * budget < _plain_draws(settings):
-            raise InputError(_too_few(model, settings))
+        least = max(least, math.ceil(_plain_draws(settings) / _FRESH_SHARE))
     elif settings.target < _RAREST:
-        raise InputError(f"flip_probability is {settings.target:g}, but sampling reaches only {_RAREST:g}.")
+        raise InputError(
+            f"{option('flip_probability')} is {settings.target:g}, but sampling reaches only {_RAREST:g}."
+        )
+    if (effort := least / query_budget(model, settings.method)) <= settings.run.effort * (1 + 1 / least):
+        return settings
+    if effort > 1:
+        raise InputError(_too_few(model, settings))
+    return replace(settings, run=replace(settings.run, effort=effort))
 
 
 def _plain_draws(settings: Settings) -> int:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from elbowroom._arrays import FloatArray, to_numpy
 from elbowroom._dataset import Dataset
 from elbowroom._models import Classifier, Linear
 from elbowroom._noise.distributions import Distribution
+from elbowroom._noise.kinds import Noise
 from elbowroom._noise.local import localized
 from elbowroom._noise.settings import Answer, Settings
 from elbowroom._parallel import Columns, map_rows
@@ -19,6 +21,7 @@ RowMethod = Callable[[Classifier, FloatArray, int, Distribution, Settings], Answ
 
 _PIECE_ROWS = 4
 _LINEAR_PIECE_ROWS = 64
+_PROBE_ROWS = 16
 
 
 def measure_rows(
@@ -35,7 +38,14 @@ def measure_rows(
         failed=_failed,
         piece=max(1, min(piece, 2**17 // data.n_features)),
         label=label,
+        behaviour=partial(_noise_on_probes, settings.noise, data),
     )
+
+
+def _noise_on_probes(noise: Noise, data: Dataset) -> list[Any]:
+    """What the noise draws at some rows, which tells a covariance function by what it does."""
+    rows = data.read(np.linspace(0, len(data) - 1, min(len(data), _PROBE_ROWS)).astype(np.int64))
+    return [v and v.draw(np.random.default_rng(0), 1).astype(np.float32) for v in map(noise.at, rows)]
 
 
 def _measure(model: Classifier, x: FloatArray, job: tuple[RowMethod, Settings]) -> Columns:
@@ -69,6 +79,9 @@ def _columns(model: Classifier, answers: list[Answer], codes: list[int], sds: li
         name: np.array([getattr(a, name) for a in answers], np.float64)
         for name in ("value", "lower", "upper")
     }
+    # The ends come from tests of their own, which sampling may leave just short of the estimate.
+    figures["lower"] = np.minimum(figures["lower"], figures["value"])
+    figures["upper"] = np.maximum(figures["upper"], figures["value"])
     return figures | {
         "status": np.array([answer.status.value for answer in answers]),
         "queries": np.array([answer.queries for answer in answers], np.int64),

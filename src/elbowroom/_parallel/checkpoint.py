@@ -1,11 +1,8 @@
 """Finished pieces of a long run, kept in a folder so that the run can resume."""
 
 import dataclasses
-import inspect
 import json
-from numbers import Number
 from pathlib import Path
-from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -16,17 +13,15 @@ from elbowroom._files import PathLike, atomic_write
 
 
 def digest(value: Any) -> str:
-    """A digest of settings that is the same in every process. A function counts by its code and numbers."""
+    """A digest of settings that is the same in every process. A function counts by its name alone."""
     import joblib
 
     return str(joblib.hash(_plain(value)))
 
 
 def _plain(value: Any) -> Any:
-    if isinstance(value, FunctionType):
-        code, (enclosed, named, *_) = value.__code__, inspect.getclosurevars(value)
-        used = [*code.co_consts, *(value.__defaults__ or ()), *enclosed.values(), *named.values()]
-        return value.__qualname__, code.co_code, [v for v in used if isinstance(v, Number | np.ndarray)]
+    if callable(value):
+        return getattr(value, "__qualname__", type(value).__name__)
     if isinstance(value, tuple | list):
         return [_plain(item) for item in value]
     if dataclasses.is_dataclass(value):
@@ -43,8 +38,12 @@ class Checkpoint:
         manifest = self.folder / "identity.json"
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
-            saved = json.loads(manifest.read_bytes()) if manifest.exists() else identity
-        except (OSError, ValueError) as error:
+            saved = dict(json.loads(manifest.read_bytes()))
+        except (FileNotFoundError, ValueError, TypeError):
+            saved = identity
+            for piece in self.folder.glob("[0-9]*-[0-9]*.npz"):  # nothing says what these were made with
+                piece.unlink()
+        except OSError as error:
             raise InputError(f"Cannot use {folder} as a checkpoint folder: {error}") from error
         if changed := next((key for key, value in identity.items() if saved.get(key) != value), None):
             raise InputError(
@@ -55,15 +54,16 @@ class Checkpoint:
             file.write(json.dumps(identity).encode())
 
     def load(self, rows: slice) -> dict[str, NDArray[Any]] | None:
-        if not self._path(rows).exists():
+        """A piece, or None if it is missing or damaged. The archive's checksums show any damage."""
+        try:
+            with self._path(rows).open("rb") as file, np.load(file) as saved:
+                columns = {
+                    key.removesuffix(".json"): np.array(json.loads(str(v)), object) if ".json" in key else v
+                    for key, v in saved.items()
+                }
+            return columns if len(columns["_error"]) == rows.stop - rows.start else None
+        except Exception:  # zipfile and NumPy have many, and computing the piece again mends them all
             return None
-        with np.load(self._path(rows)) as saved:
-            return {
-                key.removesuffix(".json"): np.array(json.loads(str(value)), object)
-                if ".json" in key
-                else value
-                for key, value in saved.items()
-            }
 
     def save(self, rows: slice, columns: dict[str, NDArray[Any]]) -> None:
         # Labels that may be None go in as JSON text, so that loading never needs pickle.

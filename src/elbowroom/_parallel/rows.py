@@ -42,13 +42,15 @@ def map_rows(
     piece: int,
     label: str,
     beside: tuple[NDArray[Any], ...] = (),
+    behaviour: Callable[[], Any] = tuple,
 ) -> tuple[Columns, tuple[str, ...]]:
     """Join `measure(model, x, settings)` over pieces of `piece` rows; return the columns and any notes.
 
-    `x` is (k, n_features) float64, and each column has k entries. The piece's part of each array
-    `beside` the data follows the settings. A row on which the model raises gets
-    `failed(model, x, settings)` instead. Pieces do not depend on the cluster or on resuming, so neither
-    do results. Object columns (labels, or None) come back with the plainest dtype that holds them.
+    `x` is (k, n_features) float64, and each column has k entries. The piece's part of each array `beside`
+    the data follows the settings. A row on which the model raises gets `failed(model, x, settings)` instead.
+    Pieces do not depend on the cluster or on resuming, so neither do results. A checkpoint knows functions
+    among the settings by their `behaviour`. Object columns (labels, or None) come back with the plainest
+    dtype that holds them.
     """
     pieces = [slice(start, min(start + piece, len(data))) for start in range(0, len(data), piece)]
     store = None
@@ -57,7 +59,7 @@ def map_rows(
             "a different version of elbowroom": VERSION,
             "different data": data.fingerprint(),
             "a different model": model.fingerprint(),
-            "different settings": digest((settings, run, piece, beside)),
+            "different settings": digest((settings, run, piece, beside, behaviour())),
         }
         store = Checkpoint(run.checkpoint, label.lower().replace(" ", "-"), identity)
     done = [store.load(rows) if store else None for rows in pieces]
@@ -67,7 +69,8 @@ def map_rows(
         workers = Workers(_Job(measure, failed, model, data, settings, beside), run.client)
         for position, columns in workers.stream(_run, todo):
             done[missing[position]] = columns
-            if store:
+            # A row that failed may work next time, as when a server was down.
+            if store and not any(columns["_error"]):
                 store.save(todo[position], columns)
             advance(len(columns["_error"]))
     joined = _join([columns for columns in done if columns is not None])

@@ -6,6 +6,7 @@ from typing import Any
 
 from elbowroom._arguments import byte_count, positive, whole
 from elbowroom._arrays import Device
+from elbowroom._errors import InputError
 from elbowroom._files import PathLike
 
 
@@ -27,6 +28,10 @@ class Run:
         """Check a public function's arguments."""
         effort, seed = positive("effort", effort), whole("seed", seed, least=0)
         memory = None if memory is None else byte_count("memory", memory)
+        if client is not None and not (hasattr(client, "submit") and hasattr(client, "nthreads")):
+            raise InputError(f"client is a {type(client).__name__}, but must be a dask.distributed.Client.")
+        if checkpoint is not None and Path(checkpoint).expanduser().is_file():
+            raise InputError(f"Cannot use {checkpoint} as a checkpoint folder: it is a file.")
         return Run(effort, seed, Device.of(device), client, checkpoint, memory)
 
     def part(self, name: str) -> "Run":

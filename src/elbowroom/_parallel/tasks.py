@@ -24,10 +24,6 @@ class Workers(Generic[Shared]):
     def __init__(self, shared: Shared, client: Any = None) -> None:
         self.shared, self.client = shared, client
         if client is not None:
-            if not hasattr(client, "submit") or not hasattr(client, "nthreads"):
-                raise InputError(
-                    f"client is a {type(client).__name__}, but must be a dask.distributed.Client."
-                )
             import cloudpickle
 
             try:

@@ -71,7 +71,11 @@ def quantization(
     [2.0, 1.0]
     """
     data, run = with_gaps(as_dataset(x)), Run.of(effort, seed, device, client, checkpoint)
-    level = probability("flip_probability", flip_probability)
+    level, confidence = (
+        probability("flip_probability", flip_probability),
+        probability("confidence", confidence),
+    )
+    _draws(level, confidence, run.effort, dither)
     rules = rules_of(features, data)
     box, note = quantizer_range(bounds, data, rules)
     classifier = bind(model, marked(data, rules), run.device)
@@ -114,10 +118,20 @@ def half_step_radius(
     alike = np.ptp(box.upper - box.lower) == 0 if rules is None else len(set(width[rules.movable])) < 2
     noise = UniformBall(math.inf) if alike else Gaussian((width / width.max()) ** 2 / 3)
     rules = rules and replace(rules, unit=np.ones(data.n_features))  # the ranges are this noise's units
-    # The least effort at which 500 queries become enough: with gradients, or for plain draws.
-    least = 0.2 if isinstance(model, Differentiable) else max(1, draws_for_quantile(level, 0.95) / 250)
-    run = replace(run.part("radius"), effort=max(run.effort, least))
+    # Plain draws need more than the fast method's 500 queries to show rare flips.
+    needed = 0 if isinstance(model, Differentiable) else draws_for_quantile(level, 0.95) / 250
+    run = replace(run.part("radius"), effort=max(run.effort, needed))
     return measure_radius(model, data, Settings.of(data, noise, level, None, 0.95, "fast", run, rules), 0)
+
+
+def _draws(level: float, confidence: float, effort: float, dither: bool) -> int:
+    draws = math.ceil(draws_for_quantile(level, confidence) * max(1, 2 * effort)) if dither else 0
+    if draws > _MOST_DRAWS:
+        raise InputError(
+            f"Dithering at a flip probability of {level:g} needs {draws:,} draws for each depth, and the "
+            f"limit is {_MOST_DRAWS:,}. Ask for a larger one, or use noise_radius with UniformBall(inf)."
+        )
+    return draws
 
 
 def quantize_rows(
@@ -131,13 +145,8 @@ def quantize_rows(
     run: Run,
     note: str,
 ) -> QuantizationResult:
-    level, confidence = radius.flip_probability, probability("confidence", confidence)
-    draws = math.ceil(draws_for_quantile(level, confidence) * max(1, 2 * run.effort)) if dither else 0
-    if draws > _MOST_DRAWS:
-        raise InputError(
-            f"Dithering at a flip probability of {level:g} needs {draws:,} draws for each depth, and the "
-            f"limit is {_MOST_DRAWS:,}. Ask for a larger one, or use noise_radius with UniformBall(inf)."
-        )
+    level = radius.flip_probability
+    draws = _draws(level, confidence, run.effort, dither)
     columns, notes = map_rows(
         _measure,
         model,

@@ -46,7 +46,7 @@ class Curve:
             if knots[1] - knots[0] > finest[-1] - finest[0]:
                 covers &= ~in_finest  # too coarse to interpolate across a steep rise
             worth = covers * stage.proposal.worth(level)
-            total, squares, top = (np.interp(at, knots, values) for values in sums)
+            total, squares, top = (_between(at, knots, values) for values in sums)
             flips += worth * total
             draws += worth * stage.n
             spread += worth**2 * (squares - total**2 / stage.n)
@@ -75,6 +75,14 @@ class Curve:
         lower = math.exp(at[:past][below][-1] - _ROUNDING) if below.any() else 0.0
         upper = math.exp(at[past:][above][0] + _ROUNDING) if above.any() else math.inf
         return Estimate(radius, lower, upper)
+
+
+def _between(at: FloatArray, knots: FloatArray, values: FloatArray) -> FloatArray:
+    """Rare flips grow by a factor from knot to knot, so a straight line would overstate them between."""
+    if len(positive := np.flatnonzero(values > 0)) == 0:
+        return np.zeros(len(at))
+    geometric = np.exp(np.interp(at, knots[positive], np.log(values[positive])))
+    return np.where(at >= knots[positive[0]], geometric, np.interp(at, knots, values))
 
 
 def order_statistics(stage: Stage, level: float, confidence: float) -> Estimate:

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from elbowroom._arrays import Array, FloatArray, IntArray, clip_in_place, like, namespace, to_numpy, unit
-from elbowroom._models import Classifier, Differentiable
+from elbowroom._errors import ModelError, option
+from elbowroom._models import Classifier, Differentiable, answers_or
 from elbowroom._noise.distributions import Distribution, Normal
 from elbowroom._noise.sampling.normals import block_rows
 from elbowroom._noise.settings import Settings
@@ -29,7 +30,7 @@ class Oracle:
         self.x = self.device.put(x.astype(np.promote_types(model.dtype, np.float32)))
         self._box = None if bounds is None else (like(bounds.lower, self.x), like(bounds.upper, self.x))
         self.own, self.block = own, block_rows(max(self.n_normals, len(x)))
-        self.queries = 1
+        self.queries, self._refusal = 1, (math.inf, "")  # the least scale that was refused, and why
         self.smooth = isinstance(model, Differentiable)
 
         size = float(np.sqrt(np.mean(x**2))) or 1.0
@@ -51,12 +52,31 @@ class Oracle:
     def ask(self, v: Array, scale: Any) -> tuple[IntArray, FloatArray]:
         """Class codes at x + scale v; and the best rival's lead over the own class, NaN without gradients."""
         points = self._points(v, scale)
-        if not isinstance(self.model, Differentiable):
-            return to_numpy(self.model.predict(points)), np.full(len(v), np.nan)
-        scores = np.array(to_numpy(self.model.scores(points)), np.float64)
-        codes, own = scores.argmax(axis=1), scores[:, self.own].copy()
+        ask, blank = (
+            (self.model.scores, np.nan)
+            if isinstance(self.model, Differentiable)
+            else (self.model.predict, -1)
+        )
+        answers, refusal = answers_or(blank, ask, points, self.x)
+        answers = np.array(to_numpy(answers))
+        refused = np.isnan(answers[:, 0]) if self.smooth else answers < 0
+        if refused.any():
+            least = float(np.broadcast_to(scale, len(v))[refused].min())
+            self._refusal = min(self._refusal, (least, refusal or "The noise overflowed."))
+        if not self.smooth:
+            return np.where(refused, self.own, answers), np.full(len(v), np.nan)
+        scores = answers.astype(np.float64)
+        codes, own = np.where(refused, self.own, scores.argmax(axis=1)), scores[:, self.own].copy()
         scores[:, self.own] = -np.inf
         return codes, scores.max(axis=1) - own
+
+    def check_answered(self, scale: float) -> None:
+        """Refused draws pass for unchanged, which does no harm only at scales beyond the figure."""
+        if self._refusal[1] and self._refusal[0] <= scale:
+            raise ModelError(
+                f"{self._refusal[1].rstrip('.')}, on a noisy row. If it takes only a range of values, clip "
+                f"the noise to that with {option('bounds')}."
+            )
 
     def slopes(self, z: Array, scale: FloatArray, rivals: IntArray) -> Array:
         """Unit directions among the normals in which each rival gains fastest; zero where it is flat."""

@@ -51,7 +51,8 @@ def run_stage(
     low, high = window
     waiting: list[tuple[Array, FloatArray, IntArray, FloatArray]] = []
     traced, first, drawn, n_waiting = [], None, 0, 0
-    size = int(max(1, min(oracle.block, n, (limit - oracle.queries) / 2)))
+    cost = 2 + halvings if low < high else 1  # of a ray that crosses inside the window, as nearly all may
+    size = int(max(1, min(oracle.block, n, (limit - oracle.queries) / cost)))
     while size:
         z, weight, along = proposal.draw(normals, size)
         codes, lead = oracle.ask(oracle.to_noise(z), high)
@@ -60,14 +61,14 @@ def run_stage(
         hit = np.flatnonzero(codes != oracle.own)
         waiting.append((z[oracle.device.put(hit)], weight[hit], codes[hit], lead[hit]))
         drawn, n_waiting = drawn + size, n_waiting + len(hit)
-        # A flipped ray is owed one query at the window's foot, and about every second one the halvings.
-        room = limit - oracle.queries - n_waiting * (1 + halvings / 2)
-        size = int(min(oracle.block, n - drawn, room / 2 if room > 0.02 * drawn + 2 else 0))
+        # A ray that was not traced to the end would pass for one that crosses mid-bracket.
+        room = limit - oracle.queries - n_waiting * (cost - 1)
+        size = int(min(oracle.block, n - drawn, room / cost if room > 0.02 * drawn + cost else 0))
         if size and n_waiting * z.shape[1] < _HELD_VALUES:
             continue
         held, *columns = zip(*waiting, strict=True)
         z, (weight, codes, lead) = namespace(z).concat(held), map(np.concatenate, columns)
-        brackets = _trace(oracle, oracle.to_noise(z), codes, lead, window, halvings, limit - 2 * size)
+        brackets = _trace(oracle, oracle.to_noise(z), codes, lead, window, halvings)
         traced.append((weight, *brackets))
         if first is None and n_waiting:
             first = Flips(z, weight, codes, brackets[2], drawn)
@@ -83,14 +84,13 @@ def _trace(
     lead: FloatArray,
     window: tuple[float, float],
     halvings: int,
-    limit: float,
 ) -> tuple[FloatArray, FloatArray, FloatArray]:
     """Bisect rays that are flipped at the window's top. `codes` become the classes just past the crossing."""
     low, high = window
     inner, outer = np.zeros(len(v)), np.full(len(v), high)
     inner_lead, rays = np.full(len(v), np.nan), np.arange(len(v))
     for step in range(halvings + 1 if low < high else 0):
-        if len(rays) == 0 or (step and oracle.queries + len(rays) > limit):
+        if len(rays) == 0:
             break
         scale = np.sqrt(inner[rays] * outer[rays]) if step else np.full(len(v), low)
         found, found_lead = oracle.ask(v[oracle.device.put(rays)] if step else v, scale)

@@ -97,6 +97,7 @@ def _allowing_for_returns(search: Search, found: Estimate, settings: Settings, b
 
 
 def _answer(found: Estimate, status: Status, oracle: Oracle) -> Answer:
+    oracle.check_answered(found.value)
     if found.value == math.inf:
         return Answer(math.inf, found.lower, math.inf, Status.NOT_FOUND, oracle.queries)
     if found.lower == 0 and found.upper < math.inf and status != Status.PREDICTED:
@@ -124,9 +125,11 @@ def sampled_probability(
         and plain_flips(pilot) < 0.05 * pilot
         and (found := _rare_probability(search, settings, budget))
     ):
+        oracle.check_answered(settings.target)
         return found
     n = max(budget - oracle.queries, budget // 4)
     flips = plain_flips(n)
+    oracle.check_answered(settings.target)
     lower, upper = proportion_interval(flips, n, settings.confidence)
     status = Status.ESTIMATE if flips else Status.UPPER_BOUND
     return Answer(flips / n or upper, lower, upper, status, oracle.queries)
