@@ -176,6 +176,7 @@ def test_other_models_are_refused_with_their_reason(tmp_path):
         (lambda v: v, x, {}, "not a torch module"),
         (as_onnx(network_with(nn.ELU), tmp_path / "m.onnx"), ROWS, {}, "the layer Elu"),
         (network_with(LAYERS["conv"]), ROWS, {"memory": 10_000}, "too large"),
+        (network_with(LAYERS["batch norm"]), ROWS, {"time_limit": 1e-9}, "times the time_limit"),
     ]:
         result = er.adversarial_distance(model, rows[:1], certify=True, effort=0.05, **options)
         assert reason in " ".join(result.notes) and result.lower[0] == 0

@@ -27,7 +27,15 @@ def read_onnx(model: Any, x: Value) -> Value:
         if node.op_type == "Cast" and options["to"] in fine and isinstance(values[node.input[0]], Value):
             values[node.output[0]] = values[node.input[0]]
         else:
-            results = _apply(node, opsets, [values[name] for name in node.input], options)
+            try:
+                results = _apply(node, opsets, [values[name] for name in node.input], options)
+            except (
+                TypeError,
+                ValueError,
+                LookupError,
+                RuntimeError,
+            ) as error:  # no rule expects these inputs
+                raise Unreadable.layer(f"{node.op_type} (in this form)") from error
             values |= zip(node.output, results, strict=False)
     return values[model.graph.output[0].name]
 

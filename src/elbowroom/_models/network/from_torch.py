@@ -72,6 +72,8 @@ class _Trace(TorchDispatchMode):
             value = self._apply(name, operation, args, kwargs)
         except Unreadable as reason:
             value = reason
+        except (TypeError, ValueError, IndexError):  # arguments or shapes that its rule does not expect
+            value = Unreadable.layer(f"{name} (in this form)")
         result = operation(*args, **kwargs)
         outputs = tree_leaves(result)
         self.branches |= not all(x is None or isinstance(x, torch.Tensor) for x in outputs)

@@ -20,7 +20,7 @@ from elbowroom._models.probing.probed import Head
 from elbowroom._models.probing.runner import Runner
 
 # A weight is held with its index, here and for both directions in a proof, and is copied on the way.
-_BYTES_A_WEIGHT = 48
+_BYTES_A_WEIGHT = 64
 # Roundings of a row before the first layer sees it, and of two scores that a softmax may turn into a tie.
 _CASTS, _TIES = 2, 8
 # Scores agree to this share of their size: well above float32's rounding, and below any misread layer.

@@ -12,10 +12,9 @@ def prove_network(problem: Problem) -> None:
     memory = problem.question.run.memory or _MEMORY
     try:
         network = problem.model.network(memory)
+        require("torch", "torch", f"With {option('certify', True)}, a network")
+        from elbowroom._adversarial.proofs.network.search import prove_rows
+
+        prove_rows(problem, network, memory)
     except Unreadable as reason:
         problem.notes.add(f"Nothing is proved, because {reason}. The figures come from the attacks alone.")
-        return
-    require("torch", "torch", f"With {option('certify', True)}, a network")
-    from elbowroom._adversarial.proofs.network.search import prove_rows
-
-    prove_rows(problem, network, memory)

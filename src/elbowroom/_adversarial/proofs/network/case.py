@@ -5,6 +5,7 @@ from dataclasses import replace
 import torch
 
 from elbowroom._adversarial.proofs.network.ascent import Ascent, ascend
+from elbowroom._adversarial.proofs.network.pieces import shortest_step
 from elbowroom._adversarial.proofs.network.relaxation import Lines, Relaxation, Rows
 from elbowroom._adversarial.proofs.network.work import Work
 from elbowroom._arrays import Array
@@ -17,6 +18,8 @@ _NARROWED, _STALLED = 32, 0.05
 _LEAD_START, _LEAD_PACE, _SPLIT_PACE = 0.8, 1.5, 0.5
 # A domain's steps shorten when they overshoot, without which a bound just above 0 is never reached.
 _FASTER, _SLOWER, _SLOWEST = 1.2, 0.6, 1e-3
+_DESCENDANTS = 4  # a domain that is waiting leads to at least about this many
+_PROGRAM = 8  # a linear program's work, in the calls for one layer
 _DOMAINS = 256  # in a batch on a CPU: beyond this the calls cost little, and the search only grows broader
 
 
@@ -75,7 +78,7 @@ class Case:
     def branch(self) -> bool:
         """After `narrow`: split each domain at its most harmful unit, worst domain first, until none is left.
 
-        False if the domains outgrow memory.
+        False if the domains outgrow memory, or the work that is left.
         """
         net, work, lines = self._net, self._work, self._net.lines(self._low, self._high)
         width, size = (self._high - self._low).clamp(min=1e-30), self._weight.abs()
@@ -88,6 +91,7 @@ class Case:
             )
         ]
         batch = min(_DOMAINS * work.batch_scale**2, work.batch(net.width))
+        began, done = work.used, 0
         while pending:
             domains = pending.pop()
             while pending and len(domains) < batch:
@@ -102,8 +106,14 @@ class Case:
             kept = torch.stack([low, high, found.slopes, found.multipliers, rate], dim=1)[left]
             # Where the network is linear there is nothing to split, and the multipliers need more steps.
             parts = kept[harm <= 0], self._halves(kept[harm > 0], unit[harm > 0])
+            if len(parts[0]):
+                self._search(parts[0][-1, 0] >= 0)
             pending += [part for part in parts if len(part)]
-            if not work.fits(sum(part.numel() for part in pending)):
+            held, done = sum(map(len, pending)), done + len(low)
+            hopeless = (
+                done > batch and _DESCENDANTS * held * (work.used - began) / done > work.limit - work.used
+            )
+            if hopeless or not work.fits(held * domains[0].numel()):
                 return False
         return True
 
@@ -119,10 +129,17 @@ class Case:
     ) -> Ascent:
         rows = self._lead[[0] * len(start[0])]
         found = ascend(self._net, rows, lines, start, pace, _LEAD_STEPS, self._work, 0, rate)
-        leads = self._net.forward(found.step)[1][:, self._n :].amax(dim=1)
-        if leads.min() < 0:
-            raise Found(found.step[leads.argmin()])
+        z = self._net.forward(found.step)[1]
+        lead, best = z[:, self._n :].amax(dim=1).min(dim=0)
+        if lead < 0:
+            self._search(z[best] > 0)
+            raise Found(found.step[best])
         return found
+
+    def _search(self, active: Array) -> None:
+        self._work.spend(0, 0, _PROGRAM)
+        if (step := shortest_step(self._net, active, len(active) - self._n)) is not None:
+            raise Found(step)
 
     def _harm(self, found: Ascent, lines: Lines) -> Array:
         """About how far each unit's line can lie from its activation, times its weight in the bound."""

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import torch
 
+from elbowroom._adversarial.proofs.network.matrices import Product
 from elbowroom._adversarial.proofs.network.region import Region
 from elbowroom._arrays import Array
 
@@ -49,6 +50,7 @@ class Block:
     z: Rows
     units: slice
     curved: bool
+    product: Product  # with z's matrix
 
 
 @dataclass(frozen=True)
@@ -108,7 +110,7 @@ class Relaxation:
         return Rows.join(*(z[units[(start <= units) & (units < stop)] - start] for z, start, stop in ends))
 
     def with_units(self, z: Rows, low: Array, high: Array, curved: bool) -> "Relaxation":
-        block = Block(z, slice(len(self.low), len(self.low) + len(z)), curved)
+        block = Block(z, slice(len(self.low), len(self.low) + len(z)), curved, Product(z.matrix))
         low, high = torch.cat([self.low, low]), torch.cat([self.high, high])
         return replace(self, low=low, high=high, blocks=[*self.blocks, block])
 
@@ -156,7 +158,7 @@ class Relaxation:
                 value -= torch.linalg.vecdot(m.clamp(min=0), lines.high[at] + error)
                 value -= torch.linalg.vecdot(m.clamp(max=0), lines.low[at] - error)
             value += on_z @ z.constant
-            total[:, : z.matrix.shape[1]].addmm_(on_z, z.matrix)
+            block.product.add_backward(total[:, : z.matrix.shape[1]], on_z)
             parts.append((slope, offset, touch))
         least, step = self.region.least(total[:, :d])
         value = (value + least).nan_to_num_(-torch.inf, -torch.inf, -torch.inf)  # an overflow proves nothing
@@ -167,7 +169,7 @@ class Relaxation:
         values = torch.cat([step, step.new_zeros(len(step), len(self.low))], dim=1)
         zs = [step[:, :0]]
         for k, block in enumerate(self.blocks):
-            z = torch.addmm(block.z.constant, values[:, : block.z.matrix.shape[1]], block.z.matrix.T)
+            z = block.z.constant + block.product.forward(values[:, : block.z.matrix.shape[1]])
             if bound is None:
                 h = z.tanh() if block.curved else z.relu()
             else:

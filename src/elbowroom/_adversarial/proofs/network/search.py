@@ -10,22 +10,22 @@ import torch
 from elbowroom._adversarial.problem import Problem
 from elbowroom._adversarial.proofs.network.verifier import Attempt, Row
 from elbowroom._adversarial.proofs.network.weights import stages_of
-from elbowroom._adversarial.proofs.network.work import Spent, TooLarge, Work
+from elbowroom._adversarial.proofs.network.work import Spent, TooLarge, Work, first_bound_work
 from elbowroom._arrays import FloatArray, to_numpy
 from elbowroom._dataset import EMPTY
 from elbowroom._errors import option
-from elbowroom._models import Network
+from elbowroom._models import Network, Unreadable
 
 # At effort 1 a row gets one unit of work, and one more for this many weights.
 _WEIGHTS = 1e6
 # The first radius is this share of the attack's, less by this power of d^(1/p), where bounds are looser.
-_FIRST, _LOOSER = 0.6, 0.2
-# Narrowing proves this many times the radius of the plain bound, almost always and at little cost.
-_REACH = 1.12
+_FIRST, _LOOSER = 0.65, 0.25
+# Over the plain bound's radius, narrowing nearly always gains the first factor, and seldom the second.
+_REACH, _TOO_FAR = 1.06, 1.25
 # From there, an attempt's cost about doubles when its radius grows by this share.
-_DOUBLING = 0.05
+_DOUBLING = 0.03
 # An attempt may take this share of the work that is left, so that a smaller radius can follow if it fails.
-_SHARE, _LAST_SHARE = 0.7, 0.1
+_SHARE, _LAST_SHARE = 0.5, 0.1
 # A bracket is closed at this width, or where a model in float32 rounds its scores by as much.
 _CLOSED, _CLOSED_IN_FLOAT32 = 1e-4, 1e-3
 _BEYOND = 1 + 1e-9  # a budget is proved by a radius above it
@@ -37,6 +37,9 @@ def prove_rows(problem: Problem, network: Network, memory: int) -> None:
     question, device, (x, threat) = problem.question, problem.model.device, problem.on_host()
     limit = question.time_limit or question.run.effort * (1 + network.n_weights / _WEIGHTS)
     stages, closed = _stages(network, device), _CLOSED if network.roundoff < 1e-10 else _CLOSED_IN_FLOAT32
+    if (shortfall := first_bound_work(stages) / device.batch_scale**2 / limit) > 1:
+        name = option("effort" if question.time_limit is None else "time_limit")
+        raise Unreadable(f"a network this large needs at least {math.ceil(shortfall):,} times the {name}")
     for row, scores in enumerate(network(x)):
         if (x[row] == EMPTY).any():
             problem.notes.add("Nothing is proved for rows with empty cells.")
@@ -72,25 +75,29 @@ class _Search:
         ceiling = min(upper, float(problem.farthest[0]))
         first = upper if upper < math.inf else max(1, float(threat.length(x)))
         radius = first * _FIRST * len(x) ** (-_LOOSER / threat.norm.p)
+        stride = lower  # a radius that the proofs so far make worth a try, whatever the plain bounds say
         while (began := work.used) < total and lower < ceiling * (1 - closed) and radius > first * 1e-9:
             proved, work.limit = False, total
             with suppress(Spent):
                 if attempt := self._attempt(radius):
                     easy = self._easy_radius(attempt)
-                    if lower == 0 and radius > easy * _REACH**2:
-                        radius = easy * _REACH
+                    # The first proof is a modest one, so that a row has something early.
+                    if radius > max(easy * (_TOO_FAR if lower else _REACH**2), stride):
+                        radius = max(easy * _REACH, stride)
                         continue
                     work.limit = min(total, began + max(_SHARE * (total - began), _LAST_SHARE * total))
                     proved = self._settle(attempt)
             lower, upper = float(problem.lower[0]), float(problem.upper[0])
             ceiling = min(upper, ceiling if proved else radius)
+            # A distance that was found is often the true one, so the radius may come close to that at once.
+            most = lower + (ceiling - lower) * (0.8 if ceiling == upper else 0.5)
             if proved:
                 doublings = math.log2(max(1.2, (total - work.used) / max(work.used - began, 1e-9)))
-                # The attack's distance is often the true one, so the radius may come close to that at once.
-                most = lower + (ceiling - lower) * (0.9 if ceiling == upper else 0.5)
-                radius = min(max(easy * _REACH, lower * (1 + _DOUBLING * doublings)), most)
+                stride = lower * (1 + _DOUBLING * doublings * (1 if upper < math.inf else 4))
+                radius = min(max(easy * _REACH, stride), most)
             else:
-                radius = (lower + ceiling) / 2 if lower else min(easy or ceiling / 4, ceiling) / _REACH**2
+                stride = most if lower else 0
+                radius = stride or min(easy or ceiling / 4, ceiling) / _TOO_FAR
         if lower == 0 and work.used >= total and self._last is None:
             name = option("time_limit" if work.timed else "effort")
             problem.notes.add(f"Some proofs ended before their first bound. Raise {name}.")
@@ -110,7 +117,7 @@ class _Search:
         """Where the plain bounds would reach 0, if what they lose of the leads is a power of the radius."""
         radius, loss, power = attempt.radius, np.clip(self._leads - attempt.margins, 1e-100, 1e100), 2.0
         if self._last and abs(apart := math.log(radius / self._last[0])) > _DOUBLING:
-            power = np.clip((np.log(loss) - np.log(self._last[1])) / apart, 1, 4)
+            power = np.clip((np.log(loss) - np.log(self._last[1])) / apart, 1, 8)
         self._last = radius, loss
         growth = np.clip(self._leads / loss, 0, 1e9) ** (1 / power)
         return radius * float(np.clip(growth.max(axis=0).min(), 1 / 16, 16))

@@ -56,7 +56,7 @@ class Attempt:
         like, self.radius, self._work = row.stages[0].bias, radius, work
         self._unit, *room = row.room(radius)
         below, above = (torch.tensor(np.minimum(side, radius)).to(like) for side in room)
-        x, unit = torch.tensor(row.x, device=like.device), torch.tensor(self._unit).to(like)
+        x, unit = torch.tensor(row.x).to(like), torch.tensor(self._unit).to(like)
         net, scores = relax(row.stages, x, unit, Region(row.threat.norm, radius, below, above), work)
         wanted = row.threat.rivals(len(scores))[0]
         others, rivals = np.meshgrid(np.flatnonzero(~wanted), np.flatnonzero(wanted), indexing="ij")

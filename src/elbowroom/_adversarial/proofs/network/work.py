@@ -3,7 +3,10 @@
 import time
 from dataclasses import dataclass
 
+import numpy as np
+
 from elbowroom._adversarial.proofs.network.relaxation import Relaxation
+from elbowroom._adversarial.proofs.network.weights import Stage
 
 clock = time.perf_counter
 
@@ -14,6 +17,12 @@ _PRODUCT, _VALUE, _CALLS = 2.5e-11, 1e-8, 3e-4
 _BATCH_VALUES = 2**18
 # Bytes for each value of a relaxation, which is copied once or twice on its way.
 _BYTES = 24
+
+
+def first_bound_work(stages: list[Stage]) -> float:
+    """About what one bound takes: a quarter of each layer's units are carried back through those before."""
+    costs = np.cumsum([0, *(sum(matrix.cost for matrix in stage.weights.values()) for stage in stages[:-1])])
+    return _PRODUCT * float(costs @ [len(stage.bias) / 4 for stage in stages])
 
 
 class Spent(Exception):
@@ -46,7 +55,7 @@ class Work:
 
     def spend_on(self, net: Relaxation, n_rows: int) -> None:
         """Count one pass through the open units."""
-        products = sum(block.z.matrix.numel() for block in net.blocks)
+        products = sum(block.product.cost for block in net.blocks)
         self.spend(n_rows * products, n_rows * net.width / 2, len(net.blocks) + 1)
 
     def batch(self, width: int) -> int:
