@@ -149,6 +149,15 @@ def test_saturation_anywhere_gives_the_plain_networks_distances(case):
     assert (found.distance / plain.distance).max() < 1.03
 
 
+@pytest.mark.parametrize(
+    "last", [torch.tanh, lambda z: z.clamp(-10, 10), lambda z: (z.sigmoid() + (2 * z).sigmoid()) / 2]
+)
+def test_one_saturated_score_is_not_taken_for_a_label(last):
+    weights = np.random.default_rng(5).standard_normal(64)
+    found = er.adversarial_distance(lambda x: last(1e3 * torch.matmul(x - 0.5, torch.tensor(weights))), X, effort=0.1)
+    np.testing.assert_allclose(found.distance, np.abs((X - 0.5) @ weights) / np.linalg.norm(weights), rtol=0.01)
+
+
 def test_jax_models_are_smoothed_and_softened():
     jax = pytest.importorskip("jax")
     w1, b1, w2, b2 = (p.detach().numpy() for p in network().parameters())

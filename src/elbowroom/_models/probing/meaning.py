@@ -63,7 +63,7 @@ def find_meaning(
             meaning.notes.append(_multi_label(backend.name, seen))
     elif bounded and seen.dtype.kind == "f" and _unsaturated(Head(runner, Reading(True, 0.5)), rows):
         head = Head(runner, Reading(True, 0.5))  # a sigmoid, though it may give only 0 and 1
-    elif seen.dtype.kind == "f" and (backend.threshold is not None or not _are_whole(seen)):
+    elif seen.dtype.kind == "f" and (backend.threshold is not None or not _are_labels(runner, points, seen)):
         head = Head(runner, _one_score(meaning, near, seen, labels))
     else:
         if model.decision == "min":
@@ -86,6 +86,10 @@ def _are_bounded(values: NDArray[Any]) -> bool:
 
 def _are_whole(values: NDArray[Any]) -> bool:
     return bool((values % 1 == 0).all() and np.abs(values).max() < 2**20)
+
+
+def _are_labels(runner: Runner, points: FloatArray, seen: NDArray[Any]) -> bool:
+    return _are_whole(seen) and _are_whole(np.concatenate([seen, probe.past_boundaries(runner, points, seen)]))
 
 
 def _are_sigmoids(values: NDArray[Any]) -> bool:

@@ -120,6 +120,15 @@ def boundaries(runner: Runner, points: FloatArray, outputs: NDArray[Any], pairs:
     return shares
 
 
+def past_boundaries(runner: Runner, points: FloatArray, outputs: NDArray[Any]) -> NDArray[Any]:
+    """The answers just past a few boundaries. A saturated score is not saturated there."""
+    shares = boundaries(runner, points, outputs, pairs=2)[:, None] + 0.5**_HALVINGS
+    changes = np.flatnonzero(~_alike(outputs[:-1], outputs[1:]))[: len(shares)]
+    found = points[changes] + shares * (points[changes + 1] - points[changes])
+    found = usable(runner, found) if len(found) else found
+    return to_numpy(runner.outputs(found)) if len(found) else outputs[:0]
+
+
 def depends_on_batch(runner: Runner, rows: FloatArray, outputs: NDArray[Any]) -> bool:
     alone = np.concatenate([to_numpy(runner.outputs(row[None])) for row in rows[:3]])
     return not agree(outputs[:3], alone, runner.backend, slack=10)
