@@ -154,8 +154,12 @@ def test_saturation_anywhere_gives_the_plain_networks_distances(case):
 )
 def test_one_saturated_score_is_not_taken_for_a_label(last):
     weights = np.random.default_rng(5).standard_normal(64)
-    found = er.adversarial_distance(lambda x: last(1e3 * torch.matmul(x - 0.5, torch.tensor(weights))), X, effort=0.1)
-    np.testing.assert_allclose(found.distance, np.abs((X - 0.5) @ weights) / np.linalg.norm(weights), rtol=0.01)
+    found = er.adversarial_distance(
+        lambda x: last(1e4 * torch.matmul(x - 0.5, torch.tensor(weights))), X, effort=0.1
+    )
+    np.testing.assert_allclose(
+        found.distance, np.abs((X - 0.5) @ weights) / np.linalg.norm(weights), rtol=0.01
+    )
 
 
 def test_jax_models_are_smoothed_and_softened():

@@ -258,6 +258,12 @@ def test_a_table_of_rows_has_one_numbering():
     assert "data_label" not in er.robust_accuracy(er.LinearModel(W.T), X, CLASSES).to_frame()
 
 
+@pytest.mark.filterwarnings("ignore::elbowroom.ElbowroomWarning")
+def test_an_audit_names_rows_by_their_own_labels():
+    found = er.audit(er.LinearModel(W.T), X[:40], labels=CLASSES[:40] + 1, budget=0.1, sample=8, effort=0.1)
+    assert found.row_classes.tolist() == [str(c + 1) for c in CLASSES[found.rows]]
+
+
 def test_a_name_with_two_meanings():
     known = [["crane", "n1"], ["stork", "n2"], ["crane", "n3"]]
     some = match_labels([0, 1], ("crane", "stork"), np.arange(3), known)

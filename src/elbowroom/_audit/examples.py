@@ -52,7 +52,7 @@ def fragile_examples(
     """The rows nearest to a boundary, those that the model gets right first."""
     wrong = np.zeros(len(sample), bool) if distance.correct is None else ~distance.correct
     order = [i for i in np.lexsort((distance.distance, wrong)) if np.isfinite(distance.distance[i])]
-    labels = class_of_rows(model, sample)
+    labels = class_of_rows(model, sample, distance)
     examples = []
     for i in order[: examples_kept(sample)]:
         x = sample.read([i])[0]
@@ -85,12 +85,14 @@ def model_class(model: Classifier, label: object) -> str:
     return "none" if label is None else model.class_names.get(label_key(label), str(label))
 
 
-def class_of_rows(model: Classifier, data: Dataset) -> list[str] | None:
+def class_of_rows(model: Classifier, data: Dataset, distance: DistanceResult) -> list[str] | None:
     """What each row's true label is called."""
     if data.labels is None:
         return None
     names = dict(enumerate(data.class_names or ()))
-    return [names.get(label) or model_class(model, label) for label in data.labels.tolist()]
+    own = data.labels if distance.model_labels is None else distance.model_labels
+    pairs = zip(data.labels.tolist(), own.tolist(), strict=True)
+    return [names.get(label) or model_class(model, truth) for label, truth in pairs]
 
 
 def _noisy(

@@ -12,7 +12,7 @@ from elbowroom._audit.scored import MOST_SCORED
 from elbowroom._audit.subsets import Subsets
 from elbowroom._dataset import Dataset
 from elbowroom._errors import ModelError
-from elbowroom._models import Classifier
+from elbowroom._models import Classifier, low_accuracy
 from elbowroom._noise import Settings, measure_radius
 from elbowroom._studies import NoiseComparison, QuantizationResult
 from elbowroom._studies.prediction import compare, noise_threat
@@ -64,8 +64,11 @@ def measure_model(
             distance, point=np.zeros((len(part), 0)), normal=np.zeros((len(part), 0)), given=None
         )
         notes.append("Adversarial points are kept for the most fragile rows only; `distance` gives them all.")
-    classes = class_of_rows(model, part) or [model_class(model, p) for p in distance.predicted.tolist()]
+    classes = class_of_rows(model, part, distance) or [
+        model_class(model, p) for p in distance.predicted.tolist()
+    ]
     right = _right(model, subsets.first(MOST_SCORED * sample), distance.correct)
+    notes += low_accuracy(model, right)
     return ModelFigures(
         model_name=model.name,
         accuracy=None if right is None else float(right.mean()),

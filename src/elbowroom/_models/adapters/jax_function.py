@@ -95,7 +95,7 @@ class JaxBackend(Backend):
         spared = max((i for i, name, _ in steps if name in _LAST and self._ends_at_logits), default=-1)
         for i, name, z in steps:
             if name not in _ROUNDING and i != spared:
-                needed = temperature(z, n_outputs, over_classes=name == "exp")
+                needed = temperature(z, n_outputs, {"exp": "softmax", "logistic": "sigmoid"}.get(name, name))
                 temperatures[i] = max(temperatures.get(i, 1), needed)
 
         def soften(i: int, name: str, z: Array, apply: Callable[[Array], Array]) -> Array:

@@ -9,23 +9,24 @@ from scipy import special
 # Softened, all but the most confident tenth of the rows lead by at most this many logits. With more, the
 # members of an ensemble flatten out; with fewer, its boundary moves away from the model's.
 _LEAD, _CONFIDENT = 4.0, 0.9
-# A hidden layer is saturated once its typical input is this large. The slope of tanh is then 0.001.
-_HIDDEN = 4.0
+# Probabilities are read as logs, which straightens them. A tanh is not, so its input must be this small.
+_STRAIGHT = 0.5
+# A step is softened once its input is this many times the size wanted, and past 3, where tanh has flattened.
+_SATURATED, _FLAT = 1.5, 3.0
 
 
-def temperature(z: NDArray[Any], n_outputs: int, *, over_classes: bool) -> float:
-    """What to divide a step's input `z` by. `over_classes` tells a softmax from a step on single values."""
+def temperature(z: NDArray[Any], n_outputs: int, step: str) -> float:
+    """What to divide the input `z` by. The step is "softmax", "sigmoid" or "tanh", as is a clamp."""
     axes = [axis for axis in range(1, z.ndim) if z.shape[axis] == max(2, n_outputs)]
     z = z.astype(np.float64)
-    if over_classes and axes and z.ndim <= 3:
+    if step == "softmax" and axes and z.ndim <= 3:
         ordered = np.sort(np.moveaxis(z, axes[-1], -1))
-        size = np.quantile(ordered[..., -1] - ordered[..., -2], _CONFIDENT) / _LEAD
-    elif z[:1].size <= n_outputs:
-        size = np.quantile(np.abs(z), _CONFIDENT) / _LEAD
-    else:  # attention and gates are left alone
-        typical = 0 if over_classes else np.median(np.abs(z))
-        size = typical if typical > _HIDDEN else 1
-    return float(size) if 1.5 < size < np.inf else 1.0
+        size, wanted = np.quantile(ordered[..., -1] - ordered[..., -2], _CONFIDENT), _LEAD
+    elif z[:1].size in (1, n_outputs):
+        size, wanted = np.quantile(np.abs(z), _CONFIDENT), _STRAIGHT if step == "tanh" else _LEAD
+    else:  # a hidden layer; attention is left alone
+        size, wanted = 0 if step == "softmax" else np.median(np.abs(z)), 1
+    return float(size / wanted) if max(_SATURATED * wanted, _FLAT) < size < np.inf else 1.0
 
 
 def trial_logits(shape: tuple[int, ...]) -> NDArray[Any]:

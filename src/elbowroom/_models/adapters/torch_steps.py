@@ -79,7 +79,8 @@ class Softening(Smoothing):
 
     def soften(self, step: int, name: str, z: Any) -> Any:
         if not self._settled:
-            needed = temperature(to_numpy(z), self._n_outputs, over_classes=name in _SOFTMAXES)
+            kind = "softmax" if name in _SOFTMAXES else "sigmoid" if name in _LAST else "tanh"
+            needed = temperature(to_numpy(z), self._n_outputs, kind)
             self._temperatures[step] = max(self._temperatures.get(step, 1), needed)
             self._last = step if name in _LAST else self._last
         return z / self._temperatures[step] if self._temperatures.get(step, 1) > 1 else z

@@ -89,7 +89,9 @@ def _are_whole(values: NDArray[Any]) -> bool:
 
 
 def _are_labels(runner: Runner, points: FloatArray, seen: NDArray[Any]) -> bool:
-    return _are_whole(seen) and _are_whole(np.concatenate([seen, probe.past_boundaries(runner, points, seen)]))
+    return _are_whole(seen) and _are_whole(
+        np.concatenate([seen, probe.past_boundaries(runner, points, seen)])
+    )
 
 
 def _are_sigmoids(values: NDArray[Any]) -> bool:
