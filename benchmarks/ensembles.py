@@ -25,7 +25,7 @@ from elbowroom._dataset import as_dataset, with_gaps
 from elbowroom._models import bind
 
 LARGE = "large" in sys.argv
-ROWS = 8 if LARGE else 30
+ROWS = 5 if LARGE else 30
 NORMS = (np.inf, 2) if LARGE else (np.inf, 2, 1)
 # Veritas bisects from above every distance here, and stops at five digits or after these seconds.
 VERITAS = {"start_delta": 4.0, "num_steps": 22, "max_time": 20, "search_guard": 1e-6, "silent": True}

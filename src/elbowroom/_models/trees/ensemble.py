@@ -52,15 +52,21 @@ class Ensemble:
         return np.searchsorted(self.owners, np.arange(len(self.feature) + 1))
 
     @cached_property
-    def _threshold(self) -> FloatArray:
-        """The cut of a node that has just one, which is quicker to compare with; NaN elsewhere."""
-        return np.where(np.diff(self.first_cut) == 1, np.append(self.cuts, 0)[self.first_cut[:-1]], np.nan)
+    def _inner(self) -> BoolArray:
+        return self.children[:, 0] >= 0
+
+    @cached_property
+    def _plain(self) -> tuple[FloatArray, BoolArray | None]:
+        """Each node's first cut, which is quick to compare with, and the nodes that have more, if any do."""
+        counts = np.diff(self.first_cut)
+        first = np.where(counts > 0, np.append(self.cuts, 0)[self.first_cut[:-1]], np.inf)
+        return first, counts > 1 if counts.max() > 1 else None
 
     def cuts_below(self, nodes: IntArray, values: FloatArray) -> IntArray:
         """For each node, how many of its cuts lie below its value."""
-        threshold = self._threshold[nodes]
-        below, several = (values > threshold).astype(np.int64), np.flatnonzero(np.isnan(threshold))
-        if len(several):
+        first, has_more = self._plain
+        below = (values > first[nodes]).astype(np.int64)
+        if has_more is not None and len(several := has_more[nodes].nonzero()[0]):
             which, cuts = spans(self.first_cut[nodes[several]], self.first_cut[nodes[several] + 1])
             below[several] = np.bincount(which, values[several][which] > self.cuts[cuts], len(several))
         return below
@@ -70,17 +76,17 @@ class Ensemble:
 
         Before each move, it yields the positions that are at inner nodes, and their `cuts_below`.
         """
-        inner = np.flatnonzero(self.children[nodes, 0] >= 0)
+        inner, starts = np.flatnonzero(self._inner[nodes]), rows * x.shape[1]
         while len(inner):
             here = nodes[inner]
-            below = self.cuts_below(here, x[rows[inner], self.feature[here]])
+            below = self.cuts_below(here, x.take(starts[inner] + self.feature[here]))
             yield inner, below
-            nodes[inner] = here = self.children[here, below & 1]
-            inner = inner[self.children[here, 0] >= 0]
+            nodes[inner] = here = self.children.take(2 * here + (below & 1))
+            inner = inner[self._inner[here]]
 
     def leaves(self, x: FloatArray) -> IntArray:
         """(rows, trees): the node in which each row ends."""
-        nodes = np.tile(self.roots, len(x))
+        x, nodes = np.ascontiguousarray(x), np.tile(self.roots, len(x))
         for _ in self.descend(nodes, x, np.repeat(np.arange(len(x)), len(self))):
             pass
         return nodes.reshape(len(x), -1)
@@ -88,7 +94,7 @@ class Ensemble:
     def levels(self) -> list[IntArray]:
         """The inner nodes at each depth."""
         found, nodes = [], self.roots
-        while len(nodes := nodes[self.children[nodes, 0] >= 0]):
+        while len(nodes := nodes[self._inner[nodes]]):
             found.append(nodes)
             nodes = self.children[nodes].ravel()
         return found
