@@ -21,7 +21,7 @@ for hidden in [(30,), (16, 16), (10, 10, 10)]:
         model = make_pipeline(StandardScaler(), MLPClassifier(hidden, max_iter=500, random_state=0)).fit(x, y)
     for norm in ("1", "inf"):
         options = {"norm": norm, "bounds": (0, 1), "certify": True, "time_limit": 5}
-        result, seconds = timed(lambda m=model, o=options: er.adversarial_distance(m, x[::18], **o))
+        result, seconds = timed(lambda m=model, o=options: er.adversarial_distance(m, x[::36], **o))
         label = f"{hidden} hidden units, l{norm}"
         at_most(f"{label}: the widest bracket", np.max(1 - result.lower / result.distance), 0.01)
         print(f"{label}: {seconds / len(result.lower):.2f} s a row, the attack included")

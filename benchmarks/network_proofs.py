@@ -1,6 +1,6 @@
 """Proved distances of three networks against CROWN's, and the time to reach CROWN's radius.
 
-Usage: python benchmarks/network_proofs.py [ROWS [NETWORK...]]
+Usage: python benchmarks/network_proofs.py [ROWS [SECONDS [NETWORK...]]]
 """
 
 import sys
@@ -36,7 +36,7 @@ def watch_proofs() -> dict[bytes, list[tuple[float, float]]]:
     return history
 
 
-def main(rows: int, names: list[str]) -> None:
+def main(rows: int, limit: float, names: list[str]) -> None:
     torch.set_num_threads(1)
     reference, history = np.load(reference_folder() / "models/crown_reference.npz"), watch_proofs()
     for name in names:
@@ -46,7 +46,9 @@ def main(rows: int, names: list[str]) -> None:
         model = reference_folder() / f"models/{name}.onnx"
         for (norm, target), passes in zip(TARGETS.items(), CROWN_PASSES[name], strict=True):
             history.clear()
-            result = er.adversarial_distance(model, x, norm=norm, bounds=(0, 1), certify=True, time_limit=3)
+            result = er.adversarial_distance(
+                model, x, norm=norm, bounds=(0, 1), certify=True, time_limit=limit
+            )
             crown, found = (reference[f"{name}_{kind}_l{norm}"][:rows] for kind in ("crown", "found"))
             steps = [history.get(row.astype(np.float64).tobytes(), []) for row in x]
             seconds = [
@@ -61,4 +63,5 @@ def main(rows: int, names: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 20, sys.argv[2:] or list(CROWN_PASSES))
+    rows, limit = [*sys.argv[1:3], *["20", "3"][len(sys.argv) - 1 :]]
+    main(int(rows), float(limit), sys.argv[3:] or list(CROWN_PASSES))
