@@ -24,6 +24,8 @@ def blocks(name, language):
 
 @pytest.mark.parametrize("name", [name for name in PAGES if blocks(name, "python")])
 def test_python_examples_run(name, tmp_path, monkeypatch):
+    if name == "proofs.md":
+        pytest.importorskip("torch")
     monkeypatch.chdir(tmp_path)
     exec(compile("\n".join(blocks(name, "python")), name, "exec"), {})
     plt.close("all")

@@ -57,9 +57,11 @@ def accuracy(ax: Any, audits: Iterable[AuditResult], models: list[Measured]) -> 
             ax.plot(audit.budget[order], audit.floor.floor[order], "^--", color=GREY, ms=4, linewidth=1)
     for model in models:
         if (robust := model.audit.robust_accuracy) is not None:
-            found = model.distance.distance
-            steps = np.unique([0, top, *found[found < top]])
-            ax.step(steps, model.distance.robust_accuracy(steps), where="post", color=model.colour)
+            found, steps = (
+                model.distance,
+                _steps(top, np.append(model.distance.distance, model.distance.lower)),
+            )
+            _bracket(ax, model, steps, found.robust_accuracy(steps), found.proved_accuracy(steps))
             errors = np.abs(np.array(model.audit.robust_interval()) - robust)
             ax.errorbar(model.audit.budget, robust, errors, fmt="o", color=model.colour, ms=4, elinewidth=1)
     _shares(ax, top, f"budget ({Norm(audits[0].norm)})", "robust accuracy")
@@ -69,8 +71,9 @@ def accuracy(ax: Any, audits: Iterable[AuditResult], models: list[Measured]) -> 
 def distances(ax: Any, models: list[Measured]) -> None:
     top = _top([model.distance.distance for model in models])
     for model in models:
-        steps = _steps(top, model.distance.distance)
-        ax.step(steps, _within(model.distance.distance, steps), where="post", color=model.colour)
+        ends = model.distance.distance, model.distance.lower
+        steps = _steps(top, np.append(*ends))
+        _bracket(ax, model, steps, *(_within(end, steps) for end in ends))
     _shares(ax, top, f"adversarial distance ({Norm(models[0].audit.norm)})", "rows within this distance")
 
 
@@ -89,6 +92,13 @@ def radii(ax: Any, models: list[Measured]) -> None:
 def _top(groups: list[FloatArray]) -> float:
     values = np.concatenate(groups)
     return 1.04 * float(values[np.isfinite(values)].max(initial=0)) or 1.0
+
+
+def _bracket(ax: Any, model: Measured, steps: FloatArray, found: FloatArray, proved: FloatArray) -> None:
+    """The attacks' curve, and a band from it to the proofs'."""
+    ax.step(steps, found, where="post", color=model.colour)
+    if model.distance.bracketed:
+        ax.fill_between(steps, found, proved, step="post", color=model.colour, alpha=0.2, linewidth=0)
 
 
 def _steps(top: float, values: FloatArray) -> FloatArray:

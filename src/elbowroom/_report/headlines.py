@@ -39,12 +39,15 @@ def _of_model(model: Measured, budget: float) -> list[Headline]:
         lines.append(Headline("Accuracy", percent(audit.accuracy), mark, f"{spread}on {count(n, 'row')}"))
         share, spread, mark, n = robust_cell(model, budget)
         detail = f"{spread}, on {count(n, 'row')}"
+        if model.distance.bracketed:
+            detail += f"; {percent(model.distance.proved_accuracy(budget))} proved"
         lines.append(Headline(f"Robust accuracy at {figure(budget)}", share, mark, detail))
     distance, radius, bits = map(median, (model.distance.distance, model.noise.radius, model.rounded.bits))
     deviation = f"median; sd {figure(median(model.noise.feature_sd))} a feature"
+    proved = f"; proved at least {amount(median(model.distance.lower))}" if model.distance.bracketed else ""
     return [
         *lines,
-        Headline("Adversarial distance", amount(distance), model.distance_mark, f"median, in {norm}"),
+        Headline("Adversarial distance", amount(distance), model.distance_mark, f"median, in {norm}{proved}"),
         Headline(
             "Noise radius", amount(radius), model.noise_mark, deviation if radius < np.inf else "median"
         ),
