@@ -38,6 +38,10 @@ def load(name: str, rows: int) -> tuple[torch.nn.Module, np.ndarray]:
     return network.eval().requires_grad_(False), np.ascontiguousarray(images / 255, np.float32)
 
 
+def labels_of(name: str, rows: int) -> np.ndarray:
+    return er.load_data(data_folder() / NETWORKS[name][0], split="test").labels[:rows]
+
+
 def _fashion_cnn() -> nn.Module:
     """Built by hand, since a converted graph is slower and would flatter our share of the time."""
     layers = {

@@ -47,6 +47,17 @@ def test_wrong_gradients_are_noticed_at_both_questions(scores):
     assert broken.diagonal().all()
 
 
+def test_a_row_where_every_unit_is_off_is_reached_from_outside():
+    model = Module(
+        lambda x: torch.relu(x @ WEIGHTS[:, :1] - 12) * torch.tensor([0, 1.0]) + torch.tensor([1.0, 0])
+    )
+    exact, found = (13 - X @ W[0]) / np.abs(W[0]).sum(), er.adversarial_distance(model, X, norm="inf")
+    assert (
+        (X @ W[0] < 12).sum() > 3 and (found.found_by == "outside").sum() > 3 and found.queries.max() < 1000
+    )
+    np.testing.assert_allclose(found.distance, np.abs(exact), rtol=0.01)
+
+
 def test_a_surrogate_spares_the_search_without_gradients():
     model = er.load_model(lambda x: (x @ W.T).argmax(axis=1), surrogate=Module(lambda x: x @ WEIGHTS))
     found = er.adversarial_distance(model, X)

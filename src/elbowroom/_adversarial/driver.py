@@ -10,7 +10,7 @@ import numpy as np
 from elbowroom._adversarial.attacks.answers import by_labels, by_scores
 from elbowroom._adversarial.attacks.ascent import ascend
 from elbowroom._adversarial.attacks.coordinates import FEW_FEATURES
-from elbowroom._adversarial.attacks.gradient import search_gradients
+from elbowroom._adversarial.attacks.gradient import search_from_outside, search_gradients
 from elbowroom._adversarial.attacks.queries import search_forest, search_labels, search_scores
 from elbowroom._adversarial.attacks.rays import rounded
 from elbowroom._adversarial.attacks.swaps import search_swaps
@@ -48,9 +48,12 @@ def _follow_gradients(problem: Problem, guide: Differentiable | None = None) -> 
         rounded(search_gradients, problem, guide or problem.model)
     else:
         ascend(problem, guide or problem.model)
-    # Rounding serves an image, but a table's few coarse steps need the search on single features too.
-    if problem.threat.stepped and problem.x.shape[1] <= FEW_FEATURES:
-        problem.searched[...] = False
+    problem.searched &= not _coarse(problem.question)
+
+
+def _coarse(question: Question) -> bool:
+    """Rounding serves an image, but a table's few whole steps need the search on single features too."""
+    return question.threat.stepped and question.others.shape[1] <= FEW_FEATURES
 
 
 def _swap(problem: Problem) -> None:
@@ -65,6 +68,13 @@ METHODS = (
     Method("trees", solve_ensemble, Forest, lambda model, question: question.certify),
     Method(_GUIDES, _follow_gradients, Classifier),
     Method("gradients", _follow_gradients, Differentiable),
+    Method(
+        "outside",
+        partial(rounded, search_from_outside),
+        Differentiable,
+        lambda m, q: not _coarse(q),
+        weaker=True,
+    ),
     Method("trees", search_forest, Forest, weaker=True),
     Method("scores", search_scores, Scorer, weaker=True),
     Method("labels", search_labels, Classifier, weaker=True),

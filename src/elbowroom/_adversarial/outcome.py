@@ -66,7 +66,7 @@ def remarks(columns: Columns, model: Classifier) -> tuple[str, ...]:
     """What the methods noted on any row, with warnings of misleading gradients and refused points."""
     notes = [note for text in np.unique(columns["notes"]).tolist() for note in text.splitlines()]
     # Now and then a sound network fails the check on a row, and the next search then finds nothing better.
-    misled, bettered = columns["misled"], np.isin(columns["found_by"], ("scores", "labels"))
+    misled, bettered = columns["misled"], np.isin(columns["found_by"], ("outside", "scores", "labels"))
     if (misled & bettered).any() or (misled & np.isinf(columns["distance"])).mean() > _NOW_AND_THEN:
         notes.append(
             warn(

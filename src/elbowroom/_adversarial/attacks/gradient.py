@@ -13,6 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from elbowroom._adversarial.attacks.masking import judge
+from elbowroom._adversarial.attacks.starts import find_starts
 from elbowroom._adversarial.attacks.tangents import Draws, Tangents
 from elbowroom._adversarial.problem import Problem
 from elbowroom._arrays import Array
@@ -44,6 +45,8 @@ _AVERAGING = (0.1, 1.5, 0.5)  # a new gradient's weight: its least, its multiple
 _TRUST = 4  # a projection is at most this many times the track's length
 _RESCALING = (0.7, 1.4)  # the most that one step shrinks or stretches to meet its plane
 _OVERSHOOTS = (1e-4, 1e-4, 4e-4, 2e-3, 1e-2, 0.05, 0.3)  # growing, so that rounding cannot stop a landing
+_STARTS = 4  # from outside: the nearest rows of as many other classes
+_AT_BUDGETS = 2  # there, a search from outside has this many times fewer passes
 _MISLED = 1.5  # a point this many times farther than the gradients promised discredits them
 
 
@@ -68,13 +71,32 @@ class _Tracks:
 def search_gradients(problem: Problem, guide: Differentiable) -> None:
     """Rows whose gradients vanish or mislead are left for the next attack."""
     xp, passes = problem.xp, int(_PASSES * problem.question.run.effort)
-    tangents, draws = Tangents.of(problem, guide), Draws(problem, 0)
+    tangents = Tangents.of(problem, guide)
     tracks = _first_steps(problem, tangents, max(2, min(32, passes // 16)))
-    vanished = not xp.any(tracks.step != 0) and not xp.any(tracks.estimate == 0)
-    if vanished and not xp.any(xp.isfinite(problem.upper)):
-        problem.misled |= ~problem.searched & (guide is problem.model)
-        return
-    passes -= tracks.rival.shape[1] + len(_OVERSHOOTS)
+    alive = xp.any(xp.isfinite(tracks.estimate), axis=1) | xp.isfinite(problem.upper)
+    problem.misled |= ~alive & ~problem.searched & (guide is problem.model)
+    if xp.any(alive):
+        with problem.part(alive) as part:
+            tracks = _Tracks(tracks.rival[alive], tracks.step[alive], tracks.estimate[alive])
+            _race(part, tangents[alive], tracks, passes - tracks.rival.shape[1])
+
+
+def search_from_outside(problem: Problem) -> None:
+    """Start beyond the boundary. A row where every unit is off or saturated has gradients only out there."""
+    xp, passes = problem.xp, int(_PASSES * problem.question.run.effort)
+    steps, found, _ = find_starts(problem, _STARTS, passes)
+    if xp.any(found):
+        with problem.part(found) as part:
+            points, tangents = part.at(steps[found]), Tangents.of(part, part.model)
+            rivals = xp.reshape(part.labels(xp.reshape(points, (-1, points.shape[2]))), points.shape[:2])
+            part.queries += points.shape[1]
+            rivals = xp.where(part.threat.succeeded(rivals), rivals, tangents.rivals(part, 1))
+            tracks = _Tracks(rivals, steps[found], part.threat.length(steps[found]))
+            _race(part, tangents, tracks, passes if part.question.budgets is None else passes // _AT_BUDGETS)
+
+
+def _race(problem: Problem, tangents: Tangents, tracks: _Tracks, passes: int) -> None:
+    xp, guide, draws, passes = problem.xp, tangents.guide, Draws(problem, 0), passes - len(_OVERSHOOTS)
     for number, plan in enumerate(_ROUNDS):
         share = int(plan.share * passes)
         width = max(1, min(plan.tracks, share // 5, tracks.rival.shape[1] if number == 0 else plan.tracks))
@@ -83,8 +105,7 @@ def search_gradients(problem: Problem, guide: Differentiable) -> None:
             tracks.estimate = xp.full_like(tracks.estimate, xp.inf)
         if plan is _ROUNDS[-1] and guide is problem.model:
             _adopt(problem, tracks)
-        if not vanished or plan is _ROUNDS[-1]:
-            _descend(problem, tangents, tracks, plan, share // width, draws)
+        _descend(problem, tangents, tracks, plan, share // width, draws)
     step = _land(problem, tangents, tracks)
     if guide is problem.model:
         step = (problem.point - problem.x)[:, None]
