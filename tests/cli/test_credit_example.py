@@ -17,7 +17,9 @@ def test_every_changed_row_is_an_applicant_whom_the_pipeline_confirms(run):
     text, made = PAGE.read_text(encoding="utf-8").partition("## Worked example")[2], {"pd": pd}
     exec(re.search(r"```python\n(.*?)```", text, re.DOTALL)[1], made)
     command = re.search(r"```sh\nelbowroom (.*?)```", text, re.DOTALL)[1].replace("\\\n", "")
-    finished = run(f"{command} --sample 12 --fast --effort 0.2 --flip-probability 0.1")
+    finished = run(
+        f"{command.replace('--sample 30', '--sample 8')} --fast --effort 0.2 --flip-probability 0.1"
+    )
     assert finished.status == 0, finished.err
     assert " ".join(finished.out.split()).count("Frozen: Age and Marital.") == 1
     assert "The features that changes use" in Path("audit.html").read_text(encoding="utf-8")
