@@ -23,17 +23,22 @@ class Module(torch.nn.Module):
         return self.scores(x)
 
 
+def hidden(x):
+    """A trip through NumPy, which no gradient can follow."""
+    return torch.from_numpy(x.numpy(force=True).copy())
+
+
 def partly_hidden(x):
     """Only a few features have a gradient, and that one is right."""
-    return torch.cat([x[:, :8], x[:, 8:].detach()], dim=1) @ WEIGHTS
+    return torch.cat([x[:, :8], hidden(x[:, 8:])], dim=1) @ WEIGHTS
 
 
 def scrambled(x):
-    return (x @ WEIGHTS).detach() + (x - x.detach()).roll(1, 1) @ WEIGHTS
+    return hidden(x @ WEIGHTS) + (x - hidden(x)).roll(1, 1) @ WEIGHTS
 
 
 def absent(x):
-    return (x @ WEIGHTS).detach() + 0 * x[:, :3]
+    return hidden(x @ WEIGHTS) + 0 * x[:, :3]
 
 
 @pytest.mark.parametrize("scores", [partly_hidden, scrambled, absent])
