@@ -124,3 +124,15 @@ def test_users_text_is_not_markup(run):
     Path("t.csv").write_text("a,label\n0.1,[red]x\n0.2,[/b]:smile:\n")
     shown = run("ceiling t.csv --budget 1").out
     assert "[red]x" in shown and "[/b]:smile:" in shown
+
+
+def test_accuracy_at_the_budgets_as_typed(run, margin):
+    x, y = (np.load("data.npz")[name] for name in "xy")
+    right = (x @ [3, -4] > -0.5) == y
+    assert f"right on {right.mean():.1%} of 600 rows" in run("accuracy line.npz data.npz").out
+    done = run("accuracy line.npz data.npz --norm inf --budget 8/255 0.1 --save a.json --csv a.csv")
+    assert f"exactly {np.mean(right & (margin > 7 * 8 / 255)):.1%} at 8/255" in done.out
+    assert er.load_result("a.json").point is None and "at 8/255" in Path("a.csv").read_text()
+    assert (
+        np.shape(run("accuracy line.npz data.npz --budget 0.1 --json --save-points").json["point"]) == x.shape
+    )
