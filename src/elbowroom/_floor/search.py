@@ -29,7 +29,7 @@ _PIECES = 1.5  # times the square root of a class's rows; three times as many ov
 _LINEAR_WARMTH = 5  # added, times the square root of the features for each row
 _MANY_ROWS, _WARMTH_POWER = 50_000, 0.15  # for prototypes, it grows as this power of how few the rows are
 _SMOOTH = 1.4  # times that temperature
-_RANK = 128  # of the smooth prototypes, which generalise better where most components are noise
+_RANK = 160  # of the smooth prototypes, which generalise better where most components are noise
 _BYTES_A_WEIGHT = (
     200  # for each weight or pair of prototypes, a few copies of which share a third of the memory
 )
@@ -73,7 +73,7 @@ class Search:
             steps = math.ceil(min(wanted, work / (plan.pieces * len(classes) + _ROW_COST) / batch))
             rng = np.random.default_rng(self.run.seed)
             order = np.concatenate([rng.permutation(n) for _ in range(math.ceil(steps * batch / n))])
-            centres, bonus = trained(pool, labels, order[: steps * batch].reshape(steps, batch), plan)
+            centres, bonus = trained(pool, labels, order[: steps * batch].reshape(steps, batch), plan, rng)
             gain = _LEVELS / (np.abs(centres).max() or 1)
             weights = np.rint(centres * gain)
             intercept = gain * bonus - np.vecdot(weights, weights) / (2 * gain)
@@ -82,7 +82,7 @@ class Search:
     def _plans(self, encoding: Encoding, pool: Reach, n_classes: int, norm: Norm) -> dict[str, Plan]:
         (n, d), room = pool.x.shape, self.memory / _BYTES_A_WEIGHT
         most = min(max(_ROW_COST, _WORK / (_EPOCHS * n * d)), math.sqrt(room), room / d) / n_classes
-        pieces = int(min(most, _PIECES * math.sqrt(n * min(1, self.run.effort) / n_classes)))
+        pieces = int(min(most, _PIECES * math.sqrt(n / n_classes) * min(1, self.run.effort) ** 0.25))
         linear = Plan(1, SHARP + _LINEAR_WARMTH * math.sqrt(d / n))
         several = Plan(pieces, SHARP * max(1, _MANY_ROWS / n) ** _WARMTH_POWER)
         if encoding.thresholded:

@@ -17,6 +17,8 @@ _REFRESH = 25  # steps for which the distances between prototypes still pick the
 SHARP = 0.35  # the temperature that shifts boundaries: at a higher one, the commoner class takes every row
 _RATE = 0.45  # a first step, in spreads of the rows, over the cube root of the number of steps
 _BONUS_RATE = 0.2  # a bonus moves all of a prototype's boundaries at once, so it goes slower
+_DROPOUT = 0.5  # of a row's own prototypes, at first: each then learns from more rows, and overfits less
+_EMPHASIS = 0.7  # a principal component's steps grow as this power of its spread, as the last are mostly noise
 _COOLING = 0.42  # the last temperature over the first
 _WARM_UP = 10  # steps before the gradients' sizes are known
 _RECALL = 0.98  # of the gradients' running mean square
@@ -36,7 +38,7 @@ class Plan:
     rank: int | None = None  # keep the prototypes among so many principal components
 
 
-def trained(pool: Reach, labels: IntArray, batches: IntArray, plan: Plan) -> tuple[FloatArray, FloatArray]:
+def trained(pool: Reach, labels: IntArray, batches: IntArray, plan: Plan, rng: np.random.Generator) -> tuple[FloatArray, FloatArray]:
     """Centres (classes, pieces, features) and bonuses, for the rule of least ||x - centre||^2 / 2 - bonus.
 
     Stochastic ascent on the mean of sigmoid(margin / temperature), which is a smoothed robust accuracy. A
@@ -49,7 +51,8 @@ def trained(pool: Reach, labels: IntArray, batches: IntArray, plan: Plan) -> tup
     centres = _clustered(x, labels, pieces)
     (k, d), bonus, squares = centres.shape, xp.zeros_like(centres[:, :1]), 0
     labels, batches, rows = (like(v, x, xp.int64) for v in (labels, batches, np.arange(batches.shape[1])))
-    spread = math.sqrt(float(xp.mean(xp.var(x[batches[0]], axis=0))))
+    variance = xp.var(x[batches[0]], axis=0) + _TINY**2
+    spread, emphasis = math.sqrt(float(xp.mean(variance))), xp.sqrt(variance**_EMPHASIS / xp.mean(variance**_EMPHASIS))
     for step, batch in enumerate(batches):
         reach, label, done = pool[batch], labels[batch], step / len(batches)
         points = reach.x if basis is None else x[batch]
@@ -57,7 +60,9 @@ def trained(pool: Reach, labels: IntArray, batches: IntArray, plan: Plan) -> tup
             closeness = 1 / (distances(Norm(2), centres, centres) + _TINY)
         scores = points @ centres.T
         scores += bonus[:, 0] - xp.vecdot(centres, centres) / 2
-        own = label * pieces + xp.argmax(xp.reshape(scores, (len(rows), -1, pieces))[rows, label], axis=1)
+        dropped = like(rng.random((len(rows), pieces), np.float32) < _DROPOUT * (1 - done), x)
+        offered = xp.reshape(scores, (len(rows), -1, pieces))[rows, label] - dropped / _TINY
+        own = label * pieces + xp.argmax(offered, axis=1)
         gaps = scores[rows, own][:, None] - scores
         away = gaps * closeness[own]
         xp.reshape(away, (len(rows), -1, pieces))[rows, label] = xp.inf
@@ -82,7 +87,8 @@ def trained(pool: Reach, labels: IntArray, batches: IntArray, plan: Plan) -> tup
         squares = _RECALL * squares + (1 - _RECALL) * xp.vecdot(slope, slope)[:, None] / d
         size = xp.sqrt((squares + _DAMPING * xp.mean(squares)) / (1 - _RECALL ** (step + 1))) + _TINY
         rate = _RATE * len(batches) ** (-1 / 3) * spread * min(1, (step + 1) / _WARM_UP) * (1 - done) / size
-        centres += slope * rate
+        slope *= rate
+        centres += slope if basis is None else slope * emphasis
         bonus += _sums(xp.concat([lift, -lift]), moved, k) * rate * (_BONUS_RATE * spread * xp.mean(length))
     centres, bonus = (
         to_numpy(v).astype(float) for v in (centres if basis is None else centres @ basis.T, bonus)
