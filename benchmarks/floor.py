@@ -35,7 +35,11 @@ def floor(name: str, **settings: object) -> tuple[er.FloorResult, er.Dataset]:
         at_least("proved test accuracy", found.floor[0], TARGETS[name])
         at_most("seconds", seconds, 300)
     for k, classifier in enumerate(found.classifiers):
-        threat = {"budget": found.budget[k], "norm": found.norm, "bounds": found.bounds or (-math.inf, math.inf)}
+        threat = {
+            "budget": found.budget[k],
+            "norm": found.norm,
+            "bounds": found.bounds or (-math.inf, math.inf),
+        }
         broken = er.robust_accuracy(classifier, test.take(slice(ATTACKED_ROWS)), **threat).broken[:, 0]
         proved = found.proved[:ATTACKED_ROWS, k]
         print(f"Attacks broke {broken[~proved].sum()} of {(~proved).sum()} rows that are not proved.")

@@ -18,7 +18,9 @@ SHARP = 0.35  # the temperature that shifts boundaries: at a higher one, the com
 _RATE = 0.45  # a first step, in spreads of the rows, over the cube root of the number of steps
 _BONUS_RATE = 0.2  # a bonus moves all of a prototype's boundaries at once, so it goes slower
 _DROPOUT = 0.5  # of a row's own prototypes, at first: each then learns from more rows, and overfits less
-_EMPHASIS = 0.7  # a principal component's steps grow as this power of its spread, as the last are mostly noise
+_EMPHASIS = (
+    0.7  # a principal component's steps grow as this power of its spread, as the last are mostly noise
+)
 _COOLING = 0.42  # the last temperature over the first
 _WARM_UP = 10  # steps before the gradients' sizes are known
 _RECALL = 0.98  # of the gradients' running mean square
@@ -38,7 +40,9 @@ class Plan:
     rank: int | None = None  # keep the prototypes among so many principal components
 
 
-def trained(pool: Reach, labels: IntArray, batches: IntArray, plan: Plan, rng: np.random.Generator) -> tuple[FloatArray, FloatArray]:
+def trained(
+    pool: Reach, labels: IntArray, batches: IntArray, plan: Plan, rng: np.random.Generator
+) -> tuple[FloatArray, FloatArray]:
     """Centres (classes, pieces, features) and bonuses, for the rule of least ||x - centre||^2 / 2 - bonus.
 
     Stochastic ascent on the mean of sigmoid(margin / temperature), which is a smoothed robust accuracy. A
@@ -52,7 +56,10 @@ def trained(pool: Reach, labels: IntArray, batches: IntArray, plan: Plan, rng: n
     (k, d), bonus, squares = centres.shape, xp.zeros_like(centres[:, :1]), 0
     labels, batches, rows = (like(v, x, xp.int64) for v in (labels, batches, np.arange(batches.shape[1])))
     variance = xp.var(x[batches[0]], axis=0) + _TINY**2
-    spread, emphasis = math.sqrt(float(xp.mean(variance))), xp.sqrt(variance**_EMPHASIS / xp.mean(variance**_EMPHASIS))
+    spread, emphasis = (
+        math.sqrt(float(xp.mean(variance))),
+        xp.sqrt(variance**_EMPHASIS / xp.mean(variance**_EMPHASIS)),
+    )
     for step, batch in enumerate(batches):
         reach, label, done = pool[batch], labels[batch], step / len(batches)
         points = reach.x if basis is None else x[batch]
