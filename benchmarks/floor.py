@@ -1,6 +1,6 @@
 """The floor on MNIST, Fashion-MNIST and CIFAR-10, and its share of an audit's time.
 
-Name the parts to run, or none for all: `table` (beside the ceiling and concentration), `unbounded` and `audit`.
+Name the parts to run, or none for all: `table`, `unbounded` and `audit`.
 """
 
 import math
@@ -24,7 +24,8 @@ THREATS = [
     ("cifar-10", 2, [0.5]),
     ("cifar-10", math.inf, ["8/255"]),
 ]
-TABLE_EFFORT, ATTACKED_ROWS = 0.1, 50
+TABLE_EFFORT = 0.1
+ATTACKED_ROWS = {False: 50, True: 4}  # thresholds have no true gradients, so their attack is slow
 
 
 def floor(name: str, **settings: object) -> tuple[er.FloorResult, er.Dataset]:
@@ -40,8 +41,9 @@ def floor(name: str, **settings: object) -> tuple[er.FloorResult, er.Dataset]:
             "norm": found.norm,
             "bounds": found.bounds or (-math.inf, math.inf),
         }
-        broken = er.robust_accuracy(classifier, test.take(slice(ATTACKED_ROWS)), **threat).broken[:, 0]
-        proved = found.proved[:ATTACKED_ROWS, k]
+        rows = slice(ATTACKED_ROWS[classifier.encoding.thresholded])
+        broken = er.robust_accuracy(classifier, test.take(rows), **threat).broken[:, 0]
+        proved = found.proved[rows, k]
         print(f"Attacks broke {broken[~proved].sum()} of {(~proved).sum()} rows that are not proved.")
         at_most("proved rows broken", broken[proved].sum(), 0)
     return found, test

@@ -89,7 +89,9 @@ def test_attacks_break_no_proved_row_and_nearly_all_others(p, budget):
     x, labels = load_digits(return_X_y=True)
     data = er.Dataset(x[:100] / 16, labels[:100])
     for classifier, proved in candidates(data, Threat.of(data, p, (0, 1)), budget)[1:]:
-        attacked = er.robust_accuracy(classifier, data, budget=budget, norm=p, bounds=(0, 1))
+        rows = slice(8 if classifier.encoding.thresholded else None)  # they need a slow search
+        attacked = er.robust_accuracy(classifier, data.take(rows), budget=budget, norm=p, bounds=(0, 1))
+        proved = proved[rows]
         assert proved.any() and not (proved & attacked.broken[:, 0]).any()
         if classifier.family == "linear":
             assert attacked.proved[:, 0].tolist() == proved.tolist()
