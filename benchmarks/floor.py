@@ -22,7 +22,6 @@ THREATS = [
     ("mnist", math.inf, [0.1, 0.3]),
     ("fashion-mnist", math.inf, [0.1, 0.3]),
     ("cifar-10", 2, [0.5]),
-    ("cifar-10", math.inf, ["8/255"]),
 ]
 TABLE_EFFORT = 0.1
 ATTACKED_ROWS = {False: 50, True: 4}  # thresholds have no true gradients, so their attack is slow

@@ -120,3 +120,12 @@ def test_an_audit_of_format_1_says_that_it_had_no_floor():
     found = er.load_result(Path(__file__).parents[1] / "formats/1/audit.json")
     assert found.floor is None and "made without a floor" in found.findings()["The limit"]
     assert "is the limit" not in found.summary()
+
+
+@pytest.mark.filterwarnings("ignore::elbowroom.ElbowroomWarning")
+def test_a_rare_class_is_not_taken_for_random_labels(limit):
+    """The best classifier hardly beats the commonest label, and under attack the model is far below it."""
+    rng = np.random.default_rng(0)
+    labels = (rng.random(1000) < 0.25).astype(int)
+    x = rng.normal(size=(1000, 30)) + np.outer(labels, np.eye(30)[0])
+    assert limit(er.LinearModel(np.eye(30)[0], -0.5), x, labels, 0) == "model"

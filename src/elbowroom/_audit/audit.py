@@ -13,7 +13,7 @@ from elbowroom._adversarial import Question
 from elbowroom._arguments import Default, Numbers, budgets, probability, whole
 from elbowroom._audit.budgets import choose_budgets
 from elbowroom._audit.examples import examples_kept
-from elbowroom._audit.floor import FloorTask
+from elbowroom._audit.floor import HELD_OUT, FloorTask
 from elbowroom._audit.model_figures import ModelFigures, measure_model
 from elbowroom._audit.result import AuditResult
 from elbowroom._audit.scored import MOST_SCORED, Scored, score_more
@@ -38,7 +38,6 @@ from elbowroom._threat.space import coordinates
 _CEILING_ROWS, _CEILING_WORK = 10_000, 3e11  # rows, and rows^2 x features
 _CONCENTRATION_VALUES = 2e8
 _SEARCH = 100  # queries a row, above which distances took a search
-_HELD_OUT = 2000  # for the floor, where no model is scored
 _LIBRARIES = {
     **{name: name for name in ("numpy", "scipy", "torch", "onnxruntime", "jax", "timm", "transformers")},
     "sklearn": "scikit-learn",
@@ -135,7 +134,7 @@ def audit(
         if len(pairs := ceiling.pair_rows[: examples_kept(data)]):
             pair_inputs = data.read(pairs.ravel()).reshape(-1, 2, *data.sample_shape)
         task = FloorTask(
-            subsets, len(scored.rows) if scored else _HELD_OUT, cost > _SEARCH, threat, confidence, run
+            subsets, len(scored.rows) if scored else HELD_OUT, cost > _SEARCH, threat, confidence, run
         )
         try:
             floor = task.measure(sizes)

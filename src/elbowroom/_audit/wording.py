@@ -107,8 +107,8 @@ def _of_limit(audit: "AuditResult", k: int, where: str, at: str) -> list[str]:
     if verdict.lead and verdict.lead.shown:
         return [
             *sentences,
-            "But nothing trained here predicts the labels better than the commonest label does, so they may "
-            "be unrelated to the features. Check them, or give more rows.",
+            "But nothing trained here predicts the labels better than chance, so that is not held against "
+            "the model. More rows may show a classifier that does.",
         ]
     return [
         *sentences,
