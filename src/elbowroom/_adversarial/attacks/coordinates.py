@@ -95,7 +95,7 @@ def _answer(
     better = {}
     for i, points in asked.items():
         flipped = points[answers[i] > 0]
-        lengths = problem.threat.length(flipped - rows[i].x)
+        lengths = rows[i].threat.length(flipped - rows[i].x)
         if lengths.min(initial=np.inf) < rows[i].distance * (1 - 1e-6):
             rows[i].best = better[i] = flipped[lengths.argmin()]
             rows[i].distance = float(lengths.min())
