@@ -71,6 +71,11 @@ class _Planes:
             distance[chosen], nearest[better] = np.minimum(distance[chosen], lengths), rivals[better]
         return distance, nearest
 
+    def holds(self, row: int, length: float) -> bool:
+        """Whether the row's point is no farther than this, up to its rounding in the model's precision."""
+        rounding = np.finfo(self.problem.model.dtype).eps * self.threat.length(self.x[row])
+        return bool(float(self.problem.upper[row]) <= length * (1 + 1e-6) + rounding)
+
     def land(self, rows: IntArray, rivals: IntArray, steps: Callable[[IntArray, float], FloatArray]) -> None:
         for growth in _GROWTHS:
             if len(rows := rows[np.isinf(to_numpy(self.problem.upper)[rows])]) == 0:
@@ -127,36 +132,39 @@ def _solve_discrete(planes: _Planes) -> None:
     prices = [min((threat.length(menu[0]) for menu in threat.swaps(row)), default=np.inf) for row in x]
     lower, exact = threat.least_length(np.minimum(lower, prices)), np.zeros(len(x), bool)
     for row in rows[to_numpy(problem.upper) > lower * (1 + 4 * np.finfo(problem.model.dtype).eps)]:
-        # A point on the boundary is a tie, which only the model can break.
-        for beyond in (-1, 1, 64):
-            if (found := _cheapest(planes, row, beyond)) is None:
-                break
-            step, length = found
-            lower[row] = length if beyond < 0 else lower[row]
-            if np.isfinite(length):
-                problem.try_points(rows[row : row + 1], (x[row] + step)[None], normals[row][None])
-            if problem.upper[row] <= length * (1 + 1e-6) + 1e-6 * threat.norm.length(x[row]) * (beyond > 0):
-                exact[row], lower[row] = True, length if beyond < 64 else lower[row]
-                break
+        rivals = np.flatnonzero(threat.rivals(len(planes.weights))[row]).tolist()
+        if not all(lengths := [_least_past(planes, row, rival) for rival in rivals]):
+            continue
+        tie, past, tried = np.min([(v[0], v[:2][-1], v[-1]) for v in lengths], axis=0)
+        # Where rounding alone breaks ties, a point may be held that no rival's step accounts for.
+        if np.isfinite(tried) or np.isinf(float(problem.upper[row])):
+            exact[row] = planes.holds(row, tried)
+            lower[row] = past if exact[row] else tie
     problem.prove(lower, exact)
     if not (exact | (to_numpy(problem.upper) <= lower * (1 + 1e-6))).all():
         problem.notes.add(_INEXACT)
 
 
-def _cheapest(planes: _Planes, row: int, beyond: float) -> tuple[FloatArray, float] | None:
-    """One row's least step over all rivals, no longer than its point's; None if the moves are too many."""
-    x, threat, model = planes.x[row], planes.threat, planes.problem.model
-    menus, own = threat.swaps(x), threat.own[row]
-    changes = [model.scores(x + menu) - model.scores(x[None]) for menu in menus]
-    best = np.zeros_like(x), np.inf
-    for rival in np.flatnonzero(threat.rivals(len(planes.weights))[row]):
+def _least_past(planes: _Planes, row: int, rival: int) -> list[float]:
+    """The least lengths onto a rival's plane and ever farther past it, until the row leaves its class.
+
+    A point on the plane is a tie, which only the model can break, and it may do so differently for each
+    rival. A length is inf if it exceeds that of the row's point. There are none if the moves are too many.
+    """
+    problem, x, threat, own = planes.problem, planes.x[row], planes.threat, planes.threat.own[row]
+    w, scores, lengths = planes.weights[rival] - planes.weights[own], problem.model.scores, list[float]()
+    changes = [(menu, scores(x + menu) - scores(x[None])) for menu in threat.swaps(x)]
+    swaps = [(menu, change[:, rival] - change[:, own]) for menu, change in changes]
+    for beyond in (-1, 1, 64):
         gap = planes.gaps[row, rival] + beyond * planes.rounding[row, rival]
-        swaps = [
-            (menu, change[:, rival] - change[:, own]) for menu, change in zip(menus, changes, strict=True)
-        ]
-        limit = min(best[1], float(planes.problem.upper[row]) * (1 + 1e-5))
-        found = cheapest_moves(threat, x, planes.weights[rival] - planes.weights[own], gap, swaps, limit)
-        if found is None:
-            return None
-        best = min(best, found, key=lambda pair: pair[1])
-    return best
+        if (
+            found := cheapest_moves(threat, x, w, gap, swaps, float(problem.upper[row]) * (1 + 1e-5))
+        ) is None:
+            return []
+        point, lengths = (x + found[0])[None], [*lengths, found[1]]
+        if np.isfinite(found[1]):
+            problem.try_points(np.array([row]), point, w[None])
+        # On the way to a target a third class may be in the lead, and going farther settles nothing then.
+        if planes.holds(row, found[1]) or scores(point).argmax() not in (own, rival):
+            break
+    return lengths
