@@ -70,3 +70,18 @@ def test_an_interrupted_run_resumes_to_the_same_result(tmp_path):
     seen.update(rows=0, limit=0.6 * needed)
     resumed = er.adversarial_distance(model, x, effort=0.05, checkpoint=tmp_path)
     np.testing.assert_array_equal(resumed.point, whole.point)
+
+
+def test_rows_in_their_target_class_are_safe_and_stay_out_of_the_median():
+    result = er.adversarial_distance(MODEL, X, labels=[0, 0, 1, 1], target=1)
+    direct = er.robust_accuracy(MODEL, X, [0, 0, 1, 1], budget=[0, 0.3], target=1)
+    assert list(result.robust_accuracy([0, 0.3])) == list(direct.upper) == [1, 0.75]
+    assert result.plot().lines[0].get_ydata()[-1] == 0.5
+    assert "Half of the other 2 rows reach their target within an l2 distance of 0.25" in result.summary()
+    assert (
+        "exact"
+        not in er.adversarial_distance(
+            lambda x: x[:, 0] > 0.5, X, target=1, bounds=(0, 1), features=er.Features(frozen=[0]), effort=0.01
+        ).summary()
+    )
+    assert "target already" in repr(er.adversarial_distance(MODEL, X[2:], target=1))

@@ -14,7 +14,7 @@ from elbowroom._errors import InputError
 from elbowroom._norm import Norm
 from elbowroom._result import Frame, Result, Status, Table, caveats, ranked_rows
 from elbowroom._statistics import median
-from elbowroom._style import COLOURS, figure, percent, share_axes
+from elbowroom._style import COLOURS, count, figure, percent, share_axes
 from elbowroom._threat import Rules, said
 
 
@@ -86,7 +86,8 @@ class DistanceResult(Changes, Result):
         """The share of rows that are correct and farther than `budget` from a change of prediction.
 
         One budget gives a float and several give an array. The ball is closed. A row on which the model
-        failed counts as wrong. Unless all distances are exact, this is an upper bound.
+        failed counts as wrong, and a right one in its target class as safe. Unless all distances are exact,
+        this is an upper bound.
         """
         return self._share_beyond(self.distance, budget)
 
@@ -100,8 +101,13 @@ class DistanceResult(Changes, Result):
         sizes = np.array(budgets(budget))
         # No proof is needed at a budget of 0, unless the row lies on the boundary.
         reached = within(np.where(sizes > 0, ends[:, None], self.distance[:, None]), sizes)
-        shares = (self.correct[:, None] & ~reached).mean(axis=0)
+        shares = (self.correct[:, None] & (~reached | self._arrived[:, None])).mean(axis=0)
         return shares if np.ndim(budget) else float(shares[0])
+
+    @property
+    def _arrived(self) -> BoolArray:
+        """The rows that are in their target class without any change. Their 0 would swamp a median."""
+        return np.asarray((self.distance == 0) & (self.reached == self.predicted), bool)
 
     @property
     def bracketed(self) -> bool:
@@ -109,17 +115,21 @@ class DistanceResult(Changes, Result):
         return bool((self.lower > 0).any() and (self.lower < self.distance).any())
 
     def summary(self) -> str:
-        n, middle = len(self.distance), median(self.distance)
+        distance, lower = self.distance[~self._arrived], self.lower[~self._arrived]
+        n, middle = len(distance), median(distance)
         inside = "" if self.bounds is None else f" inside {self.bounds}"
-        sentences = []
+        sentences, other, aimed = [], "other " * bool(self._arrived.any()), self.target is not None
+        if other:
+            rows = f"{self._arrived.sum():,} of {count(len(self.distance), 'row')}"
+            sentences.append(f"For {rows} the prediction is the target already, so the distance is 0.")
         if np.isfinite(middle):
-            share = "The row changes its" if n == 1 else f"Half of the {n:,} rows change their"
-            sentences.append(
-                f"{share} prediction within an {Norm(self.norm)} distance of {figure(middle)}{inside}."
-            )
+            one, many = ("changes its prediction", "change their prediction")
+            one, many = ("reaches its target", "reach their target") if aimed else (one, many)
+            share = f"The {other}row {one}" if n == 1 else f"Half of the {other}{n:,} rows {many}"
+            sentences.append(f"{share} within an {Norm(self.norm)} distance of {figure(middle)}{inside}.")
         if self.bracketed:
-            proved = median(np.where(np.isnan(self.distance), np.nan, self.lower))
-            who = "It is" if n == 1 else "At least half of the rows are"
+            proved = median(np.where(np.isnan(distance), np.nan, lower))
+            who = "It is" if n == 1 else f"At least half of the {other}rows are"
             sentences.append(
                 f"{who} proved safe below {figure(proved)}."
                 if proved > 0
@@ -128,9 +138,10 @@ class DistanceResult(Changes, Result):
             sentences.append("A true distance lies between its proved end and that of the change found.")
         elif Status.UPPER_BOUND in self.status:
             sentences.append("The distances come from a search, so they are upper bounds.")
-        elif Status.EXACT in self.status:
+        elif Status.EXACT in self.status[~self._arrived]:
             sentences.append("The distances are exact.")
-        missing = f"no change of prediction was found{inside}; their distance counts as infinite"
+        sought = "change to the target" if aimed else "change of prediction"
+        missing = f"no {sought} was found{inside}; their distance counts as infinite"
         sentences += caveats(self.status, {Status.NOT_FOUND: missing})
         if self.correct is not None:
             sentences.append(f"The model is right on {percent(self.correct.mean())} of the rows.")
@@ -141,12 +152,13 @@ class DistanceResult(Changes, Result):
             {"at least": self.lower, "at most": self.distance} if self.bracketed else {"value": self.distance}
         )
         # Each end has its own quartiles, and those of the true distances lie between them.
-        ordered = [np.sort(values[~np.isnan(self.distance)]) for values in ends.values()]
+        ordered = [np.sort(values[~np.isnan(self.distance) & ~self._arrived]) for values in ends.values()]
         rows = [
             (f"{name} {Norm(self.norm)} distance", *(figure(values[rank]) for values in ordered))
             for name, rank in ranked_rows(ordered[-1]).items()
         ]
         counts = {f"rows: {s}": f"{np.sum(self.status == s):,}" for s in Status if s in self.status}
+        counts |= {"rows in their target class": f"{self._arrived.sum():,}"} if self._arrived.any() else {}
         counts["queries a row"] = figure(self.queries.mean())
         rows += [(name, *[""] * self.bracketed, value) for name, value in counts.items()]
         return Table(("figure", *ends), tuple(rows))
@@ -164,7 +176,7 @@ class DistanceResult(Changes, Result):
         kind = "exact" if (self.status == Status.EXACT).all() else "upper bound"
         ax = share_axes(ax, f"Budget ({Norm(self.norm)})", what if self.bracketed else f"{what} ({kind})")
         counted = ~np.isnan(self.distance) if self.correct is None else self.correct
-        ends = np.sort([self.distance[counted], self.lower[counted]])
+        ends = np.sort(np.where(self._arrived, np.inf, [self.distance, self.lower])[:, counted])
         finite = np.unique(ends[np.isfinite(ends) & (ends > 0)])
         sizes = np.concatenate([[0], finite, [1.05 * finite.max(initial=0) or 1]])
         upper, lower = ((len(end) - np.searchsorted(end, sizes, side="right")) / len(counted) for end in ends)
