@@ -4,6 +4,7 @@ import json
 import math
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import elbowroom as er
@@ -115,3 +116,19 @@ def test_a_device_and_a_checkpoint_give_the_same_rows(tmp_path):
     options = {"budget": budgets, "bounds": (0, 1), "device": "cpu", "checkpoint": tmp_path}
     for _ in range(2):
         assert (er.robust_accuracy(network(), X, LABELS, **options).broken == broken).all()
+
+
+def test_a_budget_of_0_proves_nothing_beyond_it():
+    found = er.robust_accuracy(LINEAR, X, LABELS, budget=0)
+    assert found.lower[0] == found.upper[0] == found.accuracy
+    assert not found.proved_distance.any() and (found.status[found.correct] == "not found").all()
+
+
+def test_clean_accuracy_needs_no_feature_that_may_change():
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import OneHotEncoder
+    from sklearn.tree import DecisionTreeClassifier
+
+    words, labels = pd.DataFrame({"cap": list("xyxyxy"), "stalk": list("uuvvuv")}), [0, 1, 0, 1, 0, 1]
+    model = make_pipeline(OneHotEncoder(), DecisionTreeClassifier()).fit(words, labels)
+    assert er.robust_accuracy(model, words, labels).accuracy == 1

@@ -81,6 +81,41 @@ def test_whole_and_continuous_features_mix_exactly(p):
     assert (found.status == "exact").all()
 
 
+def test_a_tie_is_broken_for_each_rival():
+    # The row wins a tie with class 2, one step away, and loses one with class 0, a diagonal away.
+    model = er.LinearModel([[0, 1, 1], [0, 0, 0], [1, 0, 0]], [-2, 0, -1])
+    found = er.adversarial_distance(model, [[0, 0, 0]], features=er.Features(step=1))
+    assert found.point.tolist() == [[0, 1, 1]] and found.status[0] == "exact"
+    assert found.distance[0] == pytest.approx(2**0.5)
+
+
+def test_a_large_value_does_not_make_a_bracket_exact():
+    options = {"bounds": (0, 1e9), "target": 2, "effort": 0.05}
+    rules = er.Features(frozen=[2], step=1, unit={2: 1e9})
+    model = er.LinearModel([[0, 0, 0], [2, 0, 0], [1, 0.6, 0]], [0, -0.5, -0.9])
+    found = er.adversarial_distance(model, [[0, 0, 1e8]], features=rules, **options)
+    assert found.point[0, :2].tolist() == [0, 2] and found.distance[0] == 2
+
+
+@pytest.mark.parametrize("method", ["linear", "labels"])
+def test_rules_on_a_torch_device_give_the_numpy_result(method):
+    pytest.importorskip("torch")
+    options = {"bounds": (0, 6), "features": RULES, "target": 2, "effort": 0.1}
+    on_host, on_device = (
+        er.adversarial_distance(behind(method, W, B), X[:4], **options, device=d) for d in (None, "cpu")
+    )
+    np.testing.assert_allclose(on_device.distance, on_host.distance)
+
+
+def test_rules_that_can_find_nothing_are_warned_of():
+    with pytest.warns(er.ElbowroomWarning, match="'yse' is no label of the data"):
+        er.adversarial_distance(
+            lambda x: np.where(x[:, 0] > 3, "yes", "no"), [[1.5]], labels=["no"], target="yse", effort=0.01
+        )
+    with pytest.warns(er.ElbowroomWarning, match="only one value"):
+        er.adversarial_distance(er.LinearModel([1, 1]), [[1.5, 2]], features=er.Features(swap={1: 1}))
+
+
 @pytest.mark.parametrize("p", [1.5, 2, 4])
 def test_a_linear_target_against_a_solver(p):
     rng = np.random.default_rng(3)

@@ -18,10 +18,10 @@ from elbowroom._dataset.columns import warn_of_step
 from elbowroom._errors import InputError
 from elbowroom._files import PathLike
 from elbowroom._models import Classifier, bind, low_accuracy
-from elbowroom._norm import NormLike
+from elbowroom._norm import Norm, NormLike
 from elbowroom._parallel import Columns, Run, map_rows
 from elbowroom._result import Status, distinct
-from elbowroom._threat import Features, FeaturesLike, Threat, image_bounds, marked
+from elbowroom._threat import FeaturesLike, Threat, image_bounds, marked
 
 _PIECE_VALUES = 2**21  # of a clean pass, which is cheap enough to take many rows at once
 
@@ -79,8 +79,9 @@ def robust_accuracy(
     typed = [] if budget is None else listed(budget)
     sizes, confidence = [] if budget is None else budgets(typed), probability("confidence", confidence)
     box, assumed = image_bounds(data, bounds)
-    # Clean accuracy alone changes nothing, so it needs no warning about rules.
-    threat = Threat.of(data, norm, box, features if sizes or features is not None else Features())
+    # Clean accuracy alone changes nothing, so it needs no rules and no feature that may move.
+    ruled = sizes or features is not None
+    threat = Threat.of(data, norm, box, features) if ruled else Threat(Norm.of(norm), box)
     data, question = marked(data, threat.rules), Question.of(data, threat, run, certify, time_limit)
     question = replace(question, budgets=tuple(sizes))
     found = measure_accuracy(classifier := bind(model, data, run.device), data, question, confidence, targets)
@@ -100,18 +101,20 @@ def measure_accuracy(
     if right is None:
         raise InputError(f"The labels of {data.name} are not classes of {model.name}, so it has no accuracy.")
     correct = np.asarray(right, bool) & ~clean["failed"]
-    attacked = correct & sizes.any()
+    at_risk = correct.copy()
     if targets is not None:  # a change to a row's own class does no harm
-        attacked &= ~np.asarray(model.is_right(model.decode(model.encode(targets)), data.labels), bool)
-    # A wrong row is its own witness, at a distance of 0. A right one that is left alone is safe.
-    distance = np.where(correct, np.inf, 0.0)
-    columns = {"distance": distance, "lower": distance.copy(), "queries": np.zeros(n, np.int64)}
-    columns |= {
-        "status": np.where(clean["failed"], Status.MODEL_FAILED, Status.EXACT),
+        at_risk &= ~np.asarray(model.is_right(model.decode(model.encode(targets)), data.labels), bool)
+    columns: Columns = {
+        "distance": np.where(correct, np.inf, 0.0),  # a wrong row is its own witness
+        "lower": np.where(correct & ~at_risk, np.inf, 0.0),
+        "status": np.select(
+            [clean["failed"], at_risk], [Status.MODEL_FAILED, Status.NOT_FOUND], Status.EXACT
+        ),
         "found_by": np.full(n, ""),
+        "queries": np.zeros(n, np.int64),
     }
     point = None
-    if len(rows := np.flatnonzero(attacked)):
+    if len(rows := np.flatnonzero(at_risk & sizes.any())):
         chosen = None if targets is None else targets[rows]
         found, more = solve_rows(model, data.take(rows), question, chosen, "Robust accuracy")
         notes += more

@@ -10,7 +10,8 @@ from elbowroom._arguments import number, positive
 from elbowroom._arrays import BoolArray, FloatArray, to_numpy
 from elbowroom._dataset import EMPTY, Dataset, Kind, is_raw
 from elbowroom._dataset.columns import position
-from elbowroom._errors import InputError, option
+from elbowroom._errors import InputError, option, warn
+from elbowroom._style import enumerated
 from elbowroom._threat.categories import Groups, groups_of, options_of
 from elbowroom._threat.features import Features, FeaturesLike, as_features
 from elbowroom._threat.inferred import infer
@@ -55,6 +56,11 @@ def rules_of(features: FeaturesLike, data: Dataset) -> Rules | None:
         for columns, price in prices.items()
         if not frozen[list(columns)].any()
     )
+    if alone := [data.feature_name(c.columns[0]) for c in choices if len(c.options) < 2]:
+        warn(
+            f"The rows show only one value of {enumerated(alone, 4)}, so {option('swap')} has no other to "
+            "try there. Measure more rows, or give the column a categorical type that lists every value."
+        )
     swapped = np.isin(np.arange(data.n_features), [j for columns in prices for j in columns])
     fixed = frozen | data.coded | grouped | swapped
     if fixed.all() and not choices:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from elbowroom._arrays import Array, Device, IntArray, LabelArray, like, namespace, to_numpy
-from elbowroom._errors import InputError, ModelError
+from elbowroom._errors import InputError, ModelError, option, warn
 from elbowroom._models.classifier import Classifier, Differentiable, Forest, Linear, Scorer
 from elbowroom._models.labels import Matching, label_key
 from elbowroom._models.probing.reading import Reading, leading_rival
@@ -69,6 +69,11 @@ class LabelsOnly(Classifier):
                 if self._all_known:
                     shown = ", ".join([*self._codes][:10]) + "..." * (len(self._codes) > 10)
                     raise InputError(f"{label!r} is not a class of {self.name}, whose classes are {shown}.")
+                if self.matching.to_model and label_key(label) not in self.matching.to_model:
+                    warn(
+                        f"{label!r} is no label of the data, and {self.name} has not been seen to give it. "
+                        f"If it is misspelt in {option('target')}, no change will be found."
+                    )
                 known[label_key(label)] = self._code(label)
         return np.array([known[label_key(label)] for label in labels.tolist()], np.int64)
 
