@@ -29,7 +29,7 @@ from elbowroom._result import distinct
 
 # Rows and values in a piece: enough to fill a batch, and few enough that a checkpoint loses little.
 _PIECE_ROWS, _PIECE_VALUES = 64, 400_000
-_AT_BUDGETS = 4  # pieces are this many times larger there, as few rows reach the long rounds
+_CLIMBING_ROWS = 256  # at budgets, few rows reach the long rounds, and they too should fill a batch
 
 
 @dataclass(frozen=True)
@@ -104,12 +104,12 @@ def solve_rows(
     model: Classifier, data: Dataset, question: Question, targets: LabelArray | None, label: str
 ) -> tuple[Columns, tuple[str, ...]]:
     """Every row's bracket, point and status, and any notes."""
-    piece = model.device.batch_scale * max(1, min(_PIECE_ROWS, _PIECE_VALUES // data.n_features))
+    climbing = question.budgets is not None and isinstance(model, Differentiable) and not question.certify
+    most = _CLIMBING_ROWS if climbing else _PIECE_ROWS
+    piece = model.device.batch_scale * max(1, min(most, _PIECE_VALUES // data.n_features))
     beside = () if targets is None else (targets,)
     if targets is not None:
         model.encode(targets)  # an unknown class is refused before any work
-    if question.budgets is not None and isinstance(model, Differentiable) and not question.certify:
-        piece *= _AT_BUDGETS
     columns, notes = map_rows(
         _solve, model, data, question, question.run, failed=failed, piece=piece, label=label, beside=beside
     )

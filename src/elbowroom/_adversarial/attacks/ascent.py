@@ -8,7 +8,9 @@ up, so that 1 is success. Only tracks that have come far enough go on to the nex
 import math
 from dataclasses import dataclass, fields
 
+from elbowroom._adversarial.attacks.gradient import search_gradients
 from elbowroom._adversarial.attacks.masking import judge
+from elbowroom._adversarial.attacks.rays import rounded
 from elbowroom._adversarial.attacks.tangents import Draws, Tangents
 from elbowroom._adversarial.problem import Problem
 from elbowroom._arrays import Array, like, namespace
@@ -29,17 +31,18 @@ class _Round:
 _ROUNDS = (
     _Round(tracks=1, least=0, steps=3, step_sizes=(0.5, 0.3), noise=0, memory=0.5),
     _Round(tracks=9, least=0, steps=4, step_sizes=(0.7, 0.3), noise=4, memory=0.5),
-    _Round(tracks=9, least=None, steps=8, step_sizes=(0.7, 0.3), noise=6, memory=0.5),
-    _Round(tracks=2, least=0.5, steps=10, step_sizes=(0.5, 0.1), noise=4, memory=0.6),
-    _Round(tracks=2, least=0.75, steps=20, step_sizes=(0.3, 0.05), noise=4, memory=0.7),
+    _Round(tracks=9, least=None, steps=9, step_sizes=(0.7, 0.3), noise=6, memory=0.5),
+    _Round(tracks=2, least=0.5, steps=8, step_sizes=(0.5, 0.1), noise=4, memory=0.6),
+    _Round(tracks=2, least=0.77, steps=18, step_sizes=(0.3, 0.05), noise=4, memory=0.7),
     _Round(tracks=1, least=0.88, steps=50, step_sizes=(0.3, 0.03), noise=4, memory=0.75),
-    _Round(tracks=2, least=0.97, steps=70, step_sizes=(0.2, 0.02), noise=3, memory=0.8),
 )
+# A row that has come this close gets the search for the distance, which ends in other optima, at this effort.
+_CLOSE, _CLOSE_EFFORT = 0.985, 0.5
 _NOISY_SHARE = 0.7  # of a round; its other steps settle
 _NOISY_FEATURES = 200  # with fewer, much of the noise would undo the step, so there is less
 _LEADING = 0.65  # a track that has come this far is past any plateau
 _STRETCHES = (0.25, 2)  # of a step: where its progress is taken, to see a plateau and a cliff behind it
-_STEEPER, _COLLAPSE = 2, 0.25  # a cliff gains this many times faster than the plateau, and at least this fast
+_STEEPER, _COLLAPSE = 4, 0.25  # a cliff gains this many times faster than the plateau, and at least this fast
 _REGROWTH = 1.003  # a radius that was cut to keep whole steps inside the budget creeps back
 _LOOKS = 6  # about every so many passes of a row, it is dropped if it has been broken
 
@@ -102,7 +105,10 @@ def _race(problem: Problem, guide: Differentiable, radius: Array) -> None:
         else:
             chosen &= 1 - race.progress <= (1 - plan.least) * max(1, scale)
         _run(race, plan, chosen, max(2, round(plan.steps * scale)))
-    if xp.any(rows := race.unbroken):
+    if xp.any(rows := race.unbroken & (1 - xp.max(race.progress, axis=1) <= (1 - _CLOSE) * scale)):
+        with problem.part(rows) as part:
+            rounded(search_gradients, part, guide, _CLOSE_EFFORT)
+    if xp.any(rows := race.unbroken & ~problem.searched):
         first = problem.rows[rows][:, None], xp.argmax(race.progress, axis=1)[rows][:, None]
         with problem.part(rows) as part:
             judge(part, tangents[rows], race.best[first], rival[first])

@@ -68,9 +68,9 @@ class _Tracks:
         return _Tracks(self.rival[rows, chosen], self.step[rows, chosen], self.estimate[rows, chosen])
 
 
-def search_gradients(problem: Problem, guide: Differentiable) -> None:
+def search_gradients(problem: Problem, guide: Differentiable, share: float = 1) -> None:
     """Rows whose gradients vanish or mislead are left for the next attack."""
-    xp, passes = problem.xp, int(_PASSES * problem.question.run.effort)
+    xp, passes = problem.xp, int(share * _PASSES * problem.question.run.effort)
     tangents = Tangents.of(problem, guide)
     tracks = _first_steps(problem, tangents, max(2, min(32, passes // 16)))
     alive = xp.any(xp.isfinite(tracks.estimate), axis=1) | xp.isfinite(problem.upper)
