@@ -69,6 +69,28 @@ def fashion() -> None:
         at_most("  adversarial risk, %", 100 * found.adversarial_risk, published + 0.25)
 
 
+def bounded() -> None:
+    """Regions fitted to [0, 1]. examples/concentration_tables.py measures how tight they are."""
+    data = er.load_data(data_folder() / "fashion-mnist")
+    product, search = product_seconds(data), partial(er.concentration, data, bounds=(0, 1))
+    for norm, budget, target in (("inf", 0.2, 60), ("2", 3.16, 100)):
+        seconds = timed(partial(search, budget=budget, norm=norm))[1]
+        at_most(
+            f"auto with bounds, l{norm} [{budget}]: products of {product:.2f} s", seconds / product, target
+        )
+
+
+def widths() -> None:
+    x = np.random.default_rng(0).standard_normal((20_000, 3000), np.float32)
+    narrow, wide = (
+        min(timed(partial(er.concentration, rows, budget=0.1))[1] for _ in range(3))
+        for rows in (x[:, :300].copy(), x)
+    )
+    at_most(f"l-inf: time for 3,000 features ({wide:.2f} s) over that for 300", wide / narrow, 10)
+
+
 if __name__ == "__main__":
     cifar()  # first, so that the peak memory is its own
     fashion()
+    bounded()
+    widths()

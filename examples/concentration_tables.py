@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -28,14 +28,15 @@ class Setting:
 
 def l2(risk: float, budgets: list[float], balls: list[tuple[float, float]]) -> Setting:
     """Only balls were published under l2, so every method is set against them."""
-    return Setting(2, risk, budgets, dict.fromkeys(("half-space", "balls", "auto"), balls))
+    return Setting(2, risk, budgets, dict.fromkeys(("half-space", "balls", "auto", "bounded"), balls))
 
 
 def l_inf(risk: float, budgets: list[float], **published: Any) -> Setting:
     methods = {"half-space": published.get("half_spaces"), "rectangles": published["rectangles"]}
-    return Setting(math.inf, risk, budgets, methods)
+    return Setting(math.inf, risk, budgets, methods | {"bounded": None})
 
 
+# "bounded" is auto with bounds=(0, 1).
 # Half spaces are from Prescott et al. (2021), and rectangles and balls from Mahloujifar et al. (2019).
 SETTINGS = {
     "gaussian": [Setting(math.inf, risk, [1], {"half-space": None}) for risk in (0.05, 0.5)],
@@ -66,18 +67,34 @@ SETTINGS = {
 }
 
 
+def at_risk(region: er.Region, held: er.Dataset, risk: float, budget: float) -> float:
+    """The held-out adversarial risk once the region has grown or shrunk to hold that share of the rows."""
+    cut = region.function if hasattr(region.function, "level") else None
+    scores = (region if cut is None else replace(region, function=cut.function)).score(held)
+    level = np.quantile(scores, risk, method="inverted_cdf") + 1e-9
+    near = (level < scores) & (scores <= level + budget)
+    if cut is not None and near.any():
+        near = replace(region, function=replace(cut, level=level)).distance(held.take(near)) <= budget
+    return (np.sum(scores <= level) + np.sum(near)) / len(held)
+
+
 def trials(data: er.Dataset, setting: Setting, method: str, seed: int) -> Iterator[dict[str, Any]]:
-    """One random split. The threshold is also moved until held-out risk equals the published risk."""
+    """One random split. The threshold is also moved until held-out risk equals a common one.
+
+    That is the published risk under l2, and the risk asked for under l-inf.
+    """
     in_search = np.random.default_rng(seed).permutation(len(data)) % 2 == 0
     search, held = data.take(in_search), data.take(~in_search)
     shared = {"risk": setting.risk, "budget": setting.budgets, "norm": setting.norm}
-    result = er.concentration(search, holdout=held, method=method, seed=seed, **shared)
+    shared |= {"bounds": (0, 1)} if method == "bounded" else {"method": method}
+    result = er.concentration(search, holdout=held, seed=seed, **shared)
     published = setting.methods[method] or [(100 * setting.risk, math.nan)] * len(setting.budgets)
     for found, (risk, adversarial_risk) in zip(result.estimates, published, strict=True):
-        scores = found.region.score(held)
-        threshold = np.quantile(scores, risk / 100, method="inverted_cdf")
+        common = risk if setting.norm == 2 else 100 * setting.risk
         # Rectangles are grown for one threshold: a higher one lets in every row that they cover.
-        moved = math.nan if method == "rectangles" else np.mean(scores <= threshold + found.budget + 1e-9)
+        moved = (
+            math.nan if method == "rectangles" else at_risk(found.region, held, common / 100, found.budget)
+        )
         yield {
             "norm": setting.norm,
             "target": 100 * setting.risk,
@@ -85,7 +102,7 @@ def trials(data: er.Dataset, setting: Setting, method: str, seed: int) -> Iterat
             "budget": found.budget,
             "risk": 100 * found.risk,
             "adversarial": 100 * found.adversarial_risk,
-            "moved to": risk,
+            "moved to": common,
             "moved": 100 * moved,
             "published": adversarial_risk,
         }
@@ -114,7 +131,7 @@ def main(
     data: Path,
     *,
     only: Names = tuple(SETTINGS),
-    methods: Names = ("half-space", "rectangles", "balls", "auto"),
+    methods: Names = ("half-space", "rectangles", "balls", "auto", "bounded"),
     repeats: int = 5,
     curve_repeats: int = 3,
     out: Path = Path("out"),

@@ -10,9 +10,13 @@ from elbowroom._arrays import Device
 from elbowroom._concentration import METHODS
 from elbowroom._concentration.passes import Passes
 from elbowroom._concentration.regions.certificate import upper_bound
+from elbowroom._concentration.regions.scores import HalfSpace
 from elbowroom._concentration.searches.balls import _greedy
+from elbowroom._concentration.searches.choice import choose_again
 from elbowroom._concentration.searches.components import principal_components
-from elbowroom._concentration.searches.task import Task
+from elbowroom._concentration.searches.foreseen import foreseen
+from elbowroom._concentration.searches.rectangles import complements
+from elbowroom._concentration.searches.task import Found, Goal, Task
 from elbowroom._norm import Norm
 from elbowroom._statistics import proportion_upper
 
@@ -230,3 +234,53 @@ def test_a_risk_that_falls_short_is_noted():
     result = er.concentration(x, risk=0.1, budget=1, norm=2, method="principal-component")
     assert result.estimates[0].risk < 0.09
     assert "understates" in result.notes[0]
+
+
+def test_a_budget_takes_the_region_of_another_that_serves_it_better():
+    x = np.random.default_rng(0).standard_normal((4000, 2)) * [1, 5]
+    goals = tuple(Goal.of(0.1, budget, len(x), 1) for budget in (0.5, 1))
+    task = Task(Passes(er.Dataset(x), 10**8, Device(), None), np.arange(len(x)), Norm(2), goals, 0)
+    poor, good = (Found(HalfSpace(axis)) for axis in np.eye(2))
+    assert [found.function for found in choose_again(task, [poor, good], [[], []])] == [good.function] * 2
+
+
+def test_rectangles_are_also_centred_on_their_clusters():
+    x = skewed(600, 3)
+    task = Task(
+        Passes(er.Dataset(x), 10**8, Device(), None),
+        np.arange(600),
+        Norm(math.inf),
+        (Goal.of(0.1, 0.1, 600, 1),),
+        0,
+    )
+    tight, centred = complements(task, centred=True)[0][:2]
+    # The rows are skewed, so only the paper's kind reaches past the short side.
+    assert (centred.lower < x.min(axis=0)).any()
+    assert (tight.lower >= x.min(axis=0) - 1e-6).all()
+
+
+def test_only_uncertainty_that_the_features_carry_is_foreseen():
+    rng = np.random.default_rng(0)
+    x, noise = rng.standard_normal((1000, 50)), rng.standard_normal(1000)
+    assert np.corrcoef(foreseen(x, x[:, 3] + noise, rng), x[:, 3])[0, 1] > 0.9
+    assert (
+        np.corrcoef(foreseen(x, noise, rng), noise)[0, 1] < 0.08
+    )  # fitted to its own rows, it would be 0.22
+
+
+def test_uncertain_regions_keep_their_risk_and_uncertainty_on_new_rows():
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((12_000, 200)) * np.r_[6, 3, np.ones(198)]
+    doubt = 0.5 * (rng.random(len(x)) < 0.1 + 0.3 * (x[:, 1] > 2.5))
+    settings = {"risk": 0.1, "budget": 1, "norm": 2, "effort": 0.4, "min_uncertainty": 0.33}
+    found = estimate(x[:2500], holdout=x[2500:], soft_labels=np.c_[1 - doubt, doubt], **settings)
+    assert found.risk > 0.085
+    assert found.uncertainty > 0.3
+
+
+def test_wide_data_under_l_inf_finds_its_best_axis_without_the_covariance():
+    x = np.random.default_rng(0).standard_normal((2400, 1100), np.float32)
+    x[:, 700] *= 3
+    result = er.concentration(x, risk=0.2, budget=1)
+    assert "randomized" in result.notes[0]
+    assert np.abs(result.estimates[0].region.function.weights[700]) > 0.9

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -13,15 +14,17 @@ from elbowroom._concentration import stretch
 from elbowroom._concentration.passes import DEFAULT_MEMORY, Passes
 from elbowroom._concentration.regions.certificate import upper_bound
 from elbowroom._concentration.regions.region import Region
+from elbowroom._concentration.regions.scores import Score
 from elbowroom._concentration.result import ConcentrationEstimate
 from elbowroom._concentration.searches.components import leading_only
 from elbowroom._concentration.searches.methods import METHODS
 from elbowroom._concentration.searches.task import Goal, Task
 from elbowroom._concentration.uncertainty import label_uncertainty
-from elbowroom._dataset import Column, Dataset, as_dataset, recoded
+from elbowroom._dataset import Bounds, BoundsLike, Column, Dataset, as_dataset, recoded
 from elbowroom._dataset.columns import warn_of_step
 from elbowroom._errors import InputError
 from elbowroom._norm import Norm
+from elbowroom._norm.pairwise import has_square_balls
 from elbowroom._parallel import Run, progress
 from elbowroom._statistics import draws_for_quantile
 from elbowroom._style import count, percent
@@ -55,6 +58,7 @@ class Experiment:
     seed: int
     uncertainty: FloatArray | None = None  # of the rows, then of the held rows
     min_uncertainty: float | None = None
+    bounds: Bounds | None = None
     rules: Rules | None = None
     gain: FloatArray | None = None  # by which the rows were stretched for the rules
     columns: tuple[Column, ...] | None = None
@@ -72,6 +76,7 @@ class Experiment:
         confidence: float,
         run: Run,
         features: FeaturesLike,
+        bounds: BoundsLike,
     ) -> "Experiment":
         targets = list(product([probability("risk", r) for r in numbers("risk", risk)], budgets(budget)))
         limit = run.memory or DEFAULT_MEMORY
@@ -82,10 +87,14 @@ class Experiment:
             )
         other, rules, gain = other and recoded(other, data.columns), rules_of(features, data), None
         columns = data.columns if data.coded.any() else None
+        box = Bounds.of(bounds, data)
+        if other is not None:
+            Bounds.of(box, other)
         if rules is not None:
             gain = stretch.gain_of(rules, data, max(budget for _, budget in targets))
             data, other = stretched(data, gain), other and stretched(other, gain)
         experiment = Experiment(
+            bounds=box,
             rules=rules,
             gain=gain,
             columns=columns,
@@ -111,6 +120,10 @@ class Experiment:
     @property
     def n_holdout(self) -> int:
         return len(self.rows.data) // 2 if self.held is None else len(self.held.data)
+
+    @property
+    def _rough(self) -> bool:
+        return has_square_balls(self.norm) and self.method not in ("exhaustive", "principal-component")
 
     @property
     def least_search(self) -> int:
@@ -160,38 +173,42 @@ class Experiment:
             effort=self.effort,
             uncertainty=self.uncertainty if self.min_uncertainty else None,
             min_uncertainty=self.min_uncertainty or 0.0,
+            bounds=stretch.bounds_of(self.bounds, self.rules, self.gain),
         )
         functions, floors = zip(*METHODS[self.method](task), strict=True)
         searched = self.rows.scores(functions, self.norm, search)
         held_scores = (self.held or self.rows).scores(functions, self.norm, held)
-        numbers_held = held + (0 if self.held is None else len(self.rows.data))
-        trials, shape = [], self.rows.data.sample_shape
+        trials = []
         for i, goal in enumerate(task.goals):
             threshold = max(goal.threshold(searched[i]), floors[i] + goal.slack)
             self._check_uncertainty(search[searched[i] <= threshold])
-            region = Region(
-                function=functions[i],
-                threshold=threshold,
-                norm=self.norm.p,
-                sample_shape=shape,
-                gain=self.gain,
-                columns=self.columns,
-            )
-            trials.append(self._counted(goal, region, held_scores[i], numbers_held))
+            trials.append(self._counted(task, goal, functions[i], threshold, held_scores[i], held))
         return trials
 
-    def _counted(self, goal: Goal, region: Region, scores: FloatArray, held: IntArray) -> _Trial:
-        inside = scores <= region.threshold
+    def _counted(
+        self, task: Task, goal: Goal, function: Score, level: float, scores: FloatArray, held: IntArray
+    ) -> _Trial:
+        inside, (cut, threshold) = scores <= level, task.region(function, level)
+        region = Region(
+            function=cut,
+            threshold=threshold,
+            norm=self.norm.p,
+            sample_shape=self.rows.data.sample_shape,
+            gain=self.gain,
+            columns=self.columns,
+        )
+        reached = partial(task.reached, self.held or self.rows, held, function, scores, budget=goal.budget)
         # The splits share the error, so that the least of their bounds holds at the stated confidence.
         confidence = 1 - (1 - self.confidence) / self.repeats
         uncertainty = None
         if self.uncertainty is not None:
-            uncertainty = float(self.uncertainty[held[inside]].mean()) if inside.any() else math.nan
+            first = 0 if self.held is None else len(self.rows.data)
+            uncertainty = float(self.uncertainty[first + held[inside]].mean()) if inside.any() else math.nan
         return _Trial(
             region,
             float(inside.mean()),
-            float(np.mean(scores <= region.threshold + goal.budget)),
-            upper_bound(scores, goal.target, goal.reach, confidence),
+            reached(level) / len(scores),
+            upper_bound(scores, goal.target, goal.reach, confidence, lambda edge: reached(edge + goal.slack)),
             uncertainty,
         )
 
@@ -241,7 +258,7 @@ class Experiment:
         rows = self.rows
         sizes = [budget for _, budget in self.targets]
         self.notes += warn_of_step(rows.data, sizes) if self.rules is None else [stretch.NOTE]
-        if (leading := leading_only(rows)) and self.method not in ("rectangles", "balls"):
+        if (leading := leading_only(rows, self._rough)) and self.method not in ("rectangles", "balls"):
             self.notes.append(
                 f"The covariance of {rows.width:,} features was not formed: randomized estimates of the "
                 f"leading {count(leading, 'principal component')} stood in for the full set."

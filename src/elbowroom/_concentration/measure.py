@@ -9,7 +9,7 @@ import numpy as np
 from elbowroom._arguments import Numbers, whole
 from elbowroom._concentration.experiment import Experiment
 from elbowroom._concentration.result import ConcentrationCurve, ConcentrationResult
-from elbowroom._dataset import as_dataset
+from elbowroom._dataset import BoundsLike, as_dataset
 from elbowroom._errors import InputError
 from elbowroom._norm import NormLike
 from elbowroom._parallel import Run
@@ -24,6 +24,7 @@ def concentration(
     budget: Numbers,
     norm: NormLike = math.inf,
     method: str = "auto",
+    bounds: BoundsLike = None,
     features: FeaturesLike = None,
     holdout: Any = None,
     repeats: int = 1,
@@ -48,6 +49,8 @@ def concentration(
         norm: p, from 1 to inf.
         method: "auto", "half-space", "exhaustive", "principal-component", "rectangles", "balls",
             "learned-half-space" or "learned-balls".
+        bounds: (lower, upper) of valid inputs, as numbers or arrays. Regions are then cut to that box, and
+            "auto" fits some to it, which takes longer and lowers the figures.
         features: A `Features`, whose frozen features, units and swaps then say what is within the budget.
         holdout: Rows on which to report, with all of `x` searched. By default `x` is split in half.
         repeats: How many random splits to average over.
@@ -66,7 +69,9 @@ def concentration(
     (0.8, True)
     """
     data, run = as_dataset(x, labels), Run.of(effort, seed, device, client, None, memory)
-    experiment = Experiment.of(data, holdout, risk, budget, norm, method, repeats, confidence, run, features)
+    experiment = Experiment.of(
+        data, holdout, risk, budget, norm, method, repeats, confidence, run, features, bounds
+    )
     experiment.use_soft_labels(soft_labels, min_uncertainty)
     estimates = experiment.run(experiment.n_search)
     least = experiment.min_uncertainty
@@ -93,6 +98,7 @@ def concentration_curve(
     norm: NormLike = math.inf,
     sizes: Sequence[int] | None = None,
     method: str = "half-space",
+    bounds: BoundsLike = None,
     features: FeaturesLike = None,
     holdout: Any = None,
     repeats: int = 1,
@@ -113,7 +119,9 @@ def concentration_curve(
     (2, 3)
     """
     run = Run.of(effort, seed, device, client, None, memory)
-    experiment = Experiment.of(x, holdout, risk, budget, norm, method, repeats, confidence, run, features)
+    experiment = Experiment.of(
+        x, holdout, risk, budget, norm, method, repeats, confidence, run, features, bounds
+    )
     least, most = experiment.least_search, experiment.n_search
     if sizes is None:
         sizes = np.geomspace(min(most, max(least, most // 300, 50)), most, 6).round().astype(int).tolist()
@@ -139,7 +147,7 @@ def concentration_curve(
 
 
 def _settings(experiment: Experiment) -> dict[str, Any]:
-    shared = ("method", "seed", "repeats", "confidence", "effort", "n_holdout", "rules")
+    shared = ("method", "seed", "repeats", "confidence", "effort", "n_holdout", "bounds", "rules")
     return {name: getattr(experiment, name) for name in shared} | {
         "norm": experiment.norm.p,
         "notes": tuple(experiment.notes),

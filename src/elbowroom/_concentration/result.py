@@ -8,6 +8,7 @@ import numpy as np
 from elbowroom._arrays import FloatArray, IntArray
 from elbowroom._concentration import plot
 from elbowroom._concentration.regions.region import Region
+from elbowroom._dataset import Bounds
 from elbowroom._norm import Norm
 from elbowroom._records import Record
 from elbowroom._result import Frame, Result, Table, frame_of
@@ -53,13 +54,14 @@ class ConcentrationResult(Result):
     n_search: int
     n_holdout: int
     min_uncertainty: float | None
+    bounds: Bounds | None = None
     rules: Rules | None = None
 
     def summary(self) -> str:
         e = max(self.estimates, key=lambda estimate: estimate.budget)
         finding = (
             f"A region that holds {percent(e.risk, 2)} of the held-out rows has "
-            f"{percent(e.adversarial_risk, 2)} of them within {figure(e.budget)} of it ({Norm(self.norm)}). "
+            f"{percent(e.adversarial_risk, 2)} of them within {figure(e.budget)} of it ({_threat(self)}). "
             f"So at an error rate of {100 * e.target_risk:.3g}%, concentration of measure forces an "
             f"adversarial risk of no more than {percent(e.upper_bound, 2)}, with "
             f"{100 * self.confidence:.6g}% confidence. This describes the data alone: it is no ceiling on "
@@ -121,12 +123,13 @@ class ConcentrationCurve(Result):
     repeats: int
     effort: float
     n_holdout: int
+    bounds: Bounds | None = None
     rules: Rules | None = None
 
     def summary(self) -> str:
         pair = int(self.budget.argmax())
         finding = (
-            f"At a budget of {figure(self.budget[pair])} ({Norm(self.norm)}), held-out adversarial risk goes "
+            f"At a budget of {figure(self.budget[pair])} ({_threat(self)}), held-out adversarial risk goes "
             f"from {percent(self.adversarial_risk[pair, 0], 2)} with {count(self.sizes[0], 'search row')} to "
             f"{percent(self.adversarial_risk[pair, -1], 2)} with {self.sizes[-1]:,}. Where the curve still "
             "falls, more rows would lower the estimate. It is no ceiling on any model's robustness."
@@ -161,6 +164,10 @@ class ConcentrationCurve(Result):
 
     def plot(self, ax: Any = None) -> Any:
         return plot.draw_curve(self.to_frame(), Norm(self.norm), ax)
+
+
+def _threat(result: ConcentrationResult | ConcentrationCurve) -> str:
+    return str(Norm(result.norm)) + ("" if result.bounds is None else f", inside {result.bounds}")
 
 
 def _with_sd(mean: float, sd: float | None) -> str:

@@ -6,7 +6,7 @@ A region's expansion in the stretched rows then holds all that the rules can rea
 import numpy as np
 
 from elbowroom._arrays import FloatArray
-from elbowroom._dataset import Dataset
+from elbowroom._dataset import Bounds, Dataset
 from elbowroom._threat import Rules
 from elbowroom._threat.space import stretched
 
@@ -33,3 +33,11 @@ def gain_of(rules: Rules, data: Dataset, budget: float) -> FloatArray:
         width = np.ptp(choice.options, axis=0) * min(2, len(choice.columns))
         gain[choice.columns] = choice.price / np.where(width > 0, width, 1)
     return gain
+
+
+def bounds_of(bounds: Bounds | None, rules: Rules | None, gain: FloatArray | None) -> Bounds | None:
+    """The box of the stretched rows, widened to hold the 0 that an empty cell counts as."""
+    if bounds is None or rules is None or gain is None:
+        return bounds
+    lower, upper = (np.where(gain > 0, limit, 0) * gain for limit in (bounds.lower, bounds.upper))
+    return Bounds(lower, upper) if rules.empty is None else Bounds(np.minimum(lower, 0), np.maximum(upper, 0))

@@ -1,12 +1,13 @@
 """The `Region`: a 1-Lipschitz score and a threshold."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from elbowroom._arrays import BoolArray, FloatArray
+from elbowroom._concentration.regions.cut import Cut
 from elbowroom._concentration.regions.scores import HalfSpace, Score
 from elbowroom._dataset import Column, Dataset, as_dataset, recoded
 from elbowroom._errors import InputError
@@ -63,12 +64,15 @@ class Region(Record):
 
     def contains(self, x: Any) -> BoolArray:
         """Whether each row is inside."""
+        if isinstance(self.function, Cut) and self.threshold == 0:  # the same rows, without their distances
+            return replace(self, function=self.function.function, threshold=self.function.level).contains(x)
         return self.score(x) <= self.threshold
 
     def distance(self, x: Any) -> FloatArray:
         """max(0, score - threshold): a lower bound on each row's distance to the region.
 
-        For a half space it is exact: max(0, w.x + b) / ||w||_q (Prescott et al., Lemma 4.1).
+        For a half space it is exact: max(0, w.x + b) / ||w||_q (Prescott et al., Lemma 4.1). So it is for a
+        half space cut to bounds, and for an additive region.
         """
         return np.maximum(self.score(x) - self.threshold, 0)
 
@@ -76,10 +80,17 @@ class Region(Record):
         """x - distance(x) u, the nearest points of a half space, shaped (rows, *sample_shape).
 
         u_j = sign(w_j) (|w_j| / ||w||_q)^(q - 1) (Prescott et al., Lemma 4.1, with the signs restored).
+        For a half space cut to bounds, they are the nearest points inside those.
         """
         if self.gain is not None:
             raise InputError(
                 "Nearest points are not known under feature rules. Use distance() for a lower bound."
+            )
+        cut, norm = self.function, Norm(self.norm)
+        if isinstance(cut, Cut) and isinstance(cut.function, HalfSpace) and self.threshold == 0:
+            rows = self._rows(x).read()
+            return (rows + cut.function.step(rows, norm, cut.level, cut.bounds)).reshape(
+                -1, *self.sample_shape
             )
         if not isinstance(self.function, HalfSpace):
             raise InputError(
@@ -87,7 +98,7 @@ class Region(Record):
                 'Search with method="half-space", or use distance() for a lower bound.'
             )
         data = self._rows(x)
-        step = np.outer(self.distance(data), Norm(self.norm).steepest(self.function.weights))
+        step = np.outer(self.distance(data), norm.steepest(self.function.weights))
         return (data.read() - step).reshape(-1, *self.sample_shape)
 
     def plot(self, x: Any = None, *, examples: int = 8) -> Any:
@@ -97,8 +108,9 @@ class Region(Record):
         inside = np.empty((0, math.prod(self.sample_shape)))
         if x is not None:
             data = self._rows(x)
-            scores = self.score(data)
-            ranked = np.argsort(scores)[: np.count_nonzero(scores <= self.threshold)]
+            ranked = np.flatnonzero(self.contains(data))
+            if len(ranked):
+                ranked = ranked[np.argsort(self.score(data.take(ranked)))]
             inside = data.read(ranked[np.linspace(0, len(ranked) - 1, min(examples, len(ranked)), dtype=int)])
         return draw_region(repr(self), self.function.pictures(), inside, self.sample_shape)
 

@@ -5,11 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from elbowroom._arrays import Array, FloatArray, like, namespace
+from elbowroom._arrays import Array, FloatArray, like, namespace, unit
+from elbowroom._dataset import Bounds
 from elbowroom._norm import Norm
-from elbowroom._norm.pairwise import distances
+from elbowroom._norm.pairwise import distances, is_euclidean
+from elbowroom._norm.projection import least_step
 from elbowroom._records import Record
 from elbowroom._style import count
+
+_TANGENTS = 30  # the most that are tried for the distance to a ball inside bounds; most rows need a third
 
 
 class Score(Record, ABC):
@@ -18,6 +22,18 @@ class Score(Record, ABC):
     @abstractmethod
     def __call__(self, x: Array, norm: Norm) -> Array:
         """Scores of (rows, features) float64 values, on their device."""
+
+    def gains_from_bounds(self, norm: Norm) -> bool:
+        """Whether `distance` can exceed s - level."""
+        return False
+
+    def distance(self, x: Array, norm: Norm, level: float, bounds: Bounds) -> Array:
+        """A lower bound on the distance from rows above `level` to {s <= level} inside the bounds."""
+        return self(x, norm) - level
+
+    def reaches(self, x: Array, norm: Norm, level: float, bounds: Bounds, budget: float) -> Array:
+        """Whether that distance is at most `budget`."""
+        return self.distance(x, norm, level, bounds) <= budget
 
     @abstractmethod
     def describe(self) -> str:
@@ -42,6 +58,17 @@ class HalfSpace(Score):
     def __call__(self, x: Array, norm: Norm) -> Array:
         return x @ like(self.weights, x)
 
+    def gains_from_bounds(self, norm: Norm) -> bool:
+        return True
+
+    def distance(self, x: Array, norm: Norm, level: float, bounds: Bounds) -> Array:
+        return norm.length(self.step(x, norm, level, bounds))
+
+    def step(self, x: Array, norm: Norm, level: float, bounds: Bounds) -> Array:
+        """The shortest move of each row to {s <= level} inside the bounds."""
+        down = namespace(x).broadcast_to(-like(self.weights, x), x.shape)
+        return least_step(norm, down, self(x, norm) - level, *_room(x, bounds))[0]
+
     def describe(self) -> str:
         return "a half space"
 
@@ -59,6 +86,17 @@ class HalfSpaces(Score):
 
     def __call__(self, x: Array, norm: Norm) -> Array:
         return _joined(like(self.weights, x) @ x.T - like(self.offsets, x)[:, None], self.intersection)
+
+    def gains_from_bounds(self, norm: Norm) -> bool:
+        return True
+
+    def distance(self, x: Array, norm: Norm, level: float, bounds: Bounds) -> Array:
+        corners = np.where(self.weights > 0, bounds.lower, np.where(self.weights < 0, bounds.upper, 0))
+        levels, least = level + self.offsets, np.vecdot(self.weights, corners)
+        # A half space that misses the bounds adds nothing to a union. Rounding must not drop the last one.
+        kept = np.flatnonzero(least - 1e-9 * np.abs(least) - levels <= max(0, (least - levels).min()))
+        each = [HalfSpace(self.weights[j]).distance(x, norm, float(levels[j]), bounds) for j in kept]
+        return _joined(namespace(x).stack(each), self.intersection)
 
     def describe(self) -> str:
         return _described(len(self.offsets), "half space", self.intersection)
@@ -83,13 +121,35 @@ class Balls(Score):
 
     def __call__(self, x: Array, norm: Norm) -> Array:
         # Moving to a centre and to the balls' scale keeps squares from cancelling or overflowing.
-        origin, unit = self.centres[0], float(np.abs(self.radii).max()) or 1.0
-        centres, x = like((self.centres - origin) / unit, x), (x - like(origin, x)) / unit
-        if self.free is not None:
-            free = like(self.free, x)
-            centres, x = centres - (centres @ free.T) @ free, x - (x @ free.T) @ free
-        beyond = distances(norm, centres, x) * unit - like(self.radii, x)[:, None]
+        origin, size = self.centres[0], float(np.abs(self.radii).max()) or 1.0
+        centres, x = like((self.centres - origin) / size, x), (x - like(origin, x)) / size
+        beyond = distances(norm, self._across(centres), self._across(x)) * size - like(self.radii, x)[:, None]
         return _joined(like(self.signs, x)[:, None] * beyond, self.intersection)
+
+    def gains_from_bounds(self, norm: Norm) -> bool:
+        return is_euclidean(norm) and self.signs.tolist() == [1]
+
+    def distance(self, x: Array, norm: Norm, level: float, bounds: Bounds) -> Array:
+        """Each tangent half space holds the ball, and so gives a lower bound. Dual ascent finds the best."""
+        xp, radius, (lower, upper) = namespace(x), float(self.radii[0] + level), _room(x, bounds)
+        offset = self._across(x - like(self.centres[0], x))
+        normal, best = unit(offset), xp.zeros_like(x[:, 0])
+        rows = xp.arange(x.shape[0], device=x.device)
+        for _ in range(_TANGENTS):
+            gap = xp.vecdot(normal, offset[rows]) - radius
+            step = least_step(norm, -normal, gap, lower[rows], upper[rows])[0]
+            length = norm.length(step)
+            moving = xp.abs(length - best[rows]) > 1e-8 * length
+            best[rows] = xp.maximum(best[rows], length)
+            if not xp.any(moving):
+                break
+            # The step's multiplier is its length in the features that are free to move, over theirs.
+            pull = xp.max(xp.abs(step) / (xp.abs(normal) + 1e-12), axis=1, keepdims=True)
+            normal, rows = unit((offset[rows] + self._across(step) + pull * normal)[moving]), rows[moving]
+        return best
+
+    def _across(self, x: Array) -> Array:
+        return x if self.free is None else x - (x @ like(self.free, x).T) @ like(self.free, x)
 
     def describe(self) -> str:
         noun = "ball" if self.free is None else "tube"
@@ -125,6 +185,12 @@ class Rectangles(Score):
 
     def pictures(self) -> dict[str, FloatArray]:
         return {f"widths {j + 1}": widths for j, widths in enumerate(self.upper - self.lower)}
+
+
+def _room(x: Array, bounds: Bounds) -> tuple[Array, Array]:
+    """How far each value may fall and rise. One that is outside the bounds may stay there."""
+    xp = namespace(x)
+    return xp.clip(like(bounds.lower, x) - x, None, 0), xp.clip(like(bounds.upper, x) - x, 0, None)
 
 
 def _joined(parts: Array, intersection: bool) -> Array:

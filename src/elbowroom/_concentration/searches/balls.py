@@ -1,13 +1,14 @@
 """The greedy union of balls (Mahloujifar, Zhang, Mahmoody and Evans, 2019, Algorithm 2)."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from elbowroom._arrays import Array, FloatArray, IntArray, namespace, to_numpy
-from elbowroom._concentration.regions.scores import Balls
+from elbowroom._concentration.regions.scores import Balls, Score
 from elbowroom._concentration.searches.task import Goal, Task
 from elbowroom._norm import Norm
 from elbowroom._norm.pairwise import distances, is_euclidean
@@ -16,10 +17,9 @@ from elbowroom._statistics import rank_of
 _NUMBERS = (1, 2, 5, 10, 20)  # the paper's T
 
 
-def unions(task: Task) -> list[list[Balls]]:
-    """For each goal, a union of balls centred on rows for each T."""
+def unions(task: Task, chosen: IntArray) -> list[list[Balls]]:
+    """For each goal, a union of balls for each T, centred on some of the `chosen` rows."""
     rows, index = task.rows, np.sort(task.split()[0])
-    chosen = _shortlist(task)
     lengths = to_numpy(rows.map(partial(_distances, task.norm, rows.load(chosen)), index))
     nearest = np.stack([np.argsort(row).astype(np.int32) for row in lengths])
     lengths.sort(axis=1)
@@ -34,12 +34,26 @@ def unions(task: Task) -> list[list[Balls]]:
     return [rows.spread(partial(union, goal), _NUMBERS) for goal in task.goals]
 
 
-def _shortlist(task: Task) -> IntArray:
+def near(task: Task, regions: Sequence[Score]) -> IntArray:
+    """The rows that lie deepest in any of these regions, or nearest to it."""
+    fitted = np.sort(task.split()[0])
+    ranked = np.argsort(task.rows.scores(regions, task.norm, fitted), axis=1, kind="stable").T.ravel()
+    return np.sort(fitted[list(dict.fromkeys(ranked.tolist()))[: _kept(task)]])
+
+
+def _work(task: Task) -> float:
+    return float(task.effort * (1 if is_euclidean(task.norm) else min(1, 16 / task.rows.width)) ** 0.5)
+
+
+def _kept(task: Task) -> int:
+    """How many centres may meet every row."""
+    wanted, rows = max(32, int(256 * _work(task) * len(task.goals))), task.rows
+    return max(1, min(wanted, rows.memory // (32 * len(task.split()[0])), rows.fitting(4, 1 / 8)))
+
+
+def shortlist(task: Task) -> IntArray:
     """The rows whose ball does best on a sample, at any of several sizes. Only these meet every row."""
-    rows, fitted = task.rows, task.split()[0]
-    work = task.effort * (1 if is_euclidean(task.norm) else min(1, 16 / rows.width)) ** 0.5
-    wanted = max(32, int(256 * work * len(task.goals)))
-    kept = max(1, min(wanted, rows.memory // (32 * len(fitted)), rows.fitting(4, 1 / 8)))
+    rows, fitted, work, kept = task.rows, task.split()[0], _work(task), _kept(task)
     if len(fitted) <= kept:
         return np.sort(fitted)
     centres = np.sort(fitted[: max(kept, int(40_000 * work**2))])

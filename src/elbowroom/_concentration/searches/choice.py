@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
 
@@ -9,6 +10,8 @@ from elbowroom._arrays import FloatArray, kth_smallest
 from elbowroom._concentration.regions.scores import Score
 from elbowroom._concentration.searches.task import Found, Goal, Task
 from elbowroom._statistics import rank_of
+
+_LEAD = 0.7  # standard errors by which a rival must beat a region to replace it
 
 
 def excess(scores: FloatArray, goal: Goal) -> FloatArray:
@@ -34,16 +37,16 @@ def choose(task: Task, goal: Goal, fits: Sequence[Score], default: Score | None 
     fitted, judged = map(np.sort, task.split())
     seen, unseen = (task.rows.scores(options, task.norm, index) for index in (fitted, judged))
     # Uncertainty must be met on the search rows, and should last on rows that the fit has not seen.
-    both = np.hstack([seen, unseen])
-    unmet = task.shortfall(both, np.concatenate([fitted, judged]), goal)
-    costs = excess(unseen, goal) + len(judged) * (1e4 * unmet + task.shortfall(unseen, judged, goal))
+    both, index = np.hstack([seen, unseen]), np.concatenate([fitted, judged])
+    floors = [_floor(scores, goal) for scores in unseen[: len(fits)]] + [-math.inf] * (default is not None)
+    diluted = task.shortfall(both, index, goal, floors) > 0  # by the rows that its floor lets in
+    unmet = 1e4 * task.shortfall(both, index, goal) + 1e2 * diluted
+    costs = excess(unseen, goal) + len(judged) * (unmet + task.shortfall(unseen, judged, goal))
     least = costs[: len(fits)].min()
-    noise = 0.7 * math.sqrt(min(least, len(judged)) + 1)
+    noise = _LEAD * math.sqrt(min(least, len(judged)) + 1)
     plausible = np.flatnonzero(costs[: len(fits)] <= least + noise)
     best = int(plausible[excess(seen[plausible], goal).argmin()])
-    # A region holds more of the rows that it was fitted to than of new ones, so the others must agree.
-    floor = float(kth_smallest(unseen[best], rank_of(goal.target, len(judged))))
-    found = Found(fits[best], floor if task.uncertainty is None else -math.inf)
+    found = Found(fits[best], -math.inf if diluted[best] else floors[best])
     if default is None:
         return found
     # Ties can make a region much better at its own threshold than at those nearby.
@@ -51,6 +54,47 @@ def choose(task: Task, goal: Goal, fits: Sequence[Score], default: Score | None 
     other = np.sum(unseen[-1] <= goal.threshold(both[-1]) + goal.budget)
     wins = costs[best] + noise < costs[-1] and (own <= other + noise / 2 or unmet[-1] > 0)
     return found if wins else Found(default)
+
+
+def choose_again(task: Task, chosen: Sequence[Found], rivals: Sequence[Sequence[Score]]) -> list[Found]:
+    """For each goal, the region chosen, unless one of its `rivals` or another goal's choice clearly beats it.
+
+    Each region is counted at the threshold that it would be given, and cut to the bounds.
+    """
+    pool = list(dict.fromkeys([*(found.function for found in chosen), *chain(*rivals)]))
+    if len(pool) == 1:
+        return list(chosen)
+    index, judged = np.sort(task.order), task.split()[1]
+    unseen = np.searchsorted(index, judged)
+    scores = dict(zip(pool, task.rows.scores(pool, task.norm, index), strict=True))
+
+    def cost(goal: Goal, found: Found) -> tuple[float, float]:
+        """The rows that the expansion adds, and those wasted on too large a risk, of the judged ones."""
+        own = scores[found.function]
+        level = max(goal.threshold(own), found.floor + goal.slack)
+        reached = task.reached(task.rows, judged, found.function, own[unseen], level, goal.budget)
+        wasted = np.mean(own <= level) - goal.risk + task.shortfall(own[None, unseen], judged, goal)[0]
+        wasted += 1e4 * task.shortfall(own[None], index, goal, found.floor)[0]
+        return reached - int(np.sum(own[unseen] <= level)), len(judged) * float(wasted)
+
+    def best(goal: Goal, default: Found, own: Sequence[Score]) -> Found:
+        others = dict.fromkeys([*own, *(found.function for found in chosen)])
+        options = [default] + [
+            Found(function, _floor(scores[function][unseen], goal))
+            for function in others
+            if function is not default.function
+        ]
+        added, wasted = np.array([cost(goal, found) for found in options]).T
+        costs = added + wasted
+        costs[0] -= _LEAD * math.sqrt(added[0] + 1)
+        return options[int(costs.argmin())]
+
+    return [best(*each) for each in zip(task.goals, chosen, rivals, strict=True)]
+
+
+def _floor(unseen: FloatArray, goal: Goal) -> float:
+    """A region holds more of the rows that it was fitted to than of new ones, so the others must agree."""
+    return float(kth_smallest(unseen, rank_of(goal.target, len(unseen))))
 
 
 def choose_at_threshold(task: Task, goal: Goal, fits: Sequence[Found], *, margin: float = 0) -> Found:

@@ -12,10 +12,12 @@ import numpy as np
 
 from elbowroom._arrays import Array, kth_smallest, like, namespace
 from elbowroom._concentration.searches.units import Pullback, Units
+from elbowroom._norm.ascent import steepest_step
 from elbowroom._statistics import rank_of
 
 _WIDTHS = (0.2, 0.055)  # of the sigmoid at the first and the last step, as shares of the budget
 _STEPS_PER_PASS = 40
+_PRICE_RATE, _HIGHEST_PRICE = 0.7, 20.0  # of uncertainty, in rows of the expansion
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,11 @@ class Shape:
 
 @dataclass(frozen=True)
 class Descent:
-    """Rows `x`, centred and of mean variance 1, and a goal in their units."""
+    """Rows `x`, centred and of mean variance 1, and a goal in their units.
+
+    With `bounds`, the lower and upper limits of a row, a single unit is trained to be cut to them.
+    `uncertainty` holds measures of it, shaped (measures, rows), each to have a mean of 1 or more in a region.
+    """
 
     x: Array
     risk: float
@@ -55,7 +61,8 @@ class Descent:
     effort: float
     largest_batch: int
     uncertainty: Array | None = None
-    min_uncertainty: float = 0.0
+    bounds: tuple[Array, Array] | None = None
+    widths: tuple[float, float] = _WIDTHS
 
     def scores(self, shape: Shape) -> Array:
         blocks = range(0, self.x.shape[0], self.largest_batch)
@@ -82,26 +89,38 @@ class Descent:
         grid = like(np.arange(batch) / batch, self.x, xp.float64)
         adam, price = _Adam(), like(0.0, self.x)
         for step in range(steps):
-            sharpness = _WIDTHS[0] * (_WIDTHS[1] / _WIDTHS[0]) ** (step / steps)
+            sharpness = self.widths[0] * (self.widths[1] / self.widths[0]) ** (step / steps)
             if step % _STEPS_PER_PASS == 0:
                 budget, chances = self._survey(shape, sharpness)
                 cumulative = xp.cumulative_sum(xp.astype(chances, xp.float64))
             drawn = xp.searchsorted(cumulative, (grid + self.rng.random() / batch) * cumulative[-1])
             weights, width = 1 / (batch * chances[drawn]), sharpness * budget
-            scores, pullback = shape(self.x[drawn], 0.3 * width)
-            above = scores - _weighted_quantile(scores, weights, self.risk * n)
-            edge = _band(above / width, weights)
-            outer = edge - _band((above - budget) / width, weights)
+            scores, pullback = shape(self._with_stand_ins(shape, self.x[drawn], budget), 0.3 * width)
+            above = scores - _weighted_quantile(scores[:, :batch], weights, self.risk * n)
+            above, beyond = above[:, :batch], above[:, -batch:] - budget
+            inner = edge = _band(above / width, weights)
             if self.uncertainty is not None:
                 # Dual ascent: while the region is too certain, uncertain rows at its edge are pulled in.
-                values, inside = self.uncertainty[drawn], weights * (above <= 0)
-                short = 1 - (inside @ values) / xp.sum(inside, axis=1) / self.min_uncertainty
-                price = xp.clip(price + 2 * short[:, None], 0, 50)
-                outer = outer + price * edge * (values - (edge @ values)[:, None])
-            moves = [rate * (1 - step / steps) * move for move in adam.step(pullback(outer))]
+                values, inside = self.uncertainty[:, drawn], weights * (above <= 0)
+                short = 1 - (inside @ values.T) / xp.sum(inside, axis=1, keepdims=True)
+                price = xp.clip(price + _PRICE_RATE * short, 0, _HIGHEST_PRICE)
+                worth = price @ values
+                inner = edge + edge * (worth - xp.vecdot(edge, worth)[:, None])
+            outer = _band(beyond / width, weights)
+            pull = inner - outer if self.bounds is None else xp.concat([inner, -outer], axis=1)
+            moves = [rate * (1 - step / steps) * move for move in adam.step(pullback(pull))]
             offsets = None if shape.offsets is None else shape.offsets - 0.02 * budget[0] * moves[-1]
             shape = replace(shape, units=shape.units.moved(moves), offsets=offsets)
         return shape
+
+    def _with_stand_ins(self, shape: Shape, x: Array, budget: Array) -> Array:
+        """The rows, and under bounds each again, set back by the part of its best step that those refuse."""
+        if self.bounds is None:
+            return x
+        xp, norm, slope = namespace(x), shape.units.norm, shape.units.slope(x)
+        room = xp.clip(self.bounds[0] - x, None, 0), xp.clip(self.bounds[1] - x, 0, None)
+        step = steepest_step(norm, -slope, budget[0], *room)
+        return xp.concat([x, x + step + budget[0] * norm.steepest(slope)])
 
     def _survey(self, shape: Shape, sharpness: float) -> tuple[Array, Array]:
         """The budget at which to train each region, and each row's chance of being drawn."""
@@ -112,7 +131,8 @@ class Descent:
         least, most = (self.quantile(scores, level) - edge for level in levels)
         budget = xp.minimum(xp.maximum(least, like(self.budget, least)), most) + 1e-5
         above = (scores - edge) / budget
-        inside = xp.astype(above < 0.5, scores.dtype)
+        # Bounds bring the outer band nearer, by a different amount for each row.
+        inside = xp.astype(above < (0.5 if self.bounds is None else 1), scores.dtype)
         bands = _band(above / (1.5 * sharpness), 1) + _band((above - 1) / (1.5 * sharpness), 1)
         chances = xp.sum(bands + 0.5 * inside / xp.sum(inside, axis=1, keepdims=True), axis=0)
         return budget, chances / xp.sum(chances)

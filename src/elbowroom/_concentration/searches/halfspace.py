@@ -18,7 +18,6 @@ _FIRST_INSIDE = 40  # rows that a region holds in the first sample
 _GROWTH = 4  # each sample is this many times the last
 _KEPT = 1 / 7  # the share of candidates that go on to the next sample
 _LEAST_KEPT = 32
-_ROUGH_ROWS = 8000
 _REFINED = 3  # for each goal, how many of the best candidates get fractional powers
 
 
@@ -28,9 +27,7 @@ def tuned(task: Task) -> list[HalfSpace]:
         return exhaustive(task)
     n, effort = len(task.order), max(task.effort, 0.25)
     # Under l-inf the winners are nearly axes, so rough components serve as well as exact ones.
-    rough = math.ceil(effort * max(_ROUGH_ROWS, 4 * task.rows.width))
-    components = principal_components(task, rough if has_square_balls(task.norm) else n)
-    directions = Directions(components, task.norm)
+    directions = Directions(principal_components(task, rough=has_square_balls(task.norm)), task.norm)
     candidates, size = directions.grid(), math.ceil(effort * max(_FIRST_INSIDE / task.rarest, 800))
     keep, axes = float(len(candidates)), candidates[np.isinf(candidates["power"])]
     while 2 * size <= n:

@@ -11,7 +11,9 @@ from elbowroom._concentration.regions.scores import HalfSpace, Score
 from elbowroom._concentration.searches import halfspace
 from elbowroom._concentration.searches.choice import excess
 from elbowroom._concentration.searches.clusters import cluster_centres
+from elbowroom._concentration.searches.components import widest
 from elbowroom._concentration.searches.descent import Descent, Shape
+from elbowroom._concentration.searches.foreseen import foreseen
 from elbowroom._concentration.searches.task import Goal, Task
 from elbowroom._concentration.searches.units import Planes, Spheres, Units
 from elbowroom._norm import Norm
@@ -21,6 +23,8 @@ from elbowroom._parallel import progress
 _CLUSTERS = 20
 _JOINED = 6  # units in a union or an intersection
 _FREE = 48  # directions that a tube ignores
+_CUT_FREE = 128  # the same under bounds, where more time is spent; further directions gained nothing
+_CUT_WIDTHS = (0.4, 0.25)  # wide bands hold more rows, which keeps further training from overfitting
 
 # Starting points, from the norm, cluster centres and the weights of Algorithm 1's half space.
 Family = Callable[[Norm, Array, Array], Units]
@@ -42,8 +46,10 @@ def spheres(norm: Norm, clusters: Array, start: Array) -> Units:
     return Spheres(norm, namespace(far).concat([-far, inner, far, 0 * far, outer]), like(signs, far))
 
 
-def learn(task: Task, families: Sequence[Family], patience: float = math.inf) -> list[list[Score]]:
-    """For each goal, ever richer regions of each family in turn.
+def learn(
+    task: Task, families: Sequence[Family], patience: float = math.inf
+) -> tuple[list[list[Score]], list[list[Score]]]:
+    """For each goal, ever richer regions of each family in turn; and apart, those fitted to the bounds.
 
     A family is dropped if its rough fits add `patience` times as many rows as the last region found.
     """
@@ -54,7 +60,7 @@ def learn(task: Task, families: Sequence[Family], patience: float = math.inf) ->
         for goal, start in zip(task.goals, starts, strict=True):
             found.append(learner.fits(goal, start, families, patience))
             advance(1)
-    return found
+    return [fits for fits, _ in found], [cut for _, cut in found]
 
 
 class _Learner:
@@ -71,8 +77,16 @@ class _Learner:
         x /= spread
         self.origin, self.unit = rows.restore(mean), rows.unit * spread
         self.clusters = like(cluster_centres((some - mean) / spread, _CLUSTERS, rng), x)
+        self.uncertainty = None
+        if task.uncertainty is not None:
+            # A region can meet the first by learning its rows by heart, but not the second.
+            own = task.uncertainty[self.index]
+            shares = own / task.uncertainty_aim, foreseen(x, own, rng) / task.min_uncertainty
+            self.uncertainty = like(np.stack(shares), x)
 
-    def fits(self, goal: Goal, start: HalfSpace, families: Sequence[Family], patience: float) -> list[Score]:
+    def fits(
+        self, goal: Goal, start: HalfSpace, families: Sequence[Family], patience: float
+    ) -> tuple[list[Score], list[Score]]:
         task = self.task
         descent = Descent(
             self.x,
@@ -81,8 +95,7 @@ class _Learner:
             np.random.default_rng(task.seed),
             task.effort,
             min(task.rows.fitting(4, 1 / 32), 8192),
-            None if task.uncertainty is None else like(task.uncertainty[self.index], self.x),
-            task.uncertainty_aim,
+            self.uncertainty,
         )
         goal = replace(goal, budget=descent.budget, slack=goal.slack / self.unit)
 
@@ -92,6 +105,7 @@ class _Learner:
 
         found: list[Shape] = []
         weights = like(start.weights[None], self.x)
+        singles: list[Units] = [Planes(task.norm, weights)] if planes in families else []
         for family in families:
             rough = descent.run(Shape(family(task.norm, self.clusters, weights)), 70, 1024)
             rough_costs = costs(rough)
@@ -100,7 +114,23 @@ class _Learner:
                 continue
             leaders = descent.run(Shape(rough.units.take(rough_costs.argsort()[:_JOINED])), 80, 1024)
             found += self._enriched(descent, leaders.units.take(costs(leaders).argsort()))
-        return [self._score(shape) for shape in found]
+            singles.append(found[-2].units)  # the richest that stands alone
+        return [self._score(shape) for shape in found], self._cut(descent, singles)
+
+    def _cut(self, descent: Descent, singles: list[Units]) -> list[Score]:
+        """Those units that gain from the bounds, trained on for them."""
+        if (bounds := self.task.bounds) is None:
+            return []
+        lower, upper = (
+            like(np.clip((limit - self.origin) / self.unit, -1e9, 1e9), self.x)
+            for limit in (bounds.lower, bounds.upper)
+        )
+        descent = replace(descent, bounds=(lower, upper), widths=_CUT_WIDTHS)
+        return [
+            self._score(descent.joined(descent.run(Shape(units), 240, 384, 0.5).units))
+            for units in singles
+            if self._score(descent.joined(units)).gains_from_bounds(self.task.norm)
+        ]
 
     def _enriched(self, descent: Descent, leaders: Units) -> Iterator[Shape]:
         """The leaders' union, the first of them alone and as a tube, and an intersection of its copies."""
@@ -108,10 +138,11 @@ class _Learner:
         yield descent.run(descent.joined(leaders), 80, 768, 0.6)
         yield descent.joined(best)
         rows = self.task.rows
-        free = min(_FREE, rows.width // 2, int(descent.risk * len(self.index) / 6), rows.fitting(4, 1 / 64))
+        most = _FREE if self.task.bounds is None else _CUT_FREE
+        free = min(most, rows.width // 2, int(descent.risk * len(self.index) / 6), rows.fitting(4, 1 / 64))
         # The outside of a ball gains nothing by ignoring directions, as it lives on those that vary most.
         if isinstance(best, Spheres) and is_euclidean(best.norm) and best.signs[0] > 0 and free:
-            tube = replace(best, free=_widest(descent.inside(Shape(best)), free, descent.rng))
+            tube = replace(best, free=widest(descent.inside(Shape(best)), free, descent.rng))
             best = descent.run(Shape(tube), 160, 512).units
             yield descent.joined(best)
         # Copies of one unit, shaken apart, bend its boundary.
@@ -122,12 +153,3 @@ class _Learner:
     def _score(self, shape: Shape) -> Score:
         offsets = to_numpy(shape.offsets).astype(np.float64)
         return shape.units.score(offsets, shape.intersection, self.origin, self.unit)
-
-
-def _widest(x: Array, number: int, rng: np.random.Generator) -> Array:
-    """Orthonormal directions along which the rows vary most, roughly, by subspace iteration."""
-    xp = namespace(x)
-    x, basis = x - xp.mean(x, axis=0), like(rng.standard_normal((x.shape[1], number)), x)
-    for _ in range(3):
-        basis = xp.linalg.qr(x.T @ (x @ basis))[0]
-    return basis.T

@@ -4,7 +4,8 @@ from collections.abc import Callable, Sequence
 
 from elbowroom._concentration.regions.scores import Score
 from elbowroom._concentration.searches import balls, halfspace, rectangles
-from elbowroom._concentration.searches.choice import choose, choose_at_threshold
+from elbowroom._concentration.searches.additive import additive_regions
+from elbowroom._concentration.searches.choice import choose, choose_again, choose_at_threshold
 from elbowroom._concentration.searches.learned import learn, planes, spheres
 from elbowroom._concentration.searches.task import Found, Task
 from elbowroom._norm.pairwise import has_square_balls, is_euclidean
@@ -17,26 +18,38 @@ _LEAST_INSIDE = 30  # a region with fewer rows than this to fit on learns only t
 def auto(task: Task) -> list[Found]:
     """Algorithm 1's half space, unless a family that suits the norm clearly beats it."""
     starts = halfspace.tuned(task)
-    if not _worth_learning(task):
-        return [Found(start) for start in starts]
+    best = [Found(start) for start in starts]
+    if task.rarest * len(task.split()[0]) < _LEAST_INSIDE:
+        return best
+    rivals: list[list[Score]] = [[] for _ in starts]
+    if _worth_learning(task):
+        best, rivals = _learned(task, starts)
+    if task.bounds is not None and has_square_balls(task.norm):
+        rivals = [[*a, *b] for a, b in zip(rivals, additive_regions(task, starts), strict=True)]
+    elif not _worth_learning(task):  # Algorithm 1's budgets have shared their candidates already
+        return best
+    return choose_again(task, best, rivals)
+
+
+def _learned(task: Task, starts: Sequence[Score]) -> tuple[list[Found], list[list[Score]]]:
+    """Each goal's best region regardless of bounds, and those that were fitted to them."""
     narrow = task.rows.width <= _NARROW
     round_shapes = narrow or is_euclidean(task.norm)
     families = [spheres, planes] if round_shapes else [planes]
-    fits = learn(task, families, patience=1.5 if round_shapes else 1)
+    fits, rivals = learn(task, families, patience=1.5 if round_shapes else 1)
     if narrow or (round_shapes and task.uncertainty is not None):
-        fits = [[*learned, *greedy] for learned, greedy in zip(fits, balls.unions(task), strict=True)]
+        unions = balls.unions(task, balls.shortlist(task))
+        fits = [[*learned, *greedy] for learned, greedy in zip(fits, unions, strict=True)]
     best = [choose(task, *each) for each in zip(task.goals, fits, starts, strict=True)]
-    if not (narrow and has_square_balls(task.norm)):
-        return best
-    return [
-        choose_at_threshold(task, goal, [found, *map(Found, others)], margin=1)
-        for goal, found, others in zip(task.goals, best, rectangles.complements(task), strict=True)
-    ]
+    if narrow and has_square_balls(task.norm):
+        best = [
+            choose_at_threshold(task, goal, [found, *map(Found, others)], margin=1)
+            for goal, found, others in zip(task.goals, best, rectangles.complements(task), strict=True)
+        ]
+    return best, rivals
 
 
 def _worth_learning(task: Task) -> bool:
-    if task.rarest * len(task.split()[0]) < _LEAST_INSIDE:
-        return False
     # Under l-inf each weight adds to the expansion. Among many features the best half spaces are then nearly
     # axes, which Algorithm 1 has tried, and descent costs more than that search without improving on it.
     wide = has_square_balls(task.norm) and task.rows.width > _WIDE * max(1, task.effort)
@@ -46,24 +59,29 @@ def _worth_learning(task: Task) -> bool:
 def learned_half_spaces(task: Task) -> list[Found]:
     """Half spaces refined by gradient descent, alone or combined."""
     starts = halfspace.tuned(task)
-    fits = learn(task, [planes])
-    return [choose(task, *each) for each in zip(task.goals, fits, starts, strict=True)]
+    fits, rivals = learn(task, [planes])
+    best = [choose(task, *each) for each in zip(task.goals, fits, starts, strict=True)]
+    return choose_again(task, best, rivals)
 
 
 def learned_balls(task: Task) -> list[Found]:
     """Balls, their outsides and (under l2) tubes with learned centres, alone or combined."""
-    fits = learn(task, [spheres])
-    return [choose(task, *each) for each in zip(task.goals, fits, strict=True)]
+    fits, rivals = learn(task, [spheres])
+    return choose_again(task, [choose(task, *each) for each in zip(task.goals, fits, strict=True)], rivals)
 
 
 def greedy_balls(task: Task) -> list[Found]:
     """Mahloujifar et al.'s balls, with T tuned."""
-    return [choose(task, *each) for each in zip(task.goals, balls.unions(task), strict=True)]
+    first = balls.unions(task, balls.shortlist(task))
+    best = [choose(task, *each).function for each in zip(task.goals, first, strict=True)]
+    # The paper tries every row as a centre. Those that it picks lie together, where a first union finds them.
+    second = balls.unions(task, balls.near(task, best))
+    return [choose(task, goal, [*a, *b]) for goal, a, b in zip(task.goals, first, second, strict=True)]
 
 
 def rectangle_complement(task: Task) -> list[Found]:
     """Mahloujifar et al.'s rectangles, with q and T tuned."""
-    fits = ([Found(each) for each in found] for found in rectangles.complements(task))
+    fits = ([Found(each) for each in found] for found in rectangles.complements(task, centred=True))
     return [choose_at_threshold(task, *each) for each in zip(task.goals, fits, strict=True)]
 
 

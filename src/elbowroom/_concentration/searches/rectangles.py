@@ -18,8 +18,12 @@ _NEIGHBOUR = 50
 _REFERENCES = 2000  # rows among which neighbours are sought
 
 
-def complements(task: Task) -> list[list[Rectangles]]:
-    """For each goal and each T, rectangles around as many of the densest rows as the risk allows."""
+def complements(task: Task, *, centred: bool = False) -> list[list[Rectangles]]:
+    """For each goal and each T, rectangles around as many of the densest rows as the risk allows.
+
+    They fit their rows tightly. The paper's are `centred` on their clusters' means, which takes one face of
+    each pair away from the rows. Neither kind always wins, so that option gives both.
+    """
     rows, rng = task.rows, np.random.default_rng(task.seed)
     fitted = np.sort(task.split()[0])
     densest = np.argsort(_sparsity(task, fitted, rng), kind="stable")
@@ -30,20 +34,24 @@ def complements(task: Task) -> list[list[Rectangles]]:
         centres = cluster_centres(some, number, rng)
         members = np.argmin((centres**2).sum(axis=1) - 2 * x @ centres.T, axis=1)
         for found, goal in zip(fits, task.goals, strict=True):
-            found.append(_largest(task, goal, x, members))
+            found.append(_largest(task, goal, x, members, None))
+            if centred:
+                found.append(_largest(task, goal, x, members, centres))
     return fits
 
 
-def _largest(task: Task, goal: Goal, x: FloatArray, members: IntArray) -> Rectangles:
+def _largest(
+    task: Task, goal: Goal, x: FloatArray, members: IntArray, centres: FloatArray | None
+) -> Rectangles:
     """Bisection on the paper's q: cover the most rows of `x` that leave the risk beyond the budget."""
     rows = task.rows
     missing, undecided = rank_of(goal.risk, len(task.order)), np.sort(task.order)
     lower, upper = np.full((2, members.max() + 1, rows.width), np.inf, np.float32)
-    lower, upper = _grown(lower, -upper, x[:1], members[:1])
+    lower, upper = _grown(lower, -upper, x[:1], members[:1], centres)
     low, high = 1, len(x) + 1
     while high - low > max(1, len(x) // 1000):
         middle = (low + high) // 2
-        trial = _grown(lower, upper, x[low:middle], members[low:middle])
+        trial = _grown(lower, upper, x[low:middle], members[low:middle], centres)
         scores = to_numpy(rows.map(partial(_covering(*trial), norm=task.norm), undecided))
         beyond = scores < -task.reach(goal) - 2 * goal.slack / rows.unit
         # Rectangles only grow with q, so each trial settles the rows on one side for good.
@@ -55,11 +63,16 @@ def _largest(task: Task, goal: Goal, x: FloatArray, members: IntArray) -> Rectan
     return Rectangles(rows.restore(found.lower), rows.restore(found.upper))
 
 
-def _grown(lower: Array, upper: Array, x: FloatArray, members: IntArray) -> tuple[Array, Array]:
+def _grown(
+    lower: Array, upper: Array, x: FloatArray, members: IntArray, centres: FloatArray | None
+) -> tuple[Array, Array]:
     lower, upper = lower.copy(), upper.copy()
     for j in np.unique(members):
         group = x[members == j]
         lower[j], upper[j] = np.minimum(lower[j], group.min(axis=0)), np.maximum(upper[j], group.max(axis=0))
+        if centres is not None:
+            mirrored = 2 * centres[j] - upper[j], 2 * centres[j] - lower[j]
+            lower[j], upper[j] = np.minimum(lower[j], mirrored[0]), np.maximum(upper[j], mirrored[1])
     return lower, upper
 
 

@@ -3,14 +3,26 @@
 import math
 import operator
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from elbowroom._arrays import Array, FloatArray, IntArray, kth_smallest, like, namespace, ranked_values
+from elbowroom._arrays import (
+    Array,
+    FloatArray,
+    IntArray,
+    kth_smallest,
+    like,
+    namespace,
+    ranked_values,
+    to_numpy,
+)
 from elbowroom._concentration.passes import Passes
+from elbowroom._concentration.regions.cut import Cut
 from elbowroom._concentration.regions.scores import Score
+from elbowroom._dataset import Bounds
 from elbowroom._norm import Norm
 from elbowroom._statistics import rank_of
 
@@ -57,6 +69,7 @@ class Task:
     Attributes:
         order: The search rows, shuffled, so that any run of them is a random sample.
         uncertainty: The label uncertainty of every row of the dataset, if regions are held to a least mean.
+        bounds: The box to which regions are cut, in the units of the rows.
     """
 
     rows: Passes
@@ -67,6 +80,7 @@ class Task:
     effort: float = 1.0
     uncertainty: FloatArray | None = None
     min_uncertainty: float = 0.0
+    bounds: Bounds | None = None
 
     @property
     def rarest(self) -> float:
@@ -95,6 +109,21 @@ class Task:
         fitted = min(len(self.order) - judged, self.rows.fitting(4, 1 / 2), 200_000)
         return self.order[:fitted], np.sort(self.order[-judged:])
 
+    def region(self, function: Score, level: float) -> tuple[Score, float]:
+        """The score and threshold of {function <= level}, cut to the bounds if that can shrink its reach."""
+        if self.bounds is None or not function.gains_from_bounds(self.norm):
+            return function, level
+        return Cut(function, level, self.bounds), 0.0
+
+    def reached(
+        self, rows: Passes, index: IntArray, function: Score, scores: FloatArray, level: float, budget: float
+    ) -> int:
+        """How many of these rows, which have these scores, are within `budget` of that region."""
+        near, (cut, _) = (level < scores) & (scores <= level + budget), self.region(function, level)
+        if isinstance(cut, Cut) and near.any():
+            near = to_numpy(rows.map(partial(cut.within, self.norm, budget), index[near], exact=True))
+        return int(np.count_nonzero(scores <= level) + np.count_nonzero(near))
+
     def costs(self, scores: Array, index: IntArray, tails: tuple[int, ...] = (1, -1)) -> Array:
         """How many rows the expansion of {tail s <= t} holds, for each candidate s and each sign in `tails`.
 
@@ -119,11 +148,17 @@ class Task:
                 costs[g, tail] += n * self._penalty(total / _count(inside))
         return costs
 
-    def shortfall(self, scores: FloatArray, index: IntArray, goal: Goal) -> FloatArray:
-        """The penalty for too little label uncertainty, for host scores shaped (candidates, rows)."""
+    def shortfall(
+        self, scores: FloatArray, index: IntArray, goal: Goal, floors: Any = -math.inf
+    ) -> FloatArray:
+        """The penalty for too little label uncertainty, for host scores shaped (candidates, rows).
+
+        `floors` are the least thresholds that the candidates may have.
+        """
         if self.uncertainty is None:
             return np.zeros(len(scores))
-        inside = scores <= kth_smallest(scores, rank_of(goal.risk, len(index)))[:, None]
+        levels = np.maximum(kth_smallest(scores, rank_of(goal.risk, len(index))), floors)
+        inside = scores <= levels[:, None] + goal.slack
         return np.asarray(self._penalty(inside @ self.uncertainty[index] / inside.sum(axis=1)))
 
     def _penalty(self, mean_uncertainty: Array) -> Array:

@@ -19,9 +19,15 @@ Pullback = Callable[[Array], list[Array]]
 class Units(ABC):
     """Several 1-Lipschitz functions of rows that are centred and have a mean variance of 1."""
 
+    norm: Norm
+
     @abstractmethod
     def __call__(self, x: Array) -> tuple[Array, Pullback]:
         """The values, shaped (units, rows), and their pullback."""
+
+    @abstractmethod
+    def slope(self, x: Array) -> Array:
+        """The first unit's gradient at each row, of dual length 1."""
 
     @abstractmethod
     def moved(self, steps: list[Array]) -> Self:
@@ -51,6 +57,9 @@ class Planes(Units):
             return [gradient - namespace(x).vecdot(gradient, w)[:, None] * self.norm.steepest(w)]
 
         return w @ x.T, pullback
+
+    def slope(self, x: Array) -> Array:
+        return self.weights[:1] / self.norm.dual.length(self.weights[0])
 
     def moved(self, steps: list[Array]) -> "Planes":
         size = Norm(1).length(self.weights)[:, None] / self.weights.shape[1]
@@ -98,6 +107,12 @@ class Spheres(Units):
             return [gradient - (gradient @ free.T) @ free for gradient in (shift, turn)]
 
         return signs * lengths, pullback
+
+    def slope(self, x: Array) -> Array:
+        offset = x - self.centres[:1]
+        if self.free is not None:
+            offset = offset - (offset @ self.free.T) @ self.free
+        return self.signs[0] * self.norm.dual.steepest(offset)
 
     def moved(self, steps: list[Array]) -> "Spheres":
         centres, free = self.centres - 0.25 * steps[0], self.free
