@@ -70,6 +70,9 @@ def test_data_commands_give_the_library_results(run):
         "concentration --risk 0.1 --budget 0.1 --curve --method half-space": er.concentration_curve(
             data, risk=0.1, budget=0.1
         ),
+        "concentration --risk 0.1 --budget 0.1 --bounds -9 9": er.concentration(
+            data, risk=0.1, budget=0.1, bounds=(-9, 9)
+        ),
         "ceiling --budget 0.05 0.1 --norm 1": er.accuracy_ceiling(data, budget=[0.05, 0.1], norm=1),
     }.items():
         command, options = line.split(" ", 1)

@@ -48,6 +48,7 @@ def concentration(
     risk: Annotated[tuple[str, ...], SEVERAL, Parameter(show_default=" ".join)] = ("0.05",),
     norm: NormName = "inf",
     method: Method = "auto",
+    bounds: Limits = None,
     repeats: int = 1,
     holdout: str | None = None,
     curve: Flag = False,
@@ -67,6 +68,7 @@ def concentration(
     Args:
         risk: One or more error rates.
         method: The family of regions to search. auto chooses among those that suit the norm.
+        bounds: The range of valid inputs: two numbers or two .npy files. Regions are cut to it.
         repeats: How many random splits to average over.
         holdout: Other data to report on. By default DATA is split in half.
         curve: Show the estimate against the number of search rows.
@@ -76,7 +78,7 @@ def concentration(
     with output.collect([data, *filter(None, [holdout, soft_labels])]) as results, compute.start() as place:
         settings: dict[str, Any] = {"risk": risk, "budget": budget, "norm": norm, "method": method}
         settings |= {"repeats": repeats, "confidence": confidence, "effort": effort, "memory": memory}
-        settings |= rules.settings()
+        settings |= rules.settings(bounds=read_bounds(bounds))
         if soft_labels is not None or min_uncertainty is not None:
             if curve:
                 raise InputError("--curve takes no --soft-labels or --min-uncertainty. Leave them out.")

@@ -9,6 +9,7 @@ import numpy as np
 from elbowroom._arrays import FloatArray, kth_smallest
 from elbowroom._concentration.regions.scores import Score
 from elbowroom._concentration.searches.task import Found, Goal, Task
+from elbowroom._norm.pairwise import has_square_balls
 from elbowroom._statistics import rank_of
 
 _LEAD = 0.7  # standard errors by which a rival must beat a region to replace it
@@ -66,6 +67,8 @@ def choose_again(task: Task, chosen: Sequence[Found], rivals: Sequence[Sequence[
         return list(chosen)
     index, judged = np.sort(task.order), task.split()[1]
     unseen = np.searchsorted(index, judged)
+    # Under finite p the rivals are the same shapes, trained on for the bounds. Any lead will do.
+    lead = 0 if any(rivals) and not has_square_balls(task.norm) else _LEAD
     scores = dict(zip(pool, task.rows.scores(pool, task.norm, index), strict=True))
 
     def cost(goal: Goal, found: Found) -> tuple[float, float]:
@@ -86,7 +89,7 @@ def choose_again(task: Task, chosen: Sequence[Found], rivals: Sequence[Sequence[
         ]
         added, wasted = np.array([cost(goal, found) for found in options]).T
         costs = added + wasted
-        costs[0] -= _LEAD * math.sqrt(added[0] + 1)
+        costs[0] -= lead * math.sqrt(added[0] + 1)
         return options[int(costs.argmin())]
 
     return [best(*each) for each in zip(task.goals, chosen, rivals, strict=True)]

@@ -18,16 +18,19 @@ _FIRST_INSIDE = 40  # rows that a region holds in the first sample
 _GROWTH = 4  # each sample is this many times the last
 _KEPT = 1 / 7  # the share of candidates that go on to the next sample
 _LEAST_KEPT = 32
+_UNCERTAIN_COMPONENTS = 64  # among many more, some candidate would be uncertain enough by luck alone
 _REFINED = 3  # for each goal, how many of the best candidates get fractional powers
 
 
 def tuned(task: Task) -> list[HalfSpace]:
     """Algorithm 1 by successive elimination: only candidates that do well on a sample see a larger one."""
-    if task.uncertainty is not None:  # a sample says too little about a region's mean uncertainty
-        return exhaustive(task)
     n, effort = len(task.order), max(task.effort, 0.25)
     # Under l-inf the winners are nearly axes, so rough components serve as well as exact ones.
-    directions = Directions(principal_components(task, rough=has_square_balls(task.norm)), task.norm)
+    components = principal_components(task, rough=has_square_balls(task.norm))
+    if task.uncertainty is not None:  # a sample says too little about a region's mean uncertainty
+        directions = Directions(components[:_UNCERTAIN_COMPONENTS], task.norm)
+        return _refined(task, directions, directions.grid())
+    directions = Directions(components, task.norm)
     candidates, size = directions.grid(), math.ceil(effort * max(_FIRST_INSIDE / task.rarest, 800))
     keep, axes = float(len(candidates)), candidates[np.isinf(candidates["power"])]
     while 2 * size <= n:
