@@ -119,7 +119,8 @@ def warn_of_units(
     )
     return (
         warn(
-            f"The features' units differ widely ({wide} and {narrow}), so one budget means little. "
-            f"Pass {option('rescale', 'standard')} or {option('rescale', 'minmax')} to put them on one scale."
+            f"The features' units differ widely ({wide} and {narrow}), so one budget means little unless "
+            f"feature rules give them units. Otherwise pass {option('rescale', 'standard')} or "
+            f"{option('rescale', 'minmax')} to put them on one scale."
         ),
     )
