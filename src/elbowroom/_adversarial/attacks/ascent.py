@@ -120,9 +120,9 @@ def _on_plateau(race: _Race, first: Array) -> Array:
     if xp.any(first := first & (race.progress < _LEADING)):
         with race.problem.part(rows := xp.nonzero(first)[0]) as part:
             stretches, rivals = part.array(_STRETCHES), xp.repeat(race.rival[first][:, None], 2, axis=1)
-            margins = race.tangents.at(part, part.at(stretches[:, None] * race.best[first][:, None]), rivals)[
-                0
-            ]
+            margins = race.tangents.at(
+                part, part.at(stretches[:, None] * race.best[first][:, None]), rivals, slopes=False
+            )[0]
         near, far = (_progress(margins, race.start[first][:, None]) / stretches).T
         flat[rows] = xp.maximum(far, race.progress[first]) > xp.clip(_STEEPER * near, _COLLAPSE, None)
     return flat
@@ -162,7 +162,7 @@ def _step(race: _Race, part: Problem, runners: _Runners, plan: _Round, i: int, n
         size = annealing / math.sqrt(max(x.shape[2], _NOISY_FEATURES))
         tried = threat.jitter(tried, size * noise, runners.reach, inside=i % 2 == 0)
     points = part.at(tried)
-    margin, gradient = race.tangents.at(part, points, race.rival[which][:, None])
+    margin, gradient = race.tangents.at(part, points, race.rival[which][:, None], slopes=i < n_steps - 1)
     if not annealing:
         progress = _progress(margin[:, 0], race.start[which])
         better = (runners.rows[gains := progress > race.progress[which]], runners.places[gains])

@@ -48,33 +48,37 @@ class Tangents:
         lead = lead if threat.target is None else threat.lead(scores)
         return xp.reshape(like(xp.clip(lead, -1e15, 1e15), problem.x), rivals.shape)
 
-    def at(self, problem: Problem, points: Array, rivals: Array) -> tuple[Array, Array]:
-        """Margins and their gradients at (rows, tracks) points. The model's own successes are offered."""
-        xp, (n, width, d) = problem.xp, points.shape
+    def at(self, problem: Problem, points: Array, rivals: Array, slopes: bool = True) -> tuple[Array, Array]:
+        """Margins at (rows, tracks) points, and their gradients if `slopes`, which triple the cost.
+
+        The model's own successes are offered.
+        """
+        xp, w = problem.xp, None
         if not xp.all(xp.isfinite(xp.sum(points, axis=2))):  # an overflow must not reach the model
             points = xp.where(xp.isfinite(points), points, problem.x[:, None])
-        flat, own, rival = (
-            xp.reshape(points, (-1, d)),
-            xp.repeat(problem.threat.own, width),
-            xp.reshape(rivals, (-1,)),
-        )
-        # Towards a target, the gradient is that of the best other class's lead over it, reversed.
-        pair, sign = ((own, rival), 1) if problem.threat.target is None else ((rival,), -1)
-        batch = max(1, _BATCH_VALUES * problem.model.device.batch_scale // d)
-        parts = [
-            self.guide.gradient(*(v[i : i + batch] for v in (flat, *pair)))
-            for i in range(0, n * width, batch)
-        ]
-        scores, w = (
-            parts[0] if len(parts) == 1 else (xp.concat(list(part)) for part in zip(*parts, strict=True))
-        )
-        problem.queries += width
-        margin, w = self.margins(problem, scores, rivals), xp.reshape(w, points.shape)
-        w = w if sign * self.scale == 1 else w / (sign * self.scale)
+        problem.queries += points.shape[1]
+        if slopes:
+            scores, w = self._gradients(problem, points, rivals)
+        else:
+            scores = self.guide.scores(xp.reshape(points, (-1, points.shape[2])))
+        margin = self.margins(problem, scores, rivals)
         if self.guide is problem.model:
             # A margin within the scores' rounding might not survive another batch size or runtime.
             problem.offer(points, margin > xp.reshape(self.rounding(problem, scores), margin.shape), w)
         return margin, w
+
+    def _gradients(self, problem: Problem, points: Array, rivals: Array) -> tuple[Array, Array]:
+        xp, (n, width, d), rival = problem.xp, points.shape, problem.xp.reshape(rivals, (-1,))
+        # Towards a target, the gradient is that of the best other class's lead over it, reversed.
+        aimed = problem.threat.target is not None
+        classes = (rival,) if aimed else (xp.repeat(problem.threat.own, width), rival)
+        arguments, scale = (xp.reshape(points, (-1, d)), *classes), -self.scale if aimed else self.scale
+        size = max(1, _BATCH_VALUES * problem.model.device.batch_scale // d)
+        parts = [
+            self.guide.gradient(*(v[i : i + size] for v in arguments)) for i in range(0, n * width, size)
+        ]
+        scores, w = parts[0] if len(parts) == 1 else (xp.concat(part) for part in zip(*parts, strict=True))
+        return scores, xp.reshape(w if scale == 1 else w / scale, points.shape)
 
     def rounding(self, problem: Problem, scores: Array) -> Array:
         size = problem.xp.abs(problem.xp.max(scores, axis=1)) / self.scale
