@@ -57,6 +57,15 @@ def test_images_come_back_as_bytes_where_they_fit():
     assert with_points(as_dataset(x), (x + 0.5) / 255, None).changed_rows() == pytest.approx(x + 0.5)
 
 
+def test_the_points_of_a_measurement_come_back_as_bytes():
+    rng = np.random.default_rng(0)
+    x, w = rng.integers(0, 256, (6, 3, 4, 4), np.uint8), rng.standard_normal(48)
+    options = {"norm": "inf", "bounds": (0, 1), "features": er.Features(step=1 / 255)}
+    changed = er.adversarial_distance(er.LinearModel(w, -w.sum() / 2), x, **options).changed_rows()
+    before, after = ((v.reshape(6, -1) / 255 - 0.5) @ w for v in (x, changed))
+    assert changed.dtype == np.uint8 and (before * after < 0).all()
+
+
 def test_rescaled_steps_come_back_as_integers(tmp_path):
     LOANS.assign(label=0).to_csv(tmp_path / "t.csv", index=False)
     data = er.load_data(tmp_path / "t.csv", rescale="standard")

@@ -111,7 +111,10 @@ class Changes:
         after = point if given.after is None else given.after
         if given.divisor != 1:
             after, levels = after * given.divisor, np.rint(after * given.divisor)
-            after = np.where(levels / given.divisor == point, levels, after)
+            # A sum of whole steps misses its level by a rounding.
+            stepped = self.rules is not None and self.rules.step > 0
+            whole = (levels / given.divisor == point) | (stepped & (np.abs(after - levels) < 1e-9))
+            after = np.where(whole, levels, after)
             after = np.where(point == before / given.divisor, before, after)
         return given, before, np.where(np.isnan(after), before, after)
 
