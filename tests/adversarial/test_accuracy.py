@@ -132,3 +132,10 @@ def test_clean_accuracy_needs_no_feature_that_may_change():
     words, labels = pd.DataFrame({"cap": list("xyxyxy"), "stalk": list("uuvvuv")}), [0, 1, 0, 1, 0, 1]
     model = make_pipeline(OneHotEncoder(), DecisionTreeClassifier()).fit(words, labels)
     assert er.robust_accuracy(model, words, labels).accuracy == 1
+
+
+def test_a_checkpoint_of_proofs_is_tied_to_their_memory(tmp_path):
+    options = {"budget": 0.1, "certify": True, "checkpoint": tmp_path}
+    er.robust_accuracy(LINEAR, X, LABELS, memory="1MB", **options)
+    with pytest.raises(er.InputError, match="different settings"):
+        er.robust_accuracy(LINEAR, X, LABELS, memory="1GB", **options)

@@ -110,8 +110,18 @@ def solve_rows(
     beside = () if targets is None else (targets,)
     if targets is not None:
         model.encode(targets)  # an unknown class is refused before any work
+    room = partial(tuple, [question.run.memory] * question.certify)  # a proof gets further with more
     columns, notes = map_rows(
-        _solve, model, data, question, question.run, failed=failed, piece=piece, label=label, beside=beside
+        _solve,
+        model,
+        data,
+        question,
+        question.run,
+        failed=failed,
+        piece=piece,
+        label=label,
+        beside=beside,
+        behaviour=room,
     )
     return columns, distinct(notes, remarks(columns, model))
 

@@ -12,7 +12,7 @@ from elbowroom._files import PathLike
 
 @dataclass(frozen=True)
 class Run:
-    """Only `effort` and `seed` shape a result, so a checkpoint is not tied to the rest."""
+    """Only `effort` and `seed` shape every result, so a checkpoint is not tied to the rest."""
 
     effort: float = 1.0
     seed: int = 0
