@@ -139,3 +139,9 @@ def test_a_checkpoint_of_proofs_is_tied_to_their_memory(tmp_path):
     er.robust_accuracy(LINEAR, X, LABELS, memory="1MB", **options)
     with pytest.raises(er.InputError, match="different settings"):
         er.robust_accuracy(LINEAR, X, LABELS, memory="1GB", **options)
+
+
+def test_no_row_ends_on_a_point_that_rounding_puts_outside_the_budget():
+    options = {"budget": 0.1, "norm": "inf", "features": er.Features(step={0: 5}), "effort": 0.05}
+    found, exact = (er.robust_accuracy(model, X, LABELS, **options) for model in (network(), LINEAR))
+    assert found.method == "gradients" and np.array_equal(found.broken, exact.broken)

@@ -54,7 +54,8 @@ class _Race:
     problem: Problem
     tangents: Tangents
     draws: Draws
-    radius: Array
+    budget: Array
+    radius: Array  # a little less, for rounding
     doubts: Array  # how many budgets were in doubt at the start
     rival: Array
     start: Array  # the margin at x
@@ -74,7 +75,7 @@ class _Runners:
     places: Array  # among their row's rivals
     step: Array
     slope: Array  # the running average of the gradients
-    reach: Array  # the radius, less what rounding would add
+    reach: Array  # the radius, less what rounding to whole steps would add
 
     def __getitem__(self, which: Array) -> "_Runners":
         return _Runners(*(getattr(self, field.name)[which] for field in fields(self)))
@@ -90,13 +91,16 @@ def ascend(problem: Problem, guide: Differentiable) -> None:
         before = doubts
 
 
-def _race(problem: Problem, guide: Differentiable, radius: Array) -> None:
+def _race(problem: Problem, guide: Differentiable, budget: Array) -> None:
     # More effort is longer rounds, with more tracks and lower bars.
     xp, scale, tangents = problem.xp, problem.question.run.effort**0.5, Tangents.of(problem, guide)
     rival = tangents.rivals(problem, math.ceil(max(plan.tracks for plan in _ROUNDS) * max(1, scale)))
     start = tangents.margins(problem, xp.repeat(tangents.scores, rival.shape[1], axis=0), rival)
     best, doubts = xp.repeat(0 * problem.x[:, None], rival.shape[1], axis=1), xp.sum(problem.doubtful, axis=1)
-    race = _Race(problem, tangents, Draws(problem, 5), radius, doubts, rival, start, best, 0 * start)
+    # Rounding to the model's precision must not take a point outside the ball.
+    slack = xp.finfo(budget.dtype).eps * (problem.threat.length(problem.x) + 4 * budget)
+    radius = xp.maximum(budget - slack, budget / 2)
+    race = _Race(problem, tangents, Draws(problem, 5), budget, radius, doubts, rival, start, best, 0 * start)
     for plan in _ROUNDS:
         rank = xp.argsort(xp.argsort(-race.progress, axis=1, stable=True), axis=1)
         chosen = (rank < plan.tracks * max(1, scale)) & race.unbroken[:, None]
@@ -134,14 +138,8 @@ def _progress(margin: Array, start: Array) -> Array:
 
 def _run(race: _Race, plan: _Round, chosen: Array, n_steps: int) -> None:
     rows, places = race.problem.xp.nonzero(chosen)
-    problem, xp, radius = race.problem, race.problem.xp, race.radius[rows][:, None]
-    # Rounding to the model's precision must not take a point outside the ball.
-    slack = xp.finfo(radius.dtype).eps * (problem.threat.length(problem.x)[rows][:, None] + 4 * radius)
-    step = race.best[rows, places][:, None]
-    runners, between = (
-        _Runners(rows, places, step, 0 * step, xp.maximum(radius - slack, radius / 2)),
-        max(2, _LOOKS // plan.tracks),
-    )
+    problem, step, between = race.problem, race.best[rows, places][:, None], max(2, _LOOKS // plan.tracks)
+    runners = _Runners(rows, places, step, 0 * step, race.radius[rows][:, None])
     for first in range(0, n_steps, between):
         if len((runners := runners[race.unbroken[runners.rows]]).rows) == 0:
             return
@@ -168,7 +166,8 @@ def _step(race: _Race, part: Problem, runners: _Runners, plan: _Round, i: int, n
         better = (runners.rows[gains := progress > race.progress[which]], runners.places[gains])
         race.best[better], race.progress[better] = tried[gains, 0], progress[gains]
         if threat.stepped:
-            cut = radius / xp.maximum(threat.length(points - x), radius)
+            budget = race.budget[runners.rows][:, None]
+            cut = budget / xp.maximum(threat.length(points - x), budget)
             runners.reach = xp.minimum(radius, runners.reach * xp.where(cut < 1, cut, _REGROWTH))
     if i < n_steps - 1:
         runners.slope = gradient + plan.memory * (runners.slope - gradient) if i else gradient
