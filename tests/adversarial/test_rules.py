@@ -4,6 +4,7 @@ import itertools
 import math
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.optimize import minimize
 
@@ -163,3 +164,9 @@ def test_8_bit_points_still_flip_and_lose_little(data_folder, reference_folder, 
     np.testing.assert_allclose(saved / 255, found.point, atol=1e-12)
     assert not er.robust_accuracy(model, saved, found.predicted).correct.any()
     assert np.mean(found.distance / (free if level is None else np.ceil(free / level) * level)) < 1.05
+
+
+def test_a_pandas_mask_freezes_by_name():
+    rows, mask = pd.DataFrame({"a": [1.5], "b": [2.5]}), pd.Series({"b": True, "a": False})
+    found = er.adversarial_distance(er.LinearModel([1.0, 1.0]), rows, features=er.Features(frozen=mask))
+    assert found.point[0, 1] == 2.5 and found.distance[0] == pytest.approx(4)

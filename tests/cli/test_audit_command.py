@@ -33,3 +33,13 @@ def test_several_models_share_budgets_and_a_report_that_can_be_rebuilt(run):
     shutil.rmtree("new")
     assert run("report a-1.json a-2.json --report b.html").status == 0
     assert Path("b.html").read_bytes() == Path("a.html").read_bytes()
+
+
+def test_with_certify_the_gate_judges_the_proved_figure(run, monkeypatch, tmp_path):
+    (tmp_path / "opaque_line.py").write_text("def predict(x):\n    return 1 * (x @ [3, -4] > -0.5)\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    flags = "data.npz --budget 0.01 --min-robust-accuracy 0.5 --sample 6 --fast --effort 0.1"
+    assert run(f"audit opaque_line:predict {flags}").status == 0
+    assert run(f"audit line.npz {flags} --certify").status == 0
+    unproved = run(f"audit opaque_line:predict {flags} --certify")
+    assert unproved.status == 1 and "is proved to keep 0.0%" in unproved.err

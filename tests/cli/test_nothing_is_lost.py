@@ -67,3 +67,10 @@ def test_labels_cannot_steer_the_terminal_or_outrun_its_encoding(run, monkeypatc
     assert run("ceiling odd.npz --budget 0.5").status == 0
     assert rb"\x1b]0;title\x07caf\xe9" in shown.getvalue() and rb"two\nlines\x9b2J" in shown.getvalue()
     assert "\x1b" not in repr(er.accuracy_ceiling(er.load_data("odd.npz"), budget=0.5))
+
+
+@pytest.mark.parametrize("flags", ["--features r.toml --csv ./r.toml", "--csv=r.toml --features=r.toml"])
+def test_no_input_is_written_over(run, flags):
+    Path("r.toml").write_text("frozen = [0]")
+    done = run(f"distance line.npz data.npz {flags}")
+    assert done.status == 2 and "given twice" in done.err and Path("r.toml").read_text() == "frozen = [0]"

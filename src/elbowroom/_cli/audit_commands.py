@@ -70,7 +70,7 @@ def audit(
     settings |= {"noise": kind.build(norm), "flip_probability": kind.flip_probability, "risk": risk}
     settings |= {"confidence": confidence, "effort": shared.effort, "seed": shared.seed, "memory": memory}
     audits: list[AuditResult] = []
-    with shared.output.collect(sources, report) as results:
+    with shared.output.collect(report) as results:
         rows = shared.reading.load(data, for_model=bool(models))
         if min_robust_accuracy is not None:
             if not 0 <= min_robust_accuracy <= 1:
@@ -112,7 +112,7 @@ def demo(*, report: Report = None, output: Output = Output()) -> None:
     from sklearn.datasets import load_digits
     from sklearn.linear_model import LogisticRegression
 
-    with output.collect([], report) as results:
+    with output.collect(report) as results:
         digits = load_digits()
         model = LogisticRegression(C=10, max_iter=1000).fit(digits.data[::2] / 16, digits.target[::2])
         note(["Trained a logistic regression on half of scikit-learn's digits; auditing it on the rest."])
@@ -129,7 +129,7 @@ def report(saved: list[Path], /, *, report: Report = None, output: Output = Outp
     """
     from elbowroom._result import Result
 
-    with output.collect(saved, report) as results:
+    with output.collect(report) as results:
         for path in saved:
             if not isinstance(found := er.load_result(path), er.AuditResult if report else Result):
                 needed = "--report needs what `audit --save` wrote" if report else "a result is needed"

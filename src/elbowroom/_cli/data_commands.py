@@ -75,7 +75,7 @@ def concentration(
         soft_labels: A .npy file of votes or probabilities, shaped (rows, classes).
         min_uncertainty: The least mean label uncertainty of a region; needs --soft-labels.
     """
-    with output.collect([data, *filter(None, [holdout, soft_labels])]) as results, compute.start() as place:
+    with output.collect() as results, compute.start() as place:
         settings: dict[str, Any] = {"risk": risk, "budget": budget, "norm": norm, "method": method}
         settings |= {"repeats": repeats, "confidence": confidence, "effort": effort, "memory": memory}
         settings |= rules.settings(bounds=read_bounds(bounds))
@@ -102,7 +102,7 @@ def ceiling(
     output: Output = Output(),
 ) -> None:
     """The robust accuracy that no classifier exceeds on the rows."""
-    with output.collect([data]) as results, compute.start() as place:
+    with output.collect() as results, compute.start() as place:
         results.append(
             er.accuracy_ceiling(
                 reading.load(data), budget=budget, norm=norm, memory=memory, **rules.settings(), **place
@@ -136,7 +136,7 @@ def floor(
     """
     from elbowroom._io import splits
 
-    with output.collect([data, *filter(None, [holdout])]) as results:
+    with output.collect() as results:
         settings = rules.settings(bounds=read_bounds(bounds))
         settings |= {
             "confidence": confidence,

@@ -44,7 +44,7 @@ class Shared:
 
     def run(self, measure: Callable[..., "Result"], model: str, data: str, **settings: Any) -> Any:
         settings |= {"effort": self.effort, "seed": self.seed, "checkpoint": self.checkpoint}
-        with self.output.collect([model, data]) as results:
+        with self.output.collect() as results:
             rows, classifier = self.reading.load(data, for_model=True), self.loading.load(model)
             with self.compute.start() as place:
                 results.append(measure(classifier, rows, **settings, **place))

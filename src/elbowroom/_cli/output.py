@@ -1,6 +1,8 @@
 """The options that say where results go."""
 
-from collections.abc import Callable, Iterator, Sequence
+import os
+import sys
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -35,9 +37,9 @@ class Output:
     json_options: Annotated[dict[str, Any] | None, Parameter(parse=False)] = None  # set by a command
 
     @contextmanager
-    def collect(self, inputs: Sequence[str | Path], report: Path | None = None) -> Iterator[list["Result"]]:
+    def collect(self, report: Path | None = None) -> Iterator[list["Result"]]:
         """Check the paths, let the command add its results to a list, then write and print them."""
-        self._check(inputs, report)
+        self._check(report)
         results: list[Any] = []
         failures = []
         with working():
@@ -63,15 +65,16 @@ class Output:
         if failures:
             raise failures[0]
 
-    def _check(self, inputs: Sequence[str | Path], report: Path | None) -> None:
+    def _check(self, report: Path | None) -> None:
         if self.plot and self.plot.suffix.lower() not in _PICTURES:
             raise InputError(f"--plot is {self.plot}, but must end in one of: {', '.join(_PICTURES)}.")
-        taken = {Path(path).expanduser().resolve() for path in inputs}
+        # Any other word of the command line may name an input, whichever option it belongs to.
+        words = (word.partition("=")[2] if word.startswith("--") else word for word in sys.argv[2:])
+        named = [os.path.realpath(os.path.expanduser(word)) for word in words]  # noqa: PTH111 - never raises
         for path in filter(None, [self.save, self.csv, self.plot, report]):
             check_writable(path)
-            if (target := path.expanduser().resolve()) in taken:
+            if named.count(str(path.expanduser().resolve())) > 1:
                 raise InputError(f"{path} is given twice, and writing to it would lose it. Use another name.")
-            taken.add(target)
 
     def _writes(self, result: Any, number: int, count: int) -> list[tuple[Path, Callable[[Path], None]]]:
         writers: list[Any] = [

@@ -92,6 +92,8 @@ def _frozen(frozen: Any, groups: Groups, data: Dataset) -> BoolArray:
     mask = np.zeros(data.n_features, bool)
     if frozen is None:
         return mask
+    if getattr(frozen, "dtype", None) == np.dtype(bool) and hasattr(frozen, "items"):  # a pandas mask
+        frozen = [name for name, held in frozen.items() if held]
     if not hasattr(frozen, "shape"):
         frozen = list(frozen) if isinstance(frozen, Iterable) and not isinstance(frozen, str) else [frozen]
     values = _array("frozen", frozen)
