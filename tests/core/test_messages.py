@@ -28,7 +28,7 @@ def test_the_library_names_the_argument_and_the_command_line_the_flag(tmp_path, 
 def test_every_option_that_a_message_names_is_an_argument_and_a_flag():
     named = {name for text in SOURCES.values() for name in re.findall(r"\boption\(['\"](\w+)", text)}
     functions = [value for name in er.__all__ if inspect.isfunction(value := getattr(er, name))]
-    arguments = {name for function in functions for name in inspect.signature(function).parameters}
+    arguments = {name for one in [*functions, er.Features] for name in inspect.signature(one).parameters}
     commands = [app[name] for name in app if not name.startswith("-")]
     flags = {a.name[2:].replace("-", "_") for c in commands for a in c.assemble_argument_collection()}
     assert {"scale", "bounds"} <= named <= arguments & flags

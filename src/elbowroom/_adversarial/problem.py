@@ -10,6 +10,7 @@ import numpy as np
 from elbowroom._adversarial.question import Question
 from elbowroom._adversarial.result import within
 from elbowroom._arrays import Array, FloatArray, IntArray, like, namespace, to_numpy
+from elbowroom._errors import ModelError
 from elbowroom._models import Classifier, answers_or
 from elbowroom._statistics import row_generator
 from elbowroom._threat import Threat
@@ -162,7 +163,12 @@ class Problem:
         return self._answers(self.model.scores, points, np.nan)
 
     def _answers(self, ask: Callable[[Array], Array], points: Array, blank: float) -> Array:
-        answers, refusal = answers_or(blank, ask, points, self.x[0])
+        def if_finite(points: Array) -> Array:
+            if not self.xp.all(self.xp.isfinite(self.xp.sum(points, axis=1))):
+                raise ModelError  # our own overflow, so it is no refusal to warn of
+            return ask(points)
+
+        answers, refusal = answers_or(blank, if_finite, points, self.x[0])
         self.refusals += [refusal] if refusal and not self.refusals else []
         return answers
 

@@ -6,7 +6,6 @@ import numpy as np
 
 from elbowroom._audit.verdict import Limit
 from elbowroom._concentration.result import ConcentrationEstimate
-from elbowroom._errors import option
 from elbowroom._style import count, figure, percent
 
 if TYPE_CHECKING:
@@ -112,8 +111,7 @@ def _of_limit(audit: "AuditResult", k: int, where: str, at: str) -> list[str]:
         ]
     return [
         *sentences,
-        "More rows would narrow that, and so might a longer training of the floor, with a higher "
-        f"{option('effort')}.",
+        "More rows would narrow that, and so might a longer training of the floor, with more effort.",
     ]
 
 

@@ -7,7 +7,7 @@ from elbowroom._errors import ModelError
 
 
 def answers_or(blank: float, ask: Callable[[Array], Array], points: Array, row: Array) -> tuple[Array, str]:
-    """`ask(points)`, with `blank` for each point that is refused or not finite; and the first refusal.
+    """`ask(points)`, with `blank` for each point that is refused; and the first refusal.
 
     A model that no longer takes the user's own `row` has failed, and its error is raised.
     """
@@ -15,8 +15,7 @@ def answers_or(blank: float, ask: Callable[[Array], Array], points: Array, row: 
 
     def halving(points: Array) -> Array:
         try:
-            if xp.all(xp.isfinite(xp.sum(points, axis=1))):
-                return ask(points)
+            return ask(points)
         except ModelError as error:
             refusals.append(str(error))
         usual[:] = usual or [ask(row[None])]
@@ -24,4 +23,4 @@ def answers_or(blank: float, ask: Callable[[Array], Array], points: Array, row: 
             return xp.full_like(usual[0], blank)
         return xp.concat([halving(points[:half]), halving(points[half:])])
 
-    return halving(points), "".join(refusals[:1])
+    return halving(points), next(filter(None, refusals), "")

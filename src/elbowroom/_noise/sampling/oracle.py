@@ -62,7 +62,7 @@ class Oracle:
         refused = np.isnan(answers[:, 0]) if self.smooth else answers < 0
         if refused.any():
             least = float(np.broadcast_to(scale, len(v))[refused].min())
-            self._refusal = min(self._refusal, (least, refusal or "The noise overflowed."))
+            self._refusal = min(self._refusal, (least, refusal or "The model returned NaN."))
         if not self.smooth:
             return np.where(refused, self.own, answers), np.full(len(v), np.nan)
         scores = answers.astype(np.float64)
