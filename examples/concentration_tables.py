@@ -127,6 +127,14 @@ def draw_curve(name: str, data: er.Dataset, setting: Setting, repeats: int, path
     plt.close(ax.figure)
 
 
+def draw_region(data: er.Dataset, setting: Setting, path: Path) -> None:
+    """The region that is fitted to the bounds under l-inf, at the largest budget."""
+    found = er.concentration(data, risk=setting.risk, budget=setting.budgets[-1], bounds=(0, 1))
+    figure = found.estimates[0].region.plot(data)
+    figure.savefig(path, dpi=80)
+    plt.close(figure)
+
+
 def main(
     data: Path,
     *,
@@ -161,6 +169,8 @@ def main(
             print(
                 f"{name}, in percent", frame.to_string(float_format="%.2f", na_rep=""), sep="\n", flush=True
             )
+        if name == "fashion-mnist" and "bounded" in methods:
+            draw_region(rows, SETTINGS[name][0], out / "concentration-additive.png")
         if curve_repeats:
             setting = [setting for setting in SETTINGS[name] if setting.norm == math.inf][-1]
             draw_curve(name, rows, setting, curve_repeats, out / f"concentration-{name}.png")

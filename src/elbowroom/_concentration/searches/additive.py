@@ -56,7 +56,8 @@ def additive_regions(task: Task, guides: Sequence[Score]) -> list[list[Score]]:
     aims = [(rank_of(goal.risk, n), max(task.reach(goal), least)) for goal in task.goals]
     seeds = rng.choice(n, min(n, math.ceil(_STARTS * task.effort)), replace=False)
     with progress("Additive regions", len(set(aims))) as advance:
-        for aim, guide in dict(zip(aims, guides, strict=True)).items():
+        # The largest budgets go first: their counts are the least noisy, and their winners suit the others.
+        for aim, guide in sorted(dict(zip(aims, guides, strict=True)).items(), key=lambda item: -item[0][1]):
             race = _Race(ramps, *aim)
             nearness = [task.rows.scores([guide], task.norm, ramps.index)[0], *ramps.nearness(seeds)]
             # What won at other budgets runs again, as the best starts are rare.

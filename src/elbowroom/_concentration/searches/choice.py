@@ -68,7 +68,10 @@ def choose_again(task: Task, chosen: Sequence[Found], rivals: Sequence[Sequence[
     index, judged = np.sort(task.order), task.split()[1]
     unseen = np.searchsorted(index, judged)
     # Under finite p the rivals are the same shapes, trained on for the bounds. Any lead will do.
-    lead = 0 if any(rivals) and not has_square_balls(task.norm) else _LEAD
+    additive = any(rivals) and has_square_balls(task.norm)
+    lead = 0 if any(rivals) and not additive else _LEAD
+    # An additive region hardly overfits its risk, but ends at a gap, which a noisy floor would push it over.
+    doubt = 1.5 * additive
     scores = dict(zip(pool, task.rows.scores(pool, task.norm, index), strict=True))
 
     def cost(goal: Goal, found: Found) -> tuple[float, float]:
@@ -83,7 +86,7 @@ def choose_again(task: Task, chosen: Sequence[Found], rivals: Sequence[Sequence[
     def best(goal: Goal, default: Found, own: Sequence[Score]) -> Found:
         others = dict.fromkeys([*own, *(found.function for found in chosen)])
         options = [default] + [
-            Found(function, _floor(scores[function][unseen], goal))
+            Found(function, _floor(scores[function][unseen], goal, doubt))
             for function in others
             if function is not default.function
         ]
@@ -95,9 +98,13 @@ def choose_again(task: Task, chosen: Sequence[Found], rivals: Sequence[Sequence[
     return [best(*each) for each in zip(task.goals, chosen, rivals, strict=True)]
 
 
-def _floor(unseen: FloatArray, goal: Goal) -> float:
-    """A region holds more of the rows that it was fitted to than of new ones, so the others must agree."""
-    return float(kth_smallest(unseen, rank_of(goal.target, len(unseen))))
+def _floor(unseen: FloatArray, goal: Goal, doubt: float = 0) -> float:
+    """A region holds more of the rows that it was fitted to than of new ones, so the others must agree.
+
+    They may fall short of the risk by `doubt` standard errors.
+    """
+    least = goal.target - doubt * math.sqrt(goal.target * (1 - goal.target) / len(unseen))
+    return float(kth_smallest(unseen, max(1, rank_of(least, len(unseen)))))
 
 
 def choose_at_threshold(task: Task, goal: Goal, fits: Sequence[Found], *, margin: float = 0) -> Found:
