@@ -17,7 +17,7 @@ from elbowroom._statistics import rank_of
 
 _WIDTHS = (0.2, 0.055)  # of the sigmoid at the first and the last step, as shares of the budget
 _STEPS_PER_PASS = 40
-_PRICE_RATE, _HIGHEST_PRICE = 0.7, 20.0  # of uncertainty, in rows of the expansion
+_PRICE_RATE, _HIGHEST_PRICE = 3.0, 20.0  # of uncertainty, in rows of the expansion
 
 
 @dataclass(frozen=True)
