@@ -113,17 +113,21 @@ def measure_accuracy(
         "found_by": np.full(n, ""),
         "queries": np.zeros(n, np.int64),
     }
-    point = None
+    point = np.full((n, data.n_features if len(sizes) else 0), np.nan)
+
+    def place(piece: slice, found: Columns) -> Columns:
+        """The points are as large as the data, so they are held only once."""
+        point[rows[piece]] = found["point"]
+        return {name: values for name, values in found.items() if name != "point"}
+
     if len(rows := np.flatnonzero(at_risk & sizes.any())):
         chosen = None if targets is None else targets[rows]
-        found, more = solve_rows(model, data.take(rows), question, chosen, "Robust accuracy")
+        found, more = solve_rows(model, data.take(rows), question, chosen, "Robust accuracy", kept=place)
         notes += more
         for name, values in columns.items():
             columns[name] = values.astype(np.promote_types(values.dtype, found[name].dtype))
             columns[name][rows] = found[name]
     if len(sizes):
-        point = np.full((n, data.n_features), np.nan)
-        point[rows] = found["point"] if len(rows) else np.nan
         for block in data.slices():
             wrong = np.flatnonzero(~correct[block] & ~clean["failed"][block]) + block.start
             point[wrong] = data.read(wrong) if len(wrong) else np.nan
@@ -135,7 +139,7 @@ def measure_accuracy(
         proved_distance=columns["lower"],
         status=columns["status"],
         found_by=columns["found_by"],
-        point=None if point is None else point.reshape(data.features.shape),
+        point=point.reshape(data.features.shape) if len(sizes) else None,
         predicted=clean["predicted"],
         labels=data.labels,
         model_labels=renumbered(model, clean["predicted"], data.labels),

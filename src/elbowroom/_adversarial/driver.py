@@ -101,9 +101,9 @@ def main_method(model: Classifier, question: Question) -> str:
 
 
 def solve_rows(
-    model: Classifier, data: Dataset, question: Question, targets: LabelArray | None, label: str
+    model: Classifier, data: Dataset, question: Question, targets: LabelArray | None, label: str, **more: Any
 ) -> tuple[Columns, tuple[str, ...]]:
-    """Every row's bracket, point and status, and any notes."""
+    """Every row's bracket, point and status, and any notes. `more` goes to `map_rows`."""
     climbing = question.budgets is not None and isinstance(model, Differentiable) and not question.certify
     most = _CLIMBING_ROWS if climbing else _PIECE_ROWS
     piece = model.device.batch_scale * max(1, min(most, _PIECE_VALUES // data.n_features))
@@ -122,6 +122,7 @@ def solve_rows(
         label=label,
         beside=beside,
         behaviour=room,
+        **more,
     )
     return columns, distinct(notes, remarks(columns, model))
 

@@ -43,6 +43,7 @@ def map_rows(
     label: str,
     beside: tuple[NDArray[Any], ...] = (),
     behaviour: Callable[[], Any] = tuple,
+    kept: Callable[[slice, Columns], Columns] = lambda rows, columns: columns,
 ) -> tuple[Columns, tuple[str, ...]]:
     """Join `measure(model, x, settings)` over pieces of `piece` rows; return the columns and any notes.
 
@@ -50,7 +51,7 @@ def map_rows(
     the data follows the settings. A row on which the model raises gets `failed(model, x, settings)` instead.
     Pieces do not depend on the cluster or on resuming, so neither do results. A checkpoint knows functions
     among the settings by their `behaviour`. Object columns (labels, or None) come back with the plainest
-    dtype that holds them.
+    dtype that holds them. Only what is `kept` of a piece is joined, so that a wide column can go elsewhere.
     """
     pieces = [slice(start, min(start + piece, len(data))) for start in range(0, len(data), piece)]
     store = None
@@ -62,13 +63,13 @@ def map_rows(
             "different settings": digest((settings, run, piece, beside, behaviour())),
         }
         store = Checkpoint(run.checkpoint, label.lower().replace(" ", "-"), identity)
-    done = [store.load(rows) if store else None for rows in pieces]
+    done = [kept(rows, saved) if store and (saved := store.load(rows)) else None for rows in pieces]
     missing = [i for i, columns in enumerate(done) if columns is None]
     todo = [pieces[i] for i in missing]
     with progress(label, sum(rows.stop - rows.start for rows in todo)) as advance:
         workers = Workers(_Job(measure, failed, model, data, settings, beside), run.client)
         for position, columns in workers.stream(_run, todo):
-            done[missing[position]] = columns
+            done[missing[position]] = kept(todo[position], columns)
             # A row that failed may work next time, as when a server was down.
             if store and not any(columns["_error"]):
                 store.save(todo[position], columns)
