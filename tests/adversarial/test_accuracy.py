@@ -85,6 +85,7 @@ def test_distance_says_when_its_points_leave_an_image():
 def test_without_a_budget_a_row_costs_one_pass():
     found = er.robust_accuracy(network(), X, LABELS)
     assert found.accuracy == 50 / 60 and found.queries.max() == 1 and found.broken.shape == (60, 0)
+    assert found.point is None and found.given is None
     with pytest.raises(er.InputError, match="no labels"):
         er.robust_accuracy(LINEAR, X)
 

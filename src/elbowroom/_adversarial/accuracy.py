@@ -148,7 +148,7 @@ def measure_accuracy(
         norm=question.threat.norm.p,
         bounds=question.threat.bounds,
         rules=question.threat.rules,
-        given=None if point is None else Given.of(data, point),
+        given=Given.of(data, point) if len(sizes) else None,
         certify=question.certify,
         confidence=confidence,
         effort=run.effort,
