@@ -158,6 +158,6 @@ def _attempt(method: Method, problem: Problem, rows: Array) -> None:
             method.work(part)
     except ModelError as error:
         problem.model.predict(problem.x[rows])  # if the rows themselves fail, so does the piece
-        problem.refusals[:] = problem.refusals or [str(error)]
+        problem.refused(str(error))
         for half in (rows[: len(rows) // 2], rows[len(rows) // 2 :]) if len(rows) > 1 else ():
             _attempt(method, problem, half)

@@ -14,7 +14,7 @@ from elbowroom._style import count
 # Rounding differs between batches, so a point goes these shares beyond its step until it succeeds.
 _BEYOND_A_SEARCH, _FURTHER = 1e-4, (0, 1e-3, 1e-2, 0.1, 1, 10)
 _CLOSED = 1e-9  # ends that differ by this share are one, up to float64's rounding
-_NOW_AND_THEN = 0.05  # of the rows; the sound networks that were measured stay under 1%
+_NOW_AND_THEN = 0.05  # of the rows: more failures than chance gives a sound network
 
 
 def outcome(problem: Problem, found_by: TextArray, on_boundary: bool) -> Columns:

@@ -111,7 +111,7 @@ class Problem:
     @contextmanager
     def part(self, rows: Array) -> Iterator["Problem"]:
         """Some of the rows as a problem of their own, whose findings are copied back."""
-        part = replace(self, **{name: getattr(self, name)[rows] for name in _GIVEN + _FOUND})
+        part = self._taken(rows)
         yield part
         for name in _FOUND:
             getattr(self, name)[rows] = getattr(part, name)
@@ -119,7 +119,7 @@ class Problem:
     @contextmanager
     def copies(self, rows: Array) -> Iterator["Problem"]:
         """A part in which a row may stand several times. It gets its best copy's point, and all costs."""
-        part = replace(self, **{name: getattr(self, name)[rows] for name in _GIVEN + _FOUND})
+        part = self._taken(rows)
         part.queries[...] = 0
         yield part
         numbers, put = to_numpy(rows), self.model.device.put
@@ -128,6 +128,9 @@ class Problem:
         nearest = put(order[np.unique(numbers[order], return_index=True)[1]])
         for name in ("upper", "point", "normal", "found_by"):
             getattr(self, name)[rows[nearest]] = getattr(part, name)[nearest]
+
+    def _taken(self, rows: Array) -> "Problem":
+        return replace(self, **{name: getattr(self, name)[rows] for name in _GIVEN + _FOUND})
 
     def array(self, values: Any) -> Array:
         return like(values, self.x)
@@ -169,8 +172,13 @@ class Problem:
             return ask(points)
 
         answers, refusal = answers_or(blank, if_finite, points, self.x[0])
-        self.refusals += [refusal] if refusal and not self.refusals else []
+        self.refused(refusal)
         return answers
+
+    def refused(self, cause: str) -> None:
+        """Keep the first cause, for the warning."""
+        if cause and not self.refusals:
+            self.refusals.append(cause)
 
     def succeeds(self, points: Array) -> Array:
         """(rows, tries): the model's own verdict on each point."""

@@ -27,7 +27,7 @@ class _Round:
     memory: float  # the weight of the running average against a new gradient
 
 
-# Each bar lies well below the least progress from which a later round was seen to succeed.
+# The bars keep the mean under 75 passes a row. A track below one seldom succeeds later, but can.
 _ROUNDS = (
     _Round(tracks=1, least=0, steps=3, step_sizes=(0.5, 0.3), noise=0, memory=0.5),
     _Round(tracks=9, least=0, steps=4, step_sizes=(0.7, 0.3), noise=4, memory=0.5),
