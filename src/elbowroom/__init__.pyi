@@ -22,9 +22,11 @@ from ._io import load_data as load_data
 from ._io import load_result as load_result
 from ._io import write_csv as write_csv
 from ._models import LinearModel as LinearModel
+from ._models import Model as Model
 from ._models import load_model as load_model
 from ._noise import FlipResult as FlipResult
 from ._noise import Gaussian as Gaussian
+from ._noise import Noise as Noise
 from ._noise import NoiseResult as NoiseResult
 from ._noise import ShotNoise as ShotNoise
 from ._noise import SignalGaussian as SignalGaussian
@@ -34,6 +36,8 @@ from ._noise import flip_probability as flip_probability
 from ._noise import noise_radius as noise_radius
 from ._noise import smoothed_radius as smoothed_radius
 from ._report import write_report as write_report
+from ._result import Result as Result
+from ._result import Status as Status
 from ._studies import FlatnessResult as FlatnessResult
 from ._studies import NoiseComparison as NoiseComparison
 from ._studies import QuantizationResult as QuantizationResult

@@ -13,7 +13,15 @@ on_command_line = ContextVar("on_command_line", default=False)
 
 
 class InputError(ValueError):
-    """An argument, a file or a model cannot be used. The message names the cause and the remedy."""
+    """An argument, a file or a model cannot be used. The message names the cause and the remedy.
+
+    >>> from elbowroom import UniformBall
+    >>> try:
+    ...     UniformBall(0.5)
+    ... except InputError:
+    ...     print("refused")
+    refused
+    """
 
 
 class ModelError(InputError):
@@ -25,7 +33,15 @@ class UnsoundProofError(RuntimeError):
 
 
 class ElbowroomWarning(UserWarning):
-    """The run goes on, but its figures may not mean what the caller expects."""
+    """The run goes on, but its figures may not mean what the caller expects.
+
+    A result keeps its warnings among its `notes`. To make them errors instead:
+
+    >>> import warnings
+    >>> from elbowroom import LinearModel, adversarial_distance
+    >>> with warnings.catch_warnings(action="error", category=ElbowroomWarning):
+    ...     result = adversarial_distance(LinearModel([1.0]), [[0.5]])
+    """
 
 
 def option(name: str, value: Any = ...) -> str:

@@ -30,17 +30,45 @@ class Record:
         Record._types[cls.__name__] = cls
 
     def to_json(self) -> str:
-        """Strict JSON: inf, -inf and nan are written as those strings."""
+        """Strict JSON: inf, -inf and nan are written as those strings.
+
+        Returns:
+            One line of text, whose keys are the attributes' names.
+
+        >>> import json
+        >>> from elbowroom import accuracy_ceiling
+        >>> json.loads(accuracy_ceiling([[0.5], [1.5]], [0, 1], budget=1, norm="inf").to_json())["norm"]
+        'inf'
+        """
         return json.dumps({"format_version": FORMAT_VERSION, **encode(self)}, allow_nan=False)
 
     def save(self, path: PathLike) -> None:
-        """Write `to_json()` to `path`, atomically."""
+        """Write `to_json()` to `path`, atomically.
+
+        Args:
+            path: The file to write, which `load_result` reads.
+
+        >>> from elbowroom import accuracy_ceiling
+        >>> accuracy_ceiling([[0.5], [1.5]], [0, 1], budget=1).save("ceiling.json")
+        """
         with atomic_write(path) as file:
             file.write(self.to_json().encode())
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
-        """Read what `save` wrote."""
+        """Read what `save` wrote, and check that it is of this class.
+
+        Args:
+            path: The JSON file.
+
+        Returns:
+            The saved record. `load_result` reads one of any class.
+
+        >>> from elbowroom import CeilingResult, accuracy_ceiling
+        >>> accuracy_ceiling([[0.5], [1.5]], [0, 1], budget=1).save("ceiling.json")
+        >>> CeilingResult.load("ceiling.json").ceiling.tolist()
+        [0.5]
+        """
         try:
             content = json.loads(Path(path).expanduser().read_bytes())
             version = content["format_version"]

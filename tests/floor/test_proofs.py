@@ -10,6 +10,7 @@ from sklearn.datasets import load_digits, make_moons
 
 import elbowroom as er
 from elbowroom._floor.allowance import Allowance
+from elbowroom._floor.classifier import proved_rows
 from elbowroom._floor.proof import Prover
 from elbowroom._floor.reach import Reach
 from elbowroom._floor.search import Search
@@ -24,7 +25,7 @@ NORMS = [1, 1.3, 2, 4, math.inf]
 def candidates(data, threat, budget):
     allowance = Allowance.of(threat, budget, data.n_features)
     found = Search(data, Run(effort=0.2), 10**8, []).candidates(allowance)
-    return [(classifier, classifier.proved(data, allowance, 10**7)) for classifier in found]
+    return [(classifier, proved_rows(classifier, data, allowance, 10**7)) for classifier in found]
 
 
 @pytest.mark.parametrize("p", NORMS)

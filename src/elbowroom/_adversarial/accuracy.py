@@ -60,8 +60,8 @@ def robust_accuracy(
         bounds: The range of valid inputs. 8-bit images get (0, 1); pass (-inf, inf) to lift that.
         confidence: Of the sampling intervals.
         memory: Working memory for a proof, in bytes or as text such as "2GB".
-
-    The other arguments are those of `adversarial_distance`.
+        features, target, certify, time_limit: As for `adversarial_distance`.
+        effort, seed, device, client, checkpoint: As for `adversarial_distance`.
 
     Returns:
         An `AccuracyResult`, whose `lower` and `upper` enclose the robust accuracy at each budget.

@@ -66,10 +66,19 @@ class Changes:
     norm: float
 
     def changed_rows(self) -> Any:
-        """The points as the rows were given: a frame with its columns and types, or an array.
+        """The points, in the form in which the rows were given and with any rescaling undone.
 
-        A column or an array keeps its type if its new values fit in it, and is float64 otherwise. Rescaling
-        is undone. A row for which no point was found is there unchanged, so select rows by their `distance`.
+        A column or an array keeps its type if its new values fit in it, and is float64 otherwise. So 8-bit
+        images come back as uint8 under a step of 1/255, and as floats from 0 to 255 without one. A row for
+        which no point was found is there unchanged, so select rows by their `distance`.
+
+        Returns:
+            A pandas or polars frame with its columns, types and index, or an array. A table that was read
+            from a file gives a pandas frame.
+
+        >>> from elbowroom import LinearModel, adversarial_distance
+        >>> adversarial_distance(LinearModel([3.0, -4.0]), [[2.0, -1.0]]).changed_rows().round(3).tolist()
+        [[0.8, 0.6]]
         """
         given, _, after = self._ends()
         if given.columns and given.columns[0].name is not None:
@@ -85,8 +94,15 @@ class Changes:
     def feature_ranking(self) -> Frame:
         """The features that the changes use, most used first.
 
-        `share` is a feature's part of a change's length (of its p-th power, or of its square under l-inf),
-        averaged over the changed rows. `changed`, `raised` and `lowered` are shares of those rows.
+        Returns:
+            A pandas frame with a line for each. `share` is the feature's part of a change's length (of its
+            p-th power, or of its square under l-inf), averaged over the changed rows. `changed`, `raised`
+            and `lowered` are shares of those rows.
+
+        >>> from elbowroom import LinearModel, adversarial_distance
+        >>> ranking = adversarial_distance(LinearModel([3.0, -4.0]), [[2.0, -1.0]]).feature_ranking()
+        >>> ranking["share"].round(2).to_dict()
+        {1: 0.64, 0: 0.36}
         """
         given, before, after = self._ends()
         sizes, steps = self._sizes(), after - before

@@ -56,8 +56,11 @@ def accuracy_ceiling(
         features: A `Features`. Rows then conflict only if its rules let both reach one point.
         memory: Working memory beside the data, in bytes or as text such as "500MB". The default is 1.2 GB.
             Less of it costs time, and does not change the result.
-        device: A torch device on which to look for pairs.
-        client: A Dask client to spread the blocks over.
+        device: A torch device on which to look for pairs, in float64.
+        client: A Dask client to spread the blocks over. The matching runs in the calling process.
+
+    Returns:
+        A `CeilingResult`, with the `ceiling` at each budget and the closest conflicts.
 
     >>> accuracy_ceiling([[0.5], [1.5], [5.0], [9.0]], ["a", "b", "a", "b"], budget=[0.4, 0.5, 2]).ceiling
     array([1.  , 0.75, 0.5 ])

@@ -89,10 +89,12 @@ class Dataset:
 
     @property
     def sample_shape(self) -> tuple[int, ...]:
+        """The shape of one row."""
         return tuple(self.features.shape[1:]) or (1,)
 
     @property
     def n_features(self) -> int:
+        """The number of values in one row."""
         return math.prod(self.sample_shape)
 
     @property
@@ -106,10 +108,31 @@ class Dataset:
         return np.array([c.coded for c in self.columns]) if self.columns else np.zeros(self.n_features, bool)
 
     def feature_name(self, j: Any) -> str:
+        """What messages call a feature.
+
+        Args:
+            j: Its position, from 0.
+
+        Returns:
+            Its column's name, or else its position in words.
+
+        >>> Dataset([[1.0, 2.0]]).feature_name(1)
+        'column 1'
+        """
         return self.feature_names[j] if self.feature_names else f"column {j}"
 
     def unscaled(self, x: FloatArray) -> FloatArray:
-        """A copy of (k, n_features) rows or points with any rescaling undone, as a model gets them."""
+        """x * spread + offset: rows or points as a model gets them.
+
+        Args:
+            x: (k, n_features), in rescaled units.
+
+        Returns:
+            A copy with any rescaling undone.
+
+        >>> Dataset([[0.5]], offset=np.array([10.0]), spread=np.array([4.0])).unscaled(np.array([[1.0]]))
+        array([[14.]])
+        """
         if self.offset is None or self.spread is None:
             return x.copy()
         spread, offset = np.ravel(self.spread), np.ravel(self.offset)
@@ -119,7 +142,17 @@ class Dataset:
         )
 
     def take(self, rows: Any) -> "Dataset":
-        """The rows that a slice, a mask or row numbers pick, without copying features."""
+        """Some of the rows, with their labels and names.
+
+        Args:
+            rows: A slice, a mask or row numbers.
+
+        Returns:
+            A `Dataset` that shares this one's features.
+
+        >>> Dataset([[1.0], [2.0], [3.0]], ["a", "b", "a"]).take([0, 2]).labels.tolist()
+        ['a', 'a']
+        """
         index = np.atleast_1d(np.arange(len(self))[rows])
         sliced = isinstance(rows, slice) and not isinstance(self.features, Source)
         return replace(
@@ -131,7 +164,17 @@ class Dataset:
         )
 
     def stored(self, rows: Any = slice(None)) -> NDArray[Any]:
-        """Rows as (k, n_features) in their stored type, unscaled and finite. Do not write to it."""
+        """Rows in their stored type, checked to be finite and not divided by the scale.
+
+        Args:
+            rows: A slice or row numbers. The default is all.
+
+        Returns:
+            A (k, n_features) array. Do not write to it.
+
+        >>> Dataset(np.array([[0, 51]], np.uint8)).stored().tolist()
+        [[0, 51]]
+        """
         block = np.asarray(self.features[rows]).reshape(-1, self.n_features)
         if block.dtype.kind == "f" and not np.isfinite(block).all():
             row, column = np.argwhere(~np.isfinite(block))[0]
@@ -144,25 +187,66 @@ class Dataset:
         return block
 
     def read(self, rows: Any = slice(None), dtype: Any = np.float64) -> NDArray[Any]:
-        """Rows as (k, n_features) scaled floats. It may share the caller's memory: do not write to it."""
+        """Rows as floats, in the units that distances are measured in.
+
+        Args:
+            rows: A slice or row numbers. The default is all.
+            dtype: The type of float.
+
+        Returns:
+            A (k, n_features) array. It may share the caller's memory: do not write to it.
+
+        >>> Dataset(np.array([[0, 51], [255, 102]], np.uint8)).read([1]).tolist()
+        [[1.0, 0.4]]
+        """
         block = self.stored(rows)
         if self.divisor == 1:
             return block.astype(dtype, copy=False)
         return np.divide(block, self.divisor, dtype=dtype, casting="unsafe")
 
     def slices(self, max_bytes: int = BLOCK_BYTES, itemsize: int = 8) -> list[slice]:
-        """Consecutive runs of rows, each within `max_bytes` once read."""
+        """Cut the rows into consecutive runs that fit in memory.
+
+        Args:
+            max_bytes: The most that a run takes once read, unless one row takes more.
+            itemsize: The bytes of one value once read.
+
+        Returns:
+            A slice for each run.
+
+        >>> Dataset(np.zeros((3, 2))).slices(max_bytes=32)
+        [slice(0, 2, None), slice(2, 3, None)]
+        """
         step = max(1, max_bytes // (itemsize * self.n_features))
         return [slice(start, min(start + step, len(self))) for start in range(0, len(self), step)]
 
     def blocks(
         self, max_bytes: int = BLOCK_BYTES, dtype: Any = np.float64
     ) -> Iterator[tuple[slice, NDArray[Any]]]:
+        """`read` each of the `slices` in turn.
+
+        Args:
+            max_bytes: The most that a block takes.
+            dtype: The type of float.
+
+        Returns:
+            An iterator of each slice with its rows.
+
+        >>> [block.shape for _, block in Dataset(np.zeros((3, 2))).blocks(max_bytes=32)]
+        [(2, 2), (1, 2)]
+        """
         for rows in self.slices(max_bytes, np.dtype(dtype).itemsize):
             yield rows, self.read(rows, dtype)
 
     def fingerprint(self) -> str:
-        """A digest of the values, their shape and the labels."""
+        """A digest of the values, their shape and the labels.
+
+        Returns:
+            SHA-256, in hexadecimal.
+
+        >>> Dataset([[1.0]]).fingerprint() == Dataset([[2.0]]).fingerprint()
+        False
+        """
         digest = hashlib.sha256(repr((self.features.shape, self.features.dtype, self.divisor)).encode())
         for rows in self.slices():
             digest.update(self.stored(rows).tobytes())

@@ -35,7 +35,14 @@ class FloorClassifier(Record):
         classes: The labels, as the data had them.
         weights: (classes, pieces, features) whole numbers.
         intercept: (classes, pieces).
-        columns, offset, spread: The data's, so that it takes a table's raw words and values.
+        encoding: How a row becomes features(x).
+        sample_shape, feature_names, class_names, columns, offset, spread: The data's, so that it takes a
+            table's raw words and values.
+
+    >>> from elbowroom import accuracy_floor
+    >>> x, labels = [[-2.5], [-1.5], [1.5], [2.5]] * 10, ["low", "low", "high", "high"] * 10
+    >>> accuracy_floor(x, labels, budget=0.5, effort=0.1).classifiers[0].classes.tolist()
+    ['high', 'low']
     """
 
     family: str
@@ -58,31 +65,44 @@ class FloorClassifier(Record):
         )
 
     def predict(self, x: Any) -> LabelArray:
-        """A label for each row of an array, a frame or a `Dataset`. 8-bit values count as value / 255."""
+        """Classify rows.
+
+        Args:
+            x: An array, a frame or a `Dataset`. 8-bit values count as value / 255.
+
+        Returns:
+            A label for each row.
+
+        >>> from elbowroom import accuracy_floor
+        >>> x, labels = [[-2.5], [-1.5], [1.5], [2.5]] * 10, ["low", "low", "high", "high"] * 10
+        >>> accuracy_floor(x, labels, budget=0.5, effort=0.1).classifiers[0].predict([[-3.0]]).tolist()
+        ['low']
+        """
         with warnings.catch_warnings(action="ignore", category=ElbowroomWarning):  # they concern budgets
             data = replace(with_gaps(as_dataset(x)), labels=None)
         model = bind(self, data)
         return self.classes[np.concatenate([model.predict(block) for _, block in data.blocks()])]
 
-    def as_backend(self) -> Backend:
+    def _as_backend(self) -> Backend:
         """What the measurements call."""
         return FloorBackend(self)
 
-    def proved(self, data: Dataset, allowance: Allowance, memory: int) -> BoolArray:
-        """Which rows, in the units of the training rows, keep their label under every allowed change."""
-        assert data.labels is not None
-        codes = {label: code for code, label in enumerate(self.classes.tolist())}
-        labels = np.array([codes.get(label, -1) for label in data.labels.tolist()])
-        prover, proved = Prover(self.weights.astype(float), self.intercept), np.zeros(len(data), bool)
-        origin = (
-            0
-            if self.offset is None or self.spread is None
-            else 1 + np.abs(np.ravel(self.offset / self.spread))
-        )
-        narrow = np.array([_NARROW.get(column.dtype.lower(), 0) for column in data.columns or ()] or 0)
-        share = data.n_features / (data.n_features + len(self.encoding) + self.intercept.size)
-        for rows, x in data.blocks(int(memory * share * 8 / _BYTES_A_VALUE)):
-            drift = (_ROUND_TRIP + narrow) * (np.abs(x) + allowance.radius + origin)
-            reach = self.encoding.reach(x, allowance, drift)
-            proved[rows] = prover.proved(reach, labels[rows], self.encoding.drift(drift))
-        return proved
+
+def proved_rows(classifier: FloorClassifier, data: Dataset, allowance: Allowance, memory: int) -> BoolArray:
+    """Which rows, in the units of the training rows, keep their label under every allowed change."""
+    assert data.labels is not None
+    codes = {label: code for code, label in enumerate(classifier.classes.tolist())}
+    labels = np.array([codes.get(label, -1) for label in data.labels.tolist()])
+    prover, proved = Prover(classifier.weights.astype(float), classifier.intercept), np.zeros(len(data), bool)
+    origin = (
+        0
+        if classifier.offset is None or classifier.spread is None
+        else 1 + np.abs(np.ravel(classifier.offset / classifier.spread))
+    )
+    narrow = np.array([_NARROW.get(column.dtype.lower(), 0) for column in data.columns or ()] or 0)
+    share = data.n_features / (data.n_features + len(classifier.encoding) + classifier.intercept.size)
+    for rows, x in data.blocks(int(memory * share * 8 / _BYTES_A_VALUE)):
+        drift = (_ROUND_TRIP + narrow) * (np.abs(x) + allowance.radius + origin)
+        reach = classifier.encoding.reach(x, allowance, drift)
+        proved[rows] = prover.proved(reach, labels[rows], classifier.encoding.drift(drift))
+    return proved

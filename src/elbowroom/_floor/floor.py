@@ -10,7 +10,7 @@ from elbowroom._arrays import FloatArray
 from elbowroom._dataset import Bounds, BoundsLike, Dataset
 from elbowroom._dataset.columns import warn_of_step
 from elbowroom._floor.allowance import Allowance
-from elbowroom._floor.classifier import FloorClassifier
+from elbowroom._floor.classifier import FloorClassifier, proved_rows
 from elbowroom._floor.result import FloorResult
 from elbowroom._floor.rows import check_search, held_out, labelled
 from elbowroom._floor.search import Search
@@ -49,15 +49,17 @@ def accuracy_floor(
         labels: One for each row. A `Dataset` brings its own.
         budget: One or several, such as 0.5 or "8/255". Each gets a classifier of its own.
         norm: Any p in [1, inf].
-        bounds: The range of valid inputs. Bounds raise the floor, which then holds inside them only.
+        bounds: The range of valid inputs. There is none by default, even for 8-bit images. Bounds raise the
+            floor, which then holds inside them only.
         features: What may change, as for `adversarial_distance`.
         holdout: The rows to report on, as (rows, labels) or a labelled `Dataset`. By default half of x is
             held out, or 10,000 rows if that is fewer.
         confidence: Of the sampling intervals.
         effort: Multiplies the training.
+        seed: Seeds the split and the training.
         memory: Working memory beside the data, in bytes or as text such as "500MB". The default is 1.2 GB.
             With less, fewer rows may be trained on, and the notes then say so.
-        device: A torch device to train on.
+        device: A torch device to train on. The proofs run on the host, in float64.
 
     Returns:
         A `FloorResult`, with the `floor`, the rows `proved` and the `classifiers`.
@@ -101,11 +103,13 @@ def measure_floor(
             allowance = Allowance.of(threat, size, search.n_features)
             # What served a larger budget may serve this one. It reads no column that this one can swap.
             candidates = [*list(best.values())[-1:], *training.candidates(allowance)]
-            best[size] = max(candidates, key=lambda c: c.proved(choosing, allowance, memory).sum())
-            proved[size] = best[size].proved(held, allowance, memory)
+            best[size] = max(candidates, key=lambda c: proved_rows(c, choosing, allowance, memory).sum())
+            proved[size] = proved_rows(best[size], held, allowance, memory)
             advance(1)
     unchanged = Allowance.of(threat, 0, search.n_features)
-    correct = {classifier: classifier.proved(held, unchanged, memory) for classifier in set(best.values())}
+    correct = {
+        classifier: proved_rows(classifier, held, unchanged, memory) for classifier in set(best.values())
+    }
     return FloorResult(
         budget=sizes,
         budget_names=budget_names(sizes),

@@ -21,14 +21,24 @@ from elbowroom._threat import Rules, said
 class FloorResult(Result):
     """A robust accuracy that can be reached at each budget, and the classifier that reaches it.
 
+    With one budget, the result can be measured as a model itself. `plot` draws the floor against the budget.
+
     Attributes:
-        budget: (budgets,) as given. `budget_names` spells them so.
+        budget: (budgets,) in the norm.
+        budget_names: The budgets as they were spelt.
         floor: (budgets,) the share of the held-out rows that are `proved`.
         proved: (rows, budgets) whether that budget's classifier is right under every allowed change.
         correct: (rows, budgets) whether it is right on the row as it stands.
         classifiers: One for each budget. They `predict`, and every measurement takes them as models.
         rows: The numbers of the held-out rows: in `holdout` if it was given, or else in the data.
         n_search: How many other rows the classifiers were trained and chosen on.
+        rules: The feature rules that the proofs obey, or None.
+        norm, bounds, confidence, effort: The settings of the run.
+
+    >>> from elbowroom import accuracy_floor
+    >>> x, labels = [[-2.5], [-1.5], [1.5], [2.5]] * 10, ["low", "low", "high", "high"] * 10
+    >>> accuracy_floor(x, labels, budget=0.5, effort=0.1).proved.shape
+    (20, 1)
     """
 
     budget: FloatArray
@@ -49,17 +59,26 @@ class FloorResult(Result):
         object.__setattr__(self, "floor", self.proved.mean(axis=0))  # a field, so that the JSON has it
 
     def interval(self) -> tuple[FloatArray, FloatArray]:
-        """The interval for sampling the held-out rows, around each floor."""
+        """The Clopper-Pearson interval for sampling the held-out rows, around each floor.
+
+        Returns:
+            The lower and the upper limits, each (budgets,).
+
+        >>> from elbowroom import accuracy_floor
+        >>> x, labels = [[-2.5], [-1.5], [1.5], [2.5]] * 10, ["low", "low", "high", "high"] * 10
+        >>> accuracy_floor(x, labels, budget=0.5, effort=0.1).interval()[0].round(2).tolist()
+        [0.83]
+        """
         return proportion_interval(self.proved.sum(axis=0), len(self.rows), self.confidence)
 
-    def as_backend(self) -> Backend:
+    def _as_backend(self) -> Backend:
         """With one budget, the result stands for its classifier wherever a model is taken."""
         if len(self.budget) > 1:
             raise InputError(
                 f"This floor has a classifier for each of {len(self.budget)} budgets, but one model is "
                 f"needed. Give one of its `classifiers`, or a floor of one {option('budget')}."
             )
-        return self.classifiers[0].as_backend()
+        return self.classifiers[0]._as_backend()
 
     def summary(self) -> str:
         inside = "" if self.bounds is None else f" inside {self.bounds}"
@@ -97,7 +116,6 @@ class FloorResult(Result):
         return frame_of(columns | {"classifier": families, "accuracy": self.correct.mean(axis=0)})
 
     def plot(self, ax: Any = None) -> Any:
-        """The floor against the budget, with its sampling interval."""
         ax = share_axes(ax, f"Budget ({Norm(self.norm)})", "Floor under the best robust accuracy")
         order, errors = np.argsort(self.budget), np.abs(np.array(self.interval()) - self.floor)
         ax.errorbar(self.budget[order], self.floor[order], errors[:, order], fmt="o:", color=COLOURS[1])

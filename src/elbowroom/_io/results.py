@@ -12,14 +12,34 @@ _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def load_result(path: PathLike) -> Any:
-    """Read a result, a region or a floor's classifier that was saved as JSON. It needs no model or data."""
+    """Read a result, a region or a floor's classifier that was saved as JSON. It needs no model or data.
+
+    Args:
+        path: A file that `save` or --save wrote, in this format or an earlier one.
+
+    Returns:
+        The `Result`, `Region` or `FloorClassifier` that was saved.
+
+    >>> from elbowroom import accuracy_ceiling
+    >>> accuracy_ceiling([[0.5], [1.5]], [0, 1], budget=1).save("ceiling.json")
+    >>> load_result("ceiling.json").ceiling.tolist()
+    [0.5]
+    """
     for package in _PACKAGES:  # a record's class is known once it is imported
         import_module(f"elbowroom.{package}")
     return Record.load(path)
 
 
 def write_csv(result: Result, path: PathLike) -> None:
-    """Write `result.to_frame()`, atomically. Text that a spreadsheet would run gets a leading apostrophe."""
+    """Write `result.to_frame()`, atomically. Text that a spreadsheet would run gets a leading apostrophe.
+
+    Args:
+        result: What any measurement returned.
+        path: The file to write, in UTF-8 with a byte-order mark.
+
+    >>> from elbowroom import accuracy_ceiling
+    >>> write_csv(accuracy_ceiling([[0.5], [1.5]], [0, 1], budget=1), "ceiling.csv")
+    """
     frame = result.to_frame()
     if any(frame.index.names):
         frame = frame.reset_index()

@@ -1,6 +1,5 @@
 """`load_model`: a user's model, with the options that say how to feed and read it."""
 
-import hashlib
 import os
 from dataclasses import dataclass, field
 from functools import partial
@@ -19,7 +18,19 @@ from elbowroom._models.sources import adapt, open_source
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """What `load_model` returns. Pass it to any measurement."""
+    """A classifier with the options that say how to feed and read it. `load_model` makes one.
+
+    Attributes:
+        source: The object, path or name that was loaded.
+        backend: The adapter that runs it, for elbowroom's own use.
+        name: What messages and reports call it.
+        mean, std, threshold, channels, trust, model_output, column, decision, surrogate: As in `load_model`.
+
+    >>> from elbowroom import LinearModel, load_model
+    >>> model = load_model(LinearModel([1.0, -1.0]), threshold=2)
+    >>> model.name, model.threshold
+    ('linear model', 2.0)
+    """
 
     source: Any = field(repr=False)
     backend: Backend = field(repr=False)
@@ -33,12 +44,6 @@ class Model:
     column: int | str | None
     decision: str
     surrogate: "Model | None"
-
-    def file_digest(self) -> str | None:
-        if not isinstance(self.source, str) or not Path(self.source).is_file():
-            return None
-        with Path(self.source).open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
 
     def __reduce__(self) -> tuple[Any, ...]:
         options = {k: v for k, v in vars(self).items() if k not in ("source", "backend", "name")}
@@ -61,15 +66,17 @@ def load_model(
     """Open a model, or attach options to one that is already in memory.
 
     Args:
-        source: A file (.onnx, .pt2, TorchScript, .keras, .skops, .npz of linear weights, or a pickle),
-            "timm:NAME", "hf:NAME", "package.module:name", or a torch module, a scikit-learn classifier,
-            a JAX function or any callable from a batch to scores or labels.
+        source: A file (.onnx, .pt2, TorchScript, .keras, .skops, a booster's, .npz of linear weights, or a
+            pickle), "timm:NAME", "hf:NAME", "package.module:name", or a torch module, a scikit-learn
+            classifier, a booster, a JAX function or any callable from a batch to scores or labels.
         mean, std: The model gets (x - mean) / std, while distances stay in x's units. One value, one for
             each channel or one for each feature.
         threshold: The value above which the model predicts its second class. Between 0 and 1 it is a
             probability, if the model has probabilities; otherwise it cuts the raw score.
         channels: "first" or "last": where the model wants an image's channels, if probing cannot tell.
-        trust: Allow a file that can run code when loaded, such as a pickle.
+        trust: Allow a file that can run code when loaded, which is a pickle, a joblib file, a pickled
+            torch module, a .keras file with a Python function, or a .skops file with types from outside
+            scikit-learn and the boosting libraries.
         model_output: The name or position of the scores, for a model with several outputs.
         column: The position or class of the one score that `threshold` cuts, as for a multi-label model
             or a regressor with several targets. The classes are then 0 (at most) and 1 (above).
@@ -78,7 +85,7 @@ def load_model(
             search, and decides nothing. It takes these same options, unless it is loaded already.
 
     Returns:
-        A model that every measurement takes.
+        A `Model`, which every measurement takes.
 
     >>> from elbowroom import LinearModel, adversarial_distance
     >>> model = load_model(LinearModel([[1.0, 0.0], [0.0, 2.0]]), column=1, threshold=5)

@@ -27,8 +27,8 @@ def adapt(model: Any) -> Backend:
     libraries = {kind.__module__.partition(".")[0] for kind in type(model).__mro__}
     if isinstance(model, Backend):
         return model
-    if isinstance(model, Record) and hasattr(model, "as_backend"):
-        return model.as_backend()
+    if isinstance(model, Record) and hasattr(model, "_as_backend"):
+        return model._as_backend()
     if isinstance(model, linear.LinearModel):
         return linear.LinearBackend(model)
     if "keras" in libraries and callable(model):

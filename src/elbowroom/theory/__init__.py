@@ -1,6 +1,7 @@
 """The two papers' theorems, as functions with numbers in place of unnamed constants.
 
-Outside a theorem's range, a function raises `InputError` rather than return a number.
+Throughout, r is the noise radius, r* the adversarial distance, eps the flip probability and d the number of
+features. Outside a theorem's range, a function raises `InputError` rather than return a number.
 """
 
 from elbowroom.theory.flat import flat_gaussian_bounds, flat_uniform_bounds, gaussian_reach

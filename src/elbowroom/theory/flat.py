@@ -30,8 +30,21 @@ def flat_uniform_bounds(
 ) -> FlatBounds:
     """(1 - gamma) lower <= r / r* <= (1 + gamma) upper, if eta / r* is at least the right-hand side.
 
-    Theorem 3. lower and upper are Theorem 1's for the tangent plane, or with `sharp` those of
-    `sharp_uniform_bounds`. `normal` is the boundary's normal at the lp-nearest point.
+    Theorem 3. lower and upper are Theorem 1's for the tangent plane.
+
+    Args:
+        normal: The boundary's normal at the nearest boundary point.
+        gamma: How far the boundary strays from a plane, from 0 up to 1. `flatness` estimates it.
+        norm: p, from 1 to inf.
+        flip_probability: eps, below 1/12, or 1/2 with `sharp`.
+        sharp: Use `sharp_uniform_bounds` for the tangent plane.
+
+    Returns:
+        An interval for r / r*, with `lower` and `upper`, and the `eta` that it needs as a multiple of r*.
+
+    >>> bounds = flat_uniform_bounds(np.ones(100), 0.1, 2, 0.015)
+    >>> round(bounds.lower, 2), round(bounds.upper, 2), round(bounds.eta, 2)
+    (1.1, 25.11, 25.11)
     """
     if not sharp:
         within("Theorem 3", flip_probability, 12)
@@ -44,8 +57,22 @@ def flat_gaussian_bounds(
 ) -> FlatBounds:
     """(1 - gamma) lower(eps / 2) <= r / r* <= (1 + gamma) upper(3 eps / 2), if eta is R times that.
 
-    Theorem 4, for eps < 1/6, with Theorem 2's bounds for the tangent plane; with `sharp`, its exact
-    ratios, for eps < 1/3. R is `gaussian_reach`, which replaces the paper's 1 + psi. Lengths are l2.
+    Theorem 4, with Theorem 2's bounds for the tangent plane. R is `gaussian_reach`, which replaces the
+    paper's 1 + psi. Lengths are l2.
+
+    Args:
+        normal: The boundary's normal at the nearest boundary point.
+        gamma: How far the boundary strays from a plane, from 0 up to 1. `flatness` estimates it.
+        flip_probability: eps, below 1/6, or 1/3 with `sharp`.
+        covariance: Sigma, as a matrix or a vector of variances. The default is I/d.
+        sharp: Use the exact `gaussian_ratio` for the tangent plane.
+
+    Returns:
+        An interval for r / r*, with `lower` and `upper`, and the `eta` that it needs as a multiple of r*.
+
+    >>> bounds = flat_gaussian_bounds(np.ones(100), 0.1, 0.015)
+    >>> round(bounds.lower, 2), round(bounds.upper, 2), round(bounds.eta, 2)
+    (2.88, 12.79, 15.87)
     """
     level = within("Theorem 4", flip_probability, 3 if sharp else 6)
     sigma = covariance_of(covariance, direction(normal).size)
@@ -61,6 +88,13 @@ def gaussian_reach(covariance: Any, flip_probability: float) -> float:
     """R = sqrt(Tr S + 2 sqrt(x Tr S^2) + 2 x lmax) with x = ln(2 / eps), so that P(||v||_2 > R) <= eps / 2.
 
     By Laurent and Massart's inequality, for v ~ N(0, S).
+
+    Args:
+        covariance: S, as a matrix or a vector of variances.
+        flip_probability: eps.
+
+    Returns:
+        R, a length that the noise seldom exceeds.
 
     >>> round(gaussian_reach(np.full(784, 1 / 784), 0.15), 4)
     1.059

@@ -23,6 +23,15 @@ def isoperimetric_bound(covariance: Any, *, risk: float, budget: float, norm: No
     The induced norm is exact for p = 2, p = inf and diagonal Sigma. Otherwise it is NP-hard, and the
     Riesz-Thorin bound stands in, which keeps the result sound. `gaussian_concentration` is never weaker.
 
+    Args:
+        covariance: Sigma, as a matrix or a vector of variances.
+        risk: The measure of the set of errors.
+        budget: How far the set is expanded, in the norm.
+        norm: p, from 2 to inf.
+
+    Returns:
+        A lower bound on h, the least adversarial risk at that risk.
+
     >>> round(isoperimetric_bound(np.ones(784), risk=0.05, budget=1, norm=math.inf), 4)
     0.2595
     """
@@ -42,6 +51,15 @@ def gaussian_concentration(covariance: Any, *, risk: float, budget: float, norm:
     h is the least measure of the expansion of a set of measure `risk`. The two ends agree, up to rounding,
     for p = 2, p = inf and diagonal Sigma. Otherwise the lower comes from bounds on K, and the upper is what
     `gaussian_half_space` attains.
+
+    Args:
+        covariance: Sigma, as a matrix or a vector of variances.
+        risk: The measure of the set of errors.
+        budget: How far the set is expanded, in the norm.
+        norm: p, from 1 to inf.
+
+    Returns:
+        An interval that holds h, with `lower` and `upper`.
 
     >>> h = gaussian_concentration([[4, 1.5], [1.5, 1]], risk=0.05, budget=1, norm=2)
     >>> round(h.lower, 6), round(h.upper, 6)
@@ -69,6 +87,15 @@ def gaussian_half_space(
     optimal among all sets, at every budget, wherever `gaussian_concentration` is exact; elsewhere it is a
     local optimum. ||w||_q = 1.
 
+    Args:
+        covariance: Sigma, as a matrix or a vector of variances.
+        risk: The measure of the half space.
+        norm: p, from 1 to inf.
+        mean: One number, or one for each feature.
+
+    Returns:
+        The weights w and the intercept b.
+
     >>> w, b = gaussian_half_space([1, 4], risk=0.05, norm=math.inf)
     >>> w.tolist(), round(b, 3)
     ([0.0, 1.0], 3.29)
@@ -87,6 +114,14 @@ def half_space_sample_size(n_features: int, *, tolerance: float, confidence: flo
     risk and adversarial risk. The number is far beyond any data set, so `concentration` certifies its result
     on held-out rows instead.
 
+    Args:
+        n_features: n.
+        tolerance: The error allowed, between 0 and 1.
+        confidence: The probability with which the tolerance holds.
+
+    Returns:
+        The number of rows m.
+
     >>> f"{half_space_sample_size(784, tolerance=0.01):.4g}"
     '5.642e+09'
     """
@@ -103,7 +138,13 @@ def half_space_sample_size(n_features: int, *, tolerance: float, confidence: flo
 def half_space_tolerance(n_features: int, *, n_rows: int, confidence: float = 0.95) -> float:
     """sqrt(32 ((n + 1) ln(m + 1) + ln(32 / (1 - confidence))) / m): Theorem 4.2's tolerance with m rows.
 
-    At 1 or more, the theorem says nothing.
+    Args:
+        n_features: n.
+        n_rows: m.
+        confidence: The probability with which the tolerance holds.
+
+    Returns:
+        The tolerance. At 1 or more, the theorem says nothing.
 
     >>> round(half_space_tolerance(784, n_rows=60_000), 2)
     2.15

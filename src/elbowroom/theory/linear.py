@@ -21,6 +21,13 @@ from elbowroom.theory.quantile import ball_quantile, quantile_bounds
 def shape_factor(w: Any, norm: NormLike) -> float:
     """F = d^(1/p) ||w||_q / ||w||_2.
 
+    Args:
+        w: The weights of a linear classifier of two classes, one for each feature.
+        norm: p, from 1 to inf. q is its dual.
+
+    Returns:
+        F, which scales every bound on r / r* under uniform noise.
+
     >>> round(shape_factor([1, 1, 1, 1], "inf"), 6)
     2.0
     """
@@ -33,6 +40,18 @@ def uniform_bounds(w: Any, norm: NormLike, flip_probability: float) -> Interval:
 
     Theorem 1, whose unnamed constants are here C = 1, c = 1/3 and c' = 4/3, so that eps < 1/12. They rest
     on a range of the ball's variance that was checked numerically; `sharp_uniform_bounds` does not.
+
+    Args:
+        w: The weights of a linear classifier of two classes, one for each feature.
+        norm: p, from 1 to inf.
+        flip_probability: eps, below 1/12.
+
+    Returns:
+        An interval for r / r*, with `lower` and `upper`.
+
+    >>> bounds = uniform_bounds(np.ones(100), 2, 0.015)
+    >>> round(bounds.lower, 2), round(bounds.upper, 2)
+    (1.22, 22.83)
     """
     level, factor = within("Theorem 1", flip_probability, 12), shape_factor(w, norm)
     return Interval(math.sqrt(level) * factor, factor / math.sqrt(1 / 3 - math.sqrt(4 * level / 3)))
@@ -42,6 +61,17 @@ def uniform_tail_bound(w: Any, norm: NormLike, flip_probability: float) -> float
     """r / r* >= F / sqrt(2 ln(3 / eps)), a lower bound that beats Theorem 1's at small eps.
 
     Lemma 4 with C' = sqrt(2). It needs p >= 2: the paper claims it for every p, but it is false below.
+
+    Args:
+        w: The weights of a linear classifier of two classes, one for each feature.
+        norm: p, from 2 to inf.
+        flip_probability: eps.
+
+    Returns:
+        A lower bound on r / r*.
+
+    >>> round(uniform_tail_bound(np.ones(100), 2, 0.015), 2)
+    3.07
     """
     if not is_subgaussian(Norm.of(norm)):
         raise InputError(
@@ -53,7 +83,20 @@ def uniform_tail_bound(w: Any, norm: NormLike, flip_probability: float) -> float
 
 
 def sharp_uniform_bounds(w: Any, norm: NormLike, flip_probability: float) -> Interval:
-    """Rigorous bounds on r / r* from the exact variance of w.v and its log-concavity, for eps < 1/2."""
+    """Rigorous bounds on r / r* from the exact variance of w.v and its log-concavity.
+
+    Args:
+        w: The weights of a linear classifier of two classes, one for each feature.
+        norm: p, from 1 to inf. The noise v is uniform in the lp ball.
+        flip_probability: eps, below 1/2.
+
+    Returns:
+        An interval for r / r*, with `lower` and `upper`.
+
+    >>> bounds = sharp_uniform_bounds(np.ones(100), 2, 0.015)
+    >>> round(bounds.lower, 2), round(bounds.upper, 2)
+    (3.48, 10.1)
+    """
     ball, unit = Norm.of(norm), direction(w)
     t = quantile_bounds(ball, unit, within("A finite binary radius", flip_probability, 2))
     dual = float(ball.dual.length(unit))
@@ -63,8 +106,17 @@ def sharp_uniform_bounds(w: Any, norm: NormLike, flip_probability: float) -> Int
 def uniform_ratio(w: Any, norm: NormLike, flip_probability: float) -> float:
     """r / r* = ||w||_q / t, where P(w.v >= t) = eps for v uniform in the lp ball.
 
-    Exact for p = 2 and for a w along one axis. Otherwise an estimate, within 0.15% on every case checked,
-    which needs 100 features and eps >= 1e-4.
+    Exact for p = 2 and for a w along one axis. Otherwise it comes from inverting the characteristic
+    function of w.v numerically, clamped to `sharp_uniform_bounds`. That is an estimate, within 0.15% on
+    every case checked, and needs 100 features and eps >= 1e-4.
+
+    Args:
+        w: The weights of a linear classifier of two classes, one for each feature.
+        norm: p, from 1 to inf.
+        flip_probability: eps.
+
+    Returns:
+        r / r*, which is inf from eps = 1/2.
 
     >>> round(uniform_ratio(np.ones(784), 1, 0.015), 4)
     9.1485
@@ -89,14 +141,34 @@ def gaussian_factor(w: Any, covariance: Any) -> float:
 def gaussian_bounds(w: Any, flip_probability: float, covariance: Any = None) -> Interval:
     """G / sqrt(2 ln(1 / eps)) <= r / r* <= G / sqrt(1 - sqrt(3 eps)), with G = ||w||_2 / sqrt(w' Sigma w).
 
-    Theorem 2, for eps < 1/3. `covariance` is a matrix, a diagonal, or None for I/d.
+    Theorem 2, for noise drawn from N(0, Sigma).
+
+    Args:
+        w: The weights of a linear classifier of two classes, one for each feature.
+        flip_probability: eps, below 1/3.
+        covariance: Sigma, as a matrix or a vector of variances. The default is I/d.
+
+    Returns:
+        An interval for r / r*, with `lower` and `upper`.
+
+    >>> bounds = gaussian_bounds(np.ones(100), 0.015)
+    >>> round(bounds.lower, 2), round(bounds.upper, 2)
+    (3.45, 11.27)
     """
     level, factor = within("Theorem 2", flip_probability, 3), gaussian_factor(w, covariance)
     return Interval(factor / math.sqrt(-2 * math.log(level)), factor / math.sqrt(1 - math.sqrt(3 * level)))
 
 
 def gaussian_ratio(w: Any, flip_probability: float, covariance: Any = None) -> float:
-    """r / r* = ||w||_2 / (z(eps) sqrt(w' Sigma w)), exactly; inf from eps = 1/2.
+    """r / r* = ||w||_2 / (z(eps) sqrt(w' Sigma w)), exactly, where P(N(0, 1) > z(eps)) = eps.
+
+    Args:
+        w: The weights of a linear classifier of two classes, one for each feature.
+        flip_probability: eps.
+        covariance: Sigma, as a matrix or a vector of variances. The default is I/d.
+
+    Returns:
+        r / r*, which is inf from eps = 1/2.
 
     >>> round(gaussian_ratio([3, 4], 0.15, [1, 1]), 4)
     0.9648
@@ -111,8 +183,22 @@ def multiclass_bounds(
     """Bounds on r / r* at the row x for scores `weights @ x + intercept` and noise uniform in the lp ball.
 
     Theorem 5: Theorem 1's lower bound at eps / (L - 1) for the rival of least F, and its upper bound for
-    the nearest rival. `sharp` applies `sharp_uniform_bounds` to each rival at its own distance instead.
-    `weights` is (L, d). The division by L - 1 cannot be dropped, though the paper suggests so.
+    the nearest rival. The division by L - 1 cannot be dropped, though the paper suggests so.
+
+    Args:
+        weights: (L, d), for L classes.
+        intercept: One number for each class.
+        x: One row.
+        norm: p, from 1 to inf.
+        flip_probability: eps, below 1/12, or 1/2 with `sharp`.
+        sharp: Apply `sharp_uniform_bounds` to each rival at its own distance instead.
+
+    Returns:
+        An interval for r / r*, with `lower` and `upper`.
+
+    >>> bounds = multiclass_bounds(np.eye(3), np.zeros(3), [2.0, 1.0, 0.0], 2, 0.015)
+    >>> round(bounds.lower, 2), round(bounds.upper, 2)
+    (0.15, 3.95)
     """
     ball = Norm.of(norm)
     level = within("Theorem 5", flip_probability, 2 if sharp else 12)

@@ -19,6 +19,13 @@ def typical_shape_factor(n_features: int, norm: NormLike) -> float:
 
     Proposition 1. It is a limit in d, reached slowly near p = 1: where w is known, use `shape_factor`.
 
+    Args:
+        n_features: d.
+        norm: p, from 1 to inf. q is its dual.
+
+    Returns:
+        The limit of F.
+
     >>> round(typical_shape_factor(100, 2), 6)
     10.0
     """
@@ -31,6 +38,17 @@ def typical_gaussian_factor(covariance: Any, confidence: float = 0.95) -> Interv
     Proposition 2, corrected: as printed it is false in far tails. For trace 1,
     (d - 2 sqrt(d x)) / (1 + 2 sqrt(T x) + 2 lmax x) <= G^2 <= (d + 2 sqrt(d x) + 2 x) / (1 - 2 sqrt(T x)),
     with T = Tr Sigma^2 and x = ln(4 / (1 - confidence)). Where T x >= 1/4, `upper` is inf.
+
+    Args:
+        covariance: Sigma, as a matrix or a vector of variances.
+        confidence: The least probability that G lies in the interval.
+
+    Returns:
+        An interval for G, with `lower` and `upper`.
+
+    >>> bounds = typical_gaussian_factor(np.full(784, 1 / 784))
+    >>> round(bounds.lower, 2), round(bounds.upper, 2)
+    (23.97, 32.71)
     """
     values = spectrum(covariance_of(covariance))
     d, trace = len(values), float(values.sum())
@@ -52,6 +70,18 @@ def estimated_ratio(
 
     The paper fitted zeta0 at a flip probability of 0.015; other probabilities scale it by the ratio of
     normal quantiles. At p = 1, where the formula is infinite, Proposition 1's sqrt(d ln d) stands in.
+
+    Args:
+        n_features: d.
+        norm: p, from 1 to inf. q is its dual.
+        flip_probability: eps, below 1/2.
+        zeta0: The fitted constant. The default is the paper's.
+
+    Returns:
+        The estimate of r / r*.
+
+    >>> round(estimated_ratio(784, 2), 2)
+    14.26
     """
     level = within("The paper's estimate", flip_probability, 2)
     rescale = float(special.ndtri(PAPER_FLIP_PROBABILITY) / special.ndtri(level))
@@ -61,7 +91,16 @@ def estimated_ratio(
 def estimated_bits(distance: Any, n_features: int, value_range: float = 1.0) -> Any:
     """log2(range / D) bits, where D = (2 zeta0 / sqrt(pi)) sqrt(d) r* is the paper's largest safe step.
 
-    `distance` is the l-inf adversarial distance r*, one value or an array. The answer is not rounded.
+    Args:
+        distance: The l-inf adversarial distance r*, as one value or an array.
+        n_features: d.
+        value_range: The width of the quantizer's range.
+
+    Returns:
+        The estimated bits for each distance, not rounded.
+
+    >>> estimated_bits([0.001, 0.004], 784).round(1).tolist()
+    [5.5, 3.5]
     """
     step = 2 * estimated_ratio(n_features, math.inf) * np.asarray(distance, np.float64)
     with np.errstate(divide="ignore"):

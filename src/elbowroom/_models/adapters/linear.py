@@ -20,6 +20,11 @@ class LinearModel:
             where the score is positive.
         intercept: One number, or one for each class.
         classes: The labels; 0, 1, 2... by default.
+
+    >>> from elbowroom import adversarial_distance
+    >>> model = LinearModel([3.0, -4.0], classes=["no", "yes"])
+    >>> adversarial_distance(model, [[2.0, -1.0]]).predicted.tolist()
+    ['yes']
     """
 
     weights: Any

@@ -1,5 +1,7 @@
 """What tells one model from another: its parameters, its options, and what it does on fixed probes."""
 
+import hashlib
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,7 +17,10 @@ from elbowroom._parallel import digest
 def fingerprint(model: Model, classifier: Classifier, head: Head, rows: FloatArray) -> str:
     runner, layout = head.runner, head.runner.layout
     points = probe.usable(runner, np.concatenate([rows, probe.far_rows(rows)]))
-    outputs, parameters = to_numpy(runner.outputs(points)), (model.file_digest(), runner.backend.digest())
+    outputs, parameters = (
+        to_numpy(runner.outputs(points)),
+        (_file_digest(model.source), runner.backend.digest()),
+    )
     answers: Any = repr(outputs.tolist())
     if head.reading is not None and any(parameters):
         # Known weights allow a coarser look, which lets a run resume on a processor that rounds otherwise.
@@ -30,3 +35,10 @@ def fingerprint(model: Model, classifier: Classifier, head: Head, rows: FloatArr
     return digest(
         (parameters, answers, structure, repr(np.asarray(runner.backend.classes)), settings, surrogates)
     )
+
+
+def _file_digest(source: Any) -> str | None:
+    if not isinstance(source, str) or not Path(source).is_file():
+        return None
+    with Path(source).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,13 @@
+"""What the tests and the docstrings' examples share."""
+
+import matplotlib.pyplot as plt
+import pytest
+
+plt.switch_backend("Agg")
+
+
+@pytest.fixture(autouse=True)
+def _examples_leave_nothing_behind(request):
+    if isinstance(request.node, pytest.DoctestItem):
+        request.getfixturevalue("monkeypatch").chdir(request.getfixturevalue("tmp_path"))
+        request.addfinalizer(lambda: plt.close("all"))
