@@ -24,7 +24,12 @@ _QUARTILES = {"least": 0, "lower quartile": 0.25, "median": 0.5, "upper quartile
 
 
 class Status(StrEnum):
-    """What a row's figure is, in any measurement."""
+    """What a row's figure is, in any measurement. A result's `status` holds these as plain words.
+
+    >>> from elbowroom import LinearModel, adversarial_distance
+    >>> (adversarial_distance(LinearModel([1.0]), [[2.0]]).status == Status.EXACT).tolist()
+    [True]
+    """
 
     EXACT = "exact"
     """From a closed form, a proof, or trying every case."""
@@ -117,7 +122,21 @@ class Table:
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Result(Record, ABC):
-    """A measurement, with what is needed to repeat it. `notes` holds its assumptions and warnings."""
+    """A measurement, with what is needed to repeat it. Every measurement returns one of its subclasses.
+
+    A result also keeps the settings of its call under the arguments' names, such as `norm`, `bounds`,
+    `confidence` and `effort`. Its feature rules, where it has any, are `rules`.
+
+    Attributes:
+        method: How the figures were obtained.
+        seed: The seed of the call, or None where nothing is random.
+        notes: Its assumptions and warnings, as sentences.
+        version: The version of elbowroom that made it.
+
+    >>> from elbowroom import accuracy_ceiling
+    >>> isinstance(accuracy_ceiling([[0.5], [1.5]], [0, 1], budget=1), Result)
+    True
+    """
 
     _COLUMNS: ClassVar[tuple[str, ...]] = ()  # the per-row attributes that make up its frame
 
@@ -128,24 +147,71 @@ class Result(Record, ABC):
 
     @abstractmethod
     def summary(self) -> str:
-        """What the figures mean, in plain sentences."""
+        """What the figures mean, in plain sentences.
+
+        Returns:
+            The text that `print(result)` shows with the tables. Its wording may change between versions.
+
+        >>> from elbowroom import accuracy_ceiling
+        >>> result = accuracy_ceiling([[0.5], [1.5]], [0, 1], budget=[0.25, 1])
+        >>> "50" in result.summary()
+        True
+        """
 
     @abstractmethod
     def table(self) -> Table:
-        """The main figures, formatted, in a screenful at most."""
+        """The main figures, formatted, in a screenful at most.
+
+        Returns:
+            A table with a `header` and `rows` of text. Its `text()` and `html()` lay it out.
+
+        >>> from elbowroom import accuracy_ceiling
+        >>> result = accuracy_ceiling([[0.5], [1.5]], [0, 1], budget=[0.25, 1])
+        >>> [row[0] for row in result.table().rows]
+        ['0.25', '1']
+        """
 
     def tables(self) -> tuple[Table, ...]:
-        """`table()`, and any that belong beside it."""
+        """`table()`, and any that belong beside it.
+
+        Returns:
+            The tables that `print(result)` shows, in order.
+
+        >>> from elbowroom import accuracy_ceiling
+        >>> result = accuracy_ceiling([[0.5], [1.5]], [0, 1], budget=[0.25, 1])
+        >>> result.tables()[0] == result.table()
+        True
+        """
         return (self.table(),)
 
     def to_frame(self) -> Frame:
-        """Every row's (or budget's) figures as a pandas frame."""
+        """Every row's (or budget's) figures in full precision.
+
+        Returns:
+            A pandas frame, which is what `write_csv` writes.
+
+        >>> from elbowroom import accuracy_ceiling
+        >>> result = accuracy_ceiling([[0.5], [1.5]], [0, 1], budget=[0.25, 1])
+        >>> result.to_frame()["ceiling"].tolist()
+        [1.0, 0.5]
+        """
         columns = {name: getattr(self, name) for name in self._COLUMNS if getattr(self, name) is not None}
         return frame_of(columns).rename(columns={"labels": "label"}).rename_axis("row")
 
     @abstractmethod
     def plot(self, ax: Any = None) -> Any:
-        """Draw on Matplotlib axes, new ones by default, and return them."""
+        """Draw the main figures.
+
+        Args:
+            ax: The Matplotlib axes to draw on. New ones are made by default.
+
+        Returns:
+            The axes.
+
+        >>> from elbowroom import accuracy_ceiling
+        >>> result = accuracy_ceiling([[0.5], [1.5]], [0, 1], budget=[0.25, 1])
+        >>> result.plot().figure.savefig("ceiling.png")
+        """
 
     def __repr__(self) -> str:
         return "\n".join(
