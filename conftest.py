@@ -3,6 +3,9 @@
 import matplotlib.pyplot as plt
 import pytest
 
+# Loads every package first. Given one source file, pytest would otherwise run that module a second time.
+from elbowroom import *  # noqa: F403
+
 plt.switch_backend("Agg")
 
 

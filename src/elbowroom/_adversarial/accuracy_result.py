@@ -40,6 +40,11 @@ class AccuracyResult(Changes, Result):
         target: (n,) the class that each row had to reach, or None.
         queries: (n,) inputs given to the model, gradient passes included.
         model_labels, rules, given: As in a `DistanceResult`.
+
+    >>> from elbowroom import LinearModel, robust_accuracy
+    >>> result = robust_accuracy(LinearModel([1.0]), [[-3.0], [1.0]], [0, 1], budget=2)
+    >>> result.upper.tolist(), result.broken.tolist()
+    ([0.5], [[False], [True]])
     """
 
     budget: FloatArray
@@ -89,7 +94,19 @@ class AccuracyResult(Changes, Result):
         return within(distance[:, None], self.budget) & (self.budget > 0)
 
     def interval(self, share: Any) -> tuple[Any, Any]:
-        """The interval for sampling the rows, around a share of them such as `accuracy` or `upper`."""
+        """How a share of these rows would vary on others like them: its Clopper-Pearson interval.
+
+        Args:
+            share: One share or an array of them, such as `accuracy` or `upper`.
+
+        Returns:
+            The lower and the upper limit at the result's `confidence`, each shaped like `share`.
+
+        >>> from elbowroom import LinearModel, robust_accuracy
+        >>> result = robust_accuracy(LinearModel([1.0]), [[-3.0], [1.0]], [0, 1], budget=2)
+        >>> [round(float(limit), 3) for limit in result.interval(result.accuracy)]
+        [0.158, 1.0]
+        """
         n = len(self.correct)
         return proportion_interval(np.rint(np.multiply(share, n)), n, self.confidence)
 
@@ -163,10 +180,19 @@ class AccuracyResult(Changes, Result):
         return ax
 
     def to_json(self, *, points: bool = False) -> str:
-        """Strict JSON. The points are as large as the data, so they are written only on request."""
+        """Strict JSON. The points are as large as the data, so they are written only on request.
+
+        Args:
+            points: Include `point`, and the rows that `changed_rows()` needs.
+        """
         return Record.to_json(self if points else replace(self, point=None, given=None))
 
     def save(self, path: PathLike, *, points: bool = False) -> None:
-        """Write `to_json(points=points)` to `path`, atomically."""
+        """Write `to_json(points=points)` to `path`, atomically.
+
+        Args:
+            path: The file to write, which `load_result` reads.
+            points: Include `point`, and the rows that `changed_rows()` needs.
+        """
         with atomic_write(path) as file:
             file.write(self.to_json(points=points).encode())

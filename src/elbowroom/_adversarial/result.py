@@ -34,17 +34,24 @@ class DistanceResult(Changes, Result):
         found_by: (n,) the method that found each point; empty where there is none.
         target: (n,) the class that each row had to reach, or None.
         point: The input with another prediction, shaped like the data, in scaled units; NaN where none.
+            Each is checked alone on the original model, in the model's own precision.
         status: (n,) words of `Status`.
         predicted: The model's label for each row.
         reached: Its label for each point; None where there is no point.
         normal: The boundary's normal at each point, of unit l2 length, pointing away from the row's own
-            class; estimated where the model has no gradients, and NaN where there is none.
+            class; estimated where the model has no gradients, and NaN where there is none, as at a corner
+            of a tree's cell.
         correct: Whether each prediction agrees with its label; None without labels.
         labels: The data's labels, or None.
         model_labels: Those labels as the model numbers or names them; None if it does so as the data does.
         queries: Inputs given to the model for each row, gradient passes included.
         rules: The feature rules that the points obey, or None.
         given: The rows themselves, for `changed_rows()` and `feature_ranking()`.
+
+    >>> from elbowroom import LinearModel, adversarial_distance
+    >>> result = adversarial_distance(LinearModel([1.0]), [[-3.0], [1.0]], labels=[0, 1])
+    >>> result.distance.round(6).tolist(), result.reached.tolist()
+    ([3.0, 1.0], [1, 0])
     """
 
     _COLUMNS = (
@@ -85,14 +92,36 @@ class DistanceResult(Changes, Result):
     def robust_accuracy(self, budget: Any) -> Any:
         """The share of rows that are correct and farther than `budget` from a change of prediction.
 
-        One budget gives a float and several give an array. The ball is closed. A row on which the model
-        failed counts as wrong, and a right one in its target class as safe. Unless all distances are exact,
-        this is an upper bound.
+        The ball is closed. A row on which the model failed counts as wrong, and a right one in its target
+        class as safe. Unless all distances are exact, this is an upper bound.
+
+        Args:
+            budget: One or several, such as 0.5 or "8/255".
+
+        Returns:
+            A float for one budget, and an array for several.
+
+        >>> from elbowroom import LinearModel, adversarial_distance
+        >>> result = adversarial_distance(LinearModel([1.0]), [[-3.0], [1.0]], labels=[0, 1])
+        >>> result.robust_accuracy([0.5, 2]).tolist()
+        [1.0, 0.5]
         """
         return self._share_beyond(self.distance, budget)
 
     def proved_accuracy(self, budget: Any) -> Any:
-        """The share of rows that are correct and proved beyond `budget`: `robust_accuracy`'s lower end."""
+        """The share of rows that are correct and proved beyond `budget`: `robust_accuracy`'s lower end.
+
+        Args:
+            budget: One or several, such as 0.5 or "8/255".
+
+        Returns:
+            A float for one budget, and an array for several.
+
+        >>> from elbowroom import LinearModel, adversarial_distance
+        >>> result = adversarial_distance(LinearModel([1.0]), [[-3.0], [1.0]], labels=[0, 1])
+        >>> result.proved_accuracy(2)
+        0.5
+        """
         return self._share_beyond(self.lower, budget)
 
     def _share_beyond(self, ends: FloatArray, budget: Any) -> Any:

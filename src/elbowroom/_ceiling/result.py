@@ -25,6 +25,12 @@ class CeilingResult(Result):
         pair_names: (pairs, 2) their own names, such as their files'; None where rows have none.
         pair_distance: (pairs,) their distances.
         rules: The feature rules under which rows conflict, or None.
+        n_rows, n_classes: How many rows and classes the data has.
+
+    >>> from elbowroom import accuracy_ceiling
+    >>> result = accuracy_ceiling([[0.5], [1.5], [9.0]], ["a", "b", "b"], budget=[0.4, 0.5])
+    >>> result.conflicts.tolist(), result.pair_rows.tolist()
+    ([0, 1], [[0, 1]])
     """
 
     budget: FloatArray
@@ -79,7 +85,16 @@ class CeilingResult(Result):
         return (self.table(), self.pair_table()) if len(self.pair_rows) else (self.table(),)
 
     def pair_table(self) -> Table:
-        """The ten closest conflicts, formatted."""
+        """The ten closest conflicts, which are often label errors or duplicates.
+
+        Returns:
+            A formatted table, like `table()`.
+
+        >>> from elbowroom import accuracy_ceiling
+        >>> result = accuracy_ceiling([[0.5], [1.5], [9.0]], ["a", "b", "b"], budget=[0.4, 0.5])
+        >>> result.pair_table().rows
+        (('row 0', 'a', 'row 1', 'b', '1'),)
+        """
         names = (
             np.char.add("row ", self.pair_rows.astype(str)) if self.pair_names is None else self.pair_names
         )

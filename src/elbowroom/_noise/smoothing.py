@@ -36,6 +36,11 @@ class SmoothedResult(Result):
         probability: (n,) the lower confidence limit of the chosen class's probability under the noise.
         status: (n,) words of `Status`.
         correct: Whether each row has a prediction that agrees with its label; None without labels.
+
+    >>> from elbowroom import LinearModel
+    >>> result = smoothed_radius(LinearModel([1.0]), [[0.5], [0.0]], labels=[1, 0], draws=1000)
+    >>> result.status.tolist()
+    ['lower bound', 'abstained']
     """
 
     _COLUMNS = ("radius", "status", "predicted", "probability", "correct")
@@ -51,10 +56,23 @@ class SmoothedResult(Result):
 
     @property
     def abstained(self) -> BoolArray:
+        """(n,) whether no class had a clear majority under the noise."""
         return self.status == Status.ABSTAINED
 
     def certified_accuracy(self, budget: Any) -> Any:
-        """The share of rows on which the smoothed model is right and certified beyond each budget."""
+        """The share of rows on which the smoothed model is right and certified beyond each budget.
+
+        Args:
+            budget: One or several, such as 0.5 or "8/255".
+
+        Returns:
+            A float for one budget, and an array for several.
+
+        >>> from elbowroom import LinearModel
+        >>> result = smoothed_radius(LinearModel([1.0]), [[0.5], [0.0]], labels=[1, 0], draws=1000)
+        >>> result.certified_accuracy(0.25)
+        0.5
+        """
         if self.correct is None:
             raise InputError("Certified accuracy needs labels. Pass labels= to smoothed_radius.")
         shares = (self.correct[:, None] & (self.radius[:, None] > budgets(budget))).mean(axis=0)
@@ -125,8 +143,7 @@ def smoothed_radius(
         confidence: Each radius is too large with probability at most 1 - confidence.
         labels: True labels, for `correct` and `certified_accuracy`. A `Dataset` brings its own.
         bounds: Clip noisy inputs to these. The clipping is then part of the smoothed model.
-
-    The other arguments are those of `noise_radius`.
+        seed, device, client, checkpoint: As for `noise_radius`.
 
     Returns:
         A `SmoothedResult`, with a radius for each row.

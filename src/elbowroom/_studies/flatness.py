@@ -77,6 +77,9 @@ def flatness(
         sections: How many of the first rows get a cross-section for `plot`.
         effort, seed, device, client, checkpoint: As for `adversarial_distance`.
 
+    Returns:
+        A `FlatnessResult`, with a `gamma` for each row.
+
     >>> from elbowroom import LinearModel
     >>> float(flatness(LinearModel([3.0, 4.0]), [[1.0, 1.0]], eta=10).gamma.round(6)[0])
     0.0

@@ -30,6 +30,11 @@ class FlatnessResult(Result):
         sections: For each, a square grid that is True where the label changes. Its first axis runs from
             -r* to 3 r* along the adversarial step, its second from -eta to eta along a random direction in
             the tangent plane.
+
+    >>> from elbowroom import LinearModel, flatness
+    >>> result = flatness(LinearModel([3.0, 4.0]), [[1.0, 1.0]], eta=10)
+    >>> result.distance.round(6).tolist(), result.section_rows.tolist()
+    ([1.4], [0])
     """
 
     _COLUMNS = ("gamma", "status", "eta", "distance")
@@ -58,7 +63,12 @@ class FlatnessResult(Result):
         )
 
     def plot(self, ax: Any = None, *, row: int | None = None) -> Any:
-        """The cross-section of `row`, by default the first that has one."""
+        """Draw a cross-section of the boundary.
+
+        Args:
+            ax: The Matplotlib axes to draw on. New ones are made by default.
+            row: One of `section_rows`; the first by default.
+        """
         drawn = self.section_rows.tolist()
         if not drawn or row not in (None, *drawn):
             raise InputError(f"Only the rows {drawn} have a cross-section. Ask flatness for more `sections`.")

@@ -56,7 +56,15 @@ def compare_noise_radius(
 
     For a linear model the bounds are Theorems 1, 2 and 5, and need no assumption. For any other they are
     Theorems 3 and 4, and assume that the boundary is (gamma, eta)-flat; `flatness` estimates gamma. The
-    theory clips nothing, so r* is measured without `bounds`. Other arguments are those of `noise_radius`.
+    theory clips nothing, so r* is measured without `bounds`.
+
+    Args:
+        model, x, noise, flip_probability, bounds, features, confidence: As for `noise_radius`.
+        gamma: How far the boundary is assumed to stray from a plane, from 0 up to 1.
+        method, effort, check_rows, seed, device, client, checkpoint: As for `noise_radius`.
+
+    Returns:
+        A `NoiseComparison`, which is a `NoiseResult` with the theory's figures added.
 
     >>> from elbowroom import LinearModel
     >>> result = compare_noise_radius(LinearModel([3.0, 4.0]), [[1.0, 1.0]])

@@ -21,12 +21,18 @@ class NoiseComparison(NoiseResult):
 
     Attributes:
         distance: (n,) the adversarial distance r* in the noise's norm, without bounds.
-        estimate: (n,) the paper's estimate of the radius from r* alone.
+        estimate: (n,) the paper's estimate of the radius from r* and the number of features alone. It has
+            no guarantee.
         bound_lower, bound_upper: (n,) the paper's bounds on the radius.
         sharp_lower, sharp_upper: (n,) sharper bounds, on the same assumption.
         eta: (n,) how far from the row the boundary must be flat for the bounds to hold.
         gamma: The flatness assumed.
         assumption: What the bounds rest on, in words.
+
+    >>> from elbowroom import LinearModel, compare_noise_radius
+    >>> result = compare_noise_radius(LinearModel([3.0, 4.0]), [[1.0, 1.0]])
+    >>> result.distance.round(2).tolist(), result.radius.round(2).tolist()
+    ([1.4], [0.91])
     """
 
     _COLUMNS = (*NoiseResult._COLUMNS, "distance", "estimate", *_BOUNDS, "eta")
@@ -44,7 +50,16 @@ class NoiseComparison(NoiseResult):
         return f"{super().summary()} {self.verdict()}"
 
     def verdict(self) -> str:
-        """How well the theory did."""
+        """How well the theory did.
+
+        Returns:
+            The sentences of `summary()` on the estimate's error and on the bounds' assumption.
+
+        >>> from elbowroom import LinearModel, compare_noise_radius
+        >>> result = compare_noise_radius(LinearModel([3.0, 4.0]), [[1.0, 1.0]])
+        >>> result.assumption in result.verdict()
+        True
+        """
         sentences = []
         both = np.isfinite(self.radius) & (self.radius > 0) & np.isfinite(self.estimate)
         if both.any():

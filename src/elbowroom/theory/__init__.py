@@ -4,7 +4,8 @@ Throughout, r is the noise radius, r* the adversarial distance, eps the flip pro
 features. Outside a theorem's range, a function raises `InputError` rather than return a number.
 """
 
-from elbowroom.theory.flat import flat_gaussian_bounds, flat_uniform_bounds, gaussian_reach
+from elbowroom.theory.flat import FlatBounds, flat_gaussian_bounds, flat_uniform_bounds, gaussian_reach
+from elbowroom.theory.inputs import Interval
 from elbowroom.theory.isoperimetry import (
     gaussian_concentration,
     gaussian_half_space,
@@ -30,6 +31,8 @@ from elbowroom.theory.typical import (
 )
 
 __all__ = [
+    "FlatBounds",
+    "Interval",
     "estimated_bits",
     "estimated_ratio",
     "flat_gaussian_bounds",

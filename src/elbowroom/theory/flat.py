@@ -20,7 +20,14 @@ from elbowroom.theory.inputs import Interval, covariance_of, direction, spectrum
 
 @dataclass(frozen=True)
 class FlatBounds(Interval):
-    """Bounds on r / r*, which hold if the model is flat out to `eta`, in the same unit r*."""
+    """An `Interval` for r / r*, which holds if the model is flat far enough out.
+
+    Attributes:
+        eta: How far from the row the boundary must be flat, in units of r*.
+
+    >>> isinstance(flat_uniform_bounds([1.0, 1.0], 0.1, 2, 0.015), FlatBounds)
+    True
+    """
 
     eta: float
 

@@ -13,7 +13,14 @@ from elbowroom._errors import InputError
 
 @dataclass(frozen=True)
 class Interval:
-    """A lower and an upper bound."""
+    """A lower and an upper bound.
+
+    Attributes:
+        lower, upper: The ends, which belong to the interval.
+
+    >>> 1.5 in Interval(1.0, 2.0)
+    True
+    """
 
     lower: float
     upper: float
