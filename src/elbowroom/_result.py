@@ -145,18 +145,39 @@ class Result(Record, ABC):
     notes: tuple[str, ...] = ()
     version: str = VERSION
 
-    @abstractmethod
+    def answer(self) -> str:
+        """What was found, in one or two plain sentences. Every display of the result opens with it.
+
+        Returns:
+            The sentences, which can be read without the table.
+
+        >>> from elbowroom import LinearModel, adversarial_distance
+        >>> adversarial_distance(LinearModel([3.0, -4.0]), [[2.0, -1.0]]).answer()
+        'The row changes its prediction within an l2 distance of 2.'
+        """
+        return ""
+
+    def _details(self) -> list[str]:
+        """The sentences that follow the tables: what kind of figures they are, and what was assumed."""
+        return []
+
     def summary(self) -> str:
-        """What the figures mean, in plain sentences.
+        """The `answer`, then what kind of figures it rests on and what was assumed.
 
         Returns:
             The text that `print(result)` shows with the tables. Its wording may change between versions.
 
-        >>> from elbowroom import accuracy_ceiling
-        >>> result = accuracy_ceiling([[0.5], [1.5]], [0, 1], budget=[0.25, 1])
-        >>> "50" in result.summary()
-        True
+        >>> from elbowroom import LinearModel, adversarial_distance
+        >>> adversarial_distance(LinearModel([3.0, -4.0]), [[2.0, -1.0]]).summary()[-24:]
+        'The distances are exact.'
         """
+        return " ".join([self.answer(), *self._details()])
+
+    def _blocks(self) -> list[str | Table]:
+        """What every display shows, in order. The notes follow."""
+        answer = self.answer()
+        blocks: list[str | Table] = [answer, *self.tables(), self.summary().removeprefix(answer).strip()]
+        return [block for block in blocks if block]
 
     @abstractmethod
     def table(self) -> Table:
@@ -214,10 +235,13 @@ class Result(Record, ABC):
         """
 
     def __repr__(self) -> str:
-        return "\n".join(
-            [type(self).__name__, *map(Table.text, self.tables()), escaped(self.summary(), "\n")]
-        )
+        blocks = filter(None, [*self._blocks(), "\n".join(self.notes)])
+        return "\n\n".join(escaped(b, "\n") if isinstance(b, str) else b.text() for b in blocks)
 
     def _repr_html_(self) -> str:
-        paragraphs = (f"<p>{html.escape(line)}</p>" for line in self.summary().splitlines())
-        return "".join([*map(Table.html, self.tables()), *paragraphs])
+        def paragraphs(text: str) -> str:
+            return "".join(f"<p>{html.escape(line)}</p>" for line in text.splitlines())
+
+        return "".join(
+            paragraphs(b) if isinstance(b, str) else b.html() for b in [*self._blocks(), *self.notes]
+        )

@@ -143,7 +143,7 @@ class DistanceResult(Changes, Result):
         """Whether `lower` has something to add: some of it is proved, and some of it is not the distance."""
         return bool((self.lower > 0).any() and (self.lower < self.distance).any())
 
-    def summary(self) -> str:
+    def answer(self) -> str:
         distance, lower = self.distance[~self._arrived], self.lower[~self._arrived]
         n, middle = len(distance), median(distance)
         inside = "" if self.bounds is None else f" inside {self.bounds}"
@@ -164,6 +164,12 @@ class DistanceResult(Changes, Result):
                 if proved > 0
                 else f"Only {np.sum(self.lower > 0):,} of the rows have a proved lower end."
             )
+        return " ".join(sentences)
+
+    def _details(self) -> list[str]:
+        sentences, aimed = [], self.target is not None
+        inside = "" if self.bounds is None else f" inside {self.bounds}"
+        if self.bracketed:
             sentences.append("A true distance lies between its proved end and that of the change found.")
         elif Status.UPPER_BOUND in self.status:
             sentences.append("The distances come from a search, so they are upper bounds.")
@@ -174,7 +180,7 @@ class DistanceResult(Changes, Result):
         sentences += caveats(self.status, {Status.NOT_FOUND: missing})
         if self.correct is not None:
             sentences.append(f"The model is right on {percent(self.correct.mean())} of the rows.")
-        return " ".join(sentences + self._ranking_sentences() + said(self.rules))
+        return sentences + self._ranking_sentences() + said(self.rules)
 
     def table(self) -> Table:
         ends = (

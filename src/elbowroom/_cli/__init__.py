@@ -8,7 +8,7 @@ from typing import NoReturn
 from cyclopts import App, CycloptsError, Parameter
 
 from elbowroom._cli import audit_commands, data_commands, model_commands, worst_case
-from elbowroom._cli.terminal import say
+from elbowroom._cli.terminal import noting, say
 from elbowroom._errors import InputError, on_command_line
 from elbowroom._version import VERSION
 
@@ -51,7 +51,8 @@ def main() -> NoReturn:
 
 def _status() -> int:
     try:
-        return app(sys.argv[1:], exit_on_error=False, print_error=False) or 0
+        with noting():
+            return app(sys.argv[1:], exit_on_error=False, print_error=False) or 0
     except (CycloptsError, InputError) as error:
         say(f"Error: {error}", "red")
         return BAD_INPUT

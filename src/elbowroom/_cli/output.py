@@ -41,29 +41,29 @@ class Output:
         """Check the paths, let the command add its results to a list, then write and print them."""
         self._check(report)
         results: list[Any] = []
-        failures = []
         with working():
             yield results
-            writes = [
-                write
-                for k, result in enumerate(results, 1)
-                for write in self._writes(result, k, len(results))
-            ]
             note(message for result in results for message in result.notes)
-            for path, write in [*writes, (report, lambda path: er.write_report(results, path))]:
-                try:
-                    if path is not None:
-                        write(path)
-                        note([f"Wrote {path}."])
-                except Exception as error:  # the other files, and the result itself, must not be lost
-                    failures.append(error)
+            failures = self._write(results, report)
         for result in results:
             if self.json:
                 print(result.to_json(**self.json_options or {}), flush=True)
             else:
-                show(result.tables(), result.summary())
+                show(result._blocks())
         if failures:
             raise failures[0]
+
+    def _write(self, results: list[Any], report: Path | None) -> list[Exception]:
+        writes = [w for k, result in enumerate(results, 1) for w in self._writes(result, k, len(results))]
+        failures = []
+        for path, write in [*writes, (report, lambda path: er.write_report(results, path))]:
+            try:
+                if path is not None:
+                    write(path)
+                    note([f"Wrote {path}."])
+            except Exception as error:  # the other files, and the result itself, must not be lost
+                failures.append(error)
+        return failures
 
     def _check(self, report: Path | None) -> None:
         if self.plot and self.plot.suffix.lower() not in _PICTURES:

@@ -1,4 +1,4 @@
-"""What a command shows: figures on standard output; progress and assumptions on standard error."""
+"""What a command shows: results on standard output; progress, warnings and notes on standard error."""
 
 import sys
 import warnings
@@ -15,7 +15,7 @@ from elbowroom._style import escaped
 if TYPE_CHECKING:
     from elbowroom._result import Table
 
-_said: ContextVar[set[str]] = ContextVar("said")
+_notes: ContextVar[list[str]] = ContextVar("notes")
 
 
 def _console(stderr: bool) -> Console:
@@ -35,16 +35,37 @@ def say(message: str, style: str | None = None) -> None:
     console.print(_printable(message, console), style=style)
 
 
-def note(messages: Iterable[str], prefix: str = "", style: str = "dim") -> None:
-    """Say each message once in a run, though it reaches us as a warning and again among a result's notes."""
-    said = _said.get(set())
-    for message in messages:
-        if message not in said:
-            said.add(message)
-            say(prefix + message, style)
+def note(messages: Iterable[str]) -> None:
+    """Keep the messages for the end of `noting`, so that the answer comes first."""
+    _notes.get().extend(messages)
 
 
-def show(tables: Iterable["Table"], summary: str, *, stderr: bool = False) -> None:
+@contextmanager
+def noting() -> Iterator[None]:
+    """Print warnings at once, and notes at the end, whatever the end. Each message is said once."""
+    notes: list[str] = []
+    warned = set()
+
+    def show_warning(message: Any, *origin: Any, **stream: Any) -> None:
+        if str(message) not in warned:
+            warned.add(str(message))
+            say(f"Warning: {message}", "yellow")
+
+    keeping = _notes.set(notes)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("always", ElbowroomWarning)
+            warnings.showwarning = show_warning
+            yield
+    finally:
+        _notes.reset(keeping)
+        for message in dict.fromkeys(notes):
+            if message not in warned:
+                say(message, "dim")
+
+
+def show(blocks: Iterable["str | Table"], *, stderr: bool = False) -> None:
+    """Print paragraphs and tables. A paragraph that comes first is the answer, and is bold."""
     from rich import box
     from rich.table import Column
     from rich.table import Table as Grid
@@ -52,35 +73,34 @@ def show(tables: Iterable["Table"], summary: str, *, stderr: bool = False) -> No
     console = _console(stderr)
     if not console.is_terminal:
         console.width = 200  # a log file has no edge at which to fold figures
-    for table in tables:
+    for place, block in enumerate(blocks):
+        if place:
+            console.print()
+        if isinstance(block, str):
+            console.print(_printable(block, console), style=None if place else "bold")
+            continue
         header, *rows = (
-            [_printable(escaped(c), console) for c in row] for row in (table.header, *table.rows)
+            [_printable(escaped(c), console) for c in row] for row in (block.header, *block.rows)
         )
-        grid = Grid(*(Column(title, overflow="fold") for title in header), box=box.SIMPLE_HEAD)
+        columns = (Column(title, overflow="fold") for title in header)
+        grid = Grid(*columns, box=box.SIMPLE_HEAD, show_edge=False)
         for row in rows:
             grid.add_row(*row)
         console.print(grid, soft_wrap=False)
-    console.print(_printable(summary, console))
 
 
 @contextmanager
 def working() -> Iterator[None]:
-    """Draw progress bars, print warnings plainly, and keep what a model prints out of the results."""
+    """Draw progress bars, and keep what a model prints out of the results."""
     from rich.progress import Progress
 
     from elbowroom._parallel.progress import display
 
-    def show_warning(message: Any, *origin: Any, **stream: Any) -> None:
-        note([str(message)], "Warning: ", "yellow")
-
     console = _console(stderr=True)
     bars = Progress(console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal)
-    watching, saying = display.set(bars), _said.set(set())
+    watching = display.set(bars)
     try:
-        with warnings.catch_warnings(), bars, redirect_stdout(sys.stderr):
-            warnings.simplefilter("always", ElbowroomWarning)
-            warnings.showwarning = show_warning
+        with bars, redirect_stdout(sys.stderr):
             yield
     finally:
         display.reset(watching)
-        _said.reset(saying)

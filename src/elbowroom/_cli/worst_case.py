@@ -113,4 +113,4 @@ def distance(
             columns["proved"] = map(percent, found.proved_accuracy(sizes))
             kind += ", and the proved share a lower bound"
         table = Table.of_columns(columns)
-        show([table], f"On these rows, robust accuracy is {kind}.", stderr=shared.output.json)
+        show([table, f"On these rows, robust accuracy is {kind}."], stderr=shared.output.json)
