@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test dev lint
+.PHONY: demo test docs dev lint
 
 demo: $(VENV)/installed
 	$(BIN)/elbowroom demo
@@ -10,6 +10,10 @@ demo: $(VENV)/installed
 # Tests of a framework that is not installed are skipped; `make dev` installs them all.
 test: $(VENV)/installed
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
+
+docs: $(VENV)/installed-docs
+	$(BIN)/mkdocs build
+	@echo "Open out/docs/index.html."
 
 dev: $(VENV)/installed-dev
 
@@ -26,6 +30,10 @@ $(VENV)/installed: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable ".[test]"
 	touch $@
 
+$(VENV)/installed-docs: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable ".[docs]"
+	touch $@
+
 $(VENV)/installed-dev: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --no-compile --editable ".[dev]"
-	touch $@ $(VENV)/installed
+	touch $@ $(VENV)/installed $(VENV)/installed-docs
