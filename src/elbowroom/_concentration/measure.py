@@ -40,8 +40,8 @@ def concentration(
 ) -> ConcentrationResult:
     """h(risk, budget) = min { P(x within `budget` of E) : P(x in E) >= risk }, estimated from above.
 
-    Read E as a classifier's errors: h is the least adversarial risk that the data's geometry forces at that
-    error rate (Prescott, Zhang and Evans, 2021). It is no ceiling on any model.
+    Read E as a classifier's errors: h is the least error under attack that a classifier with that error rate
+    could have on this data (Prescott, Zhang and Evans, 2021). The estimate is no ceiling on any model.
 
     Args:
         x: A Dataset or an array shaped (rows, ...). uint8 counts as value / 255.
@@ -59,9 +59,14 @@ def concentration(
         soft_labels: Probabilities or votes, shaped (rows, classes): the rows of `x`, then of `holdout`.
         min_uncertainty: The least mean label uncertainty of a region (Zhang and Evans, 2022).
         effort: A multiplier of the search's work.
+        seed: Fixes the splits and the search.
         memory: Bytes of working memory, or text such as "2GB". The default is 512 MB.
         device: A torch device on which to search. The default is NumPy.
         client: A Dask client, whose workers then make the passes over the rows.
+
+    Returns:
+        A result whose `estimates` each hold a region, its held-out `risk` and `adversarial_risk`, and an
+        `upper_bound` on h.
 
     >>> x = np.random.default_rng(0).standard_normal((20_000, 4))
     >>> estimate = concentration(x, risk=0.5, budget=1, method="half-space").estimates[0]
@@ -111,8 +116,16 @@ def concentration_curve(
 ) -> ConcentrationCurve:
     """The estimate of h(risk, budget) against the number of search rows (Prescott et al., Figure 2).
 
-    Every size is judged on the same held-out rows. `sizes` defaults to six, evenly spaced in their
-    logarithm up to all search rows. The other arguments are those of `concentration`.
+    Every size is judged on the same held-out rows.
+
+    Args:
+        x: A Dataset or an array shaped (rows, ...). uint8 counts as value / 255.
+        sizes: Numbers of search rows. The default is six, evenly spaced in their logarithm up to all.
+        risk, budget, norm, method, bounds, features, holdout, repeats, confidence: As in `concentration`.
+        effort, seed, memory, device, client: As in `concentration`.
+
+    Returns:
+        A curve whose `risk`, `adversarial_risk` and `upper_bound` are shaped (risks x budgets, sizes).
 
     >>> x = np.random.default_rng(0).standard_normal((2000, 4))
     >>> concentration_curve(x, budget=[0.5, 1], sizes=[100, 300, 1000]).adversarial_risk.shape

@@ -21,14 +21,21 @@ class ConcentrationEstimate(Record):
     """The figures for one risk and one budget.
 
     Attributes:
-        target_risk: The risk asked for.
+        target_risk, budget: The risk and the budget asked for.
         risk: The share of held-out rows inside the region, averaged over the repeats.
-        adversarial_risk: The share with score <= threshold + budget, averaged likewise.
+        adversarial_risk: The share in it or within the budget of it, averaged likewise. Where the
+            region's `distance` is a lower bound, this may count too many rows.
         risk_sd, adversarial_risk_sd: Their sample standard deviations over the repeats; None for one.
         upper_bound: At the result's confidence, the true distribution has a set of measure `target_risk`
             or more whose expansion measures at most this. It takes no account of label uncertainty.
         uncertainty: The mean label uncertainty of the held-out rows inside, given soft labels.
         region: The region of the first repeat.
+
+    >>> from elbowroom import concentration
+    >>> x = np.random.default_rng(0).standard_normal((2000, 4))
+    >>> estimate = concentration(x, risk=0.1, budget=1, method="half-space").estimates[0]
+    >>> estimate.target_risk, estimate.risk < estimate.adversarial_risk
+    (0.1, True)
     """
 
     target_risk: float
@@ -44,7 +51,18 @@ class ConcentrationEstimate(Record):
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class ConcentrationResult(Result):
-    """One estimate for each risk and budget, in the order given, with budgets varying fastest."""
+    """What `concentration` returns.
+
+    Attributes:
+        estimates: One for each risk and budget, in the order given, with budgets varying fastest.
+        n_search, n_holdout: How many rows each split searched, and how many it reported on.
+
+    >>> from elbowroom import concentration
+    >>> x = np.random.default_rng(0).standard_normal((2000, 4))
+    >>> result = concentration(x, risk=[0.1, 0.2], budget=[0.5, 1], method="half-space")
+    >>> [(estimate.target_risk, estimate.budget) for estimate in result.estimates]
+    [(0.1, 0.5), (0.1, 1.0), (0.2, 0.5), (0.2, 1.0)]
+    """
 
     estimates: tuple[ConcentrationEstimate, ...]
     norm: float
@@ -57,17 +75,24 @@ class ConcentrationResult(Result):
     bounds: Bounds | None = None
     rules: Rules | None = None
 
-    def summary(self) -> str:
+    def answer(self) -> str:
         e = max(self.estimates, key=lambda estimate: estimate.budget)
-        finding = (
-            f"A region that holds {percent(e.risk, 2)} of the held-out rows has "
-            f"{percent(e.adversarial_risk, 2)} of them within {figure(e.budget)} of it ({_threat(self)}). "
-            f"So at an error rate of {100 * e.target_risk:.3g}%, concentration of measure forces an "
-            f"adversarial risk of no more than {percent(e.upper_bound, 2)}, with "
-            f"{100 * self.confidence:.6g}% confidence. This describes the data alone: it is no ceiling on "
-            "any model's robustness, and does not say that such a classifier can be learned."
+        mean = f"On average over {self.repeats} splits, a" if self.repeats > 1 else "A"
+        return (
+            f"{mean} region holds {percent(e.risk, 2)} of the held-out rows, and "
+            f"{percent(e.adversarial_risk, 2)} are in it or within {figure(e.budget)} of it "
+            f"({_threat(self)}). So the data leaves room for a classifier that errs on "
+            f"{100 * e.target_risk:.3g}% of inputs, and on at most {percent(e.upper_bound, 2)} under attack, "
+            f"with {100 * self.confidence:.6g}% confidence."
         )
-        return " ".join([finding, *said(self.rules)])
+
+    def _details(self) -> list[str]:
+        return [
+            "Risk and adversarial risk are estimates on the held-out rows.",
+            "This describes the data alone: it is no ceiling on any model's robustness, and does not say "
+            "that such a classifier can be learned.",
+            *said(self.rules),
+        ]
 
     def table(self) -> Table:
         header = (
@@ -104,10 +129,19 @@ class ConcentrationResult(Result):
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class ConcentrationCurve(Result):
-    """Estimates against the number of search rows.
+    """What `concentration_curve` returns: estimates against the number of search rows.
 
-    `target_risk` and `budget` have an entry for each pair. The figures are those of a
-    `ConcentrationEstimate`, shaped (pairs, sizes).
+    Attributes:
+        sizes: The numbers of search rows, ascending.
+        target_risk, budget: An entry for each pair of them, with budgets varying fastest.
+        risk, adversarial_risk, risk_sd, adversarial_risk_sd, upper_bound: The figures of a
+            `ConcentrationEstimate`, shaped (pairs, sizes).
+        n_holdout: How many rows every size is judged on.
+
+    >>> from elbowroom import concentration_curve
+    >>> x = np.random.default_rng(0).standard_normal((2000, 4))
+    >>> concentration_curve(x, budget=1, sizes=[100, 1000]).to_frame()["n_search"].tolist()
+    [100, 1000]
     """
 
     sizes: IntArray
@@ -126,15 +160,20 @@ class ConcentrationCurve(Result):
     bounds: Bounds | None = None
     rules: Rules | None = None
 
-    def summary(self) -> str:
+    def answer(self) -> str:
         pair = int(self.budget.argmax())
-        finding = (
+        return (
             f"At a budget of {figure(self.budget[pair])} ({_threat(self)}), held-out adversarial risk goes "
             f"from {percent(self.adversarial_risk[pair, 0], 2)} with {count(self.sizes[0], 'search row')} to "
-            f"{percent(self.adversarial_risk[pair, -1], 2)} with {self.sizes[-1]:,}. Where the curve still "
-            "falls, more rows would lower the estimate. It is no ceiling on any model's robustness."
+            f"{percent(self.adversarial_risk[pair, -1], 2)} with {self.sizes[-1]:,}."
         )
-        return " ".join([finding, *said(self.rules)])
+
+    def _details(self) -> list[str]:
+        return [
+            "Where the curve still falls, more rows would lower the estimate.",
+            "It is no ceiling on any model's robustness.",
+            *said(self.rules),
+        ]
 
     def table(self) -> Table:
         rows = tuple(

@@ -45,7 +45,19 @@ class Region(Record):
 
     @staticmethod
     def half_space(weights: Any, intercept: float, *, norm: float | str) -> "Region":
-        """{x : w.x + b <= 0}. `weights` has the shape of one row."""
+        """{x : w.x + b <= 0}.
+
+        Args:
+            weights: w, in the shape of one row.
+            intercept: b.
+            norm: p, from 1 to inf, in which distances are measured.
+
+        Returns:
+            The region, with its weights scaled to a dual length of 1.
+
+        >>> Region.half_space([3, -4], 10, norm=2)
+        Region(a half space, l2, threshold -2)
+        """
         w, lp = np.atleast_1d(np.asarray(weights, np.float64)), Norm.of(norm)
         if not (np.isfinite(w).all() and w.any() and math.isfinite(intercept)):
             raise InputError("A half space needs a finite intercept and finite weights, not all of them 0.")
@@ -58,12 +70,32 @@ class Region(Record):
         return f"Region({self.function.describe()}, {Norm(self.norm)}, threshold {self.threshold:.6g})"
 
     def score(self, x: Any) -> FloatArray:
-        """Each row's score, shaped (rows,)."""
+        """Each row's score, which is at most `threshold` inside the region.
+
+        Args:
+            x: Rows, each of `sample_shape`.
+
+        Returns:
+            The scores, shaped (rows,).
+
+        >>> Region.half_space([2, 0], -2, norm=2).score([[0.5, 7], [3, 7]]).tolist()
+        [0.5, 3.0]
+        """
         data = self._rows(x) if self.gain is None else stretched(self._rows(x), self.gain)
         return np.concatenate([self.function(block, Norm(self.norm)) for _, block in data.blocks()])
 
     def contains(self, x: Any) -> BoolArray:
-        """Whether each row is inside."""
+        """Whether each row is inside.
+
+        Args:
+            x: Rows, each of `sample_shape`.
+
+        Returns:
+            Booleans, shaped (rows,).
+
+        >>> Region.half_space([2, 0], -2, norm=2).contains([[0.5, 7], [3, 7]]).tolist()
+        [True, False]
+        """
         if isinstance(self.function, Cut) and self.threshold == 0:  # the same rows, without their distances
             return replace(self, function=self.function.function, threshold=self.function.level).contains(x)
         return self.score(x) <= self.threshold
@@ -73,14 +105,32 @@ class Region(Record):
 
         For a half space it is exact: max(0, w.x + b) / ||w||_q (Prescott et al., Lemma 4.1). So it is for a
         half space cut to bounds, and for an additive region.
+
+        Args:
+            x: Rows, each of `sample_shape`.
+
+        Returns:
+            The distances, shaped (rows,), and 0 inside.
+
+        >>> Region.half_space([2, 0], -2, norm=2).distance([[0.5, 7], [3, 7]]).tolist()
+        [0.0, 2.0]
         """
         return np.maximum(self.score(x) - self.threshold, 0)
 
     def nearest(self, x: Any) -> FloatArray:
-        """x - distance(x) u, the nearest points of a half space, shaped (rows, *sample_shape).
+        """x - distance(x) u, the nearest points of a half space. Other regions are refused.
 
         u_j = sign(w_j) (|w_j| / ||w||_q)^(q - 1) (Prescott et al., Lemma 4.1, with the signs restored).
         For a half space cut to bounds, they are the nearest points inside those.
+
+        Args:
+            x: Rows, each of `sample_shape`.
+
+        Returns:
+            The points, shaped (rows, *sample_shape).
+
+        >>> Region.half_space([2, 0], -2, norm=2).nearest([[0.5, 7], [3, 7]]).tolist()
+        [[0.5, 7.0], [1.0, 7.0]]
         """
         if self.gain is not None:
             raise InputError(
@@ -102,7 +152,17 @@ class Region(Record):
         return (data.read() - step).reshape(-1, *self.sample_shape)
 
     def plot(self, x: Any = None, *, examples: int = 8) -> Any:
-        """Draw the weights or centres and, given rows `x`, some that lie inside. Returns the figure."""
+        """Draw the region's weights or centres, and some rows that lie inside.
+
+        Args:
+            x: Rows from which to pick those inside. By default none are drawn.
+            examples: How many to draw, from the deepest to the edge.
+
+        Returns:
+            The Matplotlib figure.
+
+        >>> Region.half_space([2, 0], -2, norm=2).plot([[0.5, 7], [3, 7]]).savefig("region.png")
+        """
         from elbowroom._concentration.plot import draw_region
 
         inside = np.empty((0, math.prod(self.sample_shape)))
