@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
 import numpy as np
 
-from elbowroom._arrays import FloatArray, TextArray
+from elbowroom._arrays import FloatArray, IntArray, TextArray
 from elbowroom._records import Record
 from elbowroom._statistics import rank_of
 from elbowroom._style import count, escaped, figure
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 Frame: TypeAlias = "pd.DataFrame"
 
-_SHOWN_ROWS = 20
+_SHOWN_ROWS, _TOLD = 20, 4
 _QUARTILES = {"least": 0, "lower quartile": 0.25, "median": 0.5, "upper quartile": 0.75, "greatest": 1}
 
 
@@ -71,6 +71,11 @@ def ranked_rows(values: FloatArray) -> dict[str, int]:
     order = np.argsort(values, kind="stable")[: np.sum(~np.isnan(values))]
     shares = _QUARTILES if len(order) > 1 else {"only row": 1}
     return {name: int(order[rank_of(share, len(order)) - 1]) for name, share in shares.items() if len(order)}
+
+
+def ends_or_all(order: IntArray) -> IntArray:
+    """Which of some ordered figures an answer gives. The table has them all."""
+    return order if len(order) <= _TOLD else order[[0, -1]]
 
 
 def frame_of(columns: Any) -> Frame:

@@ -42,6 +42,21 @@ def percent(fraction: float, digits: int = 1) -> str:
     return f"{100 * fraction:.{digits}f}%"
 
 
+def bracket(lower: float, upper: float, digits: int = 1) -> str:
+    """A share that lies between two ends. A lower end of 0 says nothing, and is left out.
+
+    >>> bracket(0.25, 0.25), bracket(0.25, 0.5), bracket(0, 0.5)
+    ('25.0%', '25.0% to 50.0%', 'at most 50.0%')
+    """
+    if lower == upper:
+        return percent(upper, digits)
+    return (
+        f"{percent(lower, digits)} to {percent(upper, digits)}"
+        if lower
+        else f"at most {percent(upper, digits)}"
+    )
+
+
 def figure(value: float) -> str:
     """Three significant digits, without an exponent for ordinary sizes.
 

@@ -28,7 +28,7 @@ def test_it_concerns_the_smoothed_model_and_abstains_without_a_majority(tmp_path
     result = er.smoothed_radius(island, [[0.0], [5.0]], noise_sd=1, draws=2000)
     assert result.predicted.tolist() == ["sea", None]
     assert result.abstained.tolist() == [False, True] and result.radius[1] == 0
-    assert "say nothing of the model itself" in result.summary()
+    assert "says nothing of the model itself" in result.summary()
     result.save(tmp_path / "smoothed.json")
     assert er.load_result(tmp_path / "smoothed.json").to_frame().equals(result.to_frame())
     assert result.plot().lines[0].get_ydata().tolist() == [0.5, 0]

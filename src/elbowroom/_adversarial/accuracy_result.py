@@ -13,9 +13,9 @@ from elbowroom._dataset import Bounds
 from elbowroom._files import PathLike, atomic_write
 from elbowroom._norm import Norm
 from elbowroom._records import Record
-from elbowroom._result import Frame, Result, Status, Table, caveats, frame_of
+from elbowroom._result import Frame, Result, Status, Table, caveats, ends_or_all, frame_of
 from elbowroom._statistics import proportion_interval
-from elbowroom._style import COLOURS, count, percent, share_axes
+from elbowroom._style import COLOURS, bracket, count, enumerated, percent, share_axes
 from elbowroom._threat import Rules, said
 
 
@@ -110,48 +110,47 @@ class AccuracyResult(Changes, Result):
         n = len(self.correct)
         return proportion_interval(np.rint(np.multiply(share, n)), n, self.confidence)
 
-    def _percent(self, share: float) -> str:
-        return percent(share, 1 if len(self.correct) <= 1000 else 2)
+    @property
+    def _digits(self) -> int:
+        return 1 if len(self.correct) <= 1000 else 2
 
     def _bracket(self, k: int) -> str:
-        lower, upper = self._percent(self.lower[k]), self._percent(self.upper[k])
-        if self.lower[k] == self.upper[k]:
-            return f"exactly {upper}"
-        return f"from {lower} to {upper}" if self.lower[k] > 0 else f"at most {upper}"
+        lower, upper = self.lower[k], self.upper[k]
+        return ("exactly " if lower == upper else "from " if lower else "") + bracket(
+            lower, upper, self._digits
+        )
 
-    def summary(self) -> str:
-        n, inside = len(self.correct), "" if self.bounds is None else f" inside {self.bounds}"
-        sentences = [f"The model is right on {self._percent(self.accuracy)} of {count(n, 'row')}."]
-        if len(self.budget):
-            figures = ", ".join(f"{self._bracket(k)} at {name}" for k, name in enumerate(self.budget_names))
-            aim = "" if self.target is None else " towards the target"
-            sentences.append(f"Under {Norm(self.norm)} changes{aim}{inside}, robust accuracy is {figures}.")
+    def answer(self) -> str:
+        rows = count(len(self.correct), "row")
+        clean = f"The model is right on {percent(self.accuracy, self._digits)} of {rows}."
+        if not len(self.budget):
+            return clean
+        told = ends_or_all(np.argsort(self.budget))
+        figures = enumerated([f"{self._bracket(k)} at {self.budget_names[k]}" for k in told])
+        aim = "" if self.target is None else " towards the target"
+        change = f"{Norm(self.norm)} change{aim}" + ("" if self.bounds is None else f" inside {self.bounds}")
+        return f"{clean} Under the worst {change}, its robust accuracy is {figures}."
+
+    def _details(self) -> list[str]:
+        sentences = []
         if (self.lower < self.upper).any():
             sentences.append(
                 "A lower end counts the rows that are proved, and an upper end those that no attack broke."
                 if self.lower.any()
-                else "No row is proved, so a stronger attack may lower these figures."
+                else "No row is proved, so a stronger attack may lower these figures by any amount."
             )
         sentences += caveats(self.status, {})
-        if Status.MODEL_FAILED in self.status:
-            sentences.append("Those rows count as broken.")
-        return " ".join(
-            [
-                *sentences,
-                "The intervals say how the figures would vary on other rows like these.",
-                *self._ranking_sentences(),
-                *said(self.rules if len(self.budget) else None),
-            ]
-        )
+        sentences += ["Those rows count as broken."] * (Status.MODEL_FAILED in self.status)
+        sentences.append("The intervals say how the figures would vary on other rows like these.")
+        return sentences + self._ranking_sentences() + said(self.rules if len(self.budget) else None)
 
     def table(self) -> Table:
-        def interval(low: float, high: float) -> str:
-            return f"{self._percent(self.interval(low)[0])} to {self._percent(self.interval(high)[1])}"
+        def interval(lower: float, upper: float) -> str:
+            return bracket(self.interval(lower)[0], self.interval(upper)[1], self._digits)
 
-        lines = [("clean", self._percent(self.accuracy), interval(self.accuracy, self.accuracy))]
-        for k, (name, lower, upper) in enumerate(zip(self.budget_names, self.lower, self.upper, strict=True)):
-            ends = interval(lower, upper) if lower > 0 or upper == 0 else f"at most {interval(upper, upper)}"
-            lines.append((name, self._bracket(k), ends))
+        lines = [("clean", percent(self.accuracy, self._digits), interval(self.accuracy, self.accuracy))]
+        for k, name in enumerate(self.budget_names):
+            lines.append((name, self._bracket(k), interval(self.lower[k], self.upper[k])))
         title = f"{Norm(self.norm)} budget" if len(self.budget) else "input"
         return Table((title, "accuracy", f"{percent(self.confidence, 0)} interval"), tuple(lines))
 
@@ -175,6 +174,8 @@ class AccuracyResult(Changes, Result):
         for colour, (label, shares) in zip(COLOURS, ends.items(), strict=False):
             shares = np.append(self.accuracy, shares[order])
             errors = np.abs(np.array(self.interval(shares)) - shares)
+            if label != "exact":  # sampling limits a bound on its own side only
+                errors[int(label == "at least"), 1:] = 0
             ax.errorbar(np.append(0, self.budget[order]), shares, errors, fmt="o:", color=colour, label=label)
         ax.legend(frameon=False)
         return ax

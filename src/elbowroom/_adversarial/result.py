@@ -143,31 +143,52 @@ class DistanceResult(Changes, Result):
         """Whether `lower` has something to add: some of it is proved, and some of it is not the distance."""
         return bool((self.lower > 0).any() and (self.lower < self.distance).any())
 
+    @property
+    def _summarized(self) -> BoolArray:
+        """The rows of the answer and the table. A wrong row's distance may be that to the right class."""
+        rows = ~np.isnan(self.distance) & ~self._arrived
+        if self.correct is None or self.target is not None or not (rows & self.correct).any():
+            return rows
+        return rows & self.correct
+
+    @property
+    def _wrong_left_out(self) -> BoolArray:
+        return ~np.isnan(self.distance) & ~self._arrived & ~self._summarized
+
     def answer(self) -> str:
-        distance, lower = self.distance[~self._arrived], self.lower[~self._arrived]
-        n, middle = len(distance), median(distance)
+        distance, lower = self.distance[self._summarized], self.lower[self._summarized]
+        n, middle, sentences = len(distance), median(distance), []
         inside = "" if self.bounds is None else f" inside {self.bounds}"
-        sentences, other, aimed = [], "other " * bool(self._arrived.any()), self.target is not None
-        if other:
+        if other := "other " * bool(self._arrived.any()):
             rows = f"{self._arrived.sum():,} of {count(len(self.distance), 'row')}"
             sentences.append(f"For {rows} the prediction is the target already, so the distance is 0.")
+        if n == 0:
+            return " ".join(sentences) or "The model failed on every row, so no distance was measured."
+        rows = f"{other}{'row' if n == 1 else count(n, 'row')}"
+        rows += " that the model gets right" * bool(self._wrong_left_out.any())
         if np.isfinite(middle):
             one, many = ("changes its prediction", "change their prediction")
-            one, many = ("reaches its target", "reach their target") if aimed else (one, many)
-            share = f"The {other}row {one}" if n == 1 else f"Half of the {other}{n:,} rows {many}"
+            one, many = (one, many) if self.target is None else ("reaches its target", "reach their target")
+            share = f"The {rows} {one}" if n == 1 else f"Half of the {rows} {many}"
             sentences.append(f"{share} within an {Norm(self.norm)} distance of {figure(middle)}{inside}.")
+        else:
+            most = "" if n == 1 else "most of " if np.isfinite(distance).any() else "any of "
+            sentences.append(f"No {self._sought} was found{inside} for {most}the {rows}.")
         if self.bracketed:
-            proved = median(np.where(np.isnan(distance), np.nan, lower))
-            who = "It is" if n == 1 else f"At least half of the {other}rows are"
+            who, proved = "It is" if n == 1 else "At least half of them are", median(lower)
             sentences.append(
-                f"{who} proved safe below {figure(proved)}."
+                f"{who} proved safe {'at any distance' if proved == np.inf else f'below {figure(proved)}'}."
                 if proved > 0
-                else f"Only {np.sum(self.lower > 0):,} of the rows have a proved lower end."
+                else f"A lower end is proved for only {np.sum(lower > 0):,} of them."
             )
         return " ".join(sentences)
 
+    @property
+    def _sought(self) -> str:
+        return "change of prediction" if self.target is None else "change to the target"
+
     def _details(self) -> list[str]:
-        sentences, aimed = [], self.target is not None
+        sentences = []
         inside = "" if self.bounds is None else f" inside {self.bounds}"
         if self.bracketed:
             sentences.append("A true distance lies between its proved end and that of the change found.")
@@ -175,11 +196,16 @@ class DistanceResult(Changes, Result):
             sentences.append("The distances come from a search, so they are upper bounds.")
         elif Status.EXACT in self.status[~self._arrived]:
             sentences.append("The distances are exact.")
-        sought = "change to the target" if aimed else "change of prediction"
-        missing = f"no {sought} was found{inside}; their distance counts as infinite"
+        missing = f"no {self._sought} was found{inside}; their distance counts as infinite"
         sentences += caveats(self.status, {Status.NOT_FOUND: missing})
         if self.correct is not None:
             sentences.append(f"The model is right on {percent(self.correct.mean())} of the rows.")
+            if self._wrong_left_out.any():
+                overall = median(self.distance)
+                with_them = f"; with them the median is {figure(overall)}" if overall < np.inf else ""
+                sentences.append(f"The quartiles leave out the rows that it gets wrong{with_them}.")
+            elif not self.correct[self._summarized].all():
+                sentences.append("The quartiles include the rows that it gets wrong.")
         return sentences + self._ranking_sentences() + said(self.rules)
 
     def table(self) -> Table:
@@ -187,14 +213,14 @@ class DistanceResult(Changes, Result):
             {"at least": self.lower, "at most": self.distance} if self.bracketed else {"value": self.distance}
         )
         # Each end has its own quartiles, and those of the true distances lie between them.
-        ordered = [np.sort(values[~np.isnan(self.distance) & ~self._arrived]) for values in ends.values()]
+        ordered = [np.sort(values[self._summarized]) for values in ends.values()]
         rows = [
             (f"{name} {Norm(self.norm)} distance", *(figure(values[rank]) for values in ordered))
             for name, rank in ranked_rows(ordered[-1]).items()
         ]
         counts = {f"rows: {s}": f"{np.sum(self.status == s):,}" for s in Status if s in self.status}
         counts |= {"rows in their target class": f"{self._arrived.sum():,}"} if self._arrived.any() else {}
-        counts["queries a row"] = figure(self.queries.mean())
+        counts["queries per row"] = figure(self.queries.mean())
         rows += [(name, *[""] * self.bracketed, value) for name, value in counts.items()]
         return Table(("figure", *ends), tuple(rows))
 

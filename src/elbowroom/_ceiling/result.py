@@ -50,29 +50,35 @@ class CeilingResult(Result):
             if (values := getattr(self, name)) is not None:  # JSON forgets the shape of an empty array
                 object.__setattr__(self, name, values.reshape(-1, 2))
 
-    def summary(self) -> str:
-        return " ".join([self._finding(), *said(self.rules)])
+    @property
+    def _looseness(self) -> str:
+        """Why no classifier may attain the ceiling. It is empty if one does."""
+        if Threat(Norm(self.norm), rules=self.rules).discrete and self.norm < np.inf:
+            return "With whole steps or swaps a conflict may go unseen, so the ceiling is an upper bound."
+        if self.n_classes > 2 and self.conflicts.any():
+            return "With more than two classes the ceiling is an upper bound, and never falls below 50%."
+        return ""
 
-    def _finding(self) -> str:
-        k = int(np.argmax(self.budget))
+    def answer(self) -> str:
+        k, rows = int(np.argmax(self.budget)), count(self.n_rows, "row")
         where = f"at an {Norm(self.norm)} budget of {figure(self.budget[k])}"
         if self.conflicts[k] == 0:
-            return (
-                f"No two rows with different labels conflict {where}, so a classifier could be robustly "
-                f"right on all of these {count(self.n_rows, 'row')}."
+            return f"The ceiling on robust accuracy is 100% on these {rows} {where}: no conflict was found."
+        most = percent(self.ceiling[k], 2)
+        return f"No classifier has a robust accuracy above {most} on these {rows} {where}."
+
+    def _details(self) -> list[str]:
+        sentences = [
+            "Two rows conflict if their labels differ and changes within the budget can make them equal.",
+            self._looseness
+            or "Some classifier attains the ceiling on these rows, but may do worse on others.",
+        ]
+        for one, label, other, other_label, distance in self.pair_table().rows[:1]:
+            sentences.append(
+                f"The closest conflict is between {one} (labelled {label}) and {other} (labelled "
+                f"{other_label}), {distance} apart; such pairs are often label errors."
             )
-        tightness = "Some classifier attains that on them."
-        if self.n_classes > 2:
-            tightness = "With more than two classes this is an upper bound, and never falls below 50%."
-        elif Threat(Norm(self.norm), rules=self.rules).discrete and self.norm < np.inf:
-            tightness = "With whole steps or swaps a conflict may go unseen, so this is an upper bound."
-        one, label, other, other_label, distance = self.pair_table().rows[0]
-        return (
-            f"No classifier is robustly right on more than {percent(self.ceiling[k], 2)} of these "
-            f"{count(self.n_rows, 'row')} {where}. {tightness} The closest conflict is between {one} "
-            f"(labelled {label}) and {other} (labelled {other_label}), {distance} apart; such pairs are "
-            "often label errors."
-        )
+        return sentences + said(self.rules)
 
     def table(self) -> Table:
         rows = zip(self.budget, self.ceiling, self.conflicts, strict=True)

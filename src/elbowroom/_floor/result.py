@@ -11,9 +11,9 @@ from elbowroom._errors import InputError, option
 from elbowroom._floor.classifier import FloorClassifier
 from elbowroom._models.backend import Backend
 from elbowroom._norm import Norm
-from elbowroom._result import Frame, Result, Table, frame_of
+from elbowroom._result import Frame, Result, Table, ends_or_all, frame_of
 from elbowroom._statistics import proportion_interval
-from elbowroom._style import COLOURS, count, percent, share_axes
+from elbowroom._style import COLOURS, count, enumerated, percent, share_axes
 from elbowroom._threat import Rules, said
 
 
@@ -80,21 +80,26 @@ class FloorResult(Result):
             )
         return self.classifiers[0]._as_backend()
 
-    def summary(self) -> str:
+    def answer(self) -> str:
         inside = "" if self.bounds is None else f" inside {self.bounds}"
-        figures = ", ".join(
-            f"{percent(f)} at {name}" for f, name in zip(self.floor, self.budget_names, strict=True)
+        told = ends_or_all(np.argsort(self.budget))
+        figures = enumerated([f"{percent(self.floor[k])} at {self.budget_names[k]}" for k in told])
+        return (
+            f"A robust accuracy of {figures} can be reached under the worst {Norm(self.norm)} "
+            f"change{inside}. That is proved on {count(len(self.rows), 'held-out row')}, for a classifier "
+            f"trained on {self.n_search:,} others{' for each budget' * (len(self.budget) > 1)}."
         )
+
+    def _details(self) -> list[str]:
         sentences = [
-            f"Under {Norm(self.norm)} changes{inside}, a classifier trained on {count(self.n_search, 'row')} "
-            f"is proved right on this share of {count(len(self.rows), 'held-out row')}: {figures}.",
             "The best classifier does at least as well, and may do much better.",
+            "The intervals say how the proved shares would vary on other rows like these.",
         ]
         if blind := [
             n for n, c in zip(self.budget_names, self.classifiers, strict=True) if c.family == "constant"
         ]:
-            sentences.append(f"At {', '.join(blind)} nothing that was trained beat the commonest label.")
-        return " ".join([*sentences, *said(self.rules)])
+            sentences.append(f"At {enumerated(blind)} nothing that was trained beat the commonest label.")
+        return sentences + said(self.rules)
 
     def table(self) -> Table:
         return Table.of_columns(

@@ -78,18 +78,23 @@ class SmoothedResult(Result):
         shares = (self.correct[:, None] & (self.radius[:, None] > budgets(budget))).mean(axis=0)
         return shares if np.ndim(budget) else float(shares[0])
 
-    def summary(self) -> str:
+    def answer(self) -> str:
+        n, middle = int(np.sum(~np.isnan(self.radius))), median(self.radius)
+        if middle > 0:
+            rows = "the row" if n == 1 else f"at least half of the {n:,} rows"
+            found = f"is certified to keep its prediction of {rows} within an l2 radius of {figure(middle)}"
+        else:
+            found = f"is certified on {np.sum(self.radius > 0):,} of {count(len(self.radius), 'row')}"
+        return f"The smoothed model {found}. That says nothing of the model itself."
+
+    def _details(self) -> list[str]:
+        most = _radius(self.draws, self.draws, self.noise_sd, self.confidence)
         sentences = [
-            "These radii concern the smoothed model, which predicts the class that the model gives most "
-            f"often under Gaussian noise with a standard deviation of {figure(self.noise_sd)} in each "
-            "feature, in the data's units. They say nothing of the model itself."
+            "The smoothed model predicts the class that the model gives most often under Gaussian noise with "
+            f"a standard deviation of {figure(self.noise_sd)} in each feature, in the data's units.",
+            f"Each radius holds with {percent(self.confidence)} confidence, and {count(self.draws, 'draw')} "
+            f"can certify at most {figure(most)}.",
         ]
-        if (middle := median(self.radius)) > 0:
-            most = _radius(self.draws, self.draws, self.noise_sd, self.confidence)
-            sentences.append(
-                f"The median certified l2 radius is {figure(middle)}, and {count(self.draws, 'draw')} can "
-                f"certify at most {figure(most)}. Each holds with {percent(self.confidence)} confidence."
-            )
         sentences += caveats(
             self.status, {Status.ABSTAINED: "no class had a clear majority, so none is certified"}
         )
@@ -97,7 +102,7 @@ class SmoothedResult(Result):
             sentences.append(
                 f"The smoothed model is shown right on {percent(self.correct.mean())} of the rows."
             )
-        return " ".join(sentences)
+        return sentences
 
     def table(self) -> Table:
         rows = [(f"{name} l2 radius", figure(self.radius[k])) for name, k in ranked_rows(self.radius).items()]

@@ -3,13 +3,15 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from elbowroom._arrays import BoolArray, FloatArray, IntArray, TextArray
 from elbowroom._errors import InputError
 from elbowroom._norm import Norm
 from elbowroom._result import Result, Status, Table, caveats
 from elbowroom._statistics import median
 from elbowroom._studies import plot
-from elbowroom._style import figure
+from elbowroom._style import figure, percent
 
 _CAVEATS = {
     Status.NOT_FLAT: "the boundary is not flat at all",
@@ -47,15 +49,23 @@ class FlatnessResult(Result):
     norm: float
     effort: float
 
-    def summary(self) -> str:
-        sentences = []
-        if (middle := median(self.gamma)) < 1:
-            sentences.append(
-                f"At the median row, the boundary strayed from its tangent plane by {figure(middle)} times "
-                f"its distance, within an {Norm(self.norm)} radius of {figure(median(self.eta))}."
-            )
-        sentences += caveats(self.status, _CAVEATS)
-        return " ".join([*sentences, "This is an estimate from below: sampling cannot certify flatness."])
+    def answer(self) -> str:
+        if np.isnan(middle := median(self.gamma)):
+            return "Flatness could not be measured at any row."
+        n = int(np.sum(~np.isnan(self.gamma)))
+        where = "Around the row" if n == 1 else f"Around the median of {n:,} rows"
+        amount = f"{percent(middle)} of its distance" if middle < 1 else "its whole distance or more"
+        return (
+            f"{where}, the decision boundary strays from a plane by {amount}, within an {Norm(self.norm)} "
+            f"radius of {figure(median(self.eta))}."
+        )
+
+    def _details(self) -> list[str]:
+        return [
+            "In the table, gamma is that share and eta is that radius.",
+            "Gamma is an estimate from below: sampling cannot certify flatness.",
+            *caveats(self.status, _CAVEATS),
+        ]
 
     def table(self) -> Table:
         return Table.of_rows(
