@@ -59,6 +59,12 @@ plugins:
 # docs/site/pages.py adds the README as the home page, and a page for each public name and command.
 nav:
   - Home: index.md
+  - tutorial.md
+  - Guides:
+      - guides/paper.md
+      - guides/tabular.md
+      - guides/data-alone.md
+      - guides/cluster.md
   - Explanations:
       - figures.md
       - accuracy.md
