@@ -13,7 +13,7 @@ test: $(VENV)/installed
 
 docs: $(VENV)/installed-docs
 	$(BIN)/mkdocs build
-	@echo "Open out/docs/index.html."
+	@echo "Open out/docs/index.html. For its search too, run $(BIN)/mkdocs serve."
 
 dev: $(VENV)/installed-dev
 

@@ -15,7 +15,7 @@ watch: [README.md, src]
 theme:
   name: material
   font: false  # the pages make no request for fonts
-  features: [content.code.copy, navigation.footer, navigation.indexes]
+  features: [content.code.copy, navigation.footer, navigation.indexes, toc.integrate]
   palette:
     - media: "(prefers-color-scheme: light)"
       primary: blue grey
@@ -39,8 +39,6 @@ plugins:
           options:
             extensions: [docs/site/docstrings.py]
             docstring_options:
-              returns_multiple_items: false
-              returns_named_value: false
               warn_missing_types: false
               warn_unknown_params: false
             docstring_section_style: list

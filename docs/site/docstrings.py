@@ -34,4 +34,6 @@ class PlainText(griffe.Extension):
         text = re.sub(r"`(?P<code>[^`]*)`|[*\[]|\b_|<(?=\w)", _markdown, text)
         # Griffe ends a name at a space, but one entry may describe several arguments.
         text = re.sub(r"(?m)(?<=^    )\w+(, \w+)+:", lambda names: names[0].replace(" ", "\xa0"), text)
+        # A list of returned values would open with the dash that follows a type.
+        text = re.sub(r"(?m)^(Returns|Yields):\n +", r"**\1:** ", text)
         obj.docstring.value = text + (f"Examples:\n{indent(prompt + example, '    ')}" if prompt else "")
