@@ -38,6 +38,7 @@ from ._noise import smoothed_radius as smoothed_radius
 from ._report import write_report as write_report
 from ._result import Result as Result
 from ._result import Status as Status
+from ._result import Table as Table
 from ._studies import FlatnessResult as FlatnessResult
 from ._studies import NoiseComparison as NoiseComparison
 from ._studies import QuantizationResult as QuantizationResult

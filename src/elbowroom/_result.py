@@ -91,19 +91,47 @@ def distinct(*notes: tuple[str, ...]) -> tuple[str, ...]:
 
 @dataclass(frozen=True)
 class Table:
-    """A few lines of formatted text, for the terminal, notebooks and the report."""
+    """A few lines of formatted text, for the terminal, notebooks and the report.
+
+    Attributes:
+        header: The columns' titles.
+        rows: The cells of each line. Their wording may change between versions.
+
+    >>> Table(("budget", "ceiling"), (("0.5", "75%"),)).rows[0]
+    ('0.5', '75%')
+    """
 
     header: tuple[str, ...]
     rows: tuple[tuple[str, ...], ...]
 
     @staticmethod
     def of_columns(columns: dict[str, Any]) -> "Table":
-        """From columns of text, by their titles."""
+        """From columns of text.
+
+        Args:
+            columns: Each column's cells, by its title.
+
+        Returns:
+            A table with a line for each cell of a column.
+
+        >>> Table.of_columns({"budget": ["0.5", "1"], "ceiling": ["75%", "50%"]}).rows
+        (('0.5', '75%'), ('1', '50%'))
+        """
         return Table(tuple(columns), tuple(zip(*columns.values(), strict=True)))
 
     @staticmethod
     def of_rows(columns: dict[str, Any]) -> "Table":
-        """A line for each of the first rows, from arrays of numbers or words."""
+        """From figures for each row of some data.
+
+        Args:
+            columns: Arrays of numbers or words, by their titles.
+
+        Returns:
+            A table that numbers the first rows, and counts the rest.
+
+        >>> Table.of_rows({"radius": [0.12345]}).rows
+        (('0', '0.123'),)
+        """
         n = len(next(iter(columns.values())))
         lines = [
             (str(row), *(v[row] if isinstance(v[row], str) else figure(v[row]) for v in columns.values()))
@@ -113,11 +141,29 @@ class Table:
         return Table(("row", *columns), (*lines, *more))
 
     def text(self) -> str:
+        """Lay the table out for a terminal.
+
+        Returns:
+            Lines of aligned columns, with control characters escaped.
+
+        >>> print(Table(("budget", "ceiling"), (("0.5", "75%"),)).text())
+        budget  ceiling
+        0.5     75%
+        """
         lines = [[*map(escaped, line)] for line in (self.header, *self.rows)]
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
         return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
 
     def html(self) -> str:
+        """Lay the table out for a page.
+
+        Returns:
+            One HTML element, in which the cells stay text.
+
+        >>> "<td>a&lt;b</td>" in Table(("label",), (("a<b",),)).html()
+        True
+        """
+
         def line(tag: str, cells: tuple[str, ...]) -> str:
             return "<tr>" + "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in cells) + "</tr>"
 
