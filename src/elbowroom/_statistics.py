@@ -10,6 +10,10 @@ from scipy import special
 
 from elbowroom._arrays import FloatArray
 
+# Imhof's integral is smooth in the logarithm of the frequency, where this grid gives five decimals or more.
+_LOG_STEP = 0.02
+_FREQUENCIES = np.exp(np.arange(-22, 16, _LOG_STEP))
+
 
 def rank_of(fraction: float, n: int) -> int:
     """ceil(fraction * n), within 1..n, unmoved by float rounding.
@@ -34,6 +38,40 @@ def proportion_interval(k: Any, n: Any, confidence: float) -> tuple[Any, Any]:
     """The two-sided Clopper-Pearson interval."""
     error = (1 - confidence) / 2
     return proportion_lower(k, n, error), proportion_upper(k, n, error)
+
+
+def mean_interval(values: FloatArray, confidence: float, least: float = 0.0) -> tuple[float, float]:
+    """A two-sided interval for the mean of independent values that lie between `least` and 1.
+
+    Each limit is a quantile of the mean under uniform random weights, with one more value at that end of
+    the range (Gaffke's bound). It assumes no distribution, and for zeros and ones it is Clopper-Pearson's.
+
+    >>> np.round(mean_interval(np.array([1.0] * 9 + [0.0]), 0.95), 3).tolist()
+    [0.555, 0.997]
+    """
+    error = (1 - confidence) / 2
+    return 0.0 - _mean_limit(-values, -least, error), _mean_limit(values, 1.0, error)
+
+
+def _mean_limit(values: FloatArray, top: float, error: float) -> float:
+    from scipy.optimize import brentq  # slow to import
+
+    atoms, counts = np.unique(np.append(values, top), return_counts=True)
+    if len(atoms) == 1:
+        return top
+
+    def excess(limit: float) -> float:
+        """P(sum_i E_i (x_i - limit) > 0) - error, for exponential E_i, by Imhof's inversion."""
+        gaps = atoms - limit
+        terms = np.outer(_FREQUENCIES, gaps / math.sqrt(counts @ gaps**2))
+        waves = np.sin(np.arctan(terms) @ counts) * np.exp(-np.log1p(terms**2) @ counts / 2)
+        return float(0.5 + waves.sum() * _LOG_STEP / math.pi - error)
+
+    mean = counts @ atoms / counts.sum()
+    sd = math.sqrt(counts @ (atoms - mean) ** 2) / counts.sum()
+    # The weighted mean is log-concave, so it passes this with less than the error's probability.
+    far = min(top, mean + sd * (1 - math.log(error)))
+    return far if excess(far) >= 0 else float(brentq(excess, mean - sd, far, xtol=1e-10))
 
 
 def quantile_ranks(n: int, level: float, confidence: float) -> tuple[int, int]:

@@ -57,6 +57,15 @@ def bracket(lower: float, upper: float, digits: int = 1) -> str:
     )
 
 
+def points(difference: float) -> str:
+    """A difference of two shares, in percentage points.
+
+    >>> points(0.05), points(0.01), points(0.0123)
+    ('5 points', '1 point', '1.23 points')
+    """
+    return f"{figure(100 * difference)} point{'' if figure(100 * difference) == '1' else 's'}"
+
+
 def figure(value: float) -> str:
     """Three significant digits, without an exponent for ordinary sizes.
 

@@ -60,3 +60,25 @@ def test_a_row_that_no_depth_keeps_is_not_found():
 def test_an_open_range_is_refused():
     with pytest.raises(er.InputError, match="finite range"):
         er.quantization(network, X, bounds=(0, np.inf))
+
+
+def test_a_signed_grid_is_twos_complement():
+    rng = np.random.default_rng(0)
+    w, x = rng.standard_normal(4), np.vstack([rng.uniform(-1, 2, (60, 4)), [2, 2, 2, 2]])
+    found = er.quantization(er.LinearModel(w), x, bounds=(-1, 2), signed=True)
+    needed = np.ones(len(x))
+    for bits in range(1, 15):
+        grid = np.arange(-(2 ** (bits - 1)), 2 ** (bits - 1)) * 4 / 2**bits
+        nearest = grid[np.abs(x[..., None] - grid).argmin(axis=-1)]
+        needed[(nearest @ w > 0) != (x @ w > 0)] = bits + 1
+    assert found.bits.tolist() == needed.tolist() and "signed grid" in found.answer()
+
+
+def test_silence_stays_silent_only_on_a_signed_grid():
+    def silent(x):
+        return (x == 0).all(axis=1)
+
+    bits = [
+        er.quantization(silent, np.zeros((1, 3)), bounds=(-1, 1), signed=s).bits[0] for s in (True, False)
+    ]
+    assert bits == [1, np.inf]

@@ -1,8 +1,10 @@
 """The commands that measure a model under noise, and the options that all model commands share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from cyclopts import Parameter
 
@@ -28,7 +30,20 @@ from elbowroom._cli.rules import FeatureOptions
 from elbowroom._errors import InputError
 
 if TYPE_CHECKING:
+    from elbowroom._dataset import Dataset
+    from elbowroom._models import Model
     from elbowroom._result import Result
+
+
+class Opened(NamedTuple):
+    models: list["Model"]
+    rows: "Dataset"
+    settings: dict[str, Any]
+    results: list["Result"]
+
+    def measure(self, function: Callable[..., "Result"], **settings: Any) -> Any:
+        self.results.append(function(*self.models, self.rows, **settings, **self.settings))
+        return self.results[-1]
 
 
 @Parameter(name="*")
@@ -42,13 +57,18 @@ class Shared:
     compute: Compute = Compute()
     output: Output = Output()
 
-    def run(self, measure: Callable[..., "Result"], model: str, data: str, **settings: Any) -> Any:
-        settings |= {"effort": self.effort, "seed": self.seed, "checkpoint": self.checkpoint}
-        with self.output.collect() as results:
-            rows, classifier = self.reading.load(data, for_model=True), self.loading.load(model)
+    @contextmanager
+    def opened(self, data: str, *models: str, report: Path | None = None) -> Iterator[Opened]:
+        """Read what a command measures. The results that it adds are then written and printed."""
+        settings = {"effort": self.effort, "seed": self.seed, "checkpoint": self.checkpoint}
+        with self.output.collect(report) as results:
+            rows, loaded = self.reading.load(data, for_model=True), [*map(self.loading.load, models)]
             with self.compute.start() as place:
-                results.append(measure(classifier, rows, **settings, **place))
-        return results[0]
+                yield Opened(loaded, rows, settings | place, results)
+
+    def run(self, measure: Callable[..., "Result"], model: str, data: str, **settings: Any) -> Any:
+        with self.opened(data, model) as work:
+            return work.measure(measure, **settings)
 
 
 def noise(
@@ -98,6 +118,7 @@ def quantization(
     /,
     *,
     bounds: Limits = None,
+    signed: Flag = False,
     dither: Flag = False,
     flip_probability: float = 0.015,
     confidence: Confidence = 0.95,
@@ -108,11 +129,13 @@ def quantization(
 
     Args:
         bounds: The quantizer's range: two numbers or two .npy files. By default 0 1, or else the data's.
+        signed: Use a signed converter's grid, which has a level at zero.
         dither: Add a uniform offset before rounding, and subtract it afterwards.
         flip_probability: How often dithering may change a prediction that counts as kept.
     """
-    settings = {"dither": dither, "flip_probability": flip_probability, "confidence": confidence}
-    shared.run(er.quantization, model, data, bounds=read_bounds(bounds), **rules.settings(), **settings)
+    settings: dict[str, Any] = {"signed": signed, "dither": dither, "flip_probability": flip_probability}
+    settings |= {"confidence": confidence, "bounds": read_bounds(bounds), **rules.settings()}
+    shared.run(er.quantization, model, data, **settings)
 
 
 def flatness(

@@ -34,7 +34,10 @@ class Output:
     """Write every row's or budget's figures."""
     plot: Path | None = None
     """Draw the result to a .png, .svg or .pdf file."""
-    json_options: Annotated[dict[str, Any] | None, Parameter(parse=False)] = None  # set by a command
+    points: Annotated[bool, Parameter(parse=False)] = False  # set by `accuracy`
+
+    def _json_options(self, result: "Result") -> dict[str, bool]:
+        return {"points": True} if self.points and isinstance(result, er.AccuracyResult) else {}
 
     @contextmanager
     def collect(self, report: Path | None = None) -> Iterator[list["Result"]]:
@@ -47,7 +50,7 @@ class Output:
             failures = self._write(results, report)
         for result in results:
             if self.json:
-                print(result.to_json(**self.json_options or {}), flush=True)
+                print(result.to_json(**self._json_options(result)), flush=True)
             else:
                 show(result._blocks())
         if failures:
@@ -78,7 +81,7 @@ class Output:
 
     def _writes(self, result: Any, number: int, count: int) -> list[tuple[Path, Callable[[Path], None]]]:
         writers: list[Any] = [
-            partial(result.save, **self.json_options or {}),
+            partial(result.save, **self._json_options(result)),
             lambda path: er.write_csv(result, path),
             partial(_draw, result),
         ]

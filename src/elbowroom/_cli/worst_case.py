@@ -19,6 +19,7 @@ from elbowroom._cli.flags import (
     read_bounds,
 )
 from elbowroom._cli.model_commands import Shared
+from elbowroom._cli.noises import NoiseLevels
 from elbowroom._cli.rules import FeatureOptions
 from elbowroom._cli.terminal import show
 from elbowroom._errors import InputError
@@ -50,24 +51,40 @@ def accuracy(
     save_points: Flag = False,
     confidence: Confidence = 0.95,
     memory: Memory = None,
+    levels: NoiseLevels = NoiseLevels(),
+    fall: float = 0.05,
     rules: FeatureOptions = FeatureOptions(),
     proof: ProofOptions = ProofOptions(),
     shared: Shared = Shared(),
 ) -> None:
-    """Clean accuracy, and robust accuracy at some budgets.
+    """Clean accuracy, robust accuracy at some budgets, and accuracy under noise.
 
     Args:
-        budget: One or more, such as 0.5 or 8/255. Without any, only clean accuracy is measured.
+        budget: One or more, such as 0.5 or 8/255. Without any, no attack is made.
         bounds: The range of valid inputs: two numbers or two .npy files. 8-bit images get 0 1.
         target: The class that a change must reach. By default any other will do.
         save_points: Put the adversarial points in what --save and --json write. They take much room.
+        fall: Under noise, say at which level accuracy has fallen by this much.
     """
+    from elbowroom._threat import clipping_bounds, image_bounds
+
     if save_points and not (shared.output.save or shared.output.json):
         raise InputError("--save-points adds to what --save or --json writes. Pass one of them.")
-    settings = {"budget": budget, "norm": norm, **rules.settings(bounds=read_bounds(bounds), target=target)}
-    settings |= {"confidence": confidence, "memory": memory, **vars(proof)}
-    output = replace(shared.output, json_options={"points": save_points})
-    replace(shared, output=output).run(er.robust_accuracy, model, data, **settings)
+    with replace(shared, output=replace(shared.output, points=save_points)).opened(data, model) as work:
+        threat = rules.settings(bounds=read_bounds(bounds), target=target)
+        threat["confidence"] = confidence
+        noisy = levels.settings(norm)
+        if noisy and not budget and (target or save_points or proof != ProofOptions()):
+            raise InputError(
+                "--target, --save-points and --certify are about attacks, so they need --budget."
+            )
+        if noisy:
+            box = clipping_bounds(image_bounds(work.rows, threat["bounds"])[0], levels.clip)
+            noisy |= {"bounds": box, "features": threat["features"], "confidence": confidence, "fall": fall}
+        if budget or not noisy:
+            work.measure(er.robust_accuracy, budget=budget, norm=norm, memory=memory, **threat, **vars(proof))
+        if noisy:
+            work.measure(er.noise_accuracy, **noisy)
 
 
 def distance(

@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from elbowroom._arrays import Array, BoolArray, Device, FloatArray, IntArray, LabelArray
+from elbowroom._arrays import Array, BoolArray, Device, FloatArray, IntArray, LabelArray, TextArray
+from elbowroom._dataset import Dataset
 from elbowroom._models.labels import label_key
 from elbowroom._models.network.graph import Network
 from elbowroom._models.trees import Ensemble
@@ -62,6 +63,13 @@ class Classifier(ABC):
             return None
         pairs = zip(predicted.tolist(), truths.tolist(), strict=True)
         return np.array([label_key(guess) == label_key(truth) for guess, truth in pairs], bool)
+
+    def classes_of(self, data: Dataset, predicted: LabelArray) -> TextArray:
+        """What each row's true class is called: by the data, or else by the model."""
+        assert data.labels is not None
+        names, truths = dict(enumerate(data.class_names or ())), self.truths(predicted, data.labels)
+        pairs = zip(data.labels.tolist(), (data.labels if truths is None else truths).tolist(), strict=True)
+        return np.array([names.get(v) or self.class_names.get(label_key(own), str(v)) for v, own in pairs])
 
 
 class Scorer(Classifier):

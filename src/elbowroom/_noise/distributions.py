@@ -3,17 +3,20 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy import special
 
-from elbowroom._arrays import Array, Device, FloatArray, namespace
+from elbowroom._arrays import Array, BoolArray, Device, FloatArray, IntArray, namespace, to_numpy
 from elbowroom._norm import Norm
 from elbowroom._norm.ball_moments import coordinate_variance
 from elbowroom._norm.ball_sampling import ball_from_normals, sample_ball
 
 Map = Callable[[Array], Array]
+
+_SURVEYED_VALUES = 2**23  # of a recording's windows: enough for their power to a hundredth of a decibel
 
 
 class Distribution(ABC):
@@ -33,10 +36,6 @@ class Distribution(ABC):
     @abstractmethod
     def draw(self, rng: np.random.Generator, n: int) -> FloatArray:
         """(n, n_features) independent draws."""
-
-    @abstractmethod
-    def sd_along(self, w: FloatArray) -> FloatArray:
-        """The standard deviation of w.v, for each w along the last axis."""
 
     @abstractmethod
     def maps(self, device: Device) -> tuple[Map, Map]:
@@ -62,6 +61,7 @@ class Ball(Distribution):
         return sample_ball(self.norm, rng, n, self.n_features)
 
     def sd_along(self, w: FloatArray) -> FloatArray:
+        """The standard deviation of w.v, for each w along the last axis."""
         return self.feature_sd * Norm(2).length(w)
 
     def maps(self, device: Device) -> tuple[Map, Map]:
@@ -121,6 +121,59 @@ class Normal(Distribution):
         root = device.put(self.root.astype(np.float32))
         transposed = root if root.ndim == 1 else root.T
         return lambda z: _times(z, transposed), lambda gradient: _times(gradient, root)
+
+
+@dataclass(frozen=True, eq=False)
+class Recorded(Distribution):
+    """gain * values[start + pattern], for a start drawn from `starts`. Its one normal picks the start."""
+
+    values: FloatArray
+    starts: IntArray
+    pattern: IntArray
+    gain: FloatArray
+    mean: FloatArray  # of each feature
+    power: FloatArray  # each feature's mean square
+
+    @staticmethod
+    def of(values: FloatArray, starts: IntArray, pattern: IntArray, gain: FloatArray) -> "Recorded":
+        surveyed = starts[:: math.ceil(len(starts) * len(pattern) / _SURVEYED_VALUES)]
+        windows = gain * values[surveyed[:, None] + pattern]
+        return Recorded(values, starts, pattern, gain, windows.mean(axis=0), np.mean(windows**2, axis=0))
+
+    def among(self, free: BoolArray) -> "Recorded":
+        parts = {name: getattr(self, name)[free] for name in ("pattern", "gain", "mean", "power")}
+        return replace(self, **parts)
+
+    @property
+    def n_features(self) -> int:  # type: ignore[override]
+        return len(self.pattern)
+
+    @property
+    def n_normals(self) -> int:
+        return 1
+
+    @property
+    def feature_sd(self) -> float:
+        return math.sqrt(self.power.mean())  # about zero, as an offset is noise too
+
+    @property
+    def steady_share(self) -> float:
+        """The share of the power that is the same in every draw."""
+        return float(np.sum(self.mean**2) / self.power.sum())
+
+    def _windows(self, uniform: FloatArray) -> FloatArray:
+        picked = self.starts.take((uniform * len(self.starts)).astype(np.int64), mode="clip")
+        return self.gain * self.values[picked[:, None] + self.pattern]
+
+    def draw(self, rng: np.random.Generator, n: int) -> FloatArray:
+        return self._windows(rng.random(n))
+
+    def maps(self, device: Device) -> tuple[Map, Map]:
+        def to_noise(z: Array) -> Array:
+            uniform = special.ndtr(to_numpy(z)[:, 0].astype(np.float64))
+            return device.put(self._windows(uniform).astype(np.float32))
+
+        return to_noise, lambda gradient: 0 * gradient[:, :1]
 
 
 def _times(rows: Array, root: Array) -> Array:

@@ -35,8 +35,14 @@ def flip_probability(
 ) -> FlipResult:
     """P(label(x + radius v) != label(x)), for v drawn from `noise`: the inverse of `noise_radius`.
 
-    `x` is (n, ...), and the result's arrays are (n,). The other arguments are those of `noise_radius`. For
-    a standard deviation s in every feature, pass `noise=Gaussian(1)` and `radius=s`.
+    Args:
+        radius: The scale of the noise. For a standard deviation s in every feature, pass `noise=Gaussian(1)`
+            and `radius=s`.
+        model, x, noise, bounds, features, confidence: As for `noise_radius`.
+        effort, seed, device, client, checkpoint: As for `noise_radius`.
+
+    Returns:
+        A `FlipResult`, with a probability and its interval for each row.
 
     >>> from elbowroom import LinearModel
     >>> flip_probability(LinearModel([1.0]), [[1.0]], radius=1).flip_probability.round(4)
@@ -47,9 +53,8 @@ def flip_probability(
     classifier = bind(model, marked(data, settings.rules), settings.run.device)
     columns, notes = measure_rows(_row, classifier, data, settings, "Flip probability")
     return FlipResult(
-        **shared_fields(columns, settings),
+        **shared_fields(columns, settings, settings.target),
         flip_probability=columns["value"],
-        feature_sd=settings.target * columns["feature_sd"],
         radius=settings.target,
         method="sampled" if (columns["queries"] > 1).any() else "linear",
         notes=(*data.notes, *classifier.notes, *notes),

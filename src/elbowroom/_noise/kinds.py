@@ -9,13 +9,25 @@ import numpy as np
 
 from elbowroom._arguments import number
 from elbowroom._arrays import BoolArray, FloatArray, to_numpy
+from elbowroom._dataset import Dataset
 from elbowroom._errors import InputError
 from elbowroom._noise.distributions import Ball, Distribution, Normal
 from elbowroom._norm import Norm, NormLike
+from elbowroom._threat import Rules
 
 
 class Noise(ABC):
-    """A unit-scale perturbation v. Noise of radius a takes an input x to x + a v."""
+    """A unit-scale perturbation v. Noise of radius a takes an input x to x + a v.
+
+    Its kinds are `Gaussian`, `UniformBall`, `SignalGaussian`, `ShotNoise`, `ChannelNoise` and
+    `RecordedNoise`.
+
+    >>> isinstance(UniformBall("inf"), Noise)
+    True
+    """
+
+    _notes: tuple[str, ...] = ()
+    _smooth = True  # whether v changes gradually with its normals, as importance sampling and theory need
 
     @property
     def norm(self) -> Norm:
@@ -24,16 +36,33 @@ class Noise(ABC):
 
     @abstractmethod
     def at(self, x: FloatArray) -> Distribution | None:
-        """The distribution of v at the flat input x, or None where it is undefined."""
+        """The distribution of v at one input.
 
-    def among(self, x: FloatArray, free: BoolArray) -> Distribution | None:
+        Args:
+            x: One row, flat.
+
+        Returns:
+            An object whose `draw(rng, n)` gives n draws of v; or None where the noise is undefined.
+
+        >>> UniformBall(1).at(np.zeros(3)).draw(np.random.default_rng(0), 5).shape
+        (5, 3)
+        """
+
+    def _among(self, x: FloatArray, free: BoolArray) -> Distribution | None:
         """The distribution over the `free` features of x alone."""
         return self.at(x[free])
+
+    def _fitted(self, data: Dataset, rules: Rules | None) -> "Noise":
+        """The same noise, for flat rows of this data."""
+        return self
 
 
 @dataclass(frozen=True)
 class UniformBall(Noise):
     """v uniform in {||v||_p <= 1}, for any p in [1, inf].
+
+    Attributes:
+        p: The ball's norm.
 
     >>> print(UniformBall("inf"))
     uniform noise in the l-inf ball
@@ -100,13 +129,13 @@ class Gaussian(Noise):
     def at(self, x: FloatArray) -> Normal | None:
         if callable(self.covariance):
             covariance = self.covariance(x.copy())
-            return None if covariance is None else _fitted(_root_of(covariance), x.size)
+            return None if covariance is None else _normal(_root_of(covariance), x.size)
         if x.size not in self._normals:
             root = np.array(x.size**-0.5) if self._root is None else self._root
-            self._normals[x.size] = _fitted(root, x.size)
+            self._normals[x.size] = _normal(root, x.size)
         return self._normals[x.size]
 
-    def among(self, x: FloatArray, free: BoolArray) -> Normal | None:
+    def _among(self, x: FloatArray, free: BoolArray) -> Normal | None:
         if self.covariance is None and self.factor is None:
             return self.at(x[free])
         whole = self.at(x)  # a covariance is given for every feature
@@ -118,6 +147,9 @@ class SignalGaussian(Noise):
     """v ~ N(0, diag(s) / sum(s)), where s_i = x_i if x_i >= threshold and 0 otherwise.
 
     Franceschi et al.'s noise on the bright parts of an image. It is undefined where s is all zero.
+
+    Attributes:
+        threshold: Values below this get no noise.
 
     >>> SignalGaussian(0.5).at(np.array([0.2, 0.4])) is None
     True
@@ -193,7 +225,7 @@ def _root_of(covariance: Any) -> FloatArray:
     return sd[:, None] * vectors[:, kept] * np.sqrt(values[kept])
 
 
-def _fitted(root: FloatArray, d: int) -> Normal:
+def _normal(root: FloatArray, d: int) -> Normal:
     if root.ndim == 0:
         return Normal(np.full(d, root))
     if len(root) != d:

@@ -43,7 +43,7 @@ def localized(model: Classifier, row: FloatArray, settings: Settings) -> Local:
 
     kind = _Linear if isinstance(model, Linear) else _Smooth if isinstance(model, Differentiable) else _Labels
     part = kind(model, row, free, unit)
-    noise = settings.noise.among(row, free) if free.any() else None
+    noise = settings.noise._among(row, free) if free.any() else None
     # Rows with the same empty cells share what is worked out from a linear model's weights.
     return Local(
         part, part.x, noise, settings.once(free.tobytes().hex(), among_free), part.whole, part.slopes

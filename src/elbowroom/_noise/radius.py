@@ -93,9 +93,8 @@ def measure_radius(classifier: Classifier, data: Dataset, settings: Settings, ch
         notes += (warn(f"{cause} {_too_few(classifier, settings)}"),)
     sampled = (columns["queries"] > 1).any()
     return NoiseResult(
-        **shared_fields(columns, settings),
+        **shared_fields(columns, settings, radius),
         radius=radius,
-        feature_sd=radius * np.where(radius == math.inf, 1, columns["feature_sd"]),
         flip_probability=settings.target,
         checked_rows=checked,
         checked_radius=checked_radius,

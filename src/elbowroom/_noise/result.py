@@ -20,11 +20,35 @@ _CAVEATS = {
 }
 
 
+def said_of_noise(rules: Rules | None) -> list[str]:
+    discrete = rules is not None and (rules.step.any() or rules.choices)
+    return said(rules) + ["Noise ignores steps, and swaps nothing."] * bool(discrete)
+
+
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class _UnderNoise(Result):
-    """One figure for each row, with its interval."""
+    """One figure for each row, with its interval.
 
-    _COLUMNS: ClassVar[tuple[str, ...]] = ("lower", "upper", "feature_sd", "status", "predicted", "queries")
+    Attributes:
+        lower, upper: Each row's confidence interval. For a computed row, bounds on the computation.
+        feature_sd: The radius as the noise's standard deviation in a feature (their root mean square).
+        snr_db: The radius as a signal-to-noise ratio, in decibels: the row's mean square over the noise's.
+        status: (n,) words of `Status`.
+        predicted: The model's label for each row.
+        queries: Inputs given to the model for each row, gradient passes included.
+        noise: The noise, in words.
+        norm: The p of the adversarial distance that the theory compares this noise with.
+    """
+
+    _COLUMNS: ClassVar[tuple[str, ...]] = (
+        "lower",
+        "upper",
+        "feature_sd",
+        "status",
+        "predicted",
+        "queries",
+        "snr_db",
+    )
     lower: FloatArray
     upper: FloatArray
     feature_sd: FloatArray
@@ -37,10 +61,22 @@ class _UnderNoise(Result):
     confidence: float
     effort: float
     rules: Rules | None = None
+    snr_db: FloatArray | None = None
 
-    def _rules(self) -> list[str]:
-        discrete = self.rules is not None and (self.rules.step.any() or self.rules.choices)
-        return said(self.rules) + ["Noise ignores steps, and swaps nothing."] * bool(discrete)
+    def _levels(self) -> dict[str, FloatArray]:
+        """The radius in other units, as columns of a table."""
+        return {"noise sd": self.feature_sd} | ({} if self.snr_db is None else {"SNR (dB)": self.snr_db})
+
+    def _in_other_units(self) -> str:
+        ratio = (
+            ""
+            if self.snr_db is None
+            else f" and a signal-to-noise ratio of {figure(-median(-self.snr_db))} dB"
+        )
+        clipped = "" if self.bounds is None else f", before clipping to {self.bounds}"
+        opening = "That is" if len(self.status) == 1 else "At the median, that is"
+        sd = figure(median(self.feature_sd))
+        return f"{opening} a standard deviation of {sd} per feature{ratio}{clipped}."
 
     def _kind(self, figures: str) -> list[str]:
         words = {
@@ -68,15 +104,12 @@ class NoiseResult(_UnderNoise):
     Attributes:
         radius: (n,) the scale a in x + a v; inf where none was found, NaN where the model failed or the
             noise is undefined.
-        lower, upper: Each row's confidence interval. For a computed row, bounds on the computation.
-        feature_sd: The radius as the noise's standard deviation a feature (their root mean square).
-        status: (n,) words of `Status`.
-        predicted: The model's label for each row.
-        queries: Inputs given to the model for each row, gradient passes included.
-        noise: The noise, in words.
-        norm: The p of the adversarial distance that the theory compares this noise with.
         checked_rows: With method "fast", the rows that were also measured in full.
         checked_radius: Their fully measured radii.
+
+    >>> from elbowroom import LinearModel, noise_radius
+    >>> noise_radius(LinearModel([1.0]), [[2.0]]).snr_db.round(1)
+    array([6.7])
     """
 
     _COLUMNS: ClassVar[tuple[str, ...]] = ("radius", *_UnderNoise._COLUMNS)
@@ -93,25 +126,29 @@ class NoiseResult(_UnderNoise):
             errors = np.where(fast == full, 0.0, np.abs(fast / full - 1))
         return None if np.isnan(errors).all() else float(np.nanmedian(errors))
 
-    def summary(self) -> str:
+    def answer(self) -> str:
         n, middle = int(np.sum(~np.isnan(self.radius))), median(self.radius)
-        sentences = []
-        if np.isfinite(middle):
-            rows = "The row changes its" if n == 1 else f"Half of the {n:,} rows change their"
-            clipped = "" if self.bounds is None else f", clipped to {self.bounds}"
-            sentences.append(
-                f"{rows} prediction in {percent(self.flip_probability)} of draws under {self.noise} of "
-                f"radius {figure(middle)}{'' if n == 1 else ' or less'}, a standard deviation of "
-                f"{figure(median(self.feature_sd))} a feature{clipped}."
-            )
-        sentences += self._kind("radii")
+        if n == 0:
+            return "No row has a noise radius."
+        often = f"in {percent(self.flip_probability)} of draws"
+        if middle == np.inf:
+            rows = "the row" if n == 1 else f"most of the {n:,} rows"
+            return f"No level of {self.noise} was found that changes the prediction of {rows} {often}."
+        rows = "The row changes its" if n == 1 else f"Half of the {n:,} rows change their"
+        return (
+            f"{rows} prediction {often} under {self.noise} of radius {figure(middle)}"
+            f"{'' if n == 1 else ' or less'}. {self._in_other_units()}"
+        )
+
+    def _details(self) -> list[str]:
+        sentences = self._kind("radii")
         if (error := self.prediction_error) is not None:
             checked = count(len(self.checked_rows), "row")
             sentences.append(f"On {checked} also measured in full, their median error is {percent(error)}.")
-        return " ".join(sentences + caveats(self.status, _CAVEATS) + self._rules())
+        return sentences + caveats(self.status, _CAVEATS) + said_of_noise(self.rules)
 
     def table(self) -> Table:
-        return self._quartiles("noise radius", self.radius, {"sd a feature": self.feature_sd})
+        return self._quartiles("noise radius", self.radius, self._levels())
 
     def plot(self, ax: Any = None) -> Any:
         """The share of rows that survive each radius, inside the band of their intervals."""
@@ -127,30 +164,28 @@ class FlipResult(_UnderNoise):
     Attributes:
         flip_probability: (n,); NaN where the model failed or the noise is undefined. Where no flip was
             seen it is the interval's upper end, and the status is "upper bound".
-        lower, upper: Each row's confidence interval. For a computed row, bounds on the computation.
-        feature_sd: The radius as the noise's standard deviation a feature (their root mean square).
-        status: (n,) words of `Status`.
-        predicted: The model's label for each row.
-        queries: Inputs given to the model for each row, gradient passes included.
+
+    >>> from elbowroom import LinearModel, flip_probability
+    >>> flip_probability(LinearModel([1.0]), [[2.0]], radius=1).snr_db.round(1)
+    array([6.])
     """
 
     _COLUMNS = ("flip_probability", *_UnderNoise._COLUMNS)
     flip_probability: FloatArray
     radius: float
 
-    def summary(self) -> str:
-        known = self.flip_probability[~np.isnan(self.flip_probability)]
-        sentences = []
-        if len(known):
-            clipped = "" if self.bounds is None else f", clipped to {self.bounds}"
-            bounded = "at most " if Status.UPPER_BOUND in self.status else ""
-            sentences.append(
-                f"Under {self.noise} of radius {figure(self.radius)}, a standard deviation of "
-                f"{figure(median(self.feature_sd))} a feature{clipped}, the prediction changes with "
-                f"probability {bounded}{figure(known.mean())} on average over {count(len(known), 'row')}."
-            )
-        sentences += self._kind("probabilities")
-        return " ".join(sentences + caveats(self.status, _CAVEATS) + self._rules())
+    def answer(self) -> str:
+        if not len(known := self.flip_probability[~np.isnan(self.flip_probability)]):
+            return "No row has a flip probability."
+        bounded = "at most " if Status.UPPER_BOUND in self.status else ""
+        return (
+            f"On average over {count(len(known), 'row')}, the prediction changes with probability {bounded}"
+            f"{figure(known.mean())} under {self.noise} of radius {figure(self.radius)}. "
+            f"{self._in_other_units()}"
+        )
+
+    def _details(self) -> list[str]:
+        return self._kind("probabilities") + caveats(self.status, _CAVEATS) + said_of_noise(self.rules)
 
     def table(self) -> Table:
         return self._quartiles("flip probability", self.flip_probability, {})

@@ -42,10 +42,12 @@ class Settings:
     ) -> "Settings":
         """Check a public function's arguments."""
         if not isinstance(noise, Noise):
-            kinds = "Gaussian(), UniformBall(p), SignalGaussian(threshold) or ShotNoise()"
+            kinds = "a Noise, such as Gaussian(), UniformBall(p), ShotNoise() or RecordedNoise(samples)"
             raise InputError(f"noise is {noise!r}, but must be {kinds}.")
         confidence, method = probability("confidence", confidence), choice("method", method, METHODS)
         box, rules = Bounds.of(bounds, data), rules_of(features, data)
+        noise = noise._fitted(data, rules)
+        method = method if noise._smooth else "plain"
         return Settings(noise, target, box, confidence, method, run, data.sample_shape, rules)
 
     @cached_property

@@ -10,7 +10,10 @@ from elbowroom._style import COLOURS, GREY, axes, count
 
 def draw_bits(bits: FloatArray, predicted: FloatArray, depths: range, ax: Any) -> Any:
     ax = axes(ax)
-    for values, label, shift, colour in [(bits, "measured", -0.2, 0), (predicted, "predicted", 0.2, 1)]:
+    for values, label, shift, colour in [
+        (bits, "measured", -0.2, 0),
+        (predicted, "predicted with dithering", 0.2, 1),
+    ]:
         beyond = int(np.sum(~(values <= depths[-1])))
         label += f" ({count(beyond, 'row')} without a depth)" if beyond else ""
         rows = [np.sum(values == depth) for depth in depths]

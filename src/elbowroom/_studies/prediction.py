@@ -115,7 +115,7 @@ def compare(
     for row in np.flatnonzero(np.isfinite(nearest.distance) & (nearest.distance > 0)):
         local = localized(model, data.read([row])[0], settings)
         x, normal, distance = local.x, local.slopes(nearest.normal[row].ravel()), nearest.distance[row]
-        if (v := local.noise) is None:
+        if (v := local.noise) is None or not settings.noise._smooth:
             continue
         estimate[row] = distance * attempt(_estimated_ratio, v, norm, level)
         if measured.bounds is not None or not np.isfinite(normal).all():
@@ -139,12 +139,14 @@ def compare(
         sharp_upper=sharper[:, 1],
         eta=np.fmax(paper[:, 2], sharper[:, 2]),
         gamma=gamma,
-        assumption=_assumption(model, measured, gamma, np.isfinite(limits).any()),
+        assumption=_assumption(model, settings, gamma, np.isfinite(limits).any()),
     )
 
 
-def _assumption(model: Classifier, measured: NoiseResult, gamma: float, applied: Any) -> str:
-    if measured.bounds is not None:
+def _assumption(model: Classifier, settings: Settings, gamma: float, applied: Any) -> str:
+    if not settings.noise._smooth:
+        return "The theorems are about Gaussian and uniform noise, so they give no bounds here."
+    if settings.bounds is not None:
         return "The theorems are about unclipped noise, so they give no bounds here."
     if not applied:
         return "The theorems give no bounds here: they need a boundary with a normal, and a rare flip."

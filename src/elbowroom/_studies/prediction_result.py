@@ -85,7 +85,7 @@ class NoiseComparison(NoiseResult):
         columns = {
             "radius": self.radius,
             "interval": _ranges(self.lower, self.upper),
-            "sd a feature": self.feature_sd,
+            **self._levels(),
             "status": self.status,
             "estimate": self.estimate,
             "bounds": _ranges(self.bound_lower, self.bound_upper),

@@ -32,6 +32,10 @@ class _Settings:
     confidence: float
     seed: int
     rules: Rules | None
+    signed: bool
+
+    def quantize(self, x: FloatArray, bits: Any, offset: Any = 0.0) -> FloatArray:
+        return quantize(x, bits, self.bounds, offset, self.rules, self.signed)
 
 
 def quantization(
@@ -40,6 +44,7 @@ def quantization(
     *,
     bounds: BoundsLike = None,
     features: FeaturesLike = None,
+    signed: bool = False,
     dither: bool = False,
     flip_probability: float = 0.015,
     confidence: float = 0.95,
@@ -61,10 +66,16 @@ def quantization(
         bounds: The quantizer's range. By default (0, 1) if that holds the data, else the data's own range,
             for each column of a table.
         features: A `Features`. What it freezes is not quantized, and nor are words, dates and empty cells.
+        signed: Use a two's-complement converter's grid, which has a level at zero. With R the largest
+            magnitude in the bounds, its step is 2 R / 2**b, and it runs from -R to one step short of R.
         dither: Add a uniform offset before rounding and subtract it afterwards. A depth then keeps the
             prediction if it changes it less often than `flip_probability`.
+        flip_probability: See `dither`. It is also that of the noise radius.
         confidence: Of `lower` and `upper` under dithering.
         effort, seed, device, client, checkpoint: As for `noise_radius`.
+
+    Returns:
+        A `QuantizationResult`, with the bits that each row needs.
 
     >>> from elbowroom import LinearModel
     >>> quantization(LinearModel([1.0], -0.3), [[0.4], [0.9]], bounds=(0, 1)).bits.tolist()
@@ -77,18 +88,25 @@ def quantization(
     )
     _draws(level, confidence, run.effort, dither)
     rules = rules_of(features, data)
-    box, note = quantizer_range(bounds, data, rules)
+    box, note = quantizer_range(bounds, data, rules, signed)
     classifier = bind(model, marked(data, rules), run.device)
     radius = half_step_radius(classifier, data, box, rules, level, run)
-    return quantize_rows(classifier, data, box, rules, radius, dither, confidence, run, note)
+    return quantize_rows(classifier, data, box, rules, radius, dither, confidence, run, note, bool(signed))
 
 
-def quantizer_range(bounds: BoundsLike, data: Dataset, rules: Rules | None) -> tuple[Bounds, str]:
+def quantizer_range(
+    bounds: BoundsLike, data: Dataset, rules: Rules | None, signed: bool = False
+) -> tuple[Bounds, str]:
     """The checked range, and a note if it was assumed."""
+
+    def spanned(box: Bounds) -> Bounds:
+        reach = np.maximum(np.abs(box.lower), np.abs(box.upper))
+        return Bounds(-reach, reach) if signed else box
+
     if (box := Bounds.of(bounds, data)) is not None:
         if not np.isfinite(widths(box, rules)).all():
             raise InputError(f"The bounds are {box}, but a quantizer needs a finite range.")
-        return box, ""
+        return spanned(box), ""
     numbers = (np.where(movable_cells(rules, block), block, np.nan) for _, block in data.blocks())
     extremes = np.vstack([(np.fmin.reduce(block), np.fmax.reduce(block)) for block in numbers])
     lower, upper = np.nan_to_num([np.fmin.reduce(extremes), np.fmax.reduce(extremes)])
@@ -100,8 +118,8 @@ def quantizer_range(bounds: BoundsLike, data: Dataset, rules: Rules | None) -> t
         raise InputError(
             f"The rows are all alike, so they show no range to quantize. Pass {option('bounds')}."
         )
-    box = Bounds(lower, upper)
-    over = box if lower.size == 1 else "each column's range in the data"
+    box = spanned(Bounds(lower, upper))
+    over = box if lower.size == 1 else f"each column's range in the data{', mirrored about zero' * signed}"
     return box, f"Quantization levels are spread over {over}."
 
 
@@ -144,6 +162,7 @@ def quantize_rows(
     confidence: float,
     run: Run,
     note: str,
+    signed: bool = False,
 ) -> QuantizationResult:
     level = radius.flip_probability
     draws = _draws(level, confidence, run.effort, dither)
@@ -151,7 +170,7 @@ def quantize_rows(
         _measure,
         model,
         data,
-        _Settings(box, draws, level, confidence, run.seed, rules),
+        _Settings(box, draws, level, confidence, run.seed, rules, signed),
         run,
         failed=_failed,
         piece=max(1, min(64, _BATCH_VALUES // MOST_BITS // data.n_features)),
@@ -159,7 +178,7 @@ def quantize_rows(
     )
     bits = columns["bits"]
     with np.errstate(divide="ignore"):
-        predicted = np.ceil(np.log2(widths(box, rules).max() / (2 * radius.radius) + 1))
+        predicted = np.ceil(np.log2(widths(box, rules).max() / (2 * radius.radius) + (not signed)))
     found = Status.ESTIMATE if dither else Status.EXACT
     missing = np.where(np.isnan(bits), Status.MODEL_FAILED, Status.NOT_FOUND)
     return QuantizationResult(
@@ -172,6 +191,7 @@ def quantize_rows(
         bounds=box,
         rules=rules,
         dither=bool(dither),
+        signed=signed,
         flip_probability=level,
         confidence=confidence,
         effort=run.effort,
@@ -182,12 +202,14 @@ def quantize_rows(
 
 
 def quantize(
-    x: FloatArray, bits: Any, box: Bounds, offset: Any = 0.0, rules: Rules | None = None
+    x: FloatArray, bits: Any, box: Bounds, offset: Any = 0.0, rules: Rules | None = None, signed: bool = False
 ) -> FloatArray:
     """The nearest of 2**bits levels. `offset`, in steps, is added before rounding and subtracted after."""
-    step = widths(box, rules) / (2.0**bits - 1)
+    top = 2.0**bits - 1
+    step = widths(box, rules) / (top + signed)  # a signed grid gives up its top level for one at zero
     lower = np.nan_to_num(box.lower, neginf=0)  # a column of words has none
-    levels = lower + step * (np.rint((x - lower) / np.where(step > 0, step, 1) + offset) - offset)
+    code = np.minimum(np.rint((x - lower) / np.where(step > 0, step, 1) + offset), top)
+    levels = lower + step * (code - offset)
     return levels if rules is None else np.where(movable_cells(rules, x), levels, x)
 
 
@@ -196,9 +218,7 @@ def _measure(model: Classifier, x: FloatArray, settings: _Settings) -> Columns:
     if settings.draws:
         found = np.array([_dithered(model, row, code, settings) for row, code in zip(x, own, strict=True)])
         return dict(zip(("bits", "lower", "upper"), found.T, strict=True))
-    changed = np.stack(
-        [model.predict(quantize(x, depth, settings.bounds, 0, settings.rules)) != own for depth in _DEPTHS], 1
-    )
+    changed = np.stack([model.predict(settings.quantize(x, depth)) != own for depth in _DEPTHS], 1)
     bits = _above((changed * _DEPTHS).max(axis=1))
     return {"bits": bits, "lower": bits, "upper": bits}
 
@@ -216,9 +236,7 @@ def _dithered(model: Classifier, row: FloatArray, own: int, settings: _Settings)
         changed = []
         for part in np.split(depths, range(batch, len(depths), batch)):
             offset = rng.random((len(part), row.size)) - 0.5
-            changed.append(
-                model.predict(quantize(row, part[:, None], settings.bounds, offset, settings.rules)) != own
-            )
+            changed.append(model.predict(settings.quantize(row, part[:, None], offset)) != own)
         return np.concatenate(changed)
 
     screened = np.repeat(_DEPTHS, _SCREENING_DRAWS)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from elbowroom._dataset import Bounds, BoundsLike, Dataset
-from elbowroom._errors import option, warn
+from elbowroom._errors import InputError, option, warn
 from elbowroom._style import count
 
 
@@ -21,6 +21,13 @@ def image_bounds(data: Dataset, bounds: BoundsLike) -> tuple[Bounds | None, tupl
         return Bounds(np.zeros(1), np.ones(1)), (note,)
     box = Bounds.of(bounds, data)
     return box if box is not None and np.isfinite([*box.lower, *box.upper]).any() else None, ()
+
+
+def clipping_bounds(box: Bounds | None, clip: bool) -> Bounds | None:
+    """What noisy inputs are clipped to, where a call has one set of bounds for attacks and for noise."""
+    if clip and box is None:
+        raise InputError(f"Clipping needs bounds. Pass them, such as {option('bounds', (0, 1))}.")
+    return box if clip else None
 
 
 def note_on_range(data: Dataset, points: np.ndarray) -> tuple[str, ...]:

@@ -10,7 +10,7 @@ from scipy import optimize, special
 from elbowroom._arrays import Device, FloatArray, IntArray
 from elbowroom._models import Linear
 from elbowroom._noise.closed_form.union import union_probability, union_radius
-from elbowroom._noise.distributions import Distribution, Normal
+from elbowroom._noise.distributions import Ball, Distribution, Normal
 from elbowroom._noise.sampling.normals import Normals, block_rows
 from elbowroom._noise.settings import Answer, Settings
 from elbowroom._norm import Norm
@@ -30,6 +30,8 @@ def linear_radius(
     model: Linear, x: FloatArray, own: int, noise: Distribution, settings: Settings
 ) -> Answer | None:
     """r = |f(x)| / t for two classes, where P(w.v >= t) is the flip probability."""
+    if not isinstance(noise, Ball | Normal):
+        return None
     level = settings.target
     rivals, normals, margins = _rivals(model, x, own, noise)
     if len(rivals) == 0 or (len(rivals) == 1 and level >= 0.5 and margins[0] > 0):
@@ -58,6 +60,8 @@ def linear_probability(
     model: Linear, x: FloatArray, own: int, noise: Distribution, settings: Settings
 ) -> Answer | None:
     """P(w.v >= |f(x)| / radius) for two classes."""
+    if not isinstance(noise, Ball | Normal):
+        return None
     radius, norm = settings.target, settings.noise.norm
     rivals, normals, margins = _rivals(model, x, own, noise)
     if len(rivals) == 0:
@@ -82,7 +86,7 @@ def linear_probability(
 
 
 def _rivals(
-    model: Linear, x: FloatArray, own: int, noise: Distribution
+    model: Linear, x: FloatArray, own: int, noise: Ball | Normal
 ) -> tuple[IntArray, FloatArray, FloatArray]:
     """The classes l whose lead the noise can change, with w_l - w_own and f_own(x) - f_l(x)."""
     scores = model.scores(x[None])[0]

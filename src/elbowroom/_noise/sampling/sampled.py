@@ -113,7 +113,7 @@ def sampled_probability(
         return Answer(0.0, 0.0, 0.0, Status.EXACT)
     search, window = _search(model, x, own, noise, settings), (settings.target, settings.target)
     oracle, plain = search.oracle, Proposal()
-    budget = int(settings.run.effort * query_budget(model, "auto"))
+    budget = int(settings.run.effort * query_budget(model, settings.method))
 
     def plain_flips(n: int) -> int:
         return len(run_stage(oracle, search.normals, plain, n, window)[0].weight)
@@ -121,7 +121,7 @@ def sampled_probability(
     # The pilot only chooses the method, so the draws that are reported are fresh.
     pilot = budget // 20
     if (
-        oracle.smooth
+        uses_gradients(model, settings.method)
         and plain_flips(pilot) < 0.05 * pilot
         and (found := _rare_probability(search, settings, budget))
     ):
