@@ -4,7 +4,9 @@ from ._adversarial import DistanceResult as DistanceResult
 from ._adversarial import adversarial_distance as adversarial_distance
 from ._adversarial import robust_accuracy as robust_accuracy
 from ._audit import AuditResult as AuditResult
+from ._audit import ComparisonResult as ComparisonResult
 from ._audit import audit as audit
+from ._audit import compare as compare
 from ._ceiling import CeilingResult as CeilingResult
 from ._ceiling import accuracy_ceiling as accuracy_ceiling
 from ._concentration import ConcentrationCurve as ConcentrationCurve

@@ -40,25 +40,27 @@ def proportion_interval(k: Any, n: Any, confidence: float) -> tuple[Any, Any]:
     return proportion_lower(k, n, error), proportion_upper(k, n, error)
 
 
-def mean_interval(values: FloatArray, confidence: float, least: float = 0.0) -> tuple[float, float]:
+def mean_interval(values: FloatArray, confidence: float, least: float = 0.0, repeats: float = 1) -> tuple[float, float]:
     """A two-sided interval for the mean of independent values that lie between `least` and 1.
 
     Each limit is a quantile of the mean under uniform random weights, with one more value at that end of
     the range (Gaffke's bound). It assumes no distribution, and for zeros and ones it is Clopper-Pearson's.
+    With `repeats`, it is the interval that so many times these values would give.
 
     >>> np.round(mean_interval(np.array([1.0] * 9 + [0.0]), 0.95), 3).tolist()
     [0.555, 0.997]
     """
     error = (1 - confidence) / 2
-    return 0.0 - _mean_limit(-values, -least, error), _mean_limit(values, 1.0, error)
+    return 0.0 - _mean_limit(-values, -least, error, repeats), _mean_limit(values, 1.0, error, repeats)
 
 
-def _mean_limit(values: FloatArray, top: float, error: float) -> float:
+def _mean_limit(values: FloatArray, top: float, error: float, repeats: float) -> float:
     from scipy.optimize import brentq  # slow to import
 
     atoms, counts = np.unique(np.append(values, top), return_counts=True)
     if len(atoms) == 1:
         return top
+    counts = counts * repeats - (repeats - 1) * (atoms == top)
 
     def excess(limit: float) -> float:
         """P(sum_i E_i (x_i - limit) > 0) - error, for exponential E_i, by Imhof's inversion."""

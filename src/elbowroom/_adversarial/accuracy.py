@@ -1,6 +1,6 @@
 """`robust_accuracy`: the driver, asked on which side of some budgets each row's distance lies."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -74,20 +74,50 @@ def robust_accuracy(
     """
     data = with_gaps(as_dataset(x, labels))
     run, targets = Run.of(effort, seed, device, client, checkpoint, memory), targets_of(target, data)
-    if data.labels is None:
-        raise InputError(f"{data.name} has no labels, but accuracy needs one for each row.")
-    typed = [] if budget is None else listed(budget)
-    sizes, confidence = [] if budget is None else budgets(typed), probability("confidence", confidence)
-    box, assumed = image_bounds(data, bounds)
-    # Clean accuracy alone changes nothing, so it needs no rules and no feature that may move.
-    ruled = sizes or features is not None
-    threat = Threat.of(data, norm, box, features) if ruled else Threat(Norm.of(norm), box)
-    data, question = marked(data, threat.rules), Question.of(data, threat, run, certify, time_limit)
-    question = replace(question, budgets=tuple(sizes))
-    found = measure_accuracy(classifier := bind(model, data, run.device), data, question, confidence, targets)
-    notes = (*assumed, *warn_of_step(data, sizes if features is None else ())) if sizes else ()
-    notes += low_accuracy(classifier, found.correct)
-    return replace(found, budget_names=budget_names(typed), notes=distinct(found.notes, notes))
+    asked = AtBudgets.of(data, budget, norm, bounds, features, run, certify, time_limit)
+    confidence = probability("confidence", confidence)
+    return asked.measure(bind(model, asked.data, run.device), confidence, targets)
+
+
+@dataclass(frozen=True)
+class AtBudgets:
+    """Labelled rows, and the question on which side of some budgets they lie."""
+
+    data: Dataset
+    question: Question
+    names: tuple[str, ...]  # of the budgets, as they were typed
+    notes: tuple[str, ...]
+
+    @staticmethod
+    def of(
+        data: Dataset,
+        budget: Numbers | None,
+        norm: NormLike,
+        bounds: BoundsLike,
+        features: FeaturesLike,
+        run: Run,
+        certify: bool,
+        time_limit: float | None,
+    ) -> "AtBudgets":
+        """Check a public function's arguments."""
+        if data.labels is None:
+            raise InputError(f"{data.name} has no labels, but accuracy needs one for each row.")
+        typed = [] if budget is None else listed(budget)
+        sizes, (box, assumed) = [] if budget is None else budgets(typed), image_bounds(data, bounds)
+        # Clean accuracy alone changes nothing, so it needs no rules and no feature that may move.
+        ruled = sizes or features is not None
+        threat = Threat.of(data, norm, box, features) if ruled else Threat(Norm.of(norm), box)
+        data, question = marked(data, threat.rules), Question.of(data, threat, run, certify, time_limit)
+        notes = (*assumed, *warn_of_step(data, sizes if features is None else ())) if sizes else ()
+        return AtBudgets(data, replace(question, budgets=tuple(sizes)), budget_names(typed), notes)
+
+    def saving_to(self, folder: str) -> "AtBudgets":
+        return replace(self, question=replace(self.question, run=self.question.run.part(folder)))
+
+    def measure(self, model: Classifier, confidence: float, targets: LabelArray | None = None) -> AccuracyResult:
+        found = measure_accuracy(model, self.data, self.question, confidence, targets)
+        notes = distinct(found.notes, self.notes, low_accuracy(model, found.correct))
+        return replace(found, budget_names=self.names, notes=notes)
 
 
 def measure_accuracy(

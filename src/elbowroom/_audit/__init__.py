@@ -3,3 +3,5 @@
 from elbowroom._audit.audit import audit
 from elbowroom._audit.examples import Example
 from elbowroom._audit.result import AuditResult
+from elbowroom._audit.compare import compare
+from elbowroom._audit.comparison import ComparisonResult

@@ -15,7 +15,7 @@ from elbowroom._errors import ModelError
 from elbowroom._models import Classifier, low_accuracy
 from elbowroom._noise import Settings, measure_radius
 from elbowroom._studies import NoiseComparison, QuantizationResult
-from elbowroom._studies.prediction import compare, noise_threat
+from elbowroom._studies.prediction import beside_theory, noise_threat
 from elbowroom._studies.quantization import half_step_radius, quantize_rows, quantizer_range, widths
 
 _KEPT_VALUES = 2_000_000
@@ -76,7 +76,7 @@ def measure_model(
         rows=rows,
         row_classes=np.array(classes),
         distance=distance,
-        noise=compare(model, part, noisy, radius, unbounded, 0.0),
+        noise=beside_theory(model, part, noisy, radius, unbounded, 0.0),
         quantization=rounded,
         dithered=dithered,
         examples=examples,

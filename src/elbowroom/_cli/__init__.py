@@ -31,6 +31,7 @@ _COMMANDS: list[Callable[..., int | None]] = [
     data_commands.ceiling,
     data_commands.floor,
     worst_case.accuracy,
+    worst_case.compare,
     worst_case.distance,
     model_commands.noise,
     model_commands.quantization,

@@ -1,4 +1,4 @@
-"""The commands that measure a model against the worst change: `accuracy` and `distance`."""
+"""The commands that measure a model against the worst change: `accuracy`, `compare` and `distance`."""
 
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Annotated, Any
@@ -85,6 +85,37 @@ def accuracy(
             work.measure(er.robust_accuracy, budget=budget, norm=norm, memory=memory, **threat, **vars(proof))
         if noisy:
             work.measure(er.noise_accuracy, **noisy)
+
+
+def compare(
+    old: ModelName,
+    new: ModelName,
+    data: DataName,
+    /,
+    *,
+    budget: Annotated[list[str] | None, SEVERAL] = None,
+    norm: NormName = "2",
+    bounds: Limits = None,
+    max_drop: float | None = None,
+    confidence: Confidence = 0.95,
+    memory: Memory = None,
+    levels: NoiseLevels = NoiseLevels(),
+    rules: FeatureOptions = FeatureOptions(),
+    proof: ProofOptions = ProofOptions(),
+    shared: Shared = Shared(),
+) -> int:
+    """Whether a new model is worse than the old one: clean, under attack and under noise.
+
+    Args:
+        budget: One or more, such as 0.5 or 8/255. Without any, no attack is made.
+        bounds: The range of valid inputs: two numbers or two .npy files. 8-bit images get 0 1.
+        max_drop: Exit with 1 unless every interval rules out a drop of more than this, such as 0.02.
+    """
+    with shared.opened(data, old, new) as work:
+        settings = rules.settings(bounds=read_bounds(bounds)) | levels.settings(norm) | vars(proof)
+        settings |= {"clip": levels.clip, "confidence": confidence, "memory": memory}
+        found = work.measure(er.compare, budget=budget, norm=norm, max_drop=max_drop, **settings)
+    return int(found.passed is False)
 
 
 def distance(

@@ -84,7 +84,7 @@ def compare_noise_radius(
     check_rows, classifier = whole("check_rows", check_rows, least=0), bind(model, data, run.device)
     measured = measure_radius(classifier, data, settings, check_rows)
     nearest = measure_distance(classifier, data, Question.of(data, noise_threat(settings), run))
-    return compare(classifier, data, settings, measured, nearest, gamma)
+    return beside_theory(classifier, data, settings, measured, nearest, gamma)
 
 
 def noise_threat(settings: Settings) -> Threat:
@@ -92,7 +92,7 @@ def noise_threat(settings: Settings) -> Threat:
     return Threat(settings.noise.norm, rules=settings.rules).simplified(steps=False)
 
 
-def compare(
+def beside_theory(
     model: Classifier,
     data: Dataset,
     settings: Settings,

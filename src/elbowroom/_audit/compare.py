@@ -1,0 +1,103 @@
+"""`compare`: is a new model worse than the old one?"""
+
+from dataclasses import replace
+from typing import Any
+
+from elbowroom._adversarial import AtBudgets, with_transfers
+from elbowroom._arguments import Numbers, budget_names, budgets, listed, number, probability
+from elbowroom._audit.comparison import ComparisonResult
+from elbowroom._dataset import BoundsLike, as_dataset, with_gaps
+from elbowroom._dataset.columns import warn_of_step
+from elbowroom._errors import InputError, option
+from elbowroom._files import PathLike
+from elbowroom._models import bind, low_accuracy
+from elbowroom._noise import Gaussian, Levels, Noise, Settings, measure_noise_accuracy
+from elbowroom._norm import Norm, NormLike
+from elbowroom._parallel import Run
+from elbowroom._result import distinct
+from elbowroom._threat import FeaturesLike, Threat, clipping_bounds, image_bounds, marked
+
+
+def compare(
+    old: Any,
+    new: Any,
+    x: Any,
+    labels: Any = None,
+    *,
+    budget: Numbers | None = None,
+    norm: NormLike = 2,
+    bounds: BoundsLike = None,
+    features: FeaturesLike = None,
+    snr_db: Numbers | None = None,
+    noise_sd: Numbers | None = None,
+    radius: Numbers | None = None,
+    noise: Noise = Gaussian(),  # noqa: B008 - frozen
+    clip: bool = False,
+    max_drop: float | None = None,
+    certify: bool = False,
+    time_limit: float | None = None,
+    confidence: float = 0.95,
+    effort: float = 1.0,
+    seed: int = 0,
+    memory: int | str | None = None,
+    device: Any = None,
+    client: Any = None,
+    checkpoint: PathLike | None = None,
+) -> ComparisonResult:
+    """New minus old, for clean accuracy, robust accuracy and accuracy under noise, with paired intervals.
+
+    Both models get the same rows and the same draws, and each one's adversarial points are tried on the other.
+
+    Args:
+        old, new: Classifiers, in any form that `load_model` describes.
+        x: Rows that neither was trained on, as an array or a `Dataset`.
+        labels: One for each row. A `Dataset` brings its own.
+        budget, norm, bounds, features: As for `robust_accuracy`. Without a budget, no attack is made.
+        snr_db, noise_sd, radius, noise: As for `noise_accuracy`. Without a level, no noise is added.
+        clip: Clip noisy inputs to the bounds.
+        max_drop: A gate, such as 0.02. It is `passed` only if every interval rules out a larger drop.
+        certify: Also prove rows. The intervals then hold for the true robust accuracies, however the rows
+            that are neither proved nor broken would be settled.
+        confidence: Of each interval.
+        time_limit, effort, seed, memory, device, client, checkpoint: As for `robust_accuracy`.
+
+    Returns:
+        A `ComparisonResult`, whose `difference`, `lower` and `upper` have one value for each budget.
+
+    >>> from elbowroom import LinearModel
+    >>> x, labels = [[-1.0], [1.0]] * 50, [0, 1] * 50
+    >>> result = compare(LinearModel([1.0]), LinearModel([1.0], 0.6), x, labels, budget=0.5, max_drop=0.02)
+    >>> result.difference.tolist(), result.passed
+    ([-0.5], False)
+    """
+    data, run = with_gaps(as_dataset(x, labels)), Run.of(effort, seed, device, client, checkpoint, memory)
+    asked = AtBudgets.of(data, budget, norm, bounds, features, run, certify, time_limit)
+    confidence, levels = probability("confidence", confidence), Levels.of(snr_db, noise_sd, radius)
+    if max_drop is not None:
+        max_drop = number("max_drop", max_drop) and probability("max_drop", max_drop)
+    box = clipping_bounds(asked.question.threat.bounds, clip)
+    noisy = levels and Settings.of(data, noise, 0.0, box, confidence, "auto", run, features)
+    data, found = asked.data, {}
+    models = {"old": bind(old, data, run.device), "new": bind(new, data, run.device)}
+    for side, model in models.items():
+        found[side] = asked.saving_to(side).measure(model, confidence)
+    measured: dict[str, Any] = {}
+    for (side, model), other in zip(models.items(), ("new", "old"), strict=True):
+        question = asked.saving_to(side).question
+        measured[side] = with_transfers(found[side], found[other], model, data, question)
+        measured[f"{side}_noise"] = None
+        if levels and noisy:
+            settings = replace(noisy, run=question.run)
+            measured[f"{side}_noise"] = measure_noise_accuracy(model, data, settings, levels)
+    return ComparisonResult(
+        **measured,
+        old_name=models["old"].name,
+        new_name=models["new"].name,
+        data_name=data.name,
+        classes=models["old"].classes_of(data, found["old"].predicted),
+        max_drop=max_drop,
+        confidence=confidence,
+        method="paired",
+        seed=run.seed,
+        notes=distinct(*(result.notes for result in measured.values() if result)),
+    )

@@ -1,0 +1,223 @@
+"""The result of `compare`."""
+
+import math
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from elbowroom._adversarial import AccuracyResult
+from elbowroom._arrays import FloatArray, IntArray, TextArray
+from elbowroom._audit.difference import Difference, Pair, signed
+from elbowroom._noise import NoiseAccuracyResult
+from elbowroom._norm import Norm
+from elbowroom._records import Record
+from elbowroom._result import Frame, Result, Status, Table, frame_of
+from elbowroom._style import COLOURS, GREY, axes, count, enumerated, percent, points
+
+# What is printed must fit in 20 lines of a terminal.
+_SHOWN_FIGURES, _SHOWN_ROWS, _SHOWN_CLASSES = 6, 5, 3
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class ComparisonResult(Result):
+    """Two models on the same rows. Every difference is new minus old, so a drop is negative.
+
+    Attributes:
+        difference: (budgets,) of the shares of the rows that no attack broke.
+        lower, upper: (budgets,) its paired interval.
+        figures: Clean accuracy, then each budget, then each level of noise. Each has a `name`, the `old`
+            and `new` shares, their `difference`, its `lower` and `upper` limits, and its `worse` rows.
+        worse: The rows that the new model loses in any figure, where the old one kept them. Under noise, a
+            row is lost if it loses half of its draws.
+        passed: Whether every interval rules out a drop of more than `max_drop`. None without that.
+        rows_needed: If the gate fails only because the rows are too few, about how many like these would
+            settle it; inf if no number would. Otherwise None.
+        old, new: Each model's `AccuracyResult`, with the rows that the other's points broke.
+        old_noise, new_noise: Each model's `NoiseAccuracyResult`, or None.
+        old_name, new_name, data_name: What they are called.
+        classes: (n,) what each row's class is called.
+
+    >>> from elbowroom import LinearModel, compare
+    >>> result = compare(LinearModel([1.0]), LinearModel([1.0], -2), [[-1.0], [1.0], [3.0]], [0, 1, 1])
+    >>> result.worse.tolist(), result.figures[0].name
+    ([1], 'clean')
+    """
+
+    difference: FloatArray = field(default_factory=lambda: np.zeros(0))
+    lower: FloatArray = field(default_factory=lambda: np.zeros(0))
+    upper: FloatArray = field(default_factory=lambda: np.zeros(0))
+    figures: tuple[Difference, ...] = ()
+    worse: IntArray = field(default_factory=lambda: np.zeros(0, np.int64))
+    passed: bool | None = None
+    rows_needed: float | None = None
+    max_drop: float | None
+    old: AccuracyResult
+    new: AccuracyResult
+    old_noise: NoiseAccuracyResult | None
+    new_noise: NoiseAccuracyResult | None
+    old_name: str
+    new_name: str
+    data_name: str
+    classes: TextArray
+    confidence: float
+
+    def __post_init__(self) -> None:
+        # They follow from the rows, and are fields so that the JSON has them.
+        figures = tuple(Difference.of(name, pair, self.confidence) for name, pair in self._pairs)
+        robust = figures[1 : 1 + len(self.old.budget)]
+        derived: dict[str, Any] = {"figures": figures}
+        derived |= {end: np.array([getattr(f, end) for f in robust]) for end in ("difference", "lower", "upper")}
+        derived["worse"] = np.unique(np.concatenate([figure.worse for figure in figures]))
+        if (drop := self.max_drop) is not None:
+            unsure = [pair for (_, pair), f in zip(self._pairs, figures, strict=True) if f.lower < -drop]
+            derived["passed"] = not unsure
+            if unsure and all(figure.upper >= -drop for figure in figures):
+                derived["rows_needed"] = _rows_to_settle(unsure, drop, self.confidence)
+        for name, value in derived.items():
+            object.__setattr__(self, name, value)
+
+    @cached_property
+    def _pairs(self) -> list[tuple[str, Pair]]:
+        old, new = self.old, self.new
+        pairs = [("clean", Pair.of(old.correct, new.correct))]
+        doubts = [~found.broken & ~found.proved & found.certify for found in (old, new)]
+        for k, name in enumerate(old.budget_names):
+            columns = (rows[:, k] for rows in (~old.broken, ~new.broken, *doubts))
+            pairs.append((f"{Norm(old.norm)} budget {name}", Pair.of(*columns)))
+        if self.old_noise and self.new_noise:
+            for k, name in enumerate(self.old_noise._levels.names):
+                pairs.append((f"noise {name}", Pair.of(self.old_noise.right[:, k], self.new_noise.right[:, k])))
+        return pairs
+
+    def by_class(self) -> Frame:
+        """Each class's difference in each figure, from the greatest drop.
+
+        Returns:
+            A pandas frame with a line for each class and figure. Each interval holds on its own, so among
+            many classes some will show a change by chance.
+
+        >>> from elbowroom import LinearModel, compare
+        >>> result = compare(LinearModel([1.0]), LinearModel([1.0], -2), [[-1.0], [1.0], [3.0]], [0, 1, 1])
+        >>> result.by_class()[["class", "difference"]].to_numpy().tolist()
+        [['1', -0.5], ['0', 0.0]]
+        """
+        lines = []
+        for label in np.unique(self.classes).tolist():
+            for name, pair in self._pairs:
+                if n := len((part := pair.take(self.classes == label).counted).old):
+                    found = vars(Difference.of(name, part, self.confidence))
+                    shares = {key: found[key] for key in ("old", "new", "difference", "lower", "upper")}
+                    lines.append({"class": label, "figure": name, "rows": n} | shares)
+        return frame_of(lines).sort_values("difference", kind="stable", ignore_index=True)
+
+    def answer(self) -> str:
+        return " ".join(filter(None, [self._gate(), self._changes()]))
+
+    def _gate(self) -> str:
+        if self.max_drop is None:
+            return ""
+        drop, rows = f"a drop of more than {points(self.max_drop)}", count(len(self.classes), "row")
+        if self.passed:
+            return f"The gate passes: every interval rules out {drop}."
+        if self.rows_needed is None:
+            return f"The gate fails: the rows show {drop} ({self._named(lambda f: f.upper < -self.max_drop)})."
+        unsure = self._named(lambda f: f.lower < -self.max_drop)
+        if math.isfinite(self.rows_needed):
+            return (
+                f"The gate fails: {rows} cannot rule out {drop} ({unsure}), and about "
+                f"{self.rows_needed:,.0f} like these would tell."
+            )
+        cause = "too many are neither proved nor broken" if self._in_doubt else "the drop is at that limit"
+        return f"The gate fails: no number of rows like these can rule out {drop} ({unsure}), as {cause}."
+
+    def _changes(self) -> str:
+        ways = {"worse": self._named(lambda f: f.upper < 0), "better": self._named(lambda f: f.lower > 0)}
+        shown = [f"{way} ({names})" for way, names in ways.items() if names]
+        if not shown:
+            return "No figure shows the new model to be better or worse than the old one."
+        return f"The new model is {' and '.join(shown)} than the old one."
+
+    def _named(self, which: Any) -> str:
+        names = [figure.name for figure in self.figures if which(figure)]
+        return "in every figure" if len(names) == len(self.figures) > 1 else names and enumerated(names, 2) or ""
+
+    @property
+    def _in_doubt(self) -> bool:
+        return any(pair.old_doubt.any() or pair.new_doubt.any() for _, pair in self._pairs)
+
+    def _details(self) -> list[str]:
+        n, old, sentences = len(self.classes), self.old, []
+        if len(self.worse):
+            sentences.append(f"Of {count(n, 'row')}, these got worse: {enumerated(self.worse, _SHOWN_ROWS)}.")
+        else:
+            sentences.append(f"Of {count(n, 'row')}, none got worse.")
+        sentences += self._classes_that_lose()
+        if len(old.budget):
+            inside = "" if old.bounds is None else f" inside {old.bounds}"
+            exact = all((found.lower == found.upper).all() for found in (old, self.new))
+            kind = "exact" if exact else "an upper bound, from attacks"
+            doubt = "; its interval allows for unproved rows" * self._in_doubt
+            sentences.append(f"Robust accuracy{inside} is {kind}{doubt}.")
+        if self.old_noise:
+            clipped = "clipped" if self.old_noise.bounds else "not clipped"
+            sentences.append(f"Both get the same draws of {self.old_noise.noise}, {clipped}.")
+        for side, results in {"old": (old, self.old_noise), "new": (self.new, self.new_noise)}.items():
+            if failed := int(np.any([r.status == Status.MODEL_FAILED for r in results if r], axis=0).sum()):
+                sentences.append(f"The {side} model failed on {count(failed, 'row')}, counted as wrong.")
+        if len(self.figures) > _SHOWN_FIGURES:
+            sentences.append(f"The table has the {_SHOWN_FIGURES} lowest of {len(self.figures)} intervals.")
+        return sentences
+
+    def _classes_that_lose(self) -> list[str]:
+        name, pair = self._pairs[int(np.argmin([figure.difference for figure in self.figures]))]
+        labels, codes = np.unique(self.classes, return_inverse=True)
+        counted = ~np.isnan(change := pair.new - pair.old)
+        sums = np.bincount(codes[counted], change[counted], len(labels))
+        means = sums / np.maximum(1, np.bincount(codes[counted], minlength=len(labels)))
+        # By rows lost and not by share, or a class of one row would always come first.
+        lost = [f"{labels[k]} ({signed(means[k])})" for k in np.argsort(sums, kind="stable") if sums[k] < -1e-9]
+        return [f"Classes that lose most ({name}): {enumerated(lost[:_SHOWN_CLASSES])}."] if lost else []
+
+    def table(self) -> Table:
+        lowest = sorted(np.argsort([figure.lower for figure in self.figures], kind="stable")[:_SHOWN_FIGURES])
+        header = ("accuracy", "old", "new", "points", f"{percent(self.confidence, 0)} interval", "rows worse")
+        lines = [
+            (f.name, percent(f.old), percent(f.new), signed(f.difference), f.interval, f"{len(f.worse):,}")
+            for f in (self.figures[k] for k in lowest)
+        ]
+        return Table(header, tuple(lines))
+
+    def to_frame(self) -> Frame:
+        """A line for each row: its class, whether it got worse, and each model's score in each figure."""
+        columns = {"class": self.classes, "worse": np.isin(np.arange(len(self.classes)), self.worse)}
+        for name, pair in self._pairs:
+            columns |= {f"old, {name}": pair.old, f"new, {name}": pair.new}
+        return frame_of(columns).rename_axis("row")
+
+    def plot(self, ax: Any = None) -> Any:
+        """Each difference inside its interval, beside the gate's limit."""
+        ax, places = axes(ax), np.arange(len(self.figures))
+        middle, *ends = 100 * np.array([(f.difference, f.lower, f.upper) for f in self.figures]).T
+        ax.axvline(0, color=GREY, lw=1)
+        ax.errorbar(middle, places, xerr=np.abs(ends - middle), fmt="o", color=COLOURS[0], capsize=4)
+        ax.set_yticks(places, [figure.name for figure in self.figures])
+        label = f"New minus old accuracy, in points, with its {percent(self.confidence, 0)} interval"
+        ax.set(xlabel=label, ylim=(len(places) - 0.5, -0.75))
+        if self.max_drop is not None:
+            ax.axvline(-100 * self.max_drop, color=COLOURS[1], ls="--", label="the gate's limit")
+            ax.legend(frameon=False)
+        return ax
+
+    def to_json(self) -> str:
+        """Strict JSON. The points are as large as the data, so they are left out."""
+        old, new = (replace(found, point=None, given=None) for found in (self.old, self.new))
+        return Record.to_json(replace(self, old=old, new=new))
+
+
+def _rows_to_settle(unsure: list[Pair], max_drop: float, confidence: float) -> float:
+    """One figure that is shown to drop too far fails the gate, but to pass it, all must be shown not to."""
+    needed = [(np.nanmean(p.new - p.old) < -max_drop, p.rows_to_tell(max_drop, confidence)) for p in unsure]
+    failing = [rows for fails, rows in needed if fails]
+    return min(failing) if failing else max(rows for _, rows in needed)

@@ -1,0 +1,100 @@
+"""The difference between two models' shares of the same rows, and what it shows."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from elbowroom._arrays import FloatArray, IntArray
+from elbowroom._records import Record
+from elbowroom._statistics import mean_interval
+
+_WORSE = 0.5  # under noise, a row is worse once it loses this share of its draws
+_MOST_ROWS = 1e9  # beyond any test set
+
+
+class Pair(NamedTuple):
+    """Two models' scores on each row, from 0 to 1, or NaN for a row that does not count."""
+
+    old: FloatArray
+    new: FloatArray
+    # How much of each score is in doubt. The interval holds however that is settled.
+    old_doubt: FloatArray
+    new_doubt: FloatArray
+
+    @staticmethod
+    def of(old: Any, new: Any, old_doubt: Any = 0, new_doubt: Any = 0) -> "Pair":
+        return Pair(*np.array(np.broadcast_arrays(old, new, old_doubt, new_doubt), float))
+
+    def take(self, rows: Any) -> "Pair":
+        return Pair(*(values[rows] for values in self))
+
+    @property
+    def counted(self) -> "Pair":
+        return self.take(~np.isnan(self.new - self.old))
+
+    def interval(self, confidence: float, repeats: float = 1) -> tuple[float, float]:
+        least, most = self.new - self.old - self.new_doubt, self.new - self.old + self.old_doubt
+        return mean_interval(least, confidence, -1, repeats)[0], mean_interval(most, confidence, -1, repeats)[1]
+
+    def rows_to_tell(self, max_drop: float, confidence: float) -> float:
+        """With how many rows like these the interval would clear -max_drop; inf if none would do."""
+        pair = self.counted
+
+        def tells(repeats: float) -> bool:
+            lower, upper = pair.interval(confidence, repeats)
+            return not lower < -max_drop <= upper
+
+        n = len(pair.old)
+        if not tells(enough := _MOST_ROWS / n):
+            return math.inf
+        too_few = 1.0
+        while enough > 1.01 * too_few:
+            middle = math.sqrt(too_few * enough)
+            too_few, enough = (too_few, middle) if tells(middle) else (middle, enough)
+        grain = 10 ** max(0, math.floor(math.log10(n * enough)) - 1)  # two digits, rounded up
+        return float(math.ceil(n * enough / grain) * grain)
+
+
+@dataclass(frozen=True, eq=False)
+class Difference(Record):
+    """One figure of two models, paired on the same rows.
+
+    Attributes:
+        name: The figure, in words.
+        old, new: Each model's share of the rows.
+        difference: New minus old.
+        lower, upper: Its interval, which assumes only that the rows are independent.
+        worse: The rows that the old model keeps and the new one loses.
+    """
+
+    name: str
+    old: float
+    new: float
+    difference: float
+    lower: float
+    upper: float
+    worse: IntArray
+
+    @staticmethod
+    def of(name: str, pair: Pair, confidence: float) -> "Difference":
+        worse, pair = np.flatnonzero(pair.old - pair.new >= _WORSE), pair.counted
+        old, new, difference = (float(v.mean()) for v in (pair.old, pair.new, pair.new - pair.old))
+        return Difference(name, old, new, difference, *pair.interval(confidence), worse)
+
+    @property
+    def interval(self) -> str:
+        """In percentage points."""
+        return f"{signed(self.lower)} to {signed(self.upper)}"
+
+
+def signed(difference: float) -> str:
+    """A difference of shares in percentage points, with more digits where it would read as none.
+
+    >>> signed(0.0123), signed(-0.0004), signed(0)
+    ('+1.2', '-0.04', '0')
+    """
+    if abs(difference) < 1e-12:
+        return "0"
+    return f"{100 * difference:+.{max(1, -math.floor(math.log10(199 * abs(difference))))}f}"
