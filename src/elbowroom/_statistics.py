@@ -40,21 +40,21 @@ def proportion_interval(k: Any, n: Any, confidence: float) -> tuple[Any, Any]:
     return proportion_lower(k, n, error), proportion_upper(k, n, error)
 
 
-def mean_interval(values: FloatArray, confidence: float, least: float = 0.0, repeats: float = 1) -> tuple[float, float]:
+def mean_interval(values: FloatArray, confidence: float, least: float = 0.0) -> tuple[float, float]:
     """A two-sided interval for the mean of independent values that lie between `least` and 1.
 
     Each limit is a quantile of the mean under uniform random weights, with one more value at that end of
     the range (Gaffke's bound). It assumes no distribution, and for zeros and ones it is Clopper-Pearson's.
-    With `repeats`, it is the interval that so many times these values would give.
 
     >>> np.round(mean_interval(np.array([1.0] * 9 + [0.0]), 0.95), 3).tolist()
     [0.555, 0.997]
     """
     error = (1 - confidence) / 2
-    return 0.0 - _mean_limit(-values, -least, error, repeats), _mean_limit(values, 1.0, error, repeats)
+    return 0.0 - mean_upper(-values, -least, error), mean_upper(values, 1.0, error)
 
 
-def _mean_limit(values: FloatArray, top: float, error: float, repeats: float) -> float:
+def mean_upper(values: FloatArray, top: float, error: float, repeats: float = 1) -> float:
+    """The upper end of `mean_interval`, for values up to `top`, or for so many `repeats` of them."""
     from scipy.optimize import brentq  # slow to import
 
     atoms, counts = np.unique(np.append(values, top), return_counts=True)

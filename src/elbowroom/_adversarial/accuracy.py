@@ -114,7 +114,9 @@ class AtBudgets:
     def saving_to(self, folder: str) -> "AtBudgets":
         return replace(self, question=replace(self.question, run=self.question.run.part(folder)))
 
-    def measure(self, model: Classifier, confidence: float, targets: LabelArray | None = None) -> AccuracyResult:
+    def measure(
+        self, model: Classifier, confidence: float, targets: LabelArray | None = None
+    ) -> AccuracyResult:
         found = measure_accuracy(model, self.data, self.question, confidence, targets)
         notes = distinct(found.notes, self.notes, low_accuracy(model, found.correct))
         return replace(found, budget_names=self.names, notes=notes)

@@ -4,18 +4,16 @@ from dataclasses import replace
 from typing import Any
 
 from elbowroom._adversarial import AtBudgets, with_transfers
-from elbowroom._arguments import Numbers, budget_names, budgets, listed, number, probability
+from elbowroom._arguments import Numbers, number, probability
 from elbowroom._audit.comparison import ComparisonResult
 from elbowroom._dataset import BoundsLike, as_dataset, with_gaps
-from elbowroom._dataset.columns import warn_of_step
-from elbowroom._errors import InputError, option
 from elbowroom._files import PathLike
-from elbowroom._models import bind, low_accuracy
+from elbowroom._models import bind
 from elbowroom._noise import Gaussian, Levels, Noise, Settings, measure_noise_accuracy
-from elbowroom._norm import Norm, NormLike
+from elbowroom._norm import NormLike
 from elbowroom._parallel import Run
 from elbowroom._result import distinct
-from elbowroom._threat import FeaturesLike, Threat, clipping_bounds, image_bounds, marked
+from elbowroom._threat import FeaturesLike, clipping_bounds
 
 
 def compare(
@@ -46,7 +44,7 @@ def compare(
 ) -> ComparisonResult:
     """New minus old, for clean accuracy, robust accuracy and accuracy under noise, with paired intervals.
 
-    Both models get the same rows and the same draws, and each one's adversarial points are tried on the other.
+    Both get the same rows and the same draws, and each one's adversarial points are tried on the other.
 
     Args:
         old, new: Classifiers, in any form that `load_model` describes.
@@ -65,7 +63,7 @@ def compare(
         A `ComparisonResult`, whose `difference`, `lower` and `upper` have one value for each budget.
 
     >>> from elbowroom import LinearModel
-    >>> x, labels = [[-1.0], [1.0]] * 50, [0, 1] * 50
+    >>> x, labels = [[-0.9], [0.9]] * 50, [0, 1] * 50
     >>> result = compare(LinearModel([1.0]), LinearModel([1.0], 0.6), x, labels, budget=0.5, max_drop=0.02)
     >>> result.difference.tolist(), result.passed
     ([-0.5], False)

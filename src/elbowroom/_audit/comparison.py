@@ -68,7 +68,9 @@ class ComparisonResult(Result):
         figures = tuple(Difference.of(name, pair, self.confidence) for name, pair in self._pairs)
         robust = figures[1 : 1 + len(self.old.budget)]
         derived: dict[str, Any] = {"figures": figures}
-        derived |= {end: np.array([getattr(f, end) for f in robust]) for end in ("difference", "lower", "upper")}
+        derived |= {
+            end: np.array([getattr(f, end) for f in robust]) for end in ("difference", "lower", "upper")
+        }
         derived["worse"] = np.unique(np.concatenate([figure.worse for figure in figures]))
         if (drop := self.max_drop) is not None:
             unsure = [pair for (_, pair), f in zip(self._pairs, figures, strict=True) if f.lower < -drop]
@@ -88,7 +90,9 @@ class ComparisonResult(Result):
             pairs.append((f"{Norm(old.norm)} budget {name}", Pair.of(*columns)))
         if self.old_noise and self.new_noise:
             for k, name in enumerate(self.old_noise._levels.names):
-                pairs.append((f"noise {name}", Pair.of(self.old_noise.right[:, k], self.new_noise.right[:, k])))
+                pairs.append(
+                    (f"noise {name}", Pair.of(self.old_noise.right[:, k], self.new_noise.right[:, k]))
+                )
         return pairs
 
     def by_class(self) -> Frame:
@@ -122,7 +126,9 @@ class ComparisonResult(Result):
         if self.passed:
             return f"The gate passes: every interval rules out {drop}."
         if self.rows_needed is None:
-            return f"The gate fails: the rows show {drop} ({self._named(lambda f: f.upper < -self.max_drop)})."
+            return (
+                f"The gate fails: the rows show {drop} ({self._named(lambda f: f.upper < -self.max_drop)})."
+            )
         unsure = self._named(lambda f: f.lower < -self.max_drop)
         if math.isfinite(self.rows_needed):
             return (
@@ -141,7 +147,9 @@ class ComparisonResult(Result):
 
     def _named(self, which: Any) -> str:
         names = [figure.name for figure in self.figures if which(figure)]
-        return "in every figure" if len(names) == len(self.figures) > 1 else names and enumerated(names, 2) or ""
+        if len(names) == len(self.figures) > 1:
+            return "in every figure"
+        return enumerated(names, 2) if names else ""
 
     @property
     def _in_doubt(self) -> bool:
@@ -150,7 +158,7 @@ class ComparisonResult(Result):
     def _details(self) -> list[str]:
         n, old, sentences = len(self.classes), self.old, []
         if len(self.worse):
-            sentences.append(f"Of {count(n, 'row')}, these got worse: {enumerated(self.worse, _SHOWN_ROWS)}.")
+            sentences.append(f"Of {count(n, 'row')}, these got worse: {enumerated([*self.worse], _SHOWN_ROWS)}.")
         else:
             sentences.append(f"Of {count(n, 'row')}, none got worse.")
         sentences += self._classes_that_lose()
@@ -177,7 +185,9 @@ class ComparisonResult(Result):
         sums = np.bincount(codes[counted], change[counted], len(labels))
         means = sums / np.maximum(1, np.bincount(codes[counted], minlength=len(labels)))
         # By rows lost and not by share, or a class of one row would always come first.
-        lost = [f"{labels[k]} ({signed(means[k])})" for k in np.argsort(sums, kind="stable") if sums[k] < -1e-9]
+        lost = [
+            f"{labels[k]} ({signed(means[k])})" for k in np.argsort(sums, kind="stable") if sums[k] < -1e-9
+        ]
         return [f"Classes that lose most ({name}): {enumerated(lost[:_SHOWN_CLASSES])}."] if lost else []
 
     def table(self) -> Table:

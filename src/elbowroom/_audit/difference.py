@@ -8,7 +8,7 @@ import numpy as np
 
 from elbowroom._arrays import FloatArray, IntArray
 from elbowroom._records import Record
-from elbowroom._statistics import mean_interval
+from elbowroom._statistics import mean_upper
 
 _WORSE = 0.5  # under noise, a row is worse once it loses this share of its draws
 _MOST_ROWS = 1e9  # beyond any test set
@@ -35,8 +35,9 @@ class Pair(NamedTuple):
         return self.take(~np.isnan(self.new - self.old))
 
     def interval(self, confidence: float, repeats: float = 1) -> tuple[float, float]:
-        least, most = self.new - self.old - self.new_doubt, self.new - self.old + self.old_doubt
-        return mean_interval(least, confidence, -1, repeats)[0], mean_interval(most, confidence, -1, repeats)[1]
+        gain, error = self.new - self.old, (1 - confidence) / 2
+        drop = mean_upper(self.new_doubt - gain, 1.0, error, repeats)
+        return 0.0 - drop, mean_upper(self.old_doubt + gain, 1.0, error, repeats)
 
     def rows_to_tell(self, max_drop: float, confidence: float) -> float:
         """With how many rows like these the interval would clear -max_drop; inf if none would do."""

@@ -1,0 +1,171 @@
+import math
+from functools import cache
+
+import numpy as np
+import pytest
+from scipy import special
+
+import elbowroom as er
+from elbowroom._audit.difference import Difference, Pair
+
+OLD = er.LinearModel([1.0])
+
+
+def line(n, seed=0):
+    x = np.random.default_rng(seed).uniform(-1, 1, (n, 1))
+    return x, (x[:, 0] > 0).astype(int)
+
+
+def moved(by):
+    """It loses by / 2 of the line."""
+    return er.LinearModel([1.0], -by)
+
+
+def test_every_difference_is_the_closed_forms():
+    rng = np.random.default_rng(0)
+    x, (a, b) = rng.standard_normal((400, 5)), 1 + rng.standard_normal((2, 5)) / 2
+    sign = np.sign(x.sum(axis=1))
+    old, new = (sign * (x @ w) / np.linalg.norm(w) for w in (a, b))
+    found = er.compare(er.LinearModel(a), er.LinearModel(b), x, sign > 0, budget=[0.2, 1], noise_sd=0.5)
+    exact = [np.mean(new > size) - np.mean(old > size) for size in (0, 0.2, 1)]
+    assert [figure.difference for figure in found.figures[:3]] == pytest.approx(exact)
+    assert found.difference == pytest.approx(exact[1:]) and (found.lower < found.difference).all()
+    noisy = np.mean(special.ndtr(new / 0.5) - special.ndtr(old / 0.5))
+    assert found.figures[3].difference == pytest.approx(noisy, abs=0.006)
+    assert found.figures[2].worse.tolist() == np.flatnonzero((old > 1) & (new <= 1)).tolist()
+    assert set(found.worse) >= {*found.figures[0].worse, *found.figures[2].worse}
+    assert found.to_frame()["worse"].sum() == len(found.worse)
+    ones = found.by_class().query("figure == 'clean' and `class` == 'True'").iloc[0]
+    assert ones["difference"] == pytest.approx(np.mean(new[sign > 0] > 0) - np.mean(old[sign > 0] > 0))
+
+
+def test_one_model_in_two_forms_meets_the_same_noise():
+    found = er.compare(OLD, lambda x: (x[:, 0] > 0).astype(int), *line(200), snr_db=[3, -3])
+    assert found.old_noise.accuracy[1] < 0.8
+    assert np.array_equal(found.old_noise.right, found.new_noise.right) and len(found.worse) == 0
+
+
+@pytest.mark.parametrize(("norm", "budget"), [(2, 0.5), ("inf", 0.04)])
+@pytest.mark.parametrize("hidden_is_new", [True, False])
+def test_a_model_does_not_win_by_being_harder_to_search(norm, budget, hidden_is_new):
+    rng = np.random.default_rng(0)
+    w, x = rng.standard_normal(300), rng.standard_normal((30, 300))
+    labels, other = (x @ w > 0).astype(int), w + 0.01 * rng.standard_normal(300)
+
+    def hidden(rows):
+        return (rows @ other > 0).astype(int)
+
+    asked = {"budget": budget, "norm": norm, "effort": 0.02}
+    truth = er.robust_accuracy(er.LinearModel(other), x, labels, **asked)
+    assert er.robust_accuracy(hidden, x, labels, **asked).upper > truth.upper + 0.15
+    models = (er.LinearModel(w), hidden)[:: 1 if hidden_is_new else -1]
+    found = getattr(er.compare(*models, x, labels, **asked), "new" if hidden_is_new else "old")
+    assert np.array_equal(found.broken, truth.broken)
+    taken = found.found_by == "transfer"
+    assert (hidden(found.point[taken]) != labels[taken]).all()
+    assert np.linalg.norm((found.point - x)[taken], float(norm), axis=1).max() <= budget
+
+
+def test_a_transferred_point_keeps_to_the_rules():
+    rng = np.random.default_rng(1)
+    w, x = rng.standard_normal(100), rng.integers(0, 9, (40, 100)).astype(float)
+    offset = -np.median(x @ w) - 0.1
+    rules = {"features": er.Features(frozen=range(10), step=1), "bounds": (0, 8), "effort": 0.02}
+    models = er.LinearModel(w, offset), lambda rows: (rows @ w + offset > 0).astype(int)
+    found = er.compare(*models, x, (x @ w + offset > 0).astype(int), budget=[1, 2], norm="inf", **rules)
+    steps = (found.new.point - x)[np.isfinite(found.new.distance)]
+    assert found.difference.tolist() == [0, 0] and len(steps) > 20
+    assert not steps[:, :10].any() and not (steps % 1).any()
+    assert np.nanmin(found.new.point) >= 0 and np.nanmax(found.new.point) <= 8
+
+
+def test_the_gate_seldom_passes_a_model_that_is_just_too_much_worse():
+    @cache
+    def passes(lost):
+        x = np.where(np.arange(150) < lost, 0.05, np.resize([-0.5, 0.5], 150))[:, None]
+        return er.compare(OLD, moved(0.1), x, (x[:, 0] > 0).astype(int), max_drop=0.05).passed
+
+    rng = np.random.default_rng(0)
+    assert np.mean([*map(passes, rng.binomial(150, 0.0501, 2000))]) <= 0.025
+    assert np.mean([*map(passes, rng.binomial(150, 0.005, 2000))]) >= 0.9
+
+
+@pytest.mark.parametrize(
+    ("n", "changes", "chances"),
+    [
+        (100, [-1, 0], [0.02, 0.98]),  # often no row differs, and a normal interval has no width
+        (300, [-1, 0, 1], [0.12, 0.78, 0.1]),
+        (60, [-1, 0.01], [3 / 101, 98 / 101]),  # small gains hide rare losses
+    ],
+)
+def test_the_paired_interval_covers(n, changes, chances):
+    assert np.dot(changes, chances) == pytest.approx(-0.02)
+    counts = np.random.default_rng(0).multinomial(n, chances, 300)
+    interval = cache(lambda *counts: Pair.of(0, np.repeat(changes, counts)).interval(0.9))
+    ends = np.array([interval(*k) for k in counts])
+    assert np.mean(ends[:, 0] > -0.02) <= 0.05 and np.mean(ends[:, 1] < -0.02) <= 0.05
+
+
+@pytest.mark.parametrize(("by", "passes"), [(0.0, True), (0.06, True), (0.16, False)])
+def test_as_many_rows_as_it_asks_for_settle_the_gate(by, passes):
+    def gate(n):
+        x = np.resize(np.linspace(-0.98, 0.98, 50), n)[:, None]
+        return er.compare(OLD, moved(by + 1e-3), x, (x[:, 0] > 0).astype(int), max_drop=0.05)
+
+    few = gate(50)
+    assert few.passed is False and f"about {few.rows_needed:,.0f} like these" in few.answer()
+    enough = gate(50 * math.ceil(few.rows_needed / 50))
+    assert (enough.passed, enough.rows_needed) == (passes, None)
+    assert gate(50 * max(1, int(0.8 * few.rows_needed / 50))).rows_needed is not None
+
+
+def test_equal_models_need_the_rows_of_the_rule_of_three():
+    found = er.compare(OLD, OLD, *line(20), max_drop=0.01)
+    assert found.rows_needed == 10 * math.ceil(math.log(0.025) / math.log(0.99) / 10)
+    assert er.compare(OLD, OLD, *line(20), max_drop=0).rows_needed == math.inf
+
+
+def test_with_proofs_the_interval_allows_for_unproved_rows():
+    kept, unproved = np.ones(1000), np.arange(1000) < 100
+    found = Difference.of("robust", Pair.of(kept, kept, 0, unproved), 0.95)
+    assert found.difference == 0 and found.lower < -0.1 and 0 < found.upper < 0.005
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "max_drop", "words"),
+    [
+        (
+            0,
+            0.3,
+            0.05,
+            "The gate fails: the rows show a drop of more than 5 points (clean). The new model is worse",
+        ),
+        (
+            0,
+            0.04,
+            0.05,
+            "The gate passes: every interval rules out a drop of more than 5 points. The new model is worse",
+        ),
+        (0.3, 0, None, "The new model is better"),
+        (0, 0, None, "No figure shows"),
+    ],
+)
+def test_the_answer_follows_from_the_figures(old, new, max_drop, words):
+    assert er.compare(moved(old), moved(new), *line(1000), max_drop=max_drop).answer().startswith(words)
+
+
+def test_a_saved_comparison_reads_the_same_and_a_checkpoint_keeps_the_models_apart(tmp_path):
+    asked = {"budget": "1/10", "snr_db": 3, "max_drop": 0.01, "checkpoint": tmp_path / "run"}
+    found = er.compare(OLD, moved(0.2), *line(100), **asked)
+    found.save(tmp_path / "saved.json")
+    assert repr(er.load_result(tmp_path / "saved.json")) == repr(found)
+    assert er.compare(OLD, moved(0.2), *line(100), **asked).to_json() == found.to_json()
+    assert len(found.plot().get_yticklabels()) == 3
+
+
+@pytest.mark.parametrize(
+    ("asked", "message"), [({"max_drop": 2}, "write 0.02"), ({"clip": True, "snr_db": 3}, "needs bounds")]
+)
+def test_bad_arguments_are_named(asked, message):
+    with pytest.raises(er.InputError, match=message):
+        er.compare(OLD, OLD, *line(10), **asked)

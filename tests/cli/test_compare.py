@@ -1,0 +1,29 @@
+import numpy as np
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def _worse(run):
+    np.savez("worse.npz", coef=[[3.0, -4.0]], intercept=[1.2])
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "words"),
+    [
+        ("line.npz worse.npz data.npz --budget 0.1", 0, "The new model is worse"),
+        ("line.npz worse.npz data.npz --budget 0.1 --max-drop 0.02", 1, "The gate fails: the rows show"),
+        ("worse.npz line.npz data.npz --max-drop 0.02", 0, "The gate passes"),
+        ("line.npz line.npz data.npz --max-drop 0.02 --rows 50", 1, "about 190 like these"),
+    ],
+)
+def test_the_gate_sets_the_exit_status(run, line, status, words):
+    finished = run(f"compare {line}")
+    assert finished.status == status and words in finished.out.splitlines()[0]
+
+
+def test_many_figures_fit_in_twenty_lines_of_a_terminal(run, monkeypatch):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("COLUMNS", "80")
+    flags = "--budget 1/255 0.02 0.05 0.1 0.2 --snr-db 30 20 10 0 --bounds 0 1 --max-drop 0.1"
+    lines = run(f"compare line.npz worse.npz data.npz {flags}").out.splitlines()
+    assert 15 < len(lines) <= 20
