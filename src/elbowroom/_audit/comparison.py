@@ -158,7 +158,9 @@ class ComparisonResult(Result):
     def _details(self) -> list[str]:
         n, old, sentences = len(self.classes), self.old, []
         if len(self.worse):
-            sentences.append(f"Of {count(n, 'row')}, these got worse: {enumerated([*self.worse], _SHOWN_ROWS)}.")
+            sentences.append(
+                f"Of {count(n, 'row')}, these got worse: {enumerated([*self.worse], _SHOWN_ROWS)}."
+            )
         else:
             sentences.append(f"Of {count(n, 'row')}, none got worse.")
         sentences += self._classes_that_lose()
