@@ -86,8 +86,8 @@ def test_the_gate_seldom_passes_a_model_that_is_just_too_much_worse():
         return er.compare(OLD, moved(0.1), x, (x[:, 0] > 0).astype(int), max_drop=0.05).passed
 
     rng = np.random.default_rng(0)
-    assert np.mean([*map(passes, rng.binomial(150, 0.0501, 2000))]) <= 0.025
-    assert np.mean([*map(passes, rng.binomial(150, 0.005, 2000))]) >= 0.9
+    assert np.mean([*map(passes, rng.binomial(150, 0.0501, 100_000))]) <= 0.025
+    assert np.mean([*map(passes, rng.binomial(150, 0.005, 100_000))]) >= 0.9
 
 
 @pytest.mark.parametrize(

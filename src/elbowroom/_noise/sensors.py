@@ -144,7 +144,8 @@ class RecordedNoise(Noise):
         starts = (values[0].size * np.arange(len(values))[:, None] + shifts).ravel()
         whole = Recorded.of(values.ravel(), starts, pattern, _gain(data, rules))
         notes = [
-            f"The intervals take the {_sources(len(values), len(starts))} for all the noise that there is."
+            f"Noise is drawn from {_sources(len(values), len(starts))}. No interval allows for noise that "
+            "the recordings missed."
         ]
         if len(starts) >= _ENOUGH_WINDOWS and (share := whole.steady_share) > _STEADY_SHARE:
             notes.append(

@@ -9,6 +9,7 @@ from scipy import optimize, special
 
 from elbowroom._arrays import Device, FloatArray, IntArray
 from elbowroom._models import Linear
+from elbowroom._noise.closed_form.rare import RAREST, rare_probability
 from elbowroom._noise.closed_form.union import union_probability, union_radius
 from elbowroom._noise.distributions import Ball, Distribution, Normal
 from elbowroom._noise.sampling.normals import Normals, block_rows
@@ -17,12 +18,11 @@ from elbowroom._norm import Norm
 from elbowroom._norm.ball_fourier import fourier_tail
 from elbowroom._norm.ball_moments import closed_form_quantile
 from elbowroom._result import Status
-from elbowroom._statistics import quantile_ranks, rank_of
+from elbowroom._statistics import quantile_ranks, rank_of, row_generator
 from elbowroom.theory.quantile import ball_quantile
 
 # The Fourier inversion has been checked down to this probability, and its quantiles to this relative error.
 _FOURIER_RAREST, _FOURIER_ERROR = 1e-4, 0.002
-_CLOSED_FORM_RAREST = 1e-30
 _SHARED_DRAWS, _LEAST_SHARED_FLIPS = 2**15, 300
 
 
@@ -73,16 +73,17 @@ def linear_probability(
         return Answer(*union_probability(directions, depths, settings), Status.COMPUTED)
     if (radius * norm.dual.length(normals) <= margins).all():
         return _exact(0.0)  # the whole ball keeps the prediction
-    if len(model.weights) > 2:
-        return None
-    w, t = normals[0], margins[0] / radius
-    rare = settings.once("t", lambda: ball_quantile(w, norm, _FOURIER_RAREST))
-    if rare is not None and rare.exact:
-        return _closed_form_tail(norm, w, t)
-    if rare is None or t > rare.value:
-        return None
-    tail = settings.once("tail", lambda: fourier_tail(norm, w))
-    return Answer(tail(t), tail(t * (1 + _FOURIER_ERROR)), tail(t * (1 - _FOURIER_ERROR)), Status.COMPUTED)
+    ts = margins / radius
+    if len(model.weights) == 2:
+        w, t = normals[0], ts[0]
+        rare = settings.once("t", lambda: ball_quantile(w, norm, _FOURIER_RAREST))
+        if rare is not None and rare.exact:
+            return _closed_form_tail(norm, w, t)
+        if rare is not None and t <= rare.value:
+            tail = settings.once("tail", lambda: fourier_tail(norm, w))
+            ends = tail(t * (1 + _FOURIER_ERROR)), tail(t * (1 - _FOURIER_ERROR))
+            return Answer(tail(t), *ends, Status.COMPUTED)
+    return rare_probability(noise, normals, ts, row_generator(settings.run.seed, x), settings)
 
 
 def _rivals(
@@ -106,9 +107,9 @@ def _closed_form_tail(norm: Norm, w: FloatArray, t: float) -> Answer:
     def excess(log_level: float) -> float:
         return (closed_form_quantile(norm, w, math.exp(log_level)) or 0.0) - t
 
-    rarest, commonest = math.log(_CLOSED_FORM_RAREST), math.log(0.5 - 1e-12)
+    rarest, commonest = math.log(RAREST), math.log(0.5 - 1e-12)
     if excess(rarest) <= 0:
-        return Answer(_CLOSED_FORM_RAREST, 0.0, _CLOSED_FORM_RAREST, Status.UPPER_BOUND)
+        return Answer(RAREST, 0.0, RAREST, Status.UPPER_BOUND)
     return _exact(0.5 if excess(commonest) >= 0 else math.exp(optimize.brentq(excess, rarest, commonest)))
 
 
