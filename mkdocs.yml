@@ -10,7 +10,7 @@ validation:
   absolute_links: warn
   unrecognized_links: warn
   anchors: warn
-watch: [README.md, src]
+watch: [README.md, CHANGELOG.md, src]
 
 theme:
   name: material
@@ -54,7 +54,7 @@ plugins:
             members_order: source
             filters: ["!^_"]
 
-# docs/site/pages.py adds the README as the home page, and a page for each public name and command.
+# docs/site/pages.py adds the README as the home page, the changelog, and a page for each public name and command.
 nav:
   - Home: index.md
   - tutorial.md
@@ -87,3 +87,4 @@ nav:
       - reproduced-concentration.md
       - reproduced-noise.md
   - architecture.md
+  - changelog.md

@@ -11,7 +11,7 @@ import elbowroom as er
 from elbowroom._cli import app, main
 
 ROOT = Path(__file__).parents[1]
-PAGES = {"README.md": ROOT / "README.md"}
+PAGES = {name: ROOT / name for name in ("README.md", "CHANGELOG.md")}
 PAGES |= {page.relative_to(ROOT / "docs").as_posix(): page for page in sorted(ROOT.glob("docs/**/*.md"))}
 NEEDS = {"proofs.md": "torch", "guides/paper.md": "torch", "guides/cluster.md": "distributed"}
 

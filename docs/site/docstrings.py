@@ -1,5 +1,6 @@
 """A Griffe extension. The docstrings are plain text for `help()`, and the site needs Markdown."""
 
+import inspect
 import re
 from textwrap import indent
 from typing import Any
@@ -9,6 +10,7 @@ import griffe
 import elbowroom as er
 
 _PUBLIC = {name: f"elbowroom.{name}" for name in er.__all__}
+_PUBLIC |= {name: f"{f.__module__}.{name}" for name, f in inspect.getmembers(er, inspect.isfunction)}
 _PUBLIC |= {name: f"elbowroom.theory.{name}" for name in er.theory.__all__}
 
 

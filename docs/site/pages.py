@@ -1,4 +1,4 @@
-"""MkDocs hooks that add the pages which docs/ does not hold: the README, the reference and linked source."""
+"""MkDocs hooks that add the pages which docs/ does not hold, such as the README and the reference."""
 
 import inspect
 import posixpath
@@ -13,6 +13,7 @@ import elbowroom as er
 from elbowroom._cli import app
 
 ROOT = Path(__file__).parents[2]
+_AT_ROOT = {"index.md": ROOT / "README.md", "changelog.md": ROOT / "CHANGELOG.md"}
 NAMES = [name for name in er.__all__ if name != "theory"]
 COMMANDS = [name for name in app if not name.startswith("-")]
 _LINK = re.compile(r'(?<=\]\()(?!https?:)[^)#]+|(?<=src=")[^"]+')
@@ -36,10 +37,10 @@ def on_config(config: Any) -> None:
 
 
 def on_files(files: Files, config: Any) -> Files:
-    pages = {"index.md": (ROOT / "README.md").read_text(encoding="utf-8")}
+    pages = {address: path.read_text(encoding="utf-8") for address, path in _AT_ROOT.items()}
     pages |= {f"reference/{name}.md": _reference(name) for name in er.__all__}
     pages |= {f"commands/{name}.md": _command(name) for name in COMMANDS}
-    for page in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]:
+    for page in [*_AT_ROOT.values(), *ROOT.glob("docs/**/*.md")]:
         for link in _LINK.findall(page.read_text(encoding="utf-8")):
             path = (page.parent / link).resolve()
             if path.exists() and _address(path).startswith("source/"):
@@ -52,9 +53,9 @@ def on_files(files: Files, config: Any) -> Files:
 def on_page_markdown(markdown: str, page: Any, **_: Any) -> str:
     """Point links that work in the repository at the site's pages, and public names at the reference."""
     address = page.file.src_uri
-    if page.file.generated_by and address != "index.md":
+    if page.file.generated_by and address not in _AT_ROOT:
         return markdown
-    folder = ROOT if address == "index.md" else (ROOT / "docs" / address).parent
+    folder = ROOT if address in _AT_ROOT else (ROOT / "docs" / address).parent
 
     def relative(target: str) -> str:
         return posixpath.relpath(target, posixpath.dirname(address))
@@ -76,12 +77,16 @@ def on_page_markdown(markdown: str, page: Any, **_: Any) -> str:
 def _address(path: Path) -> str:
     if path.is_relative_to(ROOT / "docs") and path.suffix != ".py":
         return path.relative_to(ROOT / "docs").as_posix()
-    return "index.md" if path == ROOT / "README.md" else f"source/{path.relative_to(ROOT).as_posix()}.md"
+    listing = f"source/{path.relative_to(ROOT).as_posix()}.md"
+    return next((address for address, page in _AT_ROOT.items() if page == path), listing)
 
 
 def _reference(name: str) -> str:
-    page = f"::: elbowroom.{name}\n    options: {{ inherited_members: true }}\n"
-    if er.Result in getattr(getattr(er, name), "__mro__", ())[1:]:
+    value = getattr(er, name)
+    # Griffe takes `elbowroom.audit` for the module of that name, so a function goes by its own path.
+    path = f"{value.__module__}.{name}" if inspect.isfunction(value) else f"elbowroom.{name}"
+    page = f"::: {path}\n    options: {{ inherited_members: true }}\n"
+    if er.Result in getattr(value, "__mro__", ())[1:]:
         page += "\nIt also has every attribute and method of a [`Result`](Result.md).\n"
     if name in _PARTS:
         page += f"\n::: elbowroom.{_PARTS[name]}\n    options: {{ heading_level: 2, members: false }}\n"
