@@ -67,7 +67,7 @@ def robust_accuracy(
         An `AccuracyResult`, whose `lower` and `upper` enclose the robust accuracy at each budget.
 
     >>> from elbowroom import LinearModel
-    >>> x, labels = [[-3.0], [1.0], [2.0], [4.0]], [0, 1, 0, 1]
+    >>> x, labels = [[-3.5], [1.5], [2.5], [4.5]], [0, 1, 0, 1]
     >>> result = robust_accuracy(LinearModel([1.0]), x, labels, budget=[0.5, 2])
     >>> result.accuracy, result.lower.tolist(), result.upper.tolist()
     (0.75, [0.75, 0.5], [0.75, 0.5])
