@@ -61,6 +61,8 @@ nav:
   - Guides:
       - guides/paper.md
       - guides/tabular.md
+      - guides/sensor-noise.md
+      - guides/ci-gate.md
       - guides/data-alone.md
       - guides/cluster.md
   - Explanations:
@@ -72,6 +74,7 @@ nav:
       - features.md
       - noise.md
       - theory.md
+      - compare.md
       - floor.md
       - ceiling.md
       - concentration.md

@@ -14,6 +14,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = {name: ROOT / name for name in ("README.md", "CHANGELOG.md")}
 PAGES |= {page.relative_to(ROOT / "docs").as_posix(): page for page in sorted(ROOT.glob("docs/**/*.md"))}
 NEEDS = {"proofs.md": "torch", "guides/paper.md": "torch", "guides/cluster.md": "distributed"}
+NEEDS["guides/sensor-noise.md"] = "pyts"
 
 
 def text(name):

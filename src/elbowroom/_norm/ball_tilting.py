@@ -12,14 +12,14 @@ from functools import cached_property
 import numpy as np
 from scipy import optimize, special
 
-from elbowroom._arrays import FloatArray
+from elbowroom._arrays import BoolArray, FloatArray
 from elbowroom._norm.norm import Norm
 
 _CUBE = 1e9  # this p stands for inf: its ball is the cube to within 1e-8
 _STEEPEST = 1e10  # of a y, up to which float64 resolves the density's logarithm
 _DEPTH = 25.0  # the integrals end where the density has fallen by so many factors of e
 _HALVINGS, _NODES, _QUANTILES, _RATIO_POINTS = 48, 64, 4096, 128
-_BLOCK_VALUES = 2**17
+_BLOCK_VALUES, _LEAST_BLOCK = 2**17, 32
 _EXACT_FEATURES, _BITS = 64, 4  # more features share their tables, by slopes rounded to so many bits
 
 
@@ -53,7 +53,7 @@ class TiltedBall:
         """(len(directions), n): the products of n draws with each direction."""
         order = np.argsort(self._group)  # neighbours then read one table, which stays in the cache
         starts, signed = self._group[order, None] * _QUANTILES, (directions * self._signs)[:, order]
-        (values, powers), block, products = self._tables, max(1, _BLOCK_VALUES // self._d), []
+        (values, powers), block, products = self._tables, max(_LEAST_BLOCK, _BLOCK_VALUES // self._d), []
         for start in range(0, n, block):
             size = min(block, n - start)
             index = starts + rng.integers(_QUANTILES, size=(self._d, size), dtype=np.uint16)
@@ -112,9 +112,7 @@ class _Density:
         return np.array([np.interp(levels, *pair) for pair in zip(below, self._edges, strict=True)])
 
 
-def _last(
-    holds: Callable[[FloatArray], FloatArray], start: FloatArray, end: FloatArray | float
-) -> FloatArray:
+def _last(holds: Callable[[FloatArray], BoolArray], start: FloatArray, end: FloatArray | float) -> FloatArray:
     """By bisection, how far from `start` towards `end` something holds."""
     step = end - start
     for _ in range(_HALVINGS):
