@@ -18,7 +18,7 @@ def test_the_median_distance_says_which_rows_it_counts():
     )
     assert dict(result.table().rows)["median l2 distance"] == "5"
     assert "with them the median is 0.3." in result.summary()
-    assert "include the rows that it gets wrong" in er.adversarial_distance(LINE, x, labels=[0] * 6).summary()
+    assert "such rows are included" in er.adversarial_distance(LINE, x, labels=[0] * 6).summary()
 
 
 def test_a_search_that_finds_nothing_has_an_answer():

@@ -198,14 +198,12 @@ class DistanceResult(Changes, Result):
             sentences.append("The distances are exact.")
         missing = f"no {self._sought} was found{inside}; their distance counts as infinite"
         sentences += caveats(self.status, {Status.NOT_FOUND: missing})
-        if self.correct is not None:
-            sentences.append(f"The model is right on {percent(self.correct.mean())} of the rows.")
+        if self.correct is not None and (wrong := int(np.sum(~self.correct & ~np.isnan(self.distance)))):
+            overall, counted = median(self.distance[~self._arrived]), "included"
             if self._wrong_left_out.any():
-                overall = median(self.distance)
-                with_them = f"; with them the median is {figure(overall)}" if overall < np.inf else ""
-                sentences.append(f"The quartiles leave out the rows that it gets wrong{with_them}.")
-            elif not self.correct[self._summarized].all():
-                sentences.append("The quartiles include the rows that it gets wrong.")
+                counted = "left out" + f"; with them the median is {figure(overall)}" * (overall < np.inf)
+            rows = f"{wrong:,} of {count(len(self.distance), 'row')}"
+            sentences.append(f"The model gets {rows} wrong, and such rows are {counted}.")
         return sentences + self._ranking_sentences() + said(self.rules)
 
     def table(self) -> Table:

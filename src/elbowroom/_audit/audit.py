@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from elbowroom._adversarial import Question
-from elbowroom._arguments import Default, Numbers, budgets, probability, whole
+from elbowroom._arguments import Default, Numbers, budget_names, budgets, listed, probability, whole
 from elbowroom._audit.budgets import choose_budgets
 from elbowroom._audit.examples import examples_kept
 from elbowroom._audit.floor import HELD_OUT, FloorTask
@@ -22,16 +22,16 @@ from elbowroom._audit.verdict import Verdict, leads_of, verdict_of
 from elbowroom._ceiling import CeilingResult, accuracy_ceiling
 from elbowroom._concentration import concentration
 from elbowroom._dataset import BoundsLike, as_dataset, with_gaps
-from elbowroom._errors import InputError, option
+from elbowroom._errors import InputError
 from elbowroom._files import PathLike
 from elbowroom._floor import FloorResult
 from elbowroom._models import bind
-from elbowroom._noise import Gaussian, Noise, Settings
+from elbowroom._noise import Gaussian, Levels, Noise, Settings
 from elbowroom._norm import Norm, NormLike
 from elbowroom._parallel import Run
 from elbowroom._result import distinct
 from elbowroom._style import count, percent
-from elbowroom._threat import FeaturesLike, Threat, image_bounds, marked, rules_of
+from elbowroom._threat import FeaturesLike, Threat, clipping_bounds, image_bounds, marked, rules_of
 from elbowroom._threat.inferred import warn_of_whole_numbers
 from elbowroom._threat.space import coordinates
 
@@ -55,6 +55,7 @@ def audit(
     features: FeaturesLike = None,
     noise: Noise = Gaussian(),  # noqa: B008 - frozen
     flip_probability: float = 0.015,
+    snr_db: Numbers = (30, 20, 10, 0),
     clip: bool = False,
     fast: bool = False,
     risk: float | None = None,
@@ -78,20 +79,34 @@ def audit(
         budget: One or several. By default four are chosen, and the notes say how.
         bounds: The range of valid inputs. 8-bit images get (0, 1); pass (-inf, inf) to lift that.
         features: What may change, for every measurement: a `Features`, "auto" or a TOML file.
+        snr_db: The signal-to-noise ratios at which accuracy under noise is measured.
         clip: Clip noisy inputs to the bounds. The theory's bounds then do not apply.
         fast: Predict noise radii from 500 queries a row rather than measure them.
         risk: The error rate at which to estimate concentration: by default the model's, or else 0.05.
         sample: How many rows, drawn at random, the model is measured on. If it is left out, robust accuracy
             is measured on up to 5,000, as far as about the same work goes.
         certify: Also prove the sample's distances from below, as `adversarial_distance` does.
+        norm, time_limit, memory: As for `adversarial_distance`.
+        noise, flip_probability: As for `noise_radius`.
+        confidence: Of every interval, and of the verdict.
+        effort, seed, device, client, checkpoint: As for `adversarial_distance`.
 
-    The other arguments are those of the single measurements.
+    Returns:
+        An `AuditResult`, which `write_report` makes a page of.
+
+    >>> from elbowroom import LinearModel
+    >>> x, labels = [[-3.0], [-1.0], [1.0], [3.0]] * 10, [0, 0, 1, 1] * 10
+    >>> result = audit(LinearModel([1.0]), x, labels=labels, budget=[0.5, 2], effort=0.1)
+    >>> result.robust_accuracy.tolist(), result.ceiling.ceiling.tolist()
+    ([1.0, 0.5], [1.0, 0.5])
     """
     data, run = as_dataset(x, labels), Run.of(effort, seed, device, client, checkpoint, memory)
     data = data if model is None else with_gaps(data)
     rules = rules_of(features, data)
     data = marked(data, rules)
-    lp, chosen = Norm.of(norm), None if budget is None else budgets(budget)
+    lp, typed = Norm.of(norm), None if budget is None else listed(budget)
+    chosen, snr = [] if typed is None else budgets(typed), Levels.of(listed(snr_db), None, None)
+    assert snr is not None
     notes: list[str] = []
     risk = None if risk is None else probability("risk", risk)
     confidence, subsets = probability("confidence", confidence), Subsets(data, seed)
@@ -102,15 +117,14 @@ def audit(
     question, measured, scored = Question.of(part, threat, run, certify, time_limit), ModelFigures(), None
     notes += assumed if model is not None or data.labels is not None else ()
     if model is not None:
-        if clip and box is None:
-            raise InputError(f"Clipping needs bounds. Pass them, such as {option('bounds', (0, 1))}.")
         method = "fast" if fast else "auto"
         level = probability("flip_probability", flip_probability)
-        noisy = Settings.of(part, noise, level, box if clip else None, confidence, method, run, rules)
+        noisy = Settings.of(part, noise, level, clipping_bounds(box, clip), confidence, method, run, rules)
         model = bind(model, data, run.device)
-        measured = measure_model(model, subsets, sample, question, noisy, notes)
-    if chosen is None:
-        chosen, note = choose_budgets(coordinates(rules, data), lp, measured.distance)
+        measured = measure_model(model, subsets, sample, question, noisy, snr, notes)
+    if typed is None:
+        typed, note = choose_budgets(coordinates(rules, data), lp, measured.distance)
+        chosen = budgets(typed)
         notes.append(note)
     sizes, cost = np.array(chosen), 0.0 if measured.distance is None else measured.distance.queries.mean()
     if measured.distance is not None and measured.distance.correct is not None:
@@ -119,10 +133,10 @@ def audit(
             scored, told = score_more(model, subsets, scored, cost, replace(question, budgets=tuple(chosen)))
             notes += told
     if model is not None and len(part) < len(data):
-        also = f" Robust accuracy was measured on {len(scored.rows):,}." if scored and more else ""
-        notes.append(
-            f"The model was measured on {len(part):,} of {count(len(data), 'row')}, drawn at random.{also}"
-        )
+        used = [f"distances, noise radii and bits on {len(part):,}"]
+        if scored:
+            used[:0] = [f"accuracy on {measured.n_accuracy:,}", f"robust accuracy on {len(scored.rows):,}"]
+        notes.append(f"From {count(len(data), 'row')}, samples were drawn at random: {'; '.join(used)}.")
 
     place: dict[str, Any] = run.arguments("memory", "device", "client") | {"features": rules}
     ceiling = pair_inputs = floor = None
@@ -153,7 +167,15 @@ def audit(
         found = None
         notes.append(f"Concentration was not estimated. {error}")
 
-    parts = [ceiling, floor, found, measured.distance, measured.noise, measured.quantization]
+    parts = [
+        ceiling,
+        floor,
+        found,
+        measured.distance,
+        measured.noise,
+        measured.noise_accuracy,
+        measured.quantization,
+    ]
     return AuditResult(
         **vars(measured),
         data_name=data.name,
@@ -161,6 +183,7 @@ def audit(
         sample_shape=data.sample_shape,
         feature_names=data.feature_names,
         budget=sizes,
+        budget_names=budget_names(typed),
         norm=lp.p,
         scored=scored,
         floor=floor,

@@ -5,16 +5,18 @@ import math
 import numpy as np
 
 from elbowroom._adversarial import DistanceResult
+from elbowroom._arguments import budget_names
 from elbowroom._dataset import Dataset
 from elbowroom._errors import InputError, option
 from elbowroom._norm import Norm
 from elbowroom._statistics import median
-from elbowroom._style import figure
 
 _PAIR_VALUES = 3e7  # differences formed while looking for neighbours
 
 
-def choose_budgets(data: Dataset, norm: Norm, distance: DistanceResult | None) -> tuple[list[float], str]:
+def choose_budgets(
+    data: Dataset, norm: Norm, distance: DistanceResult | None
+) -> tuple[list[float | str], str]:
     """Round budgets at which something happens, and a note on where they came from."""
     middle = math.nan if distance is None else median(distance.distance[np.isfinite(distance.distance)])
     if middle > 0:
@@ -25,8 +27,8 @@ def choose_budgets(data: Dataset, norm: Norm, distance: DistanceResult | None) -
         origin = f"from the distance between a row and its nearest neighbour{other}"
     in_levels = data.divisor == 255 and norm.q == 1 and centre >= 1 / 255
     unit = 2 ** max(1, round(math.log2(255 * centre))) / 255 if in_levels else float(f"{centre:.1g}")
-    chosen = [unit / 2, unit, 2 * unit, 4 * unit]
-    shown = ", ".join(f"{255 * b:.0f}/255" if in_levels else figure(b) for b in chosen)
+    chosen = [f"{255 * b:.0f}/255" if in_levels else b for b in (unit / 2, unit, 2 * unit, 4 * unit)]
+    shown = ", ".join(budget_names(chosen))
     return chosen, f"The budgets ({shown}) were chosen {origin}. Set them with {option('budget')}."
 
 

@@ -156,6 +156,10 @@ class ComparisonResult(Result):
         return any(pair.old_doubt.any() or pair.new_doubt.any() for _, pair in self._pairs)
 
     def _details(self) -> list[str]:
+        cut = f"The table has the {_SHOWN_FIGURES} lowest of {len(self.figures)} intervals."
+        return self._findings() + [cut] * (len(self.figures) > _SHOWN_FIGURES)
+
+    def _findings(self) -> list[str]:
         n, old, sentences = len(self.classes), self.old, []
         if len(self.worse):
             sentences.append(
@@ -176,8 +180,6 @@ class ComparisonResult(Result):
         for side, results in {"old": (old, self.old_noise), "new": (self.new, self.new_noise)}.items():
             if failed := int(np.any([r.status == Status.MODEL_FAILED for r in results if r], axis=0).sum()):
                 sentences.append(f"The {side} model failed on {count(failed, 'row')}, counted as wrong.")
-        if len(self.figures) > _SHOWN_FIGURES:
-            sentences.append(f"The table has the {_SHOWN_FIGURES} lowest of {len(self.figures)} intervals.")
         return sentences
 
     def _classes_that_lose(self) -> list[str]:

@@ -7,18 +7,19 @@ import numpy as np
 
 from elbowroom._adversarial import DistanceResult, Question, measure_distance
 from elbowroom._arrays import BoolArray, IntArray, TextArray
-from elbowroom._audit.examples import Example, class_of_rows, fragile_examples, model_class
+from elbowroom._audit.examples import Example, fragile_examples, model_class
 from elbowroom._audit.scored import MOST_SCORED
 from elbowroom._audit.subsets import Subsets
 from elbowroom._dataset import Dataset
-from elbowroom._errors import ModelError
+from elbowroom._errors import InputError, ModelError
 from elbowroom._models import Classifier, low_accuracy
-from elbowroom._noise import Settings, measure_radius
+from elbowroom._noise import Levels, NoiseAccuracyResult, Settings, measure_noise_accuracy, measure_radius
 from elbowroom._studies import NoiseComparison, QuantizationResult
 from elbowroom._studies.prediction import beside_theory, noise_threat
 from elbowroom._studies.quantization import half_step_radius, quantize_rows, quantizer_range, widths
 
 _KEPT_VALUES = 2_000_000
+_NOISE_EFFORT = 1 / 600  # for each sampled row: about a draw a level for each row of the clean accuracy
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -32,13 +33,20 @@ class ModelFigures:
     row_classes: TextArray = field(default_factory=lambda: np.zeros(0, str))
     distance: DistanceResult | None = None
     noise: NoiseComparison | None = None
+    noise_accuracy: NoiseAccuracyResult | None = None
     quantization: QuantizationResult | None = None
     dithered: QuantizationResult | None = None
     examples: tuple[Example, ...] = ()
 
 
 def measure_model(
-    model: Classifier, subsets: Subsets, sample: int, question: Question, noisy: Settings, notes: list[str]
+    model: Classifier,
+    subsets: Subsets,
+    sample: int,
+    question: Question,
+    noisy: Settings,
+    snr: Levels,
+    notes: list[str],
 ) -> ModelFigures:
     data, part, rows = subsets.data, subsets.first(sample), subsets.numbers(sample)
     threat = question.threat
@@ -58,17 +66,22 @@ def measure_model(
         quantize_rows(model, part, levels, rules, half_step, dither, radius.confidence, run, note)
         for dither in (False, True)
     )
-    examples = fragile_examples(model, part, rows.tolist(), distance, noisy, radius, run.seed)
+    labels = None if part.labels is None else model.classes_of(part, distance.predicted).tolist()
+    examples = fragile_examples(model, part, rows.tolist(), labels, distance, threat, noisy, radius)
     if distance.point.size > _KEPT_VALUES:
         distance = replace(
             distance, point=np.zeros((len(part), 0)), normal=np.zeros((len(part), 0)), given=None
         )
         notes.append("Adversarial points are kept for the most fragile rows only; `distance` gives them all.")
-    classes = class_of_rows(model, part, distance) or [
-        model_class(model, p) for p in distance.predicted.tolist()
-    ]
-    right = _right(model, subsets.first(MOST_SCORED * sample), distance.correct)
-    notes += low_accuracy(model, right)
+    classes = labels or [model_class(model, p) for p in distance.predicted.tolist()]
+    pool, under_noise = subsets.first(MOST_SCORED * sample), None
+    notes += low_accuracy(model, right := _right(model, pool, distance.correct))
+    if right is not None:
+        brief = replace(run, effort=run.effort * min(1, _NOISE_EFFORT * sample))
+        try:
+            under_noise = measure_noise_accuracy(model, pool, replace(noisy, run=brief), snr)
+        except InputError as error:
+            notes.append(f"Accuracy under noise was not measured. {error}")
     return ModelFigures(
         model_name=model.name,
         accuracy=None if right is None else float(right.mean()),
@@ -77,6 +90,7 @@ def measure_model(
         row_classes=np.array(classes),
         distance=distance,
         noise=beside_theory(model, part, noisy, radius, unbounded, 0.0),
+        noise_accuracy=under_noise,
         quantization=rounded,
         dithered=dithered,
         examples=examples,

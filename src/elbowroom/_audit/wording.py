@@ -1,4 +1,4 @@
-"""The audit's verdict, and the part of concentration in it, as sentences."""
+"""The findings of an audit, topic by topic, as sentences."""
 
 from typing import TYPE_CHECKING
 
@@ -6,19 +6,11 @@ import numpy as np
 
 from elbowroom._audit.verdict import Limit
 from elbowroom._concentration.result import ConcentrationEstimate
-from elbowroom._style import count, figure, percent
+from elbowroom._noise import NoiseResult
+from elbowroom._style import count, enumerated, percent, points
 
 if TYPE_CHECKING:
     from elbowroom._audit.result import AuditResult
-
-
-def points(share: float) -> str:
-    """A difference between shares, in percentage points.
-
-    >>> points(0.214), points(-0.0001)
-    ('21.4', '0.0')
-    """
-    return f"{round(100 * share, 1) + 0.0:.1f}"
 
 
 def added_error(estimate: ConcentrationEstimate) -> float:
@@ -26,10 +18,36 @@ def added_error(estimate: ConcentrationEstimate) -> float:
     return max(0.0, estimate.upper_bound - estimate.target_risk) if estimate.budget > 0 else 0.0
 
 
+def of_accuracy(audit: "AuditResult") -> str:
+    if audit.scored is None or audit.accuracy is None:
+        return ""
+    k, n = audit.telling_position, len(audit.scored.rows)
+    rows = "them" if n == audit.n_accuracy else f"a sample of {n:,}"
+    return (
+        f"The model is right on {percent(audit.accuracy)} of {count(audit.n_accuracy, 'row')}. At a "
+        f"budget of {audit.budget_names[k]} it stays right on {audit._bracket(k)} of {rows}, and so on "
+        f"{audit._interval(k)} of all rows like these, with {percent(audit.confidence, 0)} confidence."
+    )
+
+
+def of_radii(audit: "AuditResult") -> str:
+    assert audit.noise is not None
+    wrong = audit.distance and audit.distance.correct is not None and not audit.distance.correct.all()
+    counted = ["They include the rows that the model gets wrong."] * bool(wrong)
+    return " ".join([audit.noise.answer(), *NoiseResult._details(audit.noise), *counted])
+
+
+def of_bits(audit: "AuditResult") -> str:
+    """The noise radius predicts the bits that dithering needs, so only those can judge it."""
+    if audit.quantization is None or audit.dithered is None:
+        return ""
+    return f"{audit.quantization.answer()} {audit.dithered.summary()}"
+
+
 def of_concentration(audit: "AuditResult", k: int) -> str:
     assert audit.concentration is not None
     estimate = audit.concentration.estimates[k]
-    at, added = f"a budget of {figure(estimate.budget)}", added_error(estimate)
+    at, added = f"a budget of {audit.budget_names[k]}", added_error(estimate)
     sure = f"{100 * audit.confidence:.6g}% confidence"
     if (
         audit.accuracy is None
@@ -38,36 +56,41 @@ def of_concentration(audit: "AuditResult", k: int) -> str:
     ):
         return (
             f"For a classifier that errs on {percent(estimate.target_risk)} of rows, concentration of "
-            f"measure forces {at} to add at most {points(added)} points of error ({sure})."
+            f"measure explains at most {points(added)} of the accuracy that {at} takes away ({sure})."
         )
     if (gap := audit.accuracy - audit.robust_accuracy[k]) <= added:
         return (
-            f"Concentration of measure forces {at} to cost at most {points(added)} points of accuracy "
-            f"({sure}), and the model is not seen to lose more than that."
+            f"Concentration of measure may explain up to {points(added)} of the accuracy that {at} takes "
+            f"away ({sure}), and the model is not seen to lose more than that."
         )
     return (
-        f"Of the {points(gap)} points of accuracy that {at} costs the model, concentration of measure "
-        f"explains at most {points(added)} ({sure})."
+        f"Of the {points(gap)} of accuracy that {at} is seen to take from the model, concentration of "
+        f"measure explains at most {points(added)} ({sure})."
     )
 
 
 def of_limits(audit: "AuditResult") -> str:
-    """For each word of the verdict, its budgets, and the figures at the one where most is lost."""
+    """For each word of the verdict, its budgets, and the figures at one of them."""
     if audit.limit is None:
         return ""
     sentences = []
     for limit in (limit for limit in Limit if limit in audit.limit):
         places = np.flatnonzero(audit.limit == limit).tolist()
-        every, listed = len(places) == len(audit.budget) > 1, ", ".join(map(figure, audit.budget[places]))
+        every, listed = (
+            len(places) == len(audit.budget) > 1,
+            enumerated([audit.budget_names[k] for k in places]),
+        )
         where = "every budget" if every else f"{'a budget' if len(places) == 1 else 'budgets'} of {listed}"
         if not audit.verdicts:
             sentences.append(f"At {where} the verdict was `{limit}`.")
             continue
-        k = max(
-            places, key=lambda k: audit.verdicts[k].avoidable if limit is Limit.MODEL else audit.budget[k]
+        k = (
+            audit.telling_position
+            if audit.telling_position in places
+            else max(places, key=lambda k: audit.budget[k])
         )
         sentences += _of_limit(
-            audit, k, where, "There" if len(places) == 1 else f"At {figure(audit.budget[k])}"
+            audit, k, where, "There" if len(places) == 1 else f"At {audit.budget_names[k]}"
         )
     if not audit.verdicts:
         sentences.append(
@@ -95,12 +118,9 @@ def _of_limit(audit: "AuditResult", k: int, where: str, at: str) -> list[str]:
             f"them or more, beside {loss}" + ("." if exact else "; stronger attacks may take more."),
             *([f"Also, {_beside_floor(audit, k)}"] if verdict.lead else []),
         ]
-    least = max(audit.scored.proved[:, k].mean(), 0 if audit.floor is None else audit.floor.floor[k])
-    most = audit.ceiling.ceiling[k]
-    ends = f"between {percent(least)} and {percent(most)}" if least < most else f"near {percent(most)}"
     sentences = [f"At {where} it is unclear whether the data or the model is the limit."]
     sentences.append(
-        f"{at} the best robust accuracy lies {ends}"
+        f"{at} the best robust accuracy lies {best_range(audit, k)}"
         + (f", and {_beside_floor(audit, k)}" if verdict.lead else ".")
     )
     if verdict.lead and verdict.lead.shown:
@@ -115,6 +135,20 @@ def _of_limit(audit: "AuditResult", k: int, where: str, at: str) -> list[str]:
     ]
 
 
+def best_range(audit: "AuditResult", k: int) -> str:
+    """Where the best robust accuracy lies. Its ends come from different rows, so by chance they may cross."""
+    assert audit.ceiling is not None
+    proved = 0 if audit.proved_accuracy is None else audit.proved_accuracy[k]
+    least, most = max(proved, 0 if audit.floor is None else audit.floor.floor[k]), audit.ceiling.ceiling[k]
+    return f"between {percent(least)} and {percent(most)}" if least < most else f"near {percent(most)}"
+
+
+def floor_classifier(audit: "AuditResult", k: int) -> str:
+    assert audit.floor is not None
+    constant = audit.floor.classifiers[k].family == "constant"
+    return "always giving the commonest label" if constant else "a classifier trained on other rows"
+
+
 def _beside_floor(audit: "AuditResult", k: int) -> str:
     lead, floor = audit.verdicts[k].lead, audit.floor
     assert lead is not None and floor is not None and audit.scored is not None
@@ -123,16 +157,16 @@ def _beside_floor(audit: "AuditResult", k: int) -> str:
         percent(floor.floor[k]),
         ("" if exact else "at most ") + percent(floor.floor[k] - lead.share),
     )
-    rows, interval = count(len(floor.rows), "held-out row"), f"{100 * audit.confidence:.6g}% interval"
+    rows, sure = count(len(floor.rows), "held-out row"), f"{percent(audit.confidence, 0)} confidence"
+    # A stronger attack could only widen the floor's lead, so an unproved model puts no upper limit on it.
     if lead.shown:
-        who = "a classifier trained on other rows"
-        who = "always giving the commonest label" if floor.classifiers[k].family == "constant" else who
+        ahead = f"{100 * lead.lower:.3g} to " * bool(exact) + points(lead.upper if exact else lead.lower)
         return (
-            f"{who} is proved to keep {ours} of {rows}, where the model keeps {theirs}: {points(lead.share)} "
-            f"points more ({interval}: {points(lead.lower)} to {points(lead.upper)})."
+            f"{floor_classifier(audit, k)} is proved to keep {ours} of {rows}, where the model keeps "
+            f"{theirs}. With {sure}, it leads by {ahead}{'' if exact else ' or more'}."
         )
-    how = "is above the floor" if lead.upper < 0 else "matches the floor, within sampling error"
+    how = "is above the floor" if exact and lead.upper < 0 else "is not shown to be below the floor"
     return (
-        f"the model {how}: it keeps {theirs} of {rows}, and the best classifier trained here {ours} "
-        f"({interval} for the model's lead: {points(-lead.upper)} to {points(-lead.lower)} points)."
+        f"the model {how}: it keeps {theirs} of {rows}, and the best classifier trained here is proved to "
+        f"keep {ours}."
     )

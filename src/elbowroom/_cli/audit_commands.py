@@ -14,19 +14,16 @@ from elbowroom._arguments import Default
 from elbowroom._cli.flags import SEVERAL, Confidence, Flag, Limits, Memory, NormName, read_bounds
 from elbowroom._cli.model_commands import Shared
 from elbowroom._cli.noises import NoiseOptions
-from elbowroom._cli.output import Output
+from elbowroom._cli.output import Output, Report
 from elbowroom._cli.rules import FeatureOptions
 from elbowroom._cli.terminal import note, say
 from elbowroom._cli.worst_case import ProofOptions
 from elbowroom._errors import InputError
-from elbowroom._style import figure, percent
 
 if TYPE_CHECKING:
     from elbowroom._audit import AuditResult
 
 TOO_FRAGILE = 1
-
-Report = Annotated[Path | None, Parameter(help="Write a self-contained HTML page.")]
 
 
 def audit(
@@ -39,6 +36,7 @@ def audit(
     bounds: Limits = None,
     sample: int = Default(100),
     fast: Flag = False,
+    snr_db: Annotated[tuple[float, ...], SEVERAL, Parameter(show_default=False)] = (30, 20, 10, 0),
     clip: Flag = False,
     risk: float | None = None,
     min_robust_accuracy: float | None = None,
@@ -58,6 +56,7 @@ def audit(
         sample: How many rows, drawn at random, the model is measured on. If it is left out, robust accuracy
             is measured on up to 5,000.
         fast: Predict noise radii from 500 queries a row rather than measure them.
+        snr_db: The signal-to-noise ratios at which to measure accuracy. By default 30 20 10 0.
         clip: Clip noisy inputs to the bounds.
         risk: The error rate at which to estimate concentration. By default the model's.
         min_robust_accuracy: Exit with 1 if a model falls below this share at any --budget. With --certify,
@@ -65,7 +64,7 @@ def audit(
     """
     *models, data = sources
     settings: dict[str, Any] = {"norm": norm, "sample": sample, "fast": fast, "clip": clip}
-    settings |= vars(proofs)
+    settings |= vars(proofs) | {"snr_db": snr_db}
     settings |= rules.settings(bounds=read_bounds(bounds))
     settings |= {"noise": kind.build(norm), "flip_probability": kind.flip_probability, "risk": risk}
     settings |= {"confidence": confidence, "effort": shared.effort, "seed": shared.seed, "memory": memory}
@@ -81,30 +80,25 @@ def audit(
         with shared.compute.start() as place:
             for k, model in enumerate(loaded or [None]):
                 folder = shared.checkpoint and shared.checkpoint / f"model-{k + 1}"
-                common = audits[0].budget if audits else budget
+                common = budget or (audits[0].budget_names if audits else None)
                 found = er.audit(model, rows, budget=common, checkpoint=folder, **settings, **place)
-                audits.append(replace(found, command=shlex.join(["elbowroom", *sys.argv[1:]])))
+                command = shlex.join(["elbowroom", *sys.argv[1:]])
+                audits.append(replace(found, command=command, min_robust_accuracy=min_robust_accuracy))
         if len({found.model_name for found in audits}) < len(models):  # files of one name in several folders
             audits = [replace(found, model_name=path) for found, path in zip(audits, models, strict=True)]
         results += audits
-    return 0 if min_robust_accuracy is None else _gate(audits, min_robust_accuracy)
+    return _status(audits)
 
 
-def _gate(audits: Sequence["AuditResult"], required: float) -> int:
-    status = 0
+def _status(audits: Sequence["AuditResult"]) -> int:
+    from elbowroom._audit.answer import of_gate
+
     for found in audits:
-        shares = found.proved_accuracy if found.certify else found.robust_accuracy
-        if shares is None:
+        if found.min_robust_accuracy is not None and found.passed is None:
             raise InputError(f"The labels are not classes of {found.model_name}, so it has no accuracy.")
-        if (least := shares.min()) < required:
-            where = f"at a budget of {figure(found.budget.max())}"
-            keeps = "is proved to keep" if found.certify else "keeps"
-            say(
-                f"Failed: {found.model_name} {keeps} {percent(least)} {where}, below {percent(required)}.",
-                "red",
-            )
-            status = TOO_FRAGILE
-    return status
+        if found.passed is False:
+            say(of_gate(found), "red")
+    return TOO_FRAGILE if any(found.passed is False for found in audits) else 0
 
 
 def demo(*, report: Report = None, output: Output = Output()) -> None:
@@ -122,7 +116,7 @@ def demo(*, report: Report = None, output: Output = Output()) -> None:
 
 
 def report(saved: list[Path], /, *, report: Report = None, output: Output = Output()) -> None:
-    """Show saved results again, or rebuild a report from saved audits.
+    """Show saved results again, or rebuild a report from saved audits or a saved comparison.
 
     Args:
         saved: Files that --save wrote.
@@ -131,7 +125,9 @@ def report(saved: list[Path], /, *, report: Report = None, output: Output = Outp
 
     with output.collect(report) as results:
         for path in saved:
-            if not isinstance(found := er.load_result(path), er.AuditResult if report else Result):
-                needed = "--report needs what `audit --save` wrote" if report else "a result is needed"
+            if not isinstance(
+                found := er.load_result(path), (er.AuditResult, er.ComparisonResult) if report else Result
+            ):
+                needed = "--report needs what `audit` or `compare` saved" if report else "a result is needed"
                 raise InputError(f"{path} holds a {type(found).__name__}, but {needed}.")
             results.append(found)

@@ -18,9 +18,11 @@ from elbowroom._errors import InputError
 from elbowroom._files import atomic_write, check_writable
 
 if TYPE_CHECKING:
-    from elbowroom._result import Result
+    from elbowroom._result import Result, Table
 
 _PICTURES = (".png", ".svg", ".pdf")
+
+Report = Annotated[Path | None, Parameter(help="Write a self-contained HTML page.")]
 
 
 @Parameter(name="*", group=Group("Output", sort_key=4))
@@ -48,11 +50,11 @@ class Output:
             yield results
             note(message for result in results for message in result.notes)
             failures = self._write(results, report)
-        for result in results:
-            if self.json:
+        if self.json:
+            for result in results:
                 print(result.to_json(**self._json_options(result)), flush=True)
-            else:
-                show(result._blocks())
+        else:
+            show(_blocks(results))
         if failures:
             raise failures[0]
 
@@ -91,6 +93,16 @@ class Output:
             for path, write in zip(paths, writers, strict=True)
             if path
         ]
+
+
+def _blocks(results: list[Any]) -> list["str | Table"]:
+    """Audits of several models open with the verdict between them."""
+    blocks = [block for result in results for block in result._blocks()]
+    if len(results) < 2 or not all(isinstance(result, er.AuditResult) for result in results):
+        return blocks
+    from elbowroom._audit.rivals import Rivals
+
+    return [*rivals.blocks(), *blocks] if (rivals := Rivals.of(results)) else blocks
 
 
 def _draw(result: "Result", path: Path) -> None:

@@ -12,11 +12,12 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from elbowroom._arrays import FloatArray
-from elbowroom._audit import AuditResult
+from elbowroom._audit import AuditResult, ComparisonResult
+from elbowroom._audit.plot import budget_axes, draw_brackets, draw_model
 from elbowroom._norm import Norm
 from elbowroom._report.measured import Measured
 from elbowroom._result import Result
-from elbowroom._style import GREY, axes
+from elbowroom._style import axes
 
 _STYLE = {
     "font.size": 9.5,
@@ -46,32 +47,24 @@ def of_result(ax: Any, result: Result) -> None:
 
 
 @_chart
-def accuracy(ax: Any, audits: Iterable[AuditResult], models: list[Measured]) -> None:
-    audits = list(audits)
-    top = 1.04 * max(audit.budget.max() for audit in audits) or 1.0
-    for audit in audits:
-        order = np.argsort(audit.budget)
-        if audit.ceiling:
-            ax.plot(audit.budget[order], audit.ceiling.ceiling[order], "s:", color=GREY, markersize=4)
-        if audit.floor:
-            ax.plot(audit.budget[order], audit.floor.floor[order], "^--", color=GREY, ms=4, linewidth=1)
-    for model in models:
-        if (robust := model.audit.robust_accuracy) is not None:
-            found, steps = (
-                model.distance,
-                _steps(top, np.append(model.distance.distance, model.distance.lower)),
-            )
-            _bracket(ax, model, steps, found.robust_accuracy(steps), found.proved_accuracy(steps))
-            errors = np.abs(np.array(model.audit.robust_interval()) - robust)
-            ax.errorbar(model.audit.budget, robust, errors, fmt="o", color=model.colour, ms=4, elinewidth=1)
-    _shares(ax, top, f"budget ({Norm(audits[0].norm)})", "robust accuracy")
+def brackets(ax: Any, audits: Iterable[AuditResult]) -> None:
+    draw_brackets(list(audits), ax)
+
+
+@_chart
+def compared(ax: Any, result: ComparisonResult) -> None:
+    order = np.argsort(result.old.budget)
+    budget_axes([result.old.budget_names[k] for k in order], Norm(result.old.norm), True, ax)
+    for place, found in enumerate((result.old, result.new)):
+        ends = (np.append(found.accuracy, end[order]) for end in (found.lower, found.upper))
+        draw_model(ax, np.arange(len(order) + 1), *ends, place, 2)
 
 
 @_chart
 def distances(ax: Any, models: list[Measured]) -> None:
     top = _top([model.distance.distance for model in models])
     for model in models:
-        ends = model.distance.distance, model.distance.lower
+        ends = [end[model.distance._summarized] for end in (model.distance.distance, model.distance.lower)]
         steps = _steps(top, np.append(*ends))
         _bracket(ax, model, steps, *(_within(end, steps) for end in ends))
     _shares(ax, top, f"adversarial distance ({Norm(models[0].audit.norm)})", "rows within this distance")
@@ -107,7 +100,7 @@ def _steps(top: float, values: FloatArray) -> FloatArray:
 
 def _within(values: FloatArray, steps: FloatArray) -> FloatArray:
     """A row without a value counts among all rows, so the curve then stops short of 100%."""
-    return np.searchsorted(np.sort(values), steps, side="right") / len(values)
+    return np.searchsorted(np.sort(values), steps, side="right") / max(1, len(values))
 
 
 def _shares(ax: Any, top: float, across: str, up: str) -> None:

@@ -24,4 +24,4 @@ class Mark(Enum):
 
     @staticmethod
     def of_ceiling(ceiling: CeilingResult) -> "Mark":
-        return Mark.EXACT if ceiling.n_classes <= 2 else Mark.UPPER_BOUND
+        return Mark.UPPER_BOUND if ceiling._looseness else Mark.EXACT

@@ -6,6 +6,7 @@ from elbowroom._adversarial import DistanceResult
 from elbowroom._audit import AuditResult
 from elbowroom._report.marks import Mark
 from elbowroom._studies import NoiseComparison, QuantizationResult
+from elbowroom._style import count
 
 
 @dataclass(frozen=True)
@@ -29,9 +30,11 @@ class Measured:
         return Mark.of(self.distance.status, Mark.UPPER_BOUND)
 
     @property
-    def noise_mark(self) -> Mark:
-        return Mark.of(self.noise.status, Mark.ESTIMATE)
+    def distance_rows(self) -> str:
+        """The rows that the distances' quartiles count."""
+        rows = count(int(self.distance._summarized.sum()), "row")
+        return rows + " that the model gets right" * bool(self.distance._wrong_left_out.any())
 
     @property
-    def telling_budget(self) -> float:
-        return float(self.audit.budget[self.audit.telling_position])
+    def noise_mark(self) -> Mark:
+        return Mark.of(self.noise.status, Mark.ESTIMATE)

@@ -1,6 +1,7 @@
 """The page's tables, column by column, each column marked as exact, a bound or an estimate."""
 
 import math
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,14 +10,15 @@ import numpy as np
 
 from elbowroom._arrays import FloatArray
 from elbowroom._audit import AuditResult
-from elbowroom._audit.wording import added_error, points
+from elbowroom._audit.scored import Scored
+from elbowroom._audit.wording import added_error
 from elbowroom._norm import Norm
 from elbowroom._report.marks import Mark
 from elbowroom._report.measured import Measured
-from elbowroom._statistics import median, proportion_interval, rank_of
-from elbowroom._style import count, figure, percent
+from elbowroom._result import Table, ranked_rows
+from elbowroom._statistics import median
+from elbowroom._style import count, figure, percent, points
 
-_QUARTILES = {"least": 0, "lower quartile": 0.25, "median": 0.5, "upper quartile": 0.75, "greatest": 1}
 _CLASSES = 20
 
 
@@ -34,86 +36,71 @@ def amount(value: float) -> str:
     return "no value" if math.isnan(value) else "not found" if math.isinf(value) else figure(value)
 
 
-def interval(share: float, n: int, confidence: float) -> str:
-    return " to ".join(percent(end, 0) for end in proportion_interval(round(share * n), n, confidence))
-
-
-def robust_cell(model: Measured, budget: float) -> tuple[str, str, Mark, int]:
-    """A robust accuracy, its interval, its kind and its rows. Another audit's budget has only the sample."""
-    audit, (places,) = model.audit, np.nonzero(model.audit.budget == budget)
-    share, n, mark = model.distance.robust_accuracy(budget), len(audit.rows), model.distance_mark
-    if len(places) and audit.scored and audit.robust_accuracy is not None:
-        share, n = audit.robust_accuracy[places[0]], len(audit.scored.rows)
-        mark = Mark.EXACT if audit.scored.exact.all() else Mark.UPPER_BOUND
-    return percent(share, int(n > 100)), interval(share, n, audit.confidence), mark, n
-
-
 def _column(
     title: str, form: Callable[[Any], Any], values: Iterable[Any], mark: Mark | None = None
 ) -> Column:
     return Column(title, [form(value) for value in values], mark)
 
 
-def budgets(audit: AuditResult, model: Measured | None) -> list[Column]:
-    columns = [_column(f"Budget ({Norm(audit.norm)})", figure, audit.budget)]
-    if model and audit.limit is not None:
-        cells = [robust_cell(model, budget) for budget in audit.budget]
-        columns.append(Column("Robust accuracy", [cell[:2] for cell in cells], cells[0][2]))
-        if audit.certify and audit.proved_accuracy is not None:
-            columns.append(_column("Proved", percent, audit.proved_accuracy, Mark.LOWER_BOUND))
+def of_table(table: Table, named: Iterable[str] = ()) -> list[Column]:
+    """A result's own table. Titles get a capital, unless they are among the user's names."""
+    return [
+        Column(
+            title if title in named else re.sub("^[a-z](?=[a-z])", lambda first: first[0].upper(), title),
+            [row[k] for row in table.rows],
+        )
+        for k, title in enumerate(table.header)
+    ]
+
+
+def budgets(audit: AuditResult) -> list[Column]:
+    columns = [Column(f"Budget ({Norm(audit.norm)})", list(audit.budget_names))]
+    sure = f"{percent(audit.confidence, 0)} interval"
+    if scored := audit.scored:
+        cells = [(audit._bracket(k), f"{sure}: {audit._interval(k)}") for k in range(len(audit.budget))]
+        searched = None if scored.proved.any() else Mark.UPPER_BOUND  # a bracket speaks for itself
+        columns.append(Column("Robust accuracy", cells, Mark.EXACT if scored.exact.all() else searched))
     if floor := audit.floor:
-        ends = [(percent(share), interval(share, len(floor.rows), floor.confidence)) for share in floor.floor]
-        columns.append(Column("Floor", ends, Mark.LOWER_BOUND))
+        ends = zip(floor.floor, floor.interval()[0], strict=True)
+        cells = [(percent(share), f"{sure}: at least {percent(lower)}") for share, lower in ends]
+        columns.append(Column("Floor", cells, Mark.LOWER_BOUND))
     if ceiling := audit.ceiling:
-        pairs = [
-            (percent(c), count(n, "pair")) for c, n in zip(ceiling.ceiling, ceiling.conflicts, strict=True)
-        ]
-        columns.append(Column("Ceiling", pairs, Mark.of_ceiling(ceiling)))
+        pairs = zip(ceiling.ceiling, ceiling.conflicts, strict=True)
+        cells = [(percent(share), count(n, "conflict")) for share, n in pairs]
+        columns.append(Column("Ceiling", cells, Mark.of_ceiling(ceiling)))
     elif audit.concentration:
-        added = [f"{points(added_error(estimate))} points" for estimate in audit.concentration.estimates]
+        added = [points(added_error(estimate)) for estimate in audit.concentration.estimates]
         columns.append(Column("Error that concentration adds", added, Mark.UPPER_BOUND))
     if audit.limit is not None:
         columns.append(Column("The limit", audit.limit.tolist()))
     return columns
 
 
-def losses(audit: AuditResult) -> list[Column]:
-    table = audit.loss_table()
-    columns = zip(table.header, zip(*table.rows, strict=True), strict=True)
+def distances(model: Measured) -> list[Column]:
+    found = model.distance
+    ends = [("Proved", found.lower, Mark.LOWER_BOUND)] * found.bracketed
+    ends.append((f"Distance ({Norm(found.norm)})", found.distance, model.distance_mark))
+    ordered = [(title, np.sort(values[found._summarized]), mark) for title, values, mark in ends]
+    ranks = ranked_rows(ordered[-1][1])
     return [
-        Column(title.capitalize() if k else "Budget", list(cells), Mark.ESTIMATE if k else None)
-        for k, (title, cells) in enumerate(columns)
+        Column("Row", list(ranks)),
+        *(_column(title, amount, values[list(ranks.values())], mark) for title, values, mark in ordered),
     ]
 
 
-def distances(models: list[Measured]) -> list[Column]:
-    columns = [Column("Row", list(_QUARTILES))]
-    for model in models:
-        values = model.distance.distance
-        title = model.name if len(models) > 1 else f"Distance ({Norm(model.audit.norm)})"
-        columns.append(_column(title, amount, values[_quartile_rows(values)], model.distance_mark))
+def radii(model: Measured) -> list[Column]:
+    noise, mark = model.noise, model.noise_mark
+    rows = list((ranks := ranked_rows(noise.radius)).values())
+    cells = [
+        (amount(radius), f"{figure(lower)} to {figure(upper)}" if lower < upper else "")
+        for radius, lower, upper in zip(noise.radius[rows], noise.lower[rows], noise.upper[rows], strict=True)
+    ]
+    columns = [Column("Row", list(ranks)), Column("Radius", cells, mark)]
+    columns.append(_column("Standard deviation per feature", amount, noise.feature_sd[rows], mark))
+    if noise.snr_db is not None:
+        ratios = [f"{figure(ratio)} dB" if math.isfinite(ratio) else "none" for ratio in noise.snr_db[rows]]
+        columns.append(Column("Signal-to-noise ratio", ratios, mark))
     return columns
-
-
-def radii(models: list[Measured]) -> list[Column]:
-    columns = [Column("Row", list(_QUARTILES))]
-    for model in models:
-        noise, rows = model.noise, _quartile_rows(model.noise.radius)
-        cells = [
-            (amount(radius), f"{figure(lower)} to {figure(upper)}" if lower < upper else "")
-            for radius, lower, upper in zip(
-                noise.radius[rows], noise.lower[rows], noise.upper[rows], strict=True
-            )
-        ]
-        columns.append(Column(model.name if len(models) > 1 else "Radius", cells, model.noise_mark))
-        if len(models) == 1:
-            columns.append(_column("sd a feature", amount, noise.feature_sd[rows], model.noise_mark))
-    return columns
-
-
-def _quartile_rows(values: FloatArray) -> list[int]:
-    order, known = np.argsort(values), max(1, int(np.sum(~np.isnan(values))))
-    return [order[rank_of(share, known) - 1] for share in _QUARTILES.values()]
 
 
 def bits(model: Measured) -> list[Column]:
@@ -127,35 +114,35 @@ def bits(model: Measured) -> list[Column]:
         _column("Bits", str, depths),
         kept("Rounded", model.rounded.bits, Mark.EXACT),
         kept("Dithered", model.dithered.bits, Mark.ESTIMATE),
-        kept("Predicted", model.rounded.predicted_bits, Mark.ESTIMATE),
+        kept("Predicted for dithering", model.rounded.predicted_bits, Mark.ESTIMATE),
     ]
 
 
 def classes(model: Measured) -> list[Column]:
     """The classes whose median row lies nearest to a change of prediction, nearest first."""
-    of_row, distance = model.audit.row_classes, model.distance
-    members = {str(name): of_row == name for name in np.unique(of_row)}
-    names = sorted(members, key=lambda name: np.fmin(median(distance.distance[members[name]]), np.inf))[
-        :_CLASSES
-    ]
+    audit, distance = model.audit, model.distance
+    members = {str(name): audit.row_classes == name for name in np.unique(audit.row_classes)}
+    middles = {name: median(distance.distance[rows & distance._summarized]) for name, rows in members.items()}
+    # A class in which no row is right has no median, and is the most fragile of all.
+    names = sorted(members, key=lambda name: np.fmax(middles[name], -1))[:_CLASSES]
     groups = [members[name] for name in names]
     columns = [Column("Class", names), Column("Rows", [f"{rows.sum():,}" for rows in groups])]
     if (right := distance.correct) is not None:
-        budget = model.telling_budget
-        robust = [replace(distance, correct=right & rows).robust_accuracy(budget) for rows in groups]
+        k = audit.telling_position
+        kept = ~Scored.of(audit.rows, distance, audit.budget).broken[:, k]
         columns += [
             Column("Right", [f"{right[rows].sum():,}" for rows in groups], Mark.EXACT),
             Column(
-                f"Robust at {figure(budget)}",
-                [f"{share * len(right):,.0f}" for share in robust],
+                f"Robust at {audit.budget_names[k]}",
+                [f"{kept[rows].sum():,}" for rows in groups],
                 model.distance_mark,
             ),
         ]
-    for title, values, mark in [
-        ("Median distance", distance.distance, model.distance_mark),
-        ("Median noise radius", model.noise.radius, model.noise_mark),
+    radii = [median(model.noise.radius[rows & distance._summarized]) for rows in groups]
+    for title, middle, mark in [
+        ("Median distance", np.array([middles[name] for name in names]), model.distance_mark),
+        ("Median noise radius", np.array(radii), model.noise_mark),
     ]:
-        middle = np.array([median(values[rows]) for rows in groups])
         finite = np.where(np.isfinite(middle), middle, 0)
         columns.append(Column(title, list(map(amount, middle)), mark, finite / (finite.max() or 1)))
     return columns
@@ -163,12 +150,8 @@ def classes(model: Measured) -> list[Column]:
 
 def conflicts(audit: AuditResult) -> list[Column]:
     assert audit.ceiling is not None
-    table = audit.ceiling.pair_table()
-    marks = [None] * (len(table.header) - 1) + [Mark.EXACT]
-    return [
-        Column(title if mark else title.capitalize(), list(cells), mark)
-        for title, cells, mark in zip(table.header, zip(*table.rows, strict=True), marks, strict=True)
-    ]
+    *names, distance = of_table(audit.ceiling.pair_table())
+    return [*names, replace(distance, mark=Mark.EXACT)]
 
 
 def settings(audit: AuditResult) -> dict[str, str]:
@@ -183,9 +166,9 @@ def settings(audit: AuditResult) -> dict[str, str]:
         shown |= {
             "Model": f"{audit.model_name}, on a sample of {count(len(audit.rows), 'row')}",
             "Distance": f"method {distance.method}, bounds {distance.bounds or 'none'}, "
-            f"{figure(distance.queries.mean())} queries a row",
+            f"{figure(distance.queries.mean())} queries per row",
             "Noise": f"{noise.noise}, flip probability {noise.flip_probability:g}, method {noise.method}, "
-            f"{clipped}, {figure(noise.queries.mean())} queries a row",
+            f"{clipped}, {figure(noise.queries.mean())} queries per row",
         }
     if floor := audit.floor:
         families = ", ".join(classifier.family for classifier in floor.classifiers)

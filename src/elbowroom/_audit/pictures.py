@@ -1,0 +1,136 @@
+"""Rows as 8-bit pictures, each with the model's answer to those very pixels.
+
+Rounding and clipping often undo a change that sits on the boundary, so a picture is sought for itself.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from elbowroom._arrays import FloatArray
+from elbowroom._dataset import Dataset
+from elbowroom._models import Classifier, answers_or
+from elbowroom._records import Record
+
+Pixels = NDArray[np.uint8]
+
+_WHITE = 255
+_LEAST_SIDE = 4
+# A step is stretched by at most this, or until its largest entry spans this many levels.
+_STRETCH, _STRETCHES = 8, 48
+
+
+def is_image(shape: tuple[int, ...]) -> bool:
+    """Whether rows are grey or RGB images, with channels first or last.
+
+    >>> is_image((1, 28, 28)), is_image((32, 32, 3)), is_image((784, 1)), is_image((8, 16, 16))
+    (True, True, False, False)
+    """
+    sides = upright(np.broadcast_to(0.0, shape)).shape
+    return len(sides) > 1 and sides[2:] in ((), (3,)) and min(sides[:2]) >= _LEAST_SIDE
+
+
+def upright(values: NDArray[np.generic]) -> NDArray[np.generic]:
+    values = values.squeeze()
+    return np.moveaxis(values, 0, -1) if values.ndim == 3 and len(values) == 3 else values
+
+
+@dataclass(frozen=True, eq=False)
+class Shades(Record):
+    """The values that a picture shows as black and as white, with any rescaling undone."""
+
+    black: float
+    white: float
+
+    @staticmethod
+    def of(values: FloatArray) -> "Shades":
+        """The usual range that holds the values, so that 8-bit images are shown as they are."""
+        least, most = float(values.min()), float(values.max())
+        if least >= -1e-6 and most <= 1 + 1e-6:
+            return Shades(0, 1)
+        if least >= 0 and _WHITE / 2 < most <= _WHITE:
+            return Shades(0, _WHITE)
+        return Shades(least, most if most > least else least + 1)
+
+    def levels(self, values: FloatArray) -> FloatArray:
+        return _WHITE * (values - self.black) / (self.white - self.black)
+
+    def pixels(self, values: FloatArray) -> Pixels:
+        return np.rint(self.levels(values).clip(0, _WHITE)).astype(np.uint8)
+
+    def values(self, pixels: Pixels) -> FloatArray:
+        return self.black + (self.white - self.black) * pixels.astype(np.float64) / _WHITE
+
+
+@dataclass(frozen=True, eq=False)
+class Picture(Record):
+    """Flat `pixels`, and the name of the class that the model gives them."""
+
+    pixels: Pixels
+    predicted: str
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Pictures(Record):
+    """An example as the report shows it.
+
+    Attributes:
+        distance: From the first picture to the adversarial one. Whole levels make it longer than the least.
+        draws: How many noisy pictures were tried.
+        clipped: Whether the noise, as it was measured, went beyond black or white.
+    """
+
+    shades: Shades
+    original: Picture
+    adversarial: Picture
+    distance: float
+    noisy: Picture | None
+    draws: int
+    clipped: bool
+
+
+@dataclass(frozen=True)
+class Camera:
+    """Finds the pictures of one row, `x`, whose class has the code `own`."""
+
+    model: Classifier
+    data: Dataset
+    shades: Shades
+    x: FloatArray
+    own: int
+
+    def rows(self, pixels: Pixels) -> FloatArray:
+        values = self.shades.values(pixels)
+        if self.data.offset is None or self.data.spread is None:
+            return values
+        return (values - np.ravel(self.data.offset)) / np.ravel(self.data.spread)
+
+    def pixels(self, rows: FloatArray) -> Pixels:
+        return self.shades.pixels(self.data.unscaled(rows))
+
+    def clips(self, rows: FloatArray) -> bool:
+        levels = self.shades.levels(self.data.unscaled(rows))
+        return bool(levels.min() < -0.5 or levels.max() > _WHITE + 0.5)
+
+    def code(self, pixels: Pixels) -> int:
+        """The class of one picture, asked for alone; -1 if the model refuses it."""
+        return int(answers_or(-1, self.model.predict, self.rows(pixels)[None], self.x)[0][0])
+
+    def stretched(self, step: FloatArray) -> list[FloatArray]:
+        """Ever longer multiples of a step."""
+        ends = self.shades.levels(self.data.unscaled(self.x + np.outer([0, 1], step)))
+        largest = np.abs(ends[1] - ends[0]).max() or 1.0
+        least, most = (
+            max(1, 0.5 / largest),
+            _STRETCH / min(1, largest),
+        )  # half a level is the least that shows
+        return [size * step for size in np.geomspace(least, most, _STRETCHES)]
+
+    def first(self, rows: list[FloatArray], *, changed: bool) -> Pixels:
+        """The first of the rows whose picture has a `changed` class, or the same; or else the first."""
+        for row in rows:
+            code = self.code(pixels := self.pixels(row[None])[0])
+            if code >= 0 and (code != self.own) == changed:
+                return pixels
+        return self.pixels(rows[0][None])[0]
