@@ -196,6 +196,7 @@ class Result(Record, ABC):
     notes: tuple[str, ...] = ()
     version: str = VERSION
 
+    @abstractmethod
     def answer(self) -> str:
         """What was found, in one or two plain sentences. Every display of the result opens with it.
 
@@ -206,7 +207,6 @@ class Result(Record, ABC):
         >>> adversarial_distance(LinearModel([3.0, -4.0]), [[2.0, -1.0]]).answer()
         'The row changes its prediction within an l2 distance of 2.'
         """
-        return ""
 
     def _details(self) -> list[str]:
         """The sentences that follow the tables: what kind of figures they are, and what was assumed."""

@@ -19,7 +19,7 @@ def test_the_threshold_sets_the_exit_status(run):
     failed = run(f"{line} --min-robust-accuracy {least + 0.001} --report failed.html")
     assert failed.status == 1
     assert "Failed: line.npz" in failed.err
-    assert Path("failed.html").exists()
+    assert "Gate failed" in Path("failed.html").read_text(encoding="utf-8")
 
 
 def test_several_models_share_budgets_and_a_report_that_can_be_rebuilt(run):

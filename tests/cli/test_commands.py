@@ -101,7 +101,10 @@ def test_results_are_printed_saved_drawn_and_shown_again(run, line):
     first = run(f"{line} --save r.json --csv r.csv --plot r.png")
     assert first.status == 0, first.err
     result = er.load_result("r.json")
-    assert first.out.startswith(result.answer()) and result.summary()[-40:] in first.out
+    assert first.out.startswith(result.answer())
+    details = result.summary().removeprefix(result.answer()).strip().splitlines()
+    assert all(line in first.out for line in details)
+    assert first.out.index(result.table().header[-1], len(result.answer())) < first.out.rindex(details[-1])
     assert "600 rows" in first.err
     assert len(pd.read_csv("r.csv")) == len(result.to_frame())
     assert Path("r.png").read_bytes().startswith(b"\x89PNG")

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -19,6 +21,14 @@ def _worse(run):
 def test_the_gate_sets_the_exit_status(run, line, status, words):
     finished = run(f"compare {line}")
     assert finished.status == status and words in finished.out.splitlines()[0]
+
+
+def test_a_failed_gate_is_on_the_page_which_can_be_rebuilt(run):
+    flags = "--budget 0.1 --snr-db 10 --max-drop 0.02 --save c.json --report a.html"
+    assert run(f"compare line.npz worse.npz data.npz {flags}").status == 1
+    assert "Gate failed" in Path("a.html").read_text(encoding="utf-8")
+    assert run("report c.json --report b.html").status == 0
+    assert Path("b.html").read_bytes() == Path("a.html").read_bytes()
 
 
 def test_many_figures_fit_in_twenty_lines_of_a_terminal(run, monkeypatch):

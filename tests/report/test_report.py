@@ -1,7 +1,5 @@
 """Reports, opened in a real browser."""
 
-import base64
-import io
 import shutil
 from dataclasses import replace
 from functools import cache
@@ -9,19 +7,26 @@ from functools import cache
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
-from PIL import Image
+from scipy import stats
 
 import elbowroom as er
 
 pytestmark = pytest.mark.filterwarnings("ignore::elbowroom.ElbowroomWarning")
 
 MARKUP = "<img src=x onerror=alert(1)>&amp;{{ 7 * 7 }}$\\x$ 猫"
-OF_MODELS = ["distance", "noise", "predicted", "bits", "classes", "fragile"]
+UNLABELLED = ["distance", "noise", "bits", "classes", "fragile"]
+OF_MODELS = ["distance", "noisy", *UNLABELLED[1:]]
 QUICK = {"sample": 8, "effort": 0.25}
 rng = np.random.default_rng(0)
 LABELS = np.arange(240) % 2
 TABLE = rng.normal(size=(240, 3)) + LABELS[:, None]
 PIXELS = (rng.integers(0, 200, (240, 3, 6, 8)) + 30 * LABELS[:, None, None, None]).astype(np.uint8)
+PAIR = er.LinearModel([1.0, 1, 1], -1.5), er.LinearModel([1.0, 1, 1], -4)
+
+
+@pytest.fixture(scope="module")
+def compared():
+    return er.compare(*PAIR, TABLE, LABELS, budget=[0.2, 0.5], snr_db=10, max_drop=0.02, effort=0.1)
 
 
 @pytest.fixture(scope="module")
@@ -75,8 +80,10 @@ def opened(browser, written):
     page.on("console", lambda message: events.append(message.text))
     page.on("pageerror", lambda error: events.append(error.message))
 
-    def opened(*results):
+    def opened(*results, unfolded=True):
         page.goto(written(*results).as_uri())
+        if unfolded:
+            page.evaluate("document.querySelectorAll('details').forEach(section => section.open = true)")
         return page
 
     yield opened
@@ -91,39 +98,66 @@ def cells(table):
 @pytest.mark.parametrize(
     ("kind", "sections", "n_charts"),
     [
-        ("table", ["accuracy", *OF_MODELS, "conflicts"], 5),
-        ("images", ["accuracy", *OF_MODELS, "conflicts"], 5),
-        ("unlabelled", ["accuracy", *OF_MODELS], 5),
-        ("constant", ["accuracy", *OF_MODELS], 5),
-        ("one row", OF_MODELS, 4),
-        ("data", ["accuracy", "conflicts"], 1),
-        ("unlabelled data", ["accuracy"], 1),
+        ("table", ["limit", *OF_MODELS, "conflicts"], 6),
+        ("images", ["limit", *OF_MODELS, "conflicts"], 6),
+        ("unlabelled", ["limit", *UNLABELLED], 5),
+        ("constant", ["limit", *OF_MODELS], 6),
+        ("one row", UNLABELLED, 5),
+        ("data", ["limit", "conflicts"], 1),
+        ("unlabelled data", ["limit"], 1),
     ],
 )
 def test_the_page_shows_its_findings_and_figures(opened, audits, kind, sections, n_charts):
     page = opened(audits[kind])
-    assert page.locator("section").evaluate_all("s => s.map(e => e.id)") == [
-        "findings",
-        *sections,
-        "settings",
-    ]
-    assert page.locator(".findings dd").all_inner_texts() == [
-        f for f in audits[kind].findings().values() if f
-    ]
+    assert page.locator("details").evaluate_all("s => s.map(e => e.id)") == [*sections, "settings"]
+    assert page.inner_text("main p") == audits[kind].answer()
+    assert sorted(page.locator(".finding").all_inner_texts()) == sorted(audits[kind].findings().values())
     assert page.locator("img.chart").count() == n_charts
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
     assert page.evaluate("document.documentElement.scrollWidth") == 390
     assert not {"nan", "inf", "None", "nan%"} & set(page.inner_text("main").split())
 
 
+@pytest.mark.parametrize(("width", "height"), [(390, 800), (1280, 720)])
+@pytest.mark.parametrize("kind", ["one", "two", "comparison"])
+def test_the_first_screen_holds_the_verdict_the_gate_and_a_chart(
+    opened, audits, compared, kind, width, height
+):
+    table, rival = (
+        replace(audits[name], model_name=f"{name}.onnx", data_name="rows.csv", min_robust_accuracy=required)
+        for name, required in [("table", 0.9), ("rival", None)]
+    )
+    page = opened(*{"one": [table], "two": [table, rival], "comparison": [compared]}[kind], unfolded=False)
+    page.set_viewport_size({"width": width, "height": height})
+    for part in (".answer", ".gate.failed", "#verdict .chart"):
+        box = page.locator(part).bounding_box()
+        assert box["y"] + box["height"] <= height
+    assert page.locator(".chart:visible").count() == 1
+    assert len(page.inner_text("main").split()) < 450
+
+
+def test_what_is_folded_still_prints(opened, audits):
+    page = opened(audits["table"], audits["rival"], unfolded=False)
+    hidden = "[...document.querySelectorAll('table, img')].filter(e => !e.checkVisibility()).length"
+    assert page.evaluate(hidden) > 20
+    page.emulate_media(media="print")
+    assert page.evaluate(hidden) == 0
+
+
 def test_the_figures_are_the_true_ones(opened, audits):
     page, rows = opened(audits["table"]), audits["table"].rows
     margin = (TABLE[:, 0] - 0.5) * (2 * LABELS - 1)
-    assert page.locator(".tiles b").first.inner_text() == f"{np.mean(margin > 0):.1%}"
-    shown = [row[1].split()[0] for row in cells(page.locator("#accuracy"))]
+    assert f"right on {np.mean(margin > 0):.1%}" in page.inner_text(".answer")
     kept = [np.mean(margin[rows] > budget) for budget in (0.2, 0.8)]
-    assert shown == [f"{share:.0%}" for share in kept] + [f"{1 - share:.1%}" for share in kept]
-    assert cells(page.locator("#distance"))[2] == ["median", f"{np.sort(abs(margin[rows]))[3]:.3g}"]
+    assert [row[1].split()[0] for row in cells(page.locator("#figures"))] == [f"{k:.1%}" for k in kept]
+    assert [row[1] for row in cells(page.locator("#limit"))] == [f"{1 - k:.1%}" for k in kept]
+    right = np.sort(margin[rows][margin[rows] > 0])
+    assert len(right) < len(rows)
+    middle = f"{right[(len(right) - 1) // 2]:.3g}"
+    assert cells(page.locator("#distance"))[2] == ["median", middle]
+    assert f"median {middle} in l2, over {len(right)} rows that the model gets right" in page.inner_text(
+        "#distance summary"
+    )
     plain = next(row for row in cells(page.locator("#classes")) if row[0] == "plain")
     assert plain[1:3] == [str(np.sum(LABELS[rows] == 0)), str(np.sum(margin[rows][LABELS[rows] == 0] > 0))]
     x = TABLE[audits["table"].examples[0].row, 0]
@@ -131,21 +165,35 @@ def test_the_figures_are_the_true_ones(opened, audits):
     assert moved[1:3] == [f"{100 + 10 * x:.5g}", f"{10 * (0.5 - x):+.3g}"]
 
 
+def test_noise_is_given_in_decibels(opened, audits):
+    page, rows = opened(audits["table"]), audits["table"].rows
+    margin, signal = (TABLE[:, 0] - 0.5) * (2 * LABELS - 1), np.sqrt(np.mean(TABLE**2, axis=1))
+    for name, _, interval, _ in cells(page.locator("#noisy table").first)[1:]:
+        truth = stats.norm.cdf(margin / signal * 10 ** (float(name.removesuffix(" dB")) / 20)).mean()
+        lower, upper = (float(end.removesuffix("%")) for end in interval.split(" to "))
+        assert lower < 100 * truth < upper
+    sd = abs(margin[rows]) / stats.norm.isf(0.015)
+    shown = cells(page.locator("#noise"))[0]
+    assert shown[2:] == [f"{sd.min():.3g}", f"{20 * np.log10(signal[rows][sd.argmin()] / sd.min()):.3g} dB"]
+
+
 @pytest.mark.parametrize(
     ("kind", "marks"),
     [
-        ("table", ["exact", "exact", "exact", "exact", "exact"]),
-        ("searched", ["estimate", "upper bound", "upper bound", "estimate", "exact"]),
+        ("table", ["exact", "estimate", "exact", "exact"]),
+        ("searched", ["upper bound", "estimate", "estimate", "exact"]),
     ],
 )
 def test_each_headline_says_what_kind_of_figure_it_is(opened, audits, kind, marks):
-    assert opened(audits[kind]).locator(".tiles .mark").all_inner_texts() == marks
+    assert opened(audits[kind]).locator("summary .mark").all_inner_texts() == marks
 
 
-def test_a_picture_is_its_row(opened, audits):
-    url = opened(audits["images"]).locator("#fragile img").first.get_attribute("src")
-    picture = Image.open(io.BytesIO(base64.b64decode(url.partition(",")[2])))
-    assert np.array_equal(picture, PIXELS[audits["images"].examples[0].row].transpose(1, 2, 0))
+def test_an_attacks_figure_is_given_no_lower_limit(opened, audits):
+    kept = int((~audits["searched"].scored.broken).sum())
+    assert 0 < kept < 3
+    ((_, shown, *_),) = cells(opened(audits["searched"]).locator("#figures"))
+    limit = stats.beta.ppf(0.975, kept + 1, 3 - kept)
+    assert shown == f"at most {kept / 3:.1%}\n95% interval: at most {limit:.1%}"
 
 
 @pytest.mark.parametrize(("kind", "name"), [("table", "column"), ("images", "class")])
@@ -157,14 +205,35 @@ def test_names_stay_text(opened, audits, kind, name):
     assert page.locator("[onerror], script").count() == 0
 
 
-def test_models_are_compared_at_one_budget(opened, audits):
-    page = opened(audits["table"], audits["rival"])
-    names = [f"{number}: {audits['table'].model_name}" for number in (1, 2)]
-    assert page.locator(".comparison thead th").all_inner_texts() == names
-    title, *shares = cells(page.locator(".comparison"))[1]
-    budget = float(title.removeprefix("Robust accuracy at "))
-    expected = [f"{audits[kind].distance.robust_accuracy(budget):.0%}" for kind in ("table", "rival")]
-    assert [share.split()[0] for share in shares] == expected
+def test_two_audits_get_the_verdict_of_a_comparison(opened):
+    audits = [er.audit(model, TABLE, labels=LABELS, budget=0.5, sample=240, effort=0.1) for model in PAIR]
+    page = opened(*(replace(audit, model_name=name) for audit, name in zip(audits, "ab", strict=True)))
+    assert page.inner_text(".answer").startswith("Against a, b is worse on clean rows, under attack")
+    expected = er.compare(*PAIR, TABLE, LABELS, budget=0.5).table().rows
+    assert [row[:5] for row in cells(page.locator("#figures"))[:2]] == [[*row[:5]] for row in expected]
+    same = opened(audits[0], replace(audits[0], model_name="twin"))
+    assert same.inner_text(".answer").startswith("No figure shows twin to be better or worse")
+
+
+def test_audits_at_other_budgets_are_compared_at_the_first_ones(opened, audits):
+    shown = cells(opened(audits["table"], audits["rival"]).locator("#figures"))[1]
+    rows = audits["table"].rows
+    margins = (TABLE[rows, 0] - 0.5, (TABLE[rows].sum(axis=1) - 1.5) / np.sqrt(3))
+    assert shown[:3] == [
+        "l2 budget 0.2",
+        *(f"{np.mean(m * (2 * LABELS[rows] - 1) > 0.2):.1%}" for m in margins),
+    ]
+
+
+def test_a_comparison_has_its_own_page(opened, compared):
+    page = opened(replace(compared, new_name=MARKUP))
+    assert MARKUP in page.inner_text("h1") and page.locator("[onerror], script").count() == 0
+    old, new = ((TABLE.sum(axis=1) > edge) == LABELS for edge in (1.5, 4))
+    assert cells(page.locator("#figures"))[0][:3] == ["clean", f"{old.mean():.1%}", f"{new.mean():.1%}"]
+    assert cells(page.locator("#classes"))[0][0].split()[0] == "1"
+    lost = [int(row) for row, _, figures in cells(page.locator("#rows")) if "clean" in figures]
+    assert lost and (old & ~new)[lost].all()
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
 
 
 @pytest.mark.parametrize("kind", ["images", "table", "constant"])
@@ -177,12 +246,13 @@ def test_saved_results_give_the_same_page_whatever_the_plot_style(audits, writte
     assert plt.get_fignums() == figures
 
 
-def test_what_does_not_belong_on_a_page_is_refused(audits, tmp_path):
+def test_what_does_not_belong_on_a_page_is_refused(audits, compared, tmp_path):
     table, path = audits["table"], tmp_path / "r.html"
     path.write_text("the last report")
     for results, message in [
         ([], "got none"),
         (table.ceiling, "got a CeilingResult"),
+        ([table, compared], "ComparisonResult among 2"),
         ([table, audits["images"]], "same data"),
         ([table, replace(table, norm=1.0)], "same norm"),
         ([table, replace(table, noise=replace(table.noise, flip_probability=0.1))], "same noise"),

@@ -14,7 +14,7 @@ from elbowroom._errors import InputError
 from elbowroom._norm import Norm
 from elbowroom._result import Frame, Result, Status, Table, caveats, ranked_rows
 from elbowroom._statistics import median
-from elbowroom._style import COLOURS, count, figure, percent, share_axes
+from elbowroom._style import COLOURS, count, figure, share_axes
 from elbowroom._threat import Rules, said
 
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 import numpy as np
-from scipy import special
 
 from elbowroom._arrays import BoolArray
+from elbowroom._audit.difference import Pair
 from elbowroom._audit.scored import Scored
 from elbowroom._ceiling import CeilingResult
 from elbowroom._floor import FloorResult
@@ -34,8 +34,8 @@ class Lead(Record):
 
     Attributes:
         share: The difference of their shares of the rows.
-        lower, upper: Its interval, by Agresti and Min's method.
-        shown: Whether it is above zero by McNemar's exact test, and by the interval.
+        lower, upper: Its paired interval, as in `compare`.
+        shown: Whether it is above zero, allowing for the other budgets at which that was tested.
     """
 
     share: float
@@ -46,15 +46,10 @@ class Lead(Record):
     @staticmethod
     def of(one: BoolArray, other: BoolArray, confidence: float, tests: int) -> "Lead":
         """The `tests` that are made share the chance of showing a lead that is not there."""
-        n, wins, losses = len(one), int(np.sum(one & ~other)), int(np.sum(other & ~one))
-        middle = (wins - losses) / (n + 2)
-        error = special.ndtri((1 + confidence) / 2) * math.sqrt(
-            ((wins + losses + 1) / (n + 2) - middle**2) / (n + 2)
-        )
-        shown = middle > error and proportion_lower(wins, wins + losses, (1 - confidence) / tests) > 0.5
-        share = (wins - losses) / n
-        lower, upper = max(-1, min(share, middle - error)), min(1, max(share, middle + error))
-        return Lead(share, float(lower), float(upper), bool(shown))
+        pair = Pair.of(other, one)
+        lower, upper = pair.interval(confidence)
+        shown = lower > 0 and pair.interval(1 - 2 * (1 - confidence) / max(2, tests))[0] > 0
+        return Lead(float(np.mean(pair.new - pair.old)), lower, upper, shown)
 
 
 @dataclass(frozen=True)

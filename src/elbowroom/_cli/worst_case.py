@@ -20,6 +20,7 @@ from elbowroom._cli.flags import (
 )
 from elbowroom._cli.model_commands import Shared
 from elbowroom._cli.noises import NoiseLevels
+from elbowroom._cli.output import Report
 from elbowroom._cli.rules import FeatureOptions
 from elbowroom._cli.terminal import show
 from elbowroom._errors import InputError
@@ -97,6 +98,7 @@ def compare(
     norm: NormName = "2",
     bounds: Limits = None,
     max_drop: float | None = None,
+    report: Report = None,
     confidence: Confidence = 0.95,
     memory: Memory = None,
     levels: NoiseLevels = NoiseLevels(),
@@ -111,7 +113,7 @@ def compare(
         bounds: The range of valid inputs: two numbers or two .npy files. 8-bit images get 0 1.
         max_drop: Exit with 1 unless every interval rules out a drop of more than this, such as 0.02.
     """
-    with shared.opened(data, old, new) as work:
+    with shared.opened(data, old, new, report=report) as work:
         settings = rules.settings(bounds=read_bounds(bounds)) | levels.settings(norm) | vars(proof)
         settings |= {"clip": levels.clip, "confidence": confidence, "memory": memory}
         found = work.measure(er.compare, budget=budget, norm=norm, max_drop=max_drop, **settings)
