@@ -81,18 +81,18 @@ def test_the_loss_is_split_and_paired_on_held_out_rows(tmp_path):
     truth = stats.norm.cdf(1) - stats.norm.cdf(1.5 / math.sqrt(3) - 0.5)
     assert verdict.lead.lower < truth < verdict.lead.upper + 0.01
     assert verdict.forced + verdict.avoidable + verdict.unknown == pytest.approx(1 - found.robust_accuracy[0])
-    assert any(
-        f"{100 * v.lead.share:.1f} points more" in found.findings()["The limit"] for v in found.verdicts
-    )
+    assert f"{100 * found.verdicts[found.telling_position].lead.share:.1f} points more" in found.answer()
     found.save(tmp_path / "audit.json")
     assert repr(er.load_result(tmp_path / "audit.json")) == repr(found)
 
 
-def test_the_best_model_is_told_that_it_matches_the_floor():
+def test_the_best_model_is_not_blamed():
     x, labels, w = gaussians(20, 1)
     findings = er.audit(er.LinearModel(w), x, labels=labels, budget=0.5).findings()
-    assert "matches the floor" in findings["The limit"] and "More rows" in findings["The limit"]
-    assert findings["Concentration"].count(". ") == 0 and "at most" in findings["Concentration"]
+    assert (
+        "is not shown to be below the floor" in findings["The limit"] and "More rows" in findings["The limit"]
+    )
+    assert findings["Concentration"].count(". ") == 0 and "may explain up to" in findings["Concentration"]
 
 
 def test_an_explicit_sample_is_all_that_the_model_is_scored_on():

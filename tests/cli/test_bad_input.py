@@ -50,4 +50,4 @@ def test_an_input_is_never_overwritten(run):
 
 def test_a_report_needs_audits(run):
     run("ceiling data.npz --budget 0.1 --save c.json")
-    assert "audit --save" in run("report c.json --report r.html").err
+    assert "what `audit` or `compare` saved" in run("report c.json --report r.html").err

@@ -206,10 +206,10 @@ def test_names_stay_text(opened, audits, kind, name):
 
 
 def test_two_audits_get_the_verdict_of_a_comparison(opened):
-    audits = [er.audit(model, TABLE, labels=LABELS, budget=0.5, sample=240, effort=0.1) for model in PAIR]
+    audits = [er.audit(model, TABLE, labels=LABELS, budget=0.2, sample=240, effort=0.1) for model in PAIR]
     page = opened(*(replace(audit, model_name=name) for audit, name in zip(audits, "ab", strict=True)))
     assert page.inner_text(".answer").startswith("Against a, b is worse on clean rows, under attack")
-    expected = er.compare(*PAIR, TABLE, LABELS, budget=0.5).table().rows
+    expected = er.compare(*PAIR, TABLE, LABELS, budget=0.2).table().rows
     assert [row[:5] for row in cells(page.locator("#figures"))[:2]] == [[*row[:5]] for row in expected]
     same = opened(audits[0], replace(audits[0], model_name="twin"))
     assert same.inner_text(".answer").startswith("No figure shows twin to be better or worse")

@@ -35,20 +35,14 @@ def draw_brackets(audits: Sequence["AuditResult"], ax: Any) -> Any:
         at, np.maximum(0, ceiling - floor), _COLUMN, floor, color=ROOM, label="where the best classifier lies"
     )
     for label, ends, style in (("ceiling", ceiling, "solid"), ("floor", floor, (0, (3, 1.5)))):
-        ax.hlines(ends, at - _COLUMN / 2, at + _COLUMN / 2, GREY, style, label, linewidth=1.3)
+        ax.hlines(ends, at - _COLUMN / 2, at + _COLUMN / 2, GREY, style, label=label, linewidth=1.3)
     for place, audit in enumerate(models):
-        if (
-            audit.accuracy is not None
-            and audit.robust_accuracy is not None
-            and audit.proved_accuracy is not None
-        ):
-            order = np.argsort(audit.budget)
-            at = np.append(0, 1 + np.searchsorted(sizes, audit.budget[order]))
-            ends = (
-                np.append(audit.accuracy, end[order])
-                for end in (audit.proved_accuracy, audit.robust_accuracy)
-            )
-            draw_model(ax, at, *ends, place, len(models))
+        if audit.accuracy is None or audit.robust_accuracy is None or audit.proved_accuracy is None:
+            continue
+        order = np.argsort(audit.budget)
+        at = np.append(0, 1 + np.searchsorted(sizes, audit.budget[order]))
+        lower = np.append(audit.accuracy, audit.proved_accuracy[order])
+        draw_model(ax, at, lower, np.append(audit.accuracy, audit.robust_accuracy[order]), place, len(models))
     return ax
 
 

@@ -56,8 +56,8 @@ def compared(ax: Any, result: ComparisonResult) -> None:
     order = np.argsort(result.old.budget)
     budget_axes([result.old.budget_names[k] for k in order], Norm(result.old.norm), True, ax)
     for place, found in enumerate((result.old, result.new)):
-        ends = (np.append(found.accuracy, end[order]) for end in (found.lower, found.upper))
-        draw_model(ax, np.arange(len(order) + 1), *ends, place, 2)
+        lower, upper = (np.append(found.accuracy, end[order]) for end in (found.lower, found.upper))
+        draw_model(ax, np.arange(len(order) + 1), lower, upper, place, 2)
 
 
 @_chart
@@ -65,7 +65,7 @@ def distances(ax: Any, models: list[Measured]) -> None:
     top = _top([model.distance.distance for model in models])
     for model in models:
         ends = [end[model.distance._summarized] for end in (model.distance.distance, model.distance.lower)]
-        steps = _steps(top, np.append(*ends))
+        steps = _steps(top, np.concatenate(ends))
         _bracket(ax, model, steps, *(_within(end, steps) for end in ends))
     _shares(ax, top, f"adversarial distance ({Norm(models[0].audit.norm)})", "rows within this distance")
 
