@@ -18,7 +18,9 @@ def of_audit(audit: "AuditResult") -> str:
     change = f"the worst {Norm(audit.norm)} change of {audit.budget_names[k]}"
     if audit.accuracy is not None and audit.scored is not None:
         clean = f"{audit.model_name} is right on {percent(audit.accuracy)} of rows"
-        return f"{clean}, and on {audit._bracket(k)} under {change}. {_limit(audit, k)}".strip()
+        n = len(audit.scored.rows)
+        robust = audit._bracket(k) + ("" if n == audit.n_accuracy else f" of a sample of {n:,}")
+        return f"{clean}, and on {robust} under {change}. {_limit(audit, k)}".strip()
     if audit.distance is not None:
         return f"{audit.distance.answer()} Without labels that it knows, the model has no accuracy."
     if audit.ceiling is not None:

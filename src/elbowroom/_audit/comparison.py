@@ -217,7 +217,7 @@ class ComparisonResult(Result):
         ax.axvline(0, color=GREY, lw=1)
         ax.errorbar(middle, places, xerr=np.abs(ends - middle), fmt="o", color=COLOURS[0], capsize=4)
         ax.set_yticks(places, [figure.name for figure in self.figures])
-        label = f"New minus old accuracy, in points, with its {percent(self.confidence, 0)} interval"
+        label = f"New minus old, in points ({percent(self.confidence, 0)} interval)"
         ax.set(xlabel=label, ylim=(len(places) - 0.5, -0.75))
         if self.max_drop is not None:
             ax.axvline(-100 * self.max_drop, color=COLOURS[1], ls="--", label="the gate's limit")

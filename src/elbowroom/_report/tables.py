@@ -98,7 +98,9 @@ def radii(model: Measured) -> list[Column]:
     columns = [Column("Row", list(ranks)), Column("Radius", cells, mark)]
     columns.append(_column("Standard deviation per feature", amount, noise.feature_sd[rows], mark))
     if noise.snr_db is not None:
-        ratios = [f"{figure(ratio)} dB" if math.isfinite(ratio) else "none" for ratio in noise.snr_db[rows]]
+        # Rows differ in power, so the ratios have their own order.
+        ranked = noise.snr_db[list(ranked_rows(-noise.snr_db).values())]
+        ratios = [f"{figure(ratio)} dB" if math.isfinite(ratio) else "none" for ratio in ranked]
         columns.append(Column("Signal-to-noise ratio", ratios, mark))
     return columns
 
