@@ -1,7 +1,7 @@
 """The driver: it runs the methods that a model allows, and retires each row once it is answered."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -60,13 +60,13 @@ def _swap(problem: Problem) -> None:
     search_swaps(problem, by_scores if isinstance(problem.model, Scorer) else by_labels, _work)
 
 
-_GUIDES = "guides"  # stands for one method for each of the model's guides
-# Cheapest first.
-METHODS = (
+# Cheapest first. The model's guides are followed between the two.
+SOLVERS = (
     Method("linear", solve_linear, Linear),
     Method("trees", solve_tree, Forest, lambda model, question: len(model.trees) == 1),
     Method("trees", solve_ensemble, Forest, lambda model, question: question.certify),
-    Method(_GUIDES, _follow_gradients, Classifier),
+)
+METHODS = (
     Method("gradients", _follow_gradients, Differentiable),
     Method(
         "outside",
@@ -84,20 +84,17 @@ METHODS = (
 
 
 def methods_for(model: Classifier, question: Question) -> list[Method]:
-    methods = []
-    for method in METHODS:
-        if method.name == _GUIDES:
-            methods += [
-                replace(method, name=g.role, work=partial(_follow_gradients, guide=g)) for g in model.guides
-            ]
-        elif isinstance(model, method.needs) and method.when(model, question):
-            methods.append(method)
-    return methods
+    guided = [
+        Method(guide.role, partial(_follow_gradients, guide=guide), Classifier) for guide in model.guides
+    ]
+    return [
+        m for m in (*SOLVERS, *guided, *METHODS) if isinstance(model, m.needs) and m.when(model, question)
+    ]
 
 
 def main_method(model: Classifier, question: Question) -> str:
     """The name of the best that the model itself allows."""
-    return next(m.name for m in methods_for(model, question) if m in METHODS)
+    return next(m.name for m in methods_for(model, question) if m in SOLVERS + METHODS)
 
 
 def solve_rows(

@@ -27,17 +27,17 @@ class EstimatorBackend(Backend):
     batch_values = 2**22
 
     def __init__(self, estimator: Any) -> None:
-        *self._steps, last = steps_of(estimator)
-        self.name, self._last = type(last).__name__, booster_of(last) or last
+        *self.steps, last = steps_of(estimator)
+        self.name, self.last = type(last).__name__, booster_of(last) or last
         # A booster's margins are not among a pipeline's methods, so its steps are run from here.
-        self._called: Any = self._last if isinstance(self._last, Booster) else estimator
-        self._first = self._steps if isinstance(self._last, Booster) else []
-        entry: Any = estimator if self._steps else self._called
+        self._called: Any = self.last if isinstance(self.last, Booster) else estimator
+        self._first = self.steps if isinstance(self.last, Booster) else []
+        entry: Any = estimator if self.steps else self._called
         if hasattr(entry, "n_features_in_"):
             self.input_shape = (int(entry.n_features_in_),)
         if getattr(entry, "feature_names_in_", None) is not None:
             self.feature_names = tuple(map(str, entry.feature_names_in_))
-        self.task, self.notes = _task_of(self._called), getattr(self._last, "notes", ())
+        self.task, self.notes = _task_of(self._called), getattr(self.last, "notes", ())
         # A moved threshold decides the label away from where the scores cross.
         methods = () if "Threshold" in self.name or self.task == "regression" else _SCORES
         self._method = next((method for method in methods if hasattr(self._called, method)), "predict")
@@ -46,10 +46,10 @@ class EstimatorBackend(Backend):
             if len(self.classes) < 2:
                 raise InputError(f"The {self.name} was fitted on one class, so its prediction cannot change.")
             if self._method == "decision_function" and len(self.classes) == 2:
-                self.threshold = self._last.threshold if isinstance(self._last, Booster) else 0.0
+                self.threshold = self.last.threshold if isinstance(self.last, Booster) else 0.0
         try:
             is_raw = self._method == "decision_function" or self.task == "regression"
-            self._weights = weights_of(self._steps, self._last) if is_raw else None
+            self._weights = weights_of(self.steps, self.last) if is_raw else None
         except UnreadableError as error:
             self._weights, self.notes = None, (*self.notes, error.note("weights"))
 
@@ -77,14 +77,14 @@ class EstimatorBackend(Backend):
         return self if self._method == "predict" or self.classes is None else self._with("predict")
 
     def probabilities(self) -> Backend | None:
-        has = hasattr(self._called, "predict_proba") and getattr(self._last, "has_probabilities", True)
+        has = hasattr(self._called, "predict_proba") and getattr(self.last, "has_probabilities", True)
         return self._with("predict_proba") if has and self._method == "decision_function" else None
 
     def linear(self) -> tuple[FloatArray, FloatArray] | None:
         return self._weights
 
     def trees(self, example: Any) -> TreeSource | None:
-        steps, last = self._steps, self._last
+        steps, last = self.steps, self.last
         if isinstance(last, Booster):
             source = last.trees(sparse.issparse(self._after(steps, example)))
         else:

@@ -74,7 +74,7 @@ class OnnxBackend(Backend):
         if self._model.producer_name in ("skl2onnx", "OnnxMLTools") and scores == ["variable"]:
             self.task = "regression"  # what both converters call a regressor's output
 
-    def _cut(self) -> Any:
+    def cut_graph(self) -> Any:
         """The graph with `_output` as its only output."""
         model = copy.deepcopy(self._model)
         needed = {self._output}
@@ -97,7 +97,9 @@ class OnnxBackend(Backend):
         options.intra_op_num_threads = int(threads[0]) if threads else 0
         # Spinning threads would take the cores from the work between calls.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        return runtime.InferenceSession(self._cut().SerializeToString(), options, ["CPUExecutionProvider"])
+        return runtime.InferenceSession(
+            self.cut_graph().SerializeToString(), options, ["CPUExecutionProvider"]
+        )
 
     def _with_output(self, output: str) -> "OnnxBackend":
         other = copy.copy(self)
@@ -144,7 +146,7 @@ class OnnxBackend(Backend):
     def gradients(self) -> Backend | None:
         from elbowroom._models.adapters.onnx_float import float_twin, is_quantized
 
-        model = self._cut()
+        model = self.cut_graph()
         if len(self._inputs) > 1 or any(node.domain == "ai.onnx.ml" for node in model.graph.node):
             return None
         converter = require("onnx2pytorch", "onnx-gradients", "Differentiating an ONNX model")
@@ -161,7 +163,7 @@ class OnnxBackend(Backend):
         return converted.on(self._target)
 
     def digest(self) -> str:
-        return hashlib.sha256(self._cut().SerializeToString(deterministic=True)).hexdigest()
+        return hashlib.sha256(self.cut_graph().SerializeToString(deterministic=True)).hexdigest()
 
 
 def from_file(path: Path) -> Backend:

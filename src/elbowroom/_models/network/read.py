@@ -94,11 +94,11 @@ def _outputs(runner: Runner, x: Value, row: FloatArray) -> Value:
 
 def _run(backend: Backend, x: Value, example: FloatArray) -> Value:
     if isinstance(backend, EstimatorBackend):
-        return read_perceptron(backend._steps, backend._last, x)
+        return read_perceptron(backend.steps, backend.last, x)
     if isinstance(backend, OnnxBackend):
         from elbowroom._models.network.from_onnx import read_onnx
 
-        return read_onnx(backend._cut(), x)
+        return read_onnx(backend.cut_graph(), x)
     if isinstance(backend, TorchBackend):
         from elbowroom._models.network.from_torch import read_torch
 
