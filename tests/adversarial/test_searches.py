@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import elbowroom as er
+from elbowroom._models import WIDE
 from elbowroom._norm import Norm
 
 RNG = np.random.default_rng(0)
@@ -128,3 +129,22 @@ def test_a_network_against_the_best_known_attacks(data_folder, reference_folder,
             == reached
         )
     assert (result.reached != result.predicted).all()
+
+
+@pytest.mark.parametrize("p", [2, math.inf])
+def test_wide_rows_stop_once_they_have_converged(p):
+    rng = np.random.default_rng(1)
+    w, x = rng.standard_normal((4, WIDE)), rng.standard_normal((3, WIDE))
+    result = er.adversarial_distance(opaque("gradients", lambda x, to: x @ to(w.T)), x, norm=p)
+    exact = er.adversarial_distance(er.LinearModel(w), x, norm=p).distance
+    np.testing.assert_allclose(result.distance, exact, rtol=0.002)
+    assert result.queries.max() < 130
+
+
+def test_wide_rows_that_have_not_converged_go_on(monkeypatch):
+    monkeypatch.setattr("elbowroom._adversarial.attacks.gradient._CONVERGED", (0.5, 0.5))
+    x = np.random.default_rng(1).standard_normal((2, WIDE)) / math.sqrt(WIDE)
+    sphere = opaque("gradients", lambda x, to: ((x**2).sum(1)[:, None] - 4) * to([-1.0, 1.0]))
+    result = er.adversarial_distance(sphere, x)
+    np.testing.assert_allclose(result.distance, 2 - np.linalg.norm(x, axis=1), rtol=0.002)
+    assert result.queries.min() > 400 and result.queries.max() <= 500

@@ -7,6 +7,7 @@ import pytest
 from scipy import optimize, special, stats
 
 import elbowroom as er
+from elbowroom._models import WIDE
 
 RNG = np.random.default_rng(0)
 W, X = RNG.standard_normal((4, 12)), RNG.random((60, 12))
@@ -230,3 +231,41 @@ def test_flips_too_rare_to_see_get_an_upper_bound():
     result = er.flip_probability(labels_of(W), X[:1], radius=1e-9)
     assert result.status == "upper bound" and result.lower == 0
     assert result.flip_probability == pytest.approx(1 - 0.025 ** (1 / (result.queries[0] - 1)))
+
+
+def wide_model(lead):
+    torch = pytest.importorskip("torch")
+    return type(
+        "Wide", (torch.nn.Module,), {"forward": lambda _, x: lead(x)[:, None] * torch.tensor([0, 1])}
+    )()
+
+
+@pytest.mark.parametrize("level", [0.015, 0.15])
+def test_a_wide_rows_fast_radius_takes_few_queries(level):
+    rng = np.random.default_rng(4)
+    weights, x = rng.standard_normal((5, WIDE)), rng.standard_normal((10, WIDE))
+    result = er.noise_radius(module_of(weights), x, method="fast", flip_probability=level, check_rows=0)
+    exact = truth(x, weights, flip_probability=level)
+    assert np.median(result.queries) < 170 and np.median(np.abs(result.radius / exact - 1)) < 0.04
+    assert holds_its_rate(covered(result, exact), len(x))
+
+
+def test_a_wide_rows_fast_radius_allows_for_a_curved_boundary():
+    """Noise adds its squared length to the lead, which the tangent plane at the row does not show."""
+    model = wide_model(lambda x: x[:, 0] + (x[:, 2:] ** 2).sum(1) / WIDE - 4)
+    x = np.zeros((8, WIDE))
+    x[:, 1] = np.arange(1, 9)
+    exact = np.roots([1, special.ndtri(0.985), -4]).max()  # the squared length varies by only 1%
+    result = er.noise_radius(model, x, noise=UNIT, method="fast", check_rows=0)
+    assert np.median(result.queries) < 170 and np.median(result.radius) == pytest.approx(exact, rel=0.03)
+    assert holds_its_rate(covered(result, exact), len(x))
+
+
+def test_a_wide_row_whose_scores_are_far_from_normal_still_gets_a_true_interval():
+    """The score rests on the square of one feature."""
+    x = np.zeros((20, WIDE))
+    x[:, 1] = np.arange(1, 21)
+    model = wide_model(lambda x: x[:, 0] ** 2 - 4)
+    result = er.noise_radius(model, x, noise=UNIT, method="fast", check_rows=0)
+    assert holds_its_rate(covered(result, 2 / special.ndtri(1 - 0.015 / 2)), len(x))
+    assert result.queries.max() <= 500

@@ -1,7 +1,7 @@
 """Users' models, behind one interface."""
 
 from elbowroom._models.adapters.linear import LinearModel
-from elbowroom._models.classifier import Classifier, Differentiable, Forest, Linear, Scorer
+from elbowroom._models.classifier import WIDE, Classifier, Differentiable, Forest, Linear, Scorer
 from elbowroom._models.labels import label_key
 from elbowroom._models.model import Model, load_model
 from elbowroom._models.network.graph import Network, Unreadable

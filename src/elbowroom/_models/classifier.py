@@ -18,6 +18,9 @@ from elbowroom._models.network.graph import Network
 from elbowroom._models.trees import Ensemble
 from elbowroom._models.weights import Levels
 
+# Rows of this many features, as of a photograph, make every pass costly, so searches stop once they settle.
+WIDE = 2**14
+
 
 class Classifier(ABC):
     """Labels for a batch."""

@@ -52,17 +52,27 @@ def noise_radius(
     Fawzi and Fawzi (2018). A row's result depends on the seed and its values, not on the other rows.
 
     Args:
+        model: A classifier, in any form that `load_model` describes.
+        x: Rows, as an array or a `Dataset`.
+        noise: The distribution of v.
+        flip_probability: How often the noise must change the prediction.
         bounds: (lower, upper). If given, noisy inputs are clipped to them.
         features: A `Features`. Noise then moves only the numbers that are not frozen, each in its unit.
+        confidence: Of each row's interval.
         method: "auto" computes the radius from a linear model's weights where it can, and else is
             "importance": draws shifted towards the boundary, which gradients or labels locate. "plain"
-            uses unshifted draws, whose interval is distribution-free. "fast" predicts from 500 queries.
+            uses unshifted draws, whose interval is distribution-free. "fast" predicts from 500 queries
+            at most.
         effort: Multiplies the queries a row: 4,000 with gradients and 8,000 without. It never
             takes them below the few hundred that an interval needs.
         check_rows: With "fast", how many rows are also measured in full, to report its error.
+        seed: Fixes the draws.
         device: A torch device on which to draw the noise and run the model.
         client: A Dask client to spread the rows over.
         checkpoint: A folder in which finished rows are kept, so that the same call resumes.
+
+    Returns:
+        A `NoiseResult`, with each row's radius, interval and status.
 
     >>> from elbowroom import LinearModel
     >>> noise = Gaussian([0.8, 0.2])

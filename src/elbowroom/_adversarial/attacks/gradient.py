@@ -5,6 +5,9 @@ average w of its gradients give the half space {t : w.t >= w.s - m}. The track m
 the shortest step into that half space, as in Frank-Wolfe, and is then rescaled onto its plane. Averaging
 settles on the kinks of ReLU networks, where nearest points usually lie. Tracks race in rounds, and noise
 early in a round smooths over shallow local minima.
+
+Wide rows, such as photographs, first get a short race. Only those that have not converged by its end get the
+long one.
 """
 
 import math
@@ -17,7 +20,7 @@ from elbowroom._adversarial.attacks.starts import find_starts
 from elbowroom._adversarial.attacks.tangents import Draws, Tangents
 from elbowroom._adversarial.problem import Problem
 from elbowroom._arrays import Array
-from elbowroom._models import Differentiable
+from elbowroom._models import WIDE, Differentiable
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +40,12 @@ _ROUNDS = (
     _Round(tracks=2, share=0.17, step_sizes=(0.4, 0.04), noise=2.0, slack=1.03),
     _Round(tracks=1, share=0.13, step_sizes=(0.15, 0.01), noise=0.0, slack=1.0),
 )
+# With very many features the boundary is near and has few local minima, so there is little to anneal.
+_SHORT_ROUNDS = (
+    _Round(tracks=6, share=0.33, step_sizes=(0.7, 0.3), noise=0.7, slack=math.inf),
+    _Round(tracks=2, share=0.35, step_sizes=(0.5, 0.1), noise=2.0, slack=1.06),
+    _Round(tracks=1, share=0.32, step_sizes=(0.2, 0.02), noise=0.0, slack=1.0),
+)
 _PASSES = 470  # for each row at effort 1; probing and confirming keep the total within 500
 _NOISY_SHARE = 0.65  # of a round; its other steps settle, so that tracks can be ranked
 _NOISE_SCALES = (1, 0.4, 2, 1.4)  # copies of one track get unlike noise, as networks differ in what helps
@@ -48,6 +57,8 @@ _OVERSHOOTS = (1e-4, 1e-4, 4e-4, 2e-3, 1e-2, 0.05, 0.3)  # growing, so that roun
 _STARTS = 4  # from outside: the nearest rows of as many other classes
 _AT_BUDGETS = 2  # there, a search from outside has this many times fewer passes
 _MISLED = 1.5  # a point this many times farther than the gradients promised discredits them
+_SHORT_PASSES = 110  # for the short race at effort 1; a lower effort first cuts the long one
+_CONVERGED = (1.15, 1.03)  # the most by which its first two rounds may have overstated the distance
 
 
 @dataclass
@@ -70,15 +81,30 @@ class _Tracks:
 
 def search_gradients(problem: Problem, guide: Differentiable, share: float = 1) -> None:
     """Rows whose gradients vanish or mislead are left for the next attack."""
-    xp, passes = problem.xp, int(share * _PASSES * problem.question.run.effort)
-    tangents = Tangents.of(problem, guide)
+    effort, rows = share * problem.question.run.effort, problem.rows
+    passes = int(_PASSES * effort)
+    if problem.x.shape[1] >= WIDE and guide is problem.model:
+        short = min(passes, int(_SHORT_PASSES * max(1, effort)))
+        promised, passes = _search(problem, guide, _SHORT_ROUNDS, short), passes - short
+        converged = problem.xp.all(promised <= problem.array(_CONVERGED) * problem.upper[:, None], axis=1)
+        rows = rows[~(converged & problem.searched) & (passes >= short)]
+    if len(rows):
+        with problem.part(rows) as part:
+            _search(part, guide, _ROUNDS, passes)
+
+
+def _search(problem: Problem, guide: Differentiable, rounds: tuple[_Round, ...], passes: int) -> Array:
+    """Race from the rows themselves. Returns what `_race` does, and inf for rows without gradients."""
+    xp, tangents = problem.xp, Tangents.of(problem, guide)
     tracks = _first_steps(problem, tangents, max(2, min(32, passes // 16)))
     alive = xp.any(xp.isfinite(tracks.estimate), axis=1) | xp.isfinite(problem.upper)
     problem.misled |= ~alive & ~problem.searched & (guide is problem.model)
+    promised = problem.array(np.full((len(alive), len(rounds) - 1), np.inf))
     if xp.any(alive):
         with problem.part(alive) as part:
             tracks = _Tracks(tracks.rival[alive], tracks.step[alive], tracks.estimate[alive])
-            _race(part, tangents[alive], tracks, passes - tracks.rival.shape[1])
+            promised[alive] = _race(part, tangents[alive], tracks, rounds, passes - tracks.rival.shape[1])
+    return promised
 
 
 def search_from_outside(problem: Problem) -> None:
@@ -92,26 +118,38 @@ def search_from_outside(problem: Problem) -> None:
             part.queries += points.shape[1]
             rivals = xp.where(part.threat.succeeded(rivals), rivals, tangents.rivals(part, 1))
             tracks = _Tracks(rivals, steps[found], part.threat.length(steps[found]))
-            _race(part, tangents, tracks, passes if part.question.budgets is None else passes // _AT_BUDGETS)
+            _race(
+                part,
+                tangents,
+                tracks,
+                _ROUNDS,
+                passes if part.question.budgets is None else passes // _AT_BUDGETS,
+            )
 
 
-def _race(problem: Problem, tangents: Tangents, tracks: _Tracks, passes: int) -> None:
+def _race(
+    problem: Problem, tangents: Tangents, tracks: _Tracks, rounds: tuple[_Round, ...], passes: int
+) -> Array:
+    """Returns the least estimate after each round but the last, (rows, rounds - 1)."""
     xp, guide, draws, passes = problem.xp, tangents.guide, Draws(problem, 0), passes - len(_OVERSHOOTS)
-    for number, plan in enumerate(_ROUNDS):
+    promised = []
+    for number, plan in enumerate(rounds):
         share = int(plan.share * passes)
         width = max(1, min(plan.tracks, share // 5, tracks.rival.shape[1] if number == 0 else plan.tracks))
         tracks = tracks.best(problem, width, plan.slack)
         if number == 0:  # the tangent planes at x are too rough to compete with later estimates
             tracks.estimate = xp.full_like(tracks.estimate, xp.inf)
-        if plan is _ROUNDS[-1] and guide is problem.model:
+        if plan is rounds[-1] and guide is problem.model:
             _adopt(problem, tracks)
         _descend(problem, tangents, tracks, plan, share // width, draws)
+        promised.append(xp.min(tracks.estimate, axis=1))
     step = _land(problem, tangents, tracks)
     if guide is problem.model:
         step = (problem.point - problem.x)[:, None]
     rounding = _OVERSHOOTS[0] * problem.threat.length(problem.x)
     kept = xp.isfinite(problem.upper) & (problem.upper / _MISLED <= tracks.estimate[:, 0] + rounding)
     judge(problem, tangents, step, tracks.rival, kept | (guide is not problem.model))
+    return xp.stack(promised[:-1], axis=1)
 
 
 def _adopt(problem: Problem, tracks: _Tracks) -> None:

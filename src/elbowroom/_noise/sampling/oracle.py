@@ -70,6 +70,12 @@ class Oracle:
         scores[:, self.own] = -np.inf
         return codes, scores.max(axis=1) - own
 
+    def leads(self, v: Array, scale: FloatArray) -> FloatArray:
+        """(n, rivals): each rival's lead over the own class at x + scale v; NaN where the model refuses."""
+        assert isinstance(self.model, Differentiable)
+        scores = to_numpy(answers_or(np.nan, self.model.scores, self._points(v, scale), self.x)[0])
+        return np.delete(scores - scores[:, [self.own]], self.own, axis=1)
+
     def check_answered(self, scale: float) -> None:
         """Refused draws pass for unchanged, which does no harm only at scales beyond the figure."""
         if self._refusal[1] and self._refusal[0] <= scale:

@@ -6,9 +6,10 @@ import numpy as np
 from scipy import special
 
 from elbowroom._arrays import FloatArray
-from elbowroom._models import Classifier, Differentiable
+from elbowroom._models import WIDE, Classifier, Differentiable
 from elbowroom._noise.distributions import Distribution
 from elbowroom._noise.sampling.curve import Curve
+from elbowroom._noise.sampling.leads import LEVELS, radius_from_leads
 from elbowroom._noise.sampling.normals import row_normals
 from elbowroom._noise.sampling.oracle import Oracle
 from elbowroom._noise.sampling.proposal import Proposal
@@ -23,6 +24,8 @@ _QUERIES_WITH_GRADIENTS, _QUERIES_WITHOUT, _QUERIES_FAST = 4000, 8000, 500
 LEAST_QUERIES = 100
 _CHECK_SHARE = 0.035  # of the queries, to look for rays that return
 _PILOT_SHARE = 0.15
+_LEADS_QUERIES = 145  # for a wide row's scores at effort 1; the rest of the fast method's serve if they fail
+_ABOVE = 2.0  # a ladder's first flip lies about this many times beyond the radius
 _RAREST = 1e-9  # the least flip probability that `sampled_probability` looks for
 
 
@@ -53,9 +56,7 @@ def sampled_radius(
     search, level = _search(model, x, own, noise, settings), settings.target
     oracle, budget = search.oracle, int(settings.run.effort * query_budget(model, settings.method))
     if settings.method == "fast":
-        search.start(8 * oracle.slight, draws=3)
-        close_in(search, level, budget, first=budget / 5, n_gradients=budget // 20)
-        return _answer(search.curve.estimate(level, settings.confidence), Status.PREDICTED, oracle)
+        return _answer(_predicted(search, settings, budget), Status.PREDICTED, oracle)
 
     # A thin region of another class flips few rays at any scale, so an empty ladder is climbed again.
     for draws in (6, budget // 200, budget // 40):
@@ -69,6 +70,19 @@ def sampled_radius(
         close_in(search, level, limit, first=max(100, budget / 25), n_gradients=32)
         found = search.curve.estimate(level, settings.confidence)
     return _allowing_for_returns(search, found, settings, budget)
+
+
+def _predicted(search: Search, settings: Settings, budget: int) -> Estimate:
+    oracle, level = search.oracle, settings.target
+    search.start(8 * oracle.slight, draws=3)
+    wide = oracle.smooth and oracle.n_normals >= WIDE and LEVELS[0] <= level < LEVELS[1]
+    if wide and search.nearest_flip < math.inf:
+        guess = search.nearest_flip / _ABOVE
+        limit = min(int(_LEADS_QUERIES * max(1, settings.run.effort)), budget - LEAST_QUERIES)
+        if found := radius_from_leads(oracle, search.normals, guess, level, settings.confidence, limit):
+            return found
+    close_in(search, level, budget, first=budget / 5, n_gradients=budget // 20)
+    return search.curve.estimate(level, settings.confidence)
 
 
 def _allowing_for_returns(search: Search, found: Estimate, settings: Settings, budget: int) -> Answer:
