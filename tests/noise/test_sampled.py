@@ -61,7 +61,29 @@ def test_every_noise_gets_its_radius(hide, noise):
     result = er.noise_radius(hide(W), X[:2], noise=noise)
     np.testing.assert_allclose(result.radius, truth(X[:2], noise=noise), rtol=0.04)
     assert set(result.status) == {"estimate"}
-    assert result.queries.max() <= (8000 if hide is labels_of else 4000)
+    assert result.queries.max() <= (8000 if hide is labels_of else 3000)
+
+
+def test_with_gradients_easy_rows_stop_early_and_hard_ones_go_on():
+    easy = er.noise_radius(module_of(W), X)
+    assert easy.queries.mean() < 3000 and np.mean(np.abs(easy.radius / truth(X) - 1) <= 0.03) >= 0.95
+    assert holds_its_rate(covered(easy, truth(X)), len(X))
+    hard = er.noise_radius(module_of(np.eye(2, 1, -1)), [[-1.0]], flip_probability=0.45)
+    assert 5000 < hard.queries[0] <= 5600
+
+
+@hidden
+def test_flips_that_stay_rare_at_any_scale_are_followed_down_from_far_above(hide):
+    """A ladder steps over a cone that holds 1 / 32 of the rays, and its first flip is often far out."""
+
+    def lead(x):
+        return x.min(1)[0] if hide is module_of else x.min(1)
+
+    model = wide_model(lead) if hide is module_of else lambda x: lead(x) > 0
+    x = -np.linspace(1, 2, 8)[:, None] * np.ones(5)
+    result = er.noise_radius(model, x, noise=UNIT)
+    assert set(result.status) == {"estimate"}
+    assert covered(result, x[:, 0] / special.ndtri(0.015**0.2)) >= 7
 
 
 @pytest.mark.parametrize(
@@ -150,7 +172,7 @@ def test_a_thin_region_on_a_small_feature_is_found_beside_a_large_one():
 @hidden
 def test_clipping_is_simulated_only_when_asked(hide):
     x = np.round(X[:3])
-    clipped, free = (er.noise_radius(hide(W), x, bounds=bounds).radius for bounds in [(0, 1), None])
+    clipped, free = (er.noise_radius(hide(W), x, bounds=b, effort=2).radius for b in [(0, 1), None])
     v = np.random.default_rng(3).standard_normal((50_000, 12)) / math.sqrt(12)
     for row, radius in zip(x, clipped, strict=True):
         flipped = labels_of(W)(np.clip(row + radius * v, 0, 1)) != (W @ row).argmax()

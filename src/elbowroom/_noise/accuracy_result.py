@@ -140,8 +140,8 @@ class NoiseAccuracyResult(Result):
         levels, amount = self._levels, points(self.fall)
         estimate, less, more = self.level_at(self.fall)
         shown = [
-            f"{than} at {levels.named(level)}"
-            for than, level in (("less", less), ("more", more))
+            f"a {than} fall at {levels.named(level)}"
+            for than, level in (("smaller", less), ("larger", more))
             if level in levels.values and levels.loudness[levels.values == level][0] > 0
         ]
         if not math.isnan(estimate):
@@ -151,7 +151,7 @@ class NoiseAccuracyResult(Result):
             return f"By interpolation, it has fallen by {amount} at about {levels.named(estimate)}; {doubt}."
         if not shown:
             return f"The rows are too few to show whether it falls by {amount} at these levels."
-        return f"Against a fall of {amount}, the rows show {' and '.join(shown)}."
+        return f"Measured against {amount}, the rows show {' and '.join(shown)}."
 
     def answer(self) -> str:
         order = np.argsort(self._levels.loudness)

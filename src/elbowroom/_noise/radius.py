@@ -63,8 +63,9 @@ def noise_radius(
             "importance": draws shifted towards the boundary, which gradients or labels locate. "plain"
             uses unshifted draws, whose interval is distribution-free. "fast" predicts from 500 queries
             at most.
-        effort: Multiplies the queries a row: 4,000 with gradients and 8,000 without. It never
-            takes them below the few hundred that an interval needs.
+        effort: Multiplies the queries a row: 8,000 without gradients, and with them about 3,000 on
+            average, since a row stops once its interval is narrow. It never takes them below the few hundred
+            that an interval needs.
         check_rows: With "fast", how many rows are also measured in full, to report its error.
         seed: Fixes the draws.
         device: A torch device on which to draw the noise and run the model.

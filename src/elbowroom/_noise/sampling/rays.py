@@ -13,6 +13,7 @@ from elbowroom._noise.sampling.proposal import Proposal
 from elbowroom._noise.sampling.routes import Flips
 
 _HELD_VALUES = 2**24  # of flipped rays that wait to be traced
+_SATURATED = 0.85  # a flat boundary gives this only where the window lies far above its radius
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +33,11 @@ class Stage:
     inner: FloatArray
     outer: FloatArray
     crossing: FloatArray
+
+    @property
+    def saturated(self) -> bool:
+        """Whether nearly all rays that flip do so below the window, as when more noise changes nothing."""
+        return np.count_nonzero(self.inner == 0) > max(2, _SATURATED * len(self.inner))
 
 
 def run_stage(

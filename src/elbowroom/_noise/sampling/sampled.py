@@ -24,6 +24,8 @@ _QUERIES_WITH_GRADIENTS, _QUERIES_WITHOUT, _QUERIES_FAST = 4000, 8000, 500
 LEAST_QUERIES = 100
 _CHECK_SHARE = 0.035  # of the queries, to look for rays that return
 _PILOT_SHARE = 0.15
+_ENOUGH = 0.028  # at effort 1; an interval this narrow nearly always puts the radius within 3%
+_EXTRA_SHARE = 0.4  # of the queries, for a row whose interval stays wider
 _LEADS_QUERIES = 145  # for a wide row's scores at effort 1; the rest of the fast method's serve if they fail
 _ABOVE = 2.0  # a ladder's first flip lies about this many times beyond the radius
 _RAREST = 1e-9  # the least flip probability that `sampled_probability` looks for
@@ -67,7 +69,10 @@ def sampled_radius(
         close_in(search, level, int(_PILOT_SHARE * budget), first=budget / 30, n_gradients=0)
         found = plain_interval(search, level, settings.confidence, max(limit - oracle.queries, budget // 2))
     else:
-        close_in(search, level, limit, first=max(100, budget / 25), n_gradients=32)
+        # With gradients, rows differ tenfold in the queries they need, so the easy ones pay for the hard.
+        enough = oracle.smooth * _ENOUGH / math.sqrt(settings.run.effort)
+        limit += oracle.smooth * int(_EXTRA_SHARE * budget)
+        close_in(search, level, limit, first=max(100, budget / 25), n_gradients=32, enough=enough)
         found = search.curve.estimate(level, settings.confidence)
     return _allowing_for_returns(search, found, settings, budget)
 

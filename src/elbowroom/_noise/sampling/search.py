@@ -28,6 +28,9 @@ _LEFT_OVER = 0.03  # of the queries: too few to be worth another stage
 _PILOT_CONFIDENCE = 0.999  # the plain method's window cannot move, so it is surer than the others
 _MARGINS = (0.1, 0.5)  # of the last window's log width, around a radius inside it and at its edge
 _GROWTH = 1.5  # each stage is this much larger than the last, as it is better aimed
+_LARGEST = (0.2, 0.09)  # a stage's share of the queries; less where the search may stop after any one
+_ENOUGH_CONFIDENCE = 0.95  # not the user's, which should change the interval and not the radius
+_LEAST_SPENT = 0.25  # of the queries; before that, a narrow interval may only mean an unseen route
 _GRADIENT_DECAY = 0.7  # later stages refine the routes less
 
 
@@ -103,6 +106,8 @@ class Search:
             top = max(stage.high for stage in self.curve.stages)
             stride = _RUNG_RATIO if top < _FAR * self.oracle.typical else 4 * _FAR
             low, high = estimate.lower or top / _NARROW, top * stride
+        elif estimate.lower == 0 and high > _NARROW * low and self.curve.stages[-1].saturated:
+            low, high = 0.0, radius * _HEADROOM  # the radius may lie any distance below
         else:
             # A window keeps some width, so that one unlucky stage cannot trap the search at its edge.
             margin = math.exp(max(1e-5, width * _MARGINS[not low < radius < high]))
@@ -121,8 +126,13 @@ def levels_down_to(level: float) -> list[float]:
     return [*special.ndtr(steps[:-1]).tolist(), level]
 
 
-def close_in(search: Search, level: float, limit: int, first: float, n_gradients: int) -> None:
-    """Run growing stages, the first of `first` queries, until `limit` queries are nearly spent."""
+def close_in(
+    search: Search, level: float, limit: int, first: float, n_gradients: int, enough: float = 0
+) -> None:
+    """Run growing stages, the first of `first` queries, until `limit` queries are nearly spent.
+
+    They stop sooner once the log radius is known to within `enough`, at `_ENOUGH_CONFIDENCE`.
+    """
     oracle, queries = search.oracle, first
     levels = levels_down_to(level) if search.guide is not None and oracle.smooth else [level]
     while not search.curve.stages or limit - oracle.queries > max(16, _LEFT_OVER * limit):
@@ -135,10 +145,12 @@ def close_in(search: Search, level: float, limit: int, first: float, n_gradients
             queries, n_gradients = limit, 0  # the last stage
         estimate = search.step(levels[0], queries, limit, n_gradients, halvings)
         if len(levels) == 1:
-            queries, n_gradients = (
-                min(_GROWTH * queries, max(first, limit / 5)),
-                int(_GRADIENT_DECAY * n_gradients),
-            )
+            if enough and oracle.queries > _LEAST_SPENT * limit:
+                found = search.curve.estimate(level, _ENOUGH_CONFIDENCE)
+                if found.upper < found.lower * math.exp(2 * enough):
+                    return
+            queries = min(_GROWTH * queries, max(first, limit * _LARGEST[bool(enough)]))
+            n_gradients = int(_GRADIENT_DECAY * n_gradients)
         elif estimate.value < math.inf and estimate.lower > 0:
             levels.pop(0)
             estimate = search.curve.estimate(levels[0], _WINDOW_CONFIDENCE)
