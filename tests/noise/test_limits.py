@@ -100,7 +100,7 @@ def test_signal_noise_needs_a_signal(noise, x):
         ({"flip_probability": 1e-4}, r"at least 36,887 draws a row\. Pass an effort of 6\.6"),
         ({"flip_probability": 0.9999}, "at least 36,887 draws"),
         ({"flip_probability": 1.5}, "write 0.015"),
-        ({"noise": "gaussian"}, r"must be Gaussian\(\)"),
+        ({"noise": "gaussian"}, r"must be a Noise, such as Gaussian\(\)"),
         ({"noise": er.Gaussian([1, 2, 3])}, "is for 3 features, but the rows have 2"),
         ({"method": "quick"}, "must be one of"),
         ({"bounds": (0, 0.4)}, "outside the bounds"),
@@ -170,10 +170,11 @@ def test_the_fast_interval_covers_in_few_dimensions(d, gradients):
 
 def test_a_very_rare_flip_lies_inside_its_interval():
     x = np.outer([0.5, 0.55, 0.6], np.ones(60))
-    found = er.flip_probability(er.LinearModel(np.ones(60)), x, noise=er.UniformBall("inf"), radius=1)
+    model, cube = er.LinearModel(np.ones(60)), er.UniformBall("inf")
+    found = er.flip_probability(model, x, noise=cube, radius=1, confidence=0.999)
     true = stats.irwinhall(60).cdf((60 - x.sum(axis=1)) / 2)
-    for value in (found.flip_probability, true):
-        assert ((found.lower <= value) & (value <= found.upper)).all()
+    assert ((found.lower <= true) & (true <= found.upper)).all()
+    np.testing.assert_allclose([found.lower, found.flip_probability, found.upper], [true] * 3, rtol=0.06)
 
 
 def test_refused_draws_matter_only_within_the_radius():
