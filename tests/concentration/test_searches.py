@@ -11,11 +11,13 @@ from elbowroom._concentration import METHODS
 from elbowroom._concentration.passes import Passes
 from elbowroom._concentration.regions.certificate import upper_bound
 from elbowroom._concentration.regions.scores import HalfSpace
+from elbowroom._concentration.searches import rectangles
 from elbowroom._concentration.searches.balls import _greedy
 from elbowroom._concentration.searches.choice import choose_again
+from elbowroom._concentration.searches.clusters import l1_clusters
 from elbowroom._concentration.searches.components import principal_components
+from elbowroom._concentration.searches.density import densest_first
 from elbowroom._concentration.searches.foreseen import foreseen
-from elbowroom._concentration.searches.rectangles import complements
 from elbowroom._concentration.searches.task import Found, Goal, Task
 from elbowroom._norm import Norm
 from elbowroom._statistics import proportion_upper
@@ -244,19 +246,36 @@ def test_a_budget_takes_the_region_of_another_that_serves_it_better():
     assert [found.function for found in choose_again(task, [poor, good], [[], []])] == [good.function] * 2
 
 
-def test_rectangles_are_also_centred_on_their_clusters():
-    x = skewed(600, 3)
-    task = Task(
-        Passes(er.Dataset(x), 10**8, Device(), None),
-        np.arange(600),
-        Norm(math.inf),
-        (Goal.of(0.1, 0.1, 600, 1),),
-        0,
+def task_on(x, norm, *goals):
+    return Task(Passes(er.Dataset(x), 10**8, Device(), None), np.arange(len(x)), Norm(norm), goals, 0)
+
+
+def test_density_ranks_rows_as_their_exact_fiftieth_neighbour_does():
+    rng = np.random.default_rng(0)
+    x = rng.laplace(size=(1500, 12)) @ rng.standard_normal((12, 100)) + rng.standard_normal((1500, 100))
+    exact = np.sort(cdist(x, x, "cityblock"), axis=1)[:, 49]
+    ranked = densest_first(task_on(x, math.inf), np.arange(1500), 1500)
+    assert stats.spearmanr(exact[ranked], np.arange(1500)).statistic > 0.999
+
+
+def test_clusters_take_the_rows_that_are_nearest_under_l1():
+    # The last row is 3 from the first centre under either norm, and 4 or 2 from the second.
+    x = np.vstack([np.tile([[0.0, 0, 0, 0], [4, 1, 1, 1]], (20, 1)), [3, 0, 0, 0]])
+    members = l1_clusters(x, 40, 30, np.random.default_rng(0))
+    assert members[-1] == members[0] != members[1]
+
+
+def test_rectangles_leave_just_the_risk_beyond_the_budget():
+    rng = np.random.default_rng(0)
+    x = rng.exponential(size=(6000, 2)) ** 2
+    goal = Goal.of(0.05, 0.5, len(x), 1)
+    (found,), (tight,) = (
+        search(task_on(x, math.inf, goal)) for search in (rectangles.tuned, rectangles.tight)
     )
-    tight, centred = complements(task, centred=True)[0][:2]
-    # The rows are skewed, so only the paper's kind reaches past the short side.
-    assert (centred.lower < x.min(axis=0)).any()
-    assert (tight.lower >= x.min(axis=0) - 1e-6).all()
+    assert all((each.lower >= 0).all() for each in tight)
+    gaps = np.maximum(found.lower[:, None] - x, x - found.upper[:, None]).max(axis=2).min(axis=0)
+    assert goal.risk <= np.mean(gaps > 0.5) < goal.risk + 0.005
+    assert np.mean(gaps > 0) < 0.07
 
 
 def test_only_uncertainty_that_the_features_carry_is_foreseen():

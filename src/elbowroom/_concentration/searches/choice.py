@@ -107,14 +107,14 @@ def _floor(unseen: FloatArray, goal: Goal, doubt: float = 0) -> float:
     return float(kth_smallest(unseen, max(1, rank_of(least, len(unseen)))))
 
 
-def choose_at_threshold(task: Task, goal: Goal, fits: Sequence[Found], *, margin: float = 0) -> Found:
+def choose_at_threshold(task: Task, goal: Goal, fits: Sequence[Found]) -> Found:
     """Like `choose`, for regions that are good at one threshold only, namely the one they will be given.
 
-    The first fit stands unless another beats it by `margin` standard errors.
+    The first fit stands unless another beats it by a standard error.
     """
     index = np.sort(task.order)
     scores = task.rows.scores([fit.function for fit in fits], task.norm, index)
     edges = np.maximum([goal.threshold(row) for row in scores], [fit.floor for fit in fits]) + goal.budget
     costs = np.sum(scores[:, np.searchsorted(index, task.split()[1])] <= edges[:, None], axis=1) * 1.0
-    costs[1:] += margin * np.sqrt(costs[1:] + 1)
+    costs[1:] += np.sqrt(costs[1:] + 1)
     return fits[int(np.argmin(costs + len(index) * task.shortfall(scores, index, goal)))]

@@ -43,8 +43,8 @@ def _learned(task: Task, starts: Sequence[Score]) -> tuple[list[Found], list[lis
     best = [choose(task, *each) for each in zip(task.goals, fits, starts, strict=True)]
     if narrow and has_square_balls(task.norm):
         best = [
-            choose_at_threshold(task, goal, [found, *map(Found, others)], margin=1)
-            for goal, found, others in zip(task.goals, best, rectangles.complements(task), strict=True)
+            choose_at_threshold(task, goal, [found, *map(Found, others)])
+            for goal, found, others in zip(task.goals, best, rectangles.tight(task), strict=True)
         ]
     return best, rivals
 
@@ -79,12 +79,6 @@ def greedy_balls(task: Task) -> list[Found]:
     return [choose(task, goal, [*a, *b]) for goal, a, b in zip(task.goals, first, second, strict=True)]
 
 
-def rectangle_complement(task: Task) -> list[Found]:
-    """Mahloujifar et al.'s rectangles, with q and T tuned."""
-    fits = ([Found(each) for each in found] for found in rectangles.complements(task, centred=True))
-    return [choose_at_threshold(task, *each) for each in zip(task.goals, fits, strict=True)]
-
-
 def _plain(search: Callable[[Task], Sequence[Score]]) -> Callable[[Task], list[Found]]:
     return lambda task: [Found(function) for function in search(task)]
 
@@ -94,7 +88,7 @@ METHODS: dict[str, Callable[[Task], list[Found]]] = {
     "half-space": _plain(halfspace.tuned),
     "exhaustive": _plain(halfspace.exhaustive),
     "principal-component": _plain(halfspace.principal_component),
-    "rectangles": rectangle_complement,
+    "rectangles": _plain(rectangles.tuned),
     "balls": greedy_balls,
     "learned-half-space": learned_half_spaces,
     "learned-balls": learned_balls,

@@ -1,109 +1,141 @@
 """The complement of a union of rectangles (Mahloujifar, Zhang, Mahmoody and Evans, 2019, Algorithm 1)."""
 
-import math
-from functools import partial
+from collections.abc import Iterator
+from functools import cache, partial
 
 import numpy as np
 
-from elbowroom._arrays import Array, FloatArray, IntArray, kth_smallest, like, namespace, to_numpy
+from elbowroom._arrays import Array, BoolArray, FloatArray, IntArray, like, namespace, to_numpy
 from elbowroom._concentration.regions.scores import Rectangles
-from elbowroom._concentration.searches.clusters import cluster_centres
+from elbowroom._concentration.searches.clusters import l1_clusters
+from elbowroom._concentration.searches.density import densest_first
 from elbowroom._concentration.searches.task import Goal, Task
-from elbowroom._norm import Norm
-from elbowroom._norm.pairwise import distances
 from elbowroom._statistics import rank_of
 
-_NUMBERS = (1, 2, 5, 10)  # the paper's T
-_NEIGHBOUR = 50
-_REFERENCES = 2000  # rows among which neighbours are sought
+_FEW = (1, 2, 5, 10)  # the paper's T
+_MANY = (*_FEW, 30, 80)  # large budgets need many, and the values in between do not foretell that
+_MOST_ROWS = 200_000
+_ROUGH_REFERENCES, _REFERENCES = 2000, 12_000
+_CLUSTERED = 2 / 3  # the densest share of the rows, which places the clusters; the paper's q is near it
+_SKETCH = 256  # random features on which rows are clustered
+
+_Boxes = tuple[FloatArray, FloatArray]  # lower and upper corners, shaped (rectangles, features)
 
 
-def complements(task: Task, *, centred: bool = False) -> list[list[Rectangles]]:
-    """For each goal and each T, rectangles around as many of the densest rows as the risk allows.
+def tight(task: Task) -> list[list[Rectangles]]:
+    """For each goal and a few T, the smallest rectangles around as many dense rows as the risk allows."""
+    dense = _Dense(task, densest_first(task, task.split()[0], _ROUGH_REFERENCES))
+    groups = [dense.clusters(number) for number in _FEW]
+    return [[dense.restored(dense.largest(goal, each)[0]) for each in groups] for goal in task.goals]
 
-    They fit their rows tightly. The paper's are `centred` on their clusters' means, which takes one face of
-    each pair away from the rows. Neither kind always wins, so that option gives both.
+
+def tuned(task: Task) -> list[Rectangles]:
+    """For each goal, rectangles around the densest search rows, with T chosen on rows that they leave out.
+
+    The paper's are centred on their clusters' means, which takes one face of each pair away from the rows.
+    Tight ones sometimes do better, so both kinds compete.
     """
-    rows, rng = task.rows, np.random.default_rng(task.seed)
-    fitted = np.sort(task.split()[0])
-    densest = np.argsort(_sparsity(task, fitted, rng), kind="stable")
-    x = to_numpy(rows.load(fitted[densest]))
-    fits: list[list[Rectangles]] = [[] for _ in task.goals]
-    for number in _NUMBERS:
-        some = x[: max(1, 2 * len(x) // 3) : max(1, len(x) // 4000)]
-        centres = cluster_centres(some, number, rng)
-        members = np.argmin((centres**2).sum(axis=1) - 2 * x @ centres.T, axis=1)
-        for found, goal in zip(fits, task.goals, strict=True):
-            found.append(_largest(task, goal, x, members, None))
-            if centred:
-                found.append(_largest(task, goal, x, members, centres))
-    return fits
+    ranked, judged = densest_first(task, task.order[:_MOST_ROWS], _REFERENCES), task.split()[1]
+    dense, fitted = _Dense(task, ranked), ~np.isin(ranked, judged)
+    clusters = cache(dense.clusters)
+
+    def fit(goal: Goal, number: int, centred: bool, used: BoolArray | None) -> tuple[_Boxes, IntArray]:
+        return dense.largest(goal, clusters(number), dense.means(clusters(number)) if centred else None, used)
+
+    def cost(goal: Goal, kind: tuple[int, bool]) -> float:
+        boxes, inside = fit(goal, *kind, fitted)
+        return float(dense.beyond(boxes, 0, judged).mean()) + task.shortfall_of(inside)
+
+    kinds = [(number, True) for number in _MANY] + [(number, False) for number in _FEW]
+    best = [min(kinds, key=partial(cost, goal)) for goal in task.goals]
+    return [dense.restored(fit(goal, *kind, None)[0]) for goal, kind in zip(task.goals, best, strict=True)]
 
 
-def _largest(
-    task: Task, goal: Goal, x: FloatArray, members: IntArray, centres: FloatArray | None
-) -> Rectangles:
-    """Bisection on the paper's q: cover the most rows of `x` that leave the risk beyond the budget."""
-    rows = task.rows
-    missing, undecided = rank_of(goal.risk, len(task.order)), np.sort(task.order)
-    lower, upper = np.full((2, members.max() + 1, rows.width), np.inf, np.float32)
-    lower, upper = _grown(lower, -upper, x[:1], members[:1], centres)
-    low, high = 1, len(x) + 1
-    while high - low > max(1, len(x) // 1000):
-        middle = (low + high) // 2
-        trial = _grown(lower, upper, x[low:middle], members[low:middle], centres)
-        scores = to_numpy(rows.map(partial(_covering(*trial), norm=task.norm), undecided))
-        beyond = scores < -task.reach(goal) - 2 * goal.slack / rows.unit
-        # Rectangles only grow with q, so each trial settles the rows on one side for good.
-        if np.count_nonzero(beyond) >= missing:
-            (lower, upper), low, undecided = trial, middle, undecided[beyond]
-        else:
-            high, missing, undecided = middle, missing - int(beyond.sum()), undecided[~beyond]
-    found = _covering(lower, upper)
-    return Rectangles(rows.restore(found.lower), rows.restore(found.upper))
+class _Dense:
+    """Rows from the densest, `ranked`, and the rectangles that cover the first of them."""
+
+    def __init__(self, task: Task, ranked: IntArray) -> None:
+        self.task, self.rows, self.ranked = task, task.rows, ranked
+        self.core = max(1, int(_CLUSTERED * len(ranked)))
+        self.rng = np.random.default_rng(task.seed)
+        size = max(1, min(_SKETCH, self.rows.memory // (16 * len(ranked))))
+        features = np.sort(self.rng.permutation(self.rows.width)[:size])
+        self.sketch = np.empty((len(ranked), len(features)), np.float32)
+        for places, x in self._blocks(np.arange(len(ranked))):
+            self.sketch[places] = x[:, features]
+
+    def clusters(self, number: int) -> IntArray:
+        """Each row's cluster. There are no more clusters than memory holds rectangles."""
+        return l1_clusters(self.sketch, self.core, min(number, self.rows.fitting(8, 1 / 16)), self.rng)
+
+    def means(self, members: IntArray) -> FloatArray:
+        """Each cluster's mean, from a few thousand of the densest rows."""
+        sums = np.zeros((members.max() + 1, self.rows.width), np.float32)
+        some = np.union1d(np.arange(0, self.core, 1 + self.core // 8000), np.unique(members, True)[1])
+        for places, x in self._blocks(some):
+            sums += (members[places] == np.arange(len(sums))[:, None]).astype(np.float32) @ x
+        return sums / np.maximum(1, np.bincount(members[some])).astype(np.float32)[:, None]
+
+    def largest(
+        self, goal: Goal, members: IntArray, centres: FloatArray | None = None, used: BoolArray | None = None
+    ) -> tuple[_Boxes, IntArray]:
+        """Bisection on the paper's q: cover the most rows that leave the risk beyond the budget.
+
+        Only `used` rows are covered. The search rows beyond the budget are returned too.
+        """
+        places = np.arange(len(members)) if used is None else np.flatnonzero(used)
+        far = np.full((members.max() + 1, self.rows.width), np.inf, np.float32)
+        boxes = self._grown((far, -far), places[:1], members, centres)
+        reach = self.task.reach(goal) + 2 * goal.slack / self.rows.unit
+        wanted, undecided = rank_of(goal.risk, len(self.task.order)), np.sort(self.task.order)
+        low, high, settled = 1, len(places) + 1, undecided[:0]
+        while high - low > max(1, len(places) // 1000):
+            middle = (low + high) // 2
+            trial = self._grown(boxes, places[low:middle], members, centres)
+            beyond = ~np.isin(undecided, self.ranked[places[:middle]])
+            beyond[beyond] = self.beyond(trial, reach, undecided[beyond])
+            # Rectangles only grow with q, so each trial settles the rows on one side for good.
+            if len(settled) + np.count_nonzero(beyond) >= wanted:
+                boxes, low, undecided = trial, middle, undecided[beyond]
+            else:
+                high, settled, undecided = middle, np.r_[settled, undecided[beyond]], undecided[~beyond]
+        return boxes, np.r_[settled, undecided]
+
+    def beyond(self, boxes: _Boxes, reach: float, index: IntArray) -> BoolArray:
+        """Whether each of these rows is further than `reach` from every rectangle."""
+        if not len(index):
+            return np.zeros(0, bool)
+        return to_numpy(self.rows.map(partial(_outside, boxes[0] - reach, boxes[1] + reach), index))
+
+    def restored(self, boxes: _Boxes) -> Rectangles:
+        return Rectangles(*(self.rows.restore(corners[np.isfinite(boxes[0][:, 0])]) for corners in boxes))
+
+    def _grown(
+        self, boxes: _Boxes, places: IntArray, members: IntArray, centres: FloatArray | None
+    ) -> _Boxes:
+        lower, upper = boxes[0].copy(), boxes[1].copy()
+        for j in np.unique(members[places]):
+            for _, x in self._blocks(places[members[places] == j]):
+                lower[j], upper[j] = np.minimum(lower[j], x.min(axis=0)), np.maximum(upper[j], x.max(axis=0))
+        if centres is None:
+            return lower, upper
+        return np.minimum(lower, 2 * centres - upper), np.maximum(upper, 2 * centres - lower)
+
+    def _blocks(self, places: IntArray) -> Iterator[tuple[IntArray, FloatArray]]:
+        """Some of the ranked rows, on the host, in the order in which they are stored."""
+        places = places[np.argsort(self.ranked[places])]
+        step = min(self.rows.fitting(4, 1 / 16), max(16, 400_000 // self.rows.width))
+        for i in range(0, len(places), step):
+            yield places[i : i + step], to_numpy(self.rows.load(self.ranked[places[i : i + step]]))
 
 
-def _grown(
-    lower: Array, upper: Array, x: FloatArray, members: IntArray, centres: FloatArray | None
-) -> tuple[Array, Array]:
-    lower, upper = lower.copy(), upper.copy()
-    for j in np.unique(members):
-        group = x[members == j]
-        lower[j], upper[j] = np.minimum(lower[j], group.min(axis=0)), np.maximum(upper[j], group.max(axis=0))
-        if centres is not None:
-            mirrored = 2 * centres[j] - upper[j], 2 * centres[j] - lower[j]
-            lower[j], upper[j] = np.minimum(lower[j], mirrored[0]), np.maximum(upper[j], mirrored[1])
-    return lower, upper
-
-
-def _covering(lower: Array, upper: Array) -> Rectangles:
-    used = np.isfinite(lower[:, 0])
-    return Rectangles(lower[used], upper[used])
-
-
-def _sparsity(task: Task, index: IntArray, rng: np.random.Generator) -> FloatArray:
-    """Each row's l1 distance to its 50th neighbour, estimated from a sample of the others.
-
-    |a - b| is the length of the cuts that separate a from b. With a few evenly spaced cuts in each feature,
-    the l1 distance becomes a count of differing bits, and that is a matrix product.
-    """
-    rows = task.rows
-    levels = min(64, max(4, 2048 // rows.width))
-    size = min(len(index), max(50, int(_REFERENCES * task.effort)), rows.fitting(4 * levels, 1 / 4))
-    references = rows.load(np.sort(task.order[:size]))
-    xp = namespace(references)
-    low, high = xp.min(references, axis=0), xp.max(references, axis=0)
-    cuts = low + (high - low) * like((np.arange(levels)[:, None] + rng.random(rows.width)) / levels, low)
-    code = partial(_bits, cuts, xp.sqrt((high - low) / levels))
-    rank = min(size, max(3, math.ceil(_NEIGHBOUR * size / len(index))))
-    return to_numpy(rows.map(partial(_neighbour, code, code(references), rank), index))
-
-
-def _bits(cuts: Array, heights: Array, x: Array) -> Array:
-    return namespace(x).reshape((x[:, None, :] > cuts) * heights, (x.shape[0], -1))
-
-
-def _neighbour(code: Array, references: Array, rank: int, x: Array) -> Array:
-    blocks = range(0, x.shape[0], 256)
-    parts = [kth_smallest(distances(Norm(2), code(x[i : i + 256]), references), rank) for i in blocks]
-    return namespace(x).concat(parts)
+def _outside(lower: FloatArray, upper: FloatArray, x: Array) -> Array:
+    """Whether each row is in no rectangle. One that is found in a rectangle meets no more of them."""
+    xp = namespace(x)
+    outside, left = xp.zeros_like(x[:, 0], dtype=xp.bool), xp.arange(x.shape[0], device=x.device)
+    for low, high in zip(like(lower, x), like(upper, x), strict=True):
+        out = xp.any((x < low) | (x > high), axis=1)
+        if not xp.all(out):
+            x, left = x[out], left[out]
+    outside[left] = True
+    return outside

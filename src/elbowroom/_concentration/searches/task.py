@@ -161,6 +161,10 @@ class Task:
         inside = scores <= levels[:, None] + goal.slack
         return np.asarray(self._penalty(inside @ self.uncertainty[index] / inside.sum(axis=1)))
 
+    def shortfall_of(self, inside: IntArray) -> float:
+        """The same penalty for a region that holds these rows."""
+        return 0.0 if self.uncertainty is None else float(self._penalty(self.uncertainty[inside].mean()))
+
     def _penalty(self, mean_uncertainty: Array) -> Array:
         """0 where a region is uncertain enough; else above 1, and the more so the further short it falls."""
         short = self.min_uncertainty - mean_uncertainty
