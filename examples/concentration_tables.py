@@ -1,6 +1,7 @@
 """The tables and convergence curves of Prescott et al. (2021), beside the published figures."""
 
 import math
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -61,6 +62,8 @@ SETTINGS = {
             [2 / 255, 4 / 255, 8 / 255, 16 / 255],
             rectangles=[(5.72, 8.13), (6.05, 13.66), (5.94, 18.13), (5.28, 28.83)],
         ),
+        # The authors' script has a budget of 0.007843 for 2/255, which stops short of two grey levels.
+        Setting(math.inf, 0.05, [1.99 / 255], {"rectangles": [(5.72, 8.13)]}),
         l2(0.05, [0.2453, 0.4905, 0.981], [(5.16, 5.53), (5.14, 5.83), (5.12, 6.56)]),
     ],
     "svhn": [l_inf(0.05, [0.01], half_spaces=[(5.23, 5.56)], rectangles=[(8.83, 10.17)])],
@@ -78,16 +81,23 @@ def at_risk(region: er.Region, held: er.Dataset, risk: float, budget: float) -> 
     return (np.sum(scores <= level) + np.sum(near)) / len(held)
 
 
-def trials(data: er.Dataset, setting: Setting, method: str, seed: int) -> Iterator[dict[str, Any]]:
-    """One random split. The threshold is also moved until held-out risk equals a common one.
+def halves(data: er.Dataset, seed: int) -> tuple[er.Dataset, er.Dataset]:
+    in_search = np.random.default_rng(seed).permutation(len(data)) % 2 == 0
+    return data.take(in_search), data.take(~in_search)
+
+
+def trials(
+    search: er.Dataset, held: er.Dataset, setting: Setting, method: str, seed: int
+) -> Iterator[dict[str, Any]]:
+    """One split. The threshold is also moved until held-out risk equals a common one.
 
     That is the published risk under l2, and the risk asked for under l-inf.
     """
-    in_search = np.random.default_rng(seed).permutation(len(data)) % 2 == 0
-    search, held = data.take(in_search), data.take(~in_search)
+    start = time.process_time()
     shared = {"risk": setting.risk, "budget": setting.budgets, "norm": setting.norm}
     shared |= {"bounds": (0, 1)} if method == "bounded" else {"method": method}
     result = er.concentration(search, holdout=held, seed=seed, **shared)
+    seconds = time.process_time() - start
     published = setting.methods[method] or [(100 * setting.risk, math.nan)] * len(setting.budgets)
     for found, (risk, adversarial_risk) in zip(result.estimates, published, strict=True):
         common = risk if setting.norm == 2 else 100 * setting.risk
@@ -100,18 +110,35 @@ def trials(data: er.Dataset, setting: Setting, method: str, seed: int) -> Iterat
             "target": 100 * setting.risk,
             "method": method,
             "budget": found.budget,
+            "seed": seed,
             "risk": 100 * found.risk,
             "adversarial": 100 * found.adversarial_risk,
             "moved to": common,
             "moved": 100 * moved,
             "published": adversarial_risk,
+            "seconds": seconds,
+            "region": found.region.function.describe(),
         }
 
 
-def table(data: er.Dataset, setting: Setting, method: str, repeats: int) -> pd.DataFrame:
-    frame = pd.DataFrame([row for seed in range(repeats) for row in trials(data, setting, method, seed)])
-    groups = frame.groupby(["norm", "target", "method", "budget"])
-    return groups.mean().assign(sd=groups.adversarial.std(), splits=repeats)
+def table(
+    folder: Path, data: er.Dataset, setting: Setting, method: str, repeats: int, stem: Path
+) -> pd.DataFrame:
+    """The means over the splits. Each split's figures are kept in a file, so a stopped run can go on."""
+    splits, published = [], method in ("rectangles", "balls")
+    for seed in range(1 if published else repeats):
+        path = Path(f"{stem}-l{setting.norm}-{setting.risk:g}-{setting.budgets[0]:.3g}-{method}-{seed}.csv")
+        if not path.exists():
+            # Mahloujifar et al. search the training rows, and report on the test rows.
+            parts = (
+                [er.load_data(folder, split=s) for s in ("train", "test")]
+                if published
+                else halves(data, seed)
+            )
+            pd.DataFrame(trials(*parts, setting, method, seed)).to_csv(path, index=False)
+        splits.append(pd.read_csv(path).drop(columns=["seed", "region"]))
+    groups = pd.concat(splits).groupby(["norm", "target", "method", "budget"])
+    return groups.mean().assign(sd=groups.adversarial.std(), splits=len(splits))
 
 
 def draw_curve(name: str, data: er.Dataset, setting: Setting, repeats: int, path: Path) -> None:
@@ -139,9 +166,11 @@ def main(
     data: Path,
     *,
     only: Names = tuple(SETTINGS),
+    norms: Names = ("inf", "2"),
     methods: Names = ("half-space", "rectangles", "balls", "auto", "bounded"),
     repeats: int = 5,
     curve_repeats: int = 3,
+    pictures: bool = True,
     out: Path = Path("out"),
 ) -> None:
     """Print each table, and write it and its convergence curve into `out`.
@@ -149,9 +178,12 @@ def main(
     Args:
         data: A folder that holds any of fashion-mnist/, mnist/, cifar-10/ and svhn/.
         only: The data sets to run, of those and gaussian.
+        norms: The norms to run.
         methods: The methods to run.
-        repeats: Random splits for each table.
+        repeats: Random splits for each table. Rectangles and balls have one, the data set's own.
         curve_repeats: Random splits for each curve; 0 draws none.
+        pictures: Whether to draw the curves and a region.
+        out: The folder for the results. Splits whose figures are there already are not run again.
     """
     out.mkdir(parents=True, exist_ok=True)
     for name in only:
@@ -162,17 +194,20 @@ def main(
         else:
             print(f"{name}: skipped, as there is no {data / name}")
             continue
-        runs = [(setting, m) for setting in SETTINGS[name] for m in setting.methods if m in methods]
+        settings = [setting for setting in SETTINGS[name] if str(setting.norm) in norms]
+        runs = [(setting, m) for setting in settings for m in setting.methods if m in methods]
         if runs:
-            frame = pd.concat([table(rows, *run, repeats) for run in runs])
+            frame = pd.concat([table(data / name, rows, *run, repeats, out / name) for run in runs])
             frame.to_csv(out / f"concentration-{name}.csv", float_format="%.4g")
             print(
                 f"{name}, in percent", frame.to_string(float_format="%.2f", na_rep=""), sep="\n", flush=True
             )
-        if name == "fashion-mnist" and "bounded" in methods:
+        if pictures and name == "fashion-mnist":
             draw_region(rows, SETTINGS[name][0], out / "concentration-additive.png")
-        if curve_repeats:
-            setting = [setting for setting in SETTINGS[name] if setting.norm == math.inf][-1]
+        if pictures and curve_repeats:
+            setting = [
+                each for each in SETTINGS[name] if each.norm == math.inf and "half-space" in each.methods
+            ][-1]
             draw_curve(name, rows, setting, curve_repeats, out / f"concentration-{name}.png")
 
 

@@ -1,15 +1,15 @@
 """The greedy union of balls (Mahloujifar, Zhang, Mahmoody and Evans, 2019, Algorithm 2)."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from elbowroom._arrays import Array, FloatArray, IntArray, namespace, to_numpy
-from elbowroom._concentration.regions.scores import Balls, Score
-from elbowroom._concentration.searches.task import Goal, Task
+from elbowroom._concentration.regions.scores import Balls
+from elbowroom._concentration.searches.task import Found, Goal, Task
 from elbowroom._norm import Norm
 from elbowroom._norm.pairwise import distances, is_euclidean
 from elbowroom._statistics import rank_of
@@ -17,10 +17,31 @@ from elbowroom._statistics import rank_of
 _NUMBERS = (1, 2, 5, 10, 20)  # the paper's T
 
 
-def unions(task: Task, chosen: IntArray) -> list[list[Balls]]:
-    """For each goal, a union of balls for each T, centred on some of the `chosen` rows."""
-    rows, index = task.rows, np.sort(task.split()[0])
-    lengths = to_numpy(rows.map(partial(_distances, task.norm, rows.load(chosen)), index))
+def unions(task: Task) -> list[list[Balls]]:
+    """For each goal, a union of balls for each T, centred on a shortlist of the rows."""
+    union = _placer(task, _shortlist(task), np.sort(task.split()[0]))
+    return [task.rows.spread(partial(union, goal), _NUMBERS) for goal in task.goals]
+
+
+def refitted(task: Task, goal: Goal, first: Found) -> Found:
+    """A union of as many balls as the `first`, fitted to the judged rows too.
+
+    The paper tries every row as a centre. Those that it picks lie together, where the first has found them.
+    """
+    assert isinstance(first.function, Balls)
+    fitted, judged = task.split()
+    index = np.union1d(fitted, judged)
+    scores = task.rows.scores([first.function], task.norm, index)[0]
+    # It has no rows left to judge it, so it holds as many of its own as the first needed for the risk.
+    risk = max(goal.risk, float(np.mean(scores[np.isin(index, fitted)] <= first.floor)))
+    union = _placer(task, np.sort(index[np.argsort(scores, kind="stable")[: _kept(task)]]), index)
+    return Found(union(replace(goal, risk=risk), len(first.function.radii)), 0.0)
+
+
+def _placer(task: Task, centres: IntArray, index: IntArray) -> Callable[[Goal, int], Balls]:
+    """(goal, T) -> a union of balls around some of the rows `centres`, fitted to the rows `index`."""
+    rows = task.rows
+    lengths = to_numpy(rows.map(partial(_distances, task.norm, rows.load(centres)), index))
     nearest = np.stack([np.argsort(row).astype(np.int32) for row in lengths])
     lengths.sort(axis=1)
     uncertainty = None if task.uncertainty is None else task.uncertainty[index] - task.uncertainty_aim
@@ -29,16 +50,9 @@ def unions(task: Task, chosen: IntArray) -> list[list[Balls]]:
         wanted = rank_of(goal.risk, len(index))
         placed = _greedy(lengths, nearest, wanted, task.reach(goal), number, uncertainty)
         radii = np.array(list(placed.values()), np.float64) * rows.unit
-        return Balls(rows.data.read(chosen[list(placed)]), radii, np.ones(len(placed)))
+        return Balls(rows.data.read(centres[list(placed)]), radii, np.ones(len(placed)))
 
-    return [rows.spread(partial(union, goal), _NUMBERS) for goal in task.goals]
-
-
-def near(task: Task, regions: Sequence[Score]) -> IntArray:
-    """The rows that lie deepest in any of these regions, or nearest to it."""
-    fitted = np.sort(task.split()[0])
-    ranked = np.argsort(task.rows.scores(regions, task.norm, fitted), axis=1, kind="stable").T.ravel()
-    return np.sort(fitted[list(dict.fromkeys(ranked.tolist()))[: _kept(task)]])
+    return union
 
 
 def _work(task: Task) -> float:
@@ -51,7 +65,7 @@ def _kept(task: Task) -> int:
     return max(1, min(wanted, rows.memory // (32 * len(task.split()[0])), rows.fitting(4, 1 / 8)))
 
 
-def shortlist(task: Task) -> IntArray:
+def _shortlist(task: Task) -> IntArray:
     """The rows whose ball does best on a sample, at any of several sizes. Only these meet every row."""
     rows, fitted, work, kept = task.rows, task.split()[0], _work(task), _kept(task)
     if len(fitted) <= kept:

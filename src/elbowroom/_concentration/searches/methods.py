@@ -38,7 +38,7 @@ def _learned(task: Task, starts: Sequence[Score]) -> tuple[list[Found], list[lis
     families = [spheres, planes] if round_shapes else [planes]
     fits, rivals = learn(task, families, patience=1.5 if round_shapes else 1)
     if narrow or (round_shapes and task.uncertainty is not None):
-        unions = balls.unions(task, balls.shortlist(task))
+        unions = balls.unions(task)
         fits = [[*learned, *greedy] for learned, greedy in zip(fits, unions, strict=True)]
     best = [choose(task, *each) for each in zip(task.goals, fits, starts, strict=True)]
     if narrow and has_square_balls(task.norm):
@@ -72,11 +72,10 @@ def learned_balls(task: Task) -> list[Found]:
 
 def greedy_balls(task: Task) -> list[Found]:
     """Mahloujifar et al.'s balls, with T tuned."""
-    first = balls.unions(task, balls.shortlist(task))
-    best = [choose(task, *each).function for each in zip(task.goals, first, strict=True)]
-    # The paper tries every row as a centre. Those that it picks lie together, where a first union finds them.
-    second = balls.unions(task, balls.near(task, best))
-    return [choose(task, goal, [*a, *b]) for goal, a, b in zip(task.goals, first, second, strict=True)]
+    best = [choose(task, *each) for each in zip(task.goals, balls.unions(task), strict=True)]
+    if task.uncertainty is not None:  # only rows that a fit has not seen can vouch for its uncertainty
+        return best
+    return [balls.refitted(task, *each) for each in zip(task.goals, best, strict=True)]
 
 
 def _plain(search: Callable[[Task], Sequence[Score]]) -> Callable[[Task], list[Found]]:
