@@ -39,15 +39,15 @@ def choose(task: Task, goal: Goal, fits: Sequence[Score], default: Score | None 
     seen, unseen = (task.rows.scores(options, task.norm, index) for index in (fitted, judged))
     # Uncertainty must be met on the search rows, and should last on rows that the fit has not seen.
     both, index = np.hstack([seen, unseen]), np.concatenate([fitted, judged])
-    floors = [_floor(scores, goal) for scores in unseen[: len(fits)]] + [-math.inf] * (default is not None)
-    diluted = task.shortfall(both, index, goal, floors) > 0  # by the rows that its floor lets in
-    unmet = 1e4 * task.shortfall(both, index, goal) + 1e2 * diluted
-    costs = excess(unseen, goal) + len(judged) * (unmet + task.shortfall(unseen, judged, goal))
+    floors = [_floor(task, scores, goal) for scores in unseen[: len(fits)]]
+    floors += [-math.inf] * (default is not None)
+    unmet = 1e4 * task.shortfall(both, index, goal, floors)
+    costs = excess(unseen, goal) + len(judged) * (unmet + task.shortfall(unseen, judged, goal, floors))
     least = costs[: len(fits)].min()
     noise = _LEAD * math.sqrt(min(least, len(judged)) + 1)
     plausible = np.flatnonzero(costs[: len(fits)] <= least + noise)
     best = int(plausible[excess(seen[plausible], goal).argmin()])
-    found = Found(fits[best], -math.inf if diluted[best] else floors[best])
+    found = Found(fits[best], floors[best])
     if default is None:
         return found
     # Ties can make a region much better at its own threshold than at those nearby.
@@ -86,7 +86,7 @@ def choose_again(task: Task, chosen: Sequence[Found], rivals: Sequence[Sequence[
     def best(goal: Goal, default: Found, own: Sequence[Score]) -> Found:
         others = dict.fromkeys([*own, *(found.function for found in chosen)])
         options = [default] + [
-            Found(function, _floor(scores[function][unseen], goal, doubt))
+            Found(function, _floor(task, scores[function][unseen], goal, doubt))
             for function in others
             if function is not default.function
         ]
@@ -98,12 +98,14 @@ def choose_again(task: Task, chosen: Sequence[Found], rivals: Sequence[Sequence[
     return [best(*each) for each in zip(task.goals, chosen, rivals, strict=True)]
 
 
-def _floor(unseen: FloatArray, goal: Goal, doubt: float = 0) -> float:
+def _floor(task: Task, unseen: FloatArray, goal: Goal, doubt: float = 0) -> float:
     """A region holds more of the rows that it was fitted to than of new ones, so the others must agree.
 
     They may fall short of the risk by `doubt` standard errors.
     """
     least = goal.target - doubt * math.sqrt(goal.target * (1 - goal.target) / len(unseen))
+    if task.uncertainty is not None:  # a floor that is low by luck makes a region more uncertain, and so wins
+        least = goal.risk
     return float(kth_smallest(unseen, max(1, rank_of(least, len(unseen)))))
 
 

@@ -1,6 +1,7 @@
 """The searches, by name. Each returns one score for each goal."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from elbowroom._concentration.regions.scores import Score
 from elbowroom._concentration.searches import balls, halfspace, rectangles
@@ -17,7 +18,7 @@ _LEAST_INSIDE = 30  # a region with fewer rows than this to fit on learns only t
 
 def auto(task: Task) -> list[Found]:
     """Algorithm 1's half space, unless a family that suits the norm clearly beats it."""
-    starts = halfspace.tuned(task)
+    starts = _starts(task)
     best = [Found(start) for start in starts]
     if task.rarest * len(task.split()[0]) < _LEAST_INSIDE:
         return best
@@ -29,6 +30,11 @@ def auto(task: Task) -> list[Found]:
     elif not _worth_learning(task):  # Algorithm 1's budgets have shared their candidates already
         return best
     return choose_again(task, best, rivals)
+
+
+def _starts(task: Task) -> Sequence[Score]:
+    """Algorithm 1's half spaces. One that had seen the judged rows would seem uncertain there by luck."""
+    return halfspace.tuned(task if task.uncertainty is None else replace(task, order=task.split()[0]))
 
 
 def _learned(task: Task, starts: Sequence[Score]) -> tuple[list[Found], list[list[Score]]]:
@@ -58,7 +64,7 @@ def _worth_learning(task: Task) -> bool:
 
 def learned_half_spaces(task: Task) -> list[Found]:
     """Half spaces refined by gradient descent, alone or combined."""
-    starts = halfspace.tuned(task)
+    starts = _starts(task)
     fits, rivals = learn(task, [planes])
     best = [choose(task, *each) for each in zip(task.goals, fits, starts, strict=True)]
     return choose_again(task, best, rivals)

@@ -3,7 +3,7 @@
 import math
 import operator
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -25,6 +25,8 @@ from elbowroom._concentration.regions.scores import Score
 from elbowroom._dataset import Bounds
 from elbowroom._norm import Norm
 from elbowroom._statistics import rank_of
+
+_LUCK = 3.0  # standard errors: about the greatest of a few thousand draws
 
 
 @dataclass(frozen=True)
@@ -87,13 +89,15 @@ class Task:
         """The least share of the rows that any goal has inside its region, or outside it."""
         return min(min(goal.risk, 1 - goal.risk) for goal in self.goals)
 
-    @property
+    @cached_property
     def uncertainty_aim(self) -> float:
-        """What fits aim at, so that all search rows reach the least even if the judged ones are ordinary."""
+        """What fits aim at. The best of many regions is lucky on its own rows, so it is above the least."""
         if self.uncertainty is None:
             return 0.0
-        ordinary = self.uncertainty[self.order].mean()
-        return float(self.min_uncertainty + 0.5 * max(0, self.min_uncertainty - ordinary))
+        values = self.uncertainty[self.order]
+        # Most rows have almost none, so the variance in a region grows with its mean.
+        variance = values.var() * max(1, self.min_uncertainty / (values.mean() or 1))
+        return self.min_uncertainty + _LUCK * math.sqrt(variance / (self.rarest * len(values)))
 
     def reach(self, goal: Goal) -> float:
         """The goal's reach in the search's units, kept within float32's range."""
@@ -145,7 +149,7 @@ class Task:
             if self.uncertainty is not None:
                 inside = within(scores, (edge + sign * goal.slack / self.rows.unit)[:, None])
                 total = xp.astype(inside, xp.float64) @ like(self.uncertainty[index], room)
-                costs[g, tail] += n * self._penalty(total / _count(inside))
+                costs[g, tail] += n * _penalty(self.uncertainty_aim - total / _count(inside))
         return costs
 
     def shortfall(
@@ -159,16 +163,20 @@ class Task:
             return np.zeros(len(scores))
         levels = np.maximum(kth_smallest(scores, rank_of(goal.risk, len(index))), floors)
         inside = scores <= levels[:, None] + goal.slack
-        return np.asarray(self._penalty(inside @ self.uncertainty[index] / inside.sum(axis=1)))
+        return np.asarray(
+            _penalty(self.min_uncertainty - inside @ self.uncertainty[index] / inside.sum(axis=1))
+        )
 
     def shortfall_of(self, inside: IntArray) -> float:
-        """The same penalty for a region that holds these rows."""
-        return 0.0 if self.uncertainty is None else float(self._penalty(self.uncertainty[inside].mean()))
+        """The penalty for a region that was fitted to hold these rows."""
+        if self.uncertainty is None:
+            return 0.0
+        return float(_penalty(self.uncertainty_aim - self.uncertainty[inside].mean()))
 
-    def _penalty(self, mean_uncertainty: Array) -> Array:
-        """0 where a region is uncertain enough; else above 1, and the more so the further short it falls."""
-        short = self.min_uncertainty - mean_uncertainty
-        return (short > 0) * (1 + 1000 * short)
+
+def _penalty(short: Array) -> Array:
+    """0 where a region is uncertain enough; else above 1, and the more so the further `short` it falls."""
+    return (short > 0) * (1 + 1000 * short)
 
 
 def _count(mask: Array) -> Array:
