@@ -60,7 +60,7 @@ class _Dense:
         self.rng = np.random.default_rng(task.seed)
         size = max(1, min(_SKETCH, self.rows.memory // (16 * len(ranked))))
         features = np.sort(self.rng.permutation(self.rows.width)[:size])
-        self.sketch = np.empty((len(ranked), len(features)), np.float32)
+        self.sketch: Array = np.empty((len(ranked), len(features)), np.float32)
         for places, x in self._blocks(np.arange(len(ranked))):
             self.sketch[places] = x[:, features]
 

@@ -37,7 +37,7 @@ class Stage:
     @property
     def saturated(self) -> bool:
         """Whether nearly all rays that flip do so below the window, as when more noise changes nothing."""
-        return np.count_nonzero(self.inner == 0) > max(2, _SATURATED * len(self.inner))
+        return bool(np.sum(self.inner == 0) > max(2, _SATURATED * len(self.inner)))
 
 
 def run_stage(
