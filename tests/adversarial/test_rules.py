@@ -170,3 +170,33 @@ def test_a_pandas_mask_freezes_by_name():
     rows, mask = pd.DataFrame({"a": [1.5], "b": [2.5]}), pd.Series({"b": True, "a": False})
     found = er.adversarial_distance(er.LinearModel([1.0, 1.0]), rows, features=er.Features(frozen=mask))
     assert found.point[0, 1] == 2.5 and found.distance[0] == pytest.approx(4)
+
+
+@pytest.mark.parametrize("norm", [2, "inf"])
+@pytest.mark.parametrize("kind", ["linear", "tree"])
+def test_a_float32_row_reaches_its_bound_in_whole_steps(kind, norm):
+    from sklearn.tree import DecisionTreeClassifier
+
+    model = er.LinearModel([1.0], -254.5 / 255)
+    if kind == "tree":
+        model = DecisionTreeClassifier().fit([[254 / 255], [1]], [0, 1])
+    levels = np.arange(200, 255)
+    x, rules = np.float32(levels / 255)[:, None], er.Features(step=1 / 255)
+    found = er.adversarial_distance(model, x, norm=norm, bounds=(0, 1), features=rules)
+    np.testing.assert_allclose([found.lower, found.distance], [1 - levels / 255] * 2, rtol=1e-5)
+    assert set(found.status) == {"exact"}
+
+
+@pytest.mark.parametrize("kind", ["forest", "network"])
+def test_a_budget_of_whole_steps_is_proved(kind):
+    from sklearn.ensemble import RandomForestClassifier
+    from sklearn.neural_network import MLPClassifier
+
+    x, labels = np.repeat([[51, 51], [204, 204]], 10, axis=0) / 255, np.repeat([0, 1], 10)
+    model = RandomForestClassifier(5, random_state=0)
+    if kind == "network":
+        pytest.importorskip("torch")
+        model = MLPClassifier((6,), solver="lbfgs", random_state=0)
+    options = {"norm": "inf", "bounds": (0, 1), "features": er.Features(step=1 / 255), "certify": True}
+    found = er.robust_accuracy(model.fit(x, labels), x[9:11], labels[9:11], budget="2/255", **options)
+    assert found.lower.tolist() == [1]

@@ -9,7 +9,7 @@ from elbowroom._arrays import Array, Device, FloatArray, like, namespace
 from elbowroom._dataset import Bounds
 from elbowroom._threat.rules import Rules
 
-_WHOLE = 1e-3  # a limit this share of a step short of a whole one still allows it, as rounding made it short
+WHOLE = 1e-3  # a limit this share of a step short of a whole one still allows it, as rounding made it short
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,9 +47,8 @@ class Geometry:
 
     def sizes(self, steps: Array) -> Array:
         xp = namespace(steps)
-        # A whole step is freed of the rounding in point - x. Any other keeps its size.
-        near = xp.finfo(steps.dtype).eps ** 0.5
-        sizes = self._whole(steps, lambda n: xp.where(xp.abs(n - xp.round(n)) < near, xp.round(n), n))
+        # A whole step is freed of the rounding in point - x, and of a limit's. Any other keeps its size.
+        sizes = self._whole(steps, lambda n: xp.where(xp.abs(n - xp.round(n)) < 2 * WHOLE, xp.round(n), n))
         sizes = sizes if self.weight is None else sizes * self.weight
         swapped = [price * like(xp.any(steps[..., at] != 0, axis=-1), steps) for at, _, price in self.choices]
         return xp.concat([sizes, xp.stack(swapped, axis=-1)], axis=-1) if swapped else sizes
@@ -58,8 +57,8 @@ class Geometry:
         """Each broadcasts against x."""
         xp, ends = namespace(x), self.box
         if ends is not None and self.step is not None:
-            below = self._whole(x - ends[0], lambda n: xp.floor(n + _WHOLE))
-            above = self._whole(ends[1] - x, lambda n: xp.floor(n + _WHOLE))
+            below = self._whole(x - ends[0], lambda n: xp.floor(n + WHOLE))
+            above = self._whole(ends[1] - x, lambda n: xp.floor(n + WHOLE))
             lower, upper = xp.maximum(x - below, ends[0]), xp.minimum(x + above, ends[1])
             ends = xp.where(self.step > 0, lower, ends[0]), xp.where(self.step > 0, upper, ends[1])
         if self.fixed is None:

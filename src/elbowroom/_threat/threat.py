@@ -11,10 +11,12 @@ from elbowroom._norm import Norm, NormLike
 from elbowroom._norm.ascent import ascent_step, jittered
 from elbowroom._norm.projection import least_step
 from elbowroom._threat.features import FeaturesLike
-from elbowroom._threat.geometry import Geometry
+from elbowroom._threat.geometry import WHOLE, Geometry
 from elbowroom._threat.inferred import warn_of_whole_numbers
 from elbowroom._threat.resolve import rules_of
 from elbowroom._threat.rules import Rules
+
+_ROUNDING = 1e-9  # of a step: more than float64 loses in counting them
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,7 +151,7 @@ class Threat:
             return lengths
         below, prices = lengths[:, None] * (1 - 1e-9), np.array([c.price for c in self.rules.choices])
         options = np.hstack([np.ceil(below / grains) * grains, np.where(prices >= below, prices, np.inf)])
-        return np.where(lengths > 0, options.min(axis=1), 0)
+        return np.where(lengths > 0, np.maximum(lengths, options.min(axis=1)), 0)
 
     def cheapest(
         self, x: FloatArray, features: IntArray, low: Any, high: Any
@@ -160,6 +162,7 @@ class Threat:
         """
         start, (lower, upper) = x[features], (limit[features] for limit in self.limits(x))
         values, unit = np.clip(start, low, high), 1.0 if self.rules is None else self.rules.unit[features]
+        sizes = np.abs(values - start)
         if self.rules is not None and self.stepped:
             step = self.rules.step[features]
             grain = np.where(step > 0, step, 1) * np.where(values < start, -1, 1)
@@ -167,10 +170,14 @@ class Threat:
                 # Counting from below keeps a value that lies on the interval's end, whatever the rounding.
                 whole = start + np.maximum(np.ceil((values - start) / grain) - 1, 0) * grain
                 whole = np.where((whole < low) | (whole > high), whole + grain, whole)
+                # A last step that a limit cuts a little short ends there, and still costs a whole one.
+                cut = np.abs((ended := np.clip(whole, lower, upper)) - whole)
+            sizes = np.where(step > 0, np.abs(whole - start), sizes)
+            whole = np.where((step * _ROUNDING < cut) & (cut <= step * WHOLE), ended, whole)
             values = np.where(step > 0, whole, values)
-            lower, upper = lower - step / 1e6, upper + step / 1e6
+            lower, upper = lower - step * _ROUNDING, upper + step * _ROUNDING
         allowed = (np.maximum(low, lower) <= values) & (values <= np.minimum(high, upper))
-        return values, np.where(allowed, np.abs(values - start) / unit, np.inf)
+        return values, np.where(allowed, sizes / unit, np.inf)
 
     def onward(self, x: FloatArray, point: FloatArray, features: IntArray, values: FloatArray) -> FloatArray:
         """For one row: each feature's first allowed value at or past `values`, seen from `point`.

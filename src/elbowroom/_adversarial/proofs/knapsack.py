@@ -7,7 +7,7 @@ both gain and length, and which a continuous completion could still make the bes
 import numpy as np
 
 from elbowroom._arrays import FloatArray
-from elbowroom._threat import Threat
+from elbowroom._threat import WHOLE, Threat
 
 _MOST_FEATURES = 64  # an image has too many sets of moves, and rounding comes close there
 _MOST_SETS = 2_000_000  # formed at once, which takes a fraction of a second
@@ -28,9 +28,9 @@ def cheapest_moves(
     assert threat.rules is not None
     norm, grain, (lower, upper) = threat.norm, threat.rules.step, threat.limits(x)
     room = np.minimum(np.where(w > 0, upper - x, x - lower), limit * threat.rules.unit) * (w != 0)
-    stepped = np.flatnonzero((grain > 0) & (room >= grain * (1 - 1e-6)))
+    stepped = np.flatnonzero((grain > 0) & (room >= grain * (1 - WHOLE)))
     counts = np.minimum(
-        np.floor(room[stepped] / grain[stepped] + 1e-6), np.ceil(gap / np.abs(w * grain)[stepped])
+        np.floor(room[stepped] / grain[stepped] + WHOLE), np.ceil(gap / np.abs(w * grain)[stepped])
     )
     if len(stepped) > _MOST_FEATURES or counts.max(initial=0) > _MOST_SETS:
         return None
