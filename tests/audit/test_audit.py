@@ -63,3 +63,9 @@ def test_a_constant_model_is_never_given_zero():
     assert np.isinf(found.distance.distance).all() and np.isinf(found.noise.radius).all()
     assert found.robust_accuracy == pytest.approx(np.mean(LABELS[found.rows] == 0))
     assert "no change of prediction was found" in found.summary()
+
+
+def test_a_budget_of_zero_leaves_the_clean_accuracy_even_at_a_tie():
+    x, labels = [[-1.0], [0], [1], [2]] * 10, [0, 0, 1, 1] * 10
+    found = er.audit(er.LinearModel([1.0]), x, labels=labels, budget=0, effort=0.1)
+    assert found.accuracy == found.robust_accuracy[0] == 1

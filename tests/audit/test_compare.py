@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -169,3 +170,12 @@ def test_a_saved_comparison_reads_the_same_and_a_checkpoint_keeps_the_models_apa
 def test_bad_arguments_are_named(asked, message):
     with pytest.raises(er.InputError, match=message):
         er.compare(OLD, OLD, *line(10), **asked)
+
+
+def test_the_gate_blames_missing_proofs_only_where_they_are_missing():
+    x, labels = np.linspace(-1, 1, 40)[:, None], np.repeat([0, 1], 20)
+    model = er.LinearModel([1.0])
+    exact = er.compare(model, model, x, labels, budget=0.1, max_drop=0, certify=True)
+    assert "(in every figure), as the drop is at that limit" in exact.answer()
+    unproved = replace(exact, new=replace(exact.new, proved_distance=np.zeros(40)))
+    assert "(l2 budget 0.1), as too many are neither proved nor broken" in unproved.answer()

@@ -7,7 +7,7 @@ import numpy as np
 
 from elbowroom._adversarial.changes import Changes, Given
 from elbowroom._adversarial.numbering import in_one_numbering
-from elbowroom._adversarial.result import within
+from elbowroom._adversarial.result import at_budgets
 from elbowroom._arrays import BoolArray, FloatArray, IntArray, LabelArray, TextArray
 from elbowroom._dataset import Bounds
 from elbowroom._files import PathLike, atomic_write
@@ -83,15 +83,12 @@ class AccuracyResult(Changes, Result):
 
         A row on which the model failed counts as broken.
         """
-        return ~self.correct[:, None] | np.isnan(self.distance)[:, None] | self._reached(self.distance)
+        return (~self.correct | np.isnan(self.distance))[:, None] | at_budgets(self.distance, self.budget)
 
     @property
     def proved(self) -> BoolArray:
         """(rows, budgets): whether a row is right, and no change within the budget can succeed."""
-        return ~self.broken & ~self._reached(self.proved_distance)
-
-    def _reached(self, distance: FloatArray) -> BoolArray:
-        return within(distance[:, None], self.budget) & (self.budget > 0)
+        return ~self.broken & ~at_budgets(self.proved_distance, self.budget)
 
     def interval(self, share: Any) -> tuple[Any, Any]:
         """How a share of these rows would vary on others like them: its Clopper-Pearson interval.

@@ -17,6 +17,14 @@ _CLOSED = 1e-9  # ends that differ by this share are one, up to float64's roundi
 _NOW_AND_THEN = 0.05  # of the rows: more failures than chance gives a sound network
 
 
+def check_sound(lower: FloatArray, length: FloatArray) -> None:
+    if (wrong := lower > length * (1 + _CLOSED)).any():
+        raise UnsoundProofError(
+            f"A proof says that no step shorter than {lower[wrong][0]:g} succeeds, but one of "
+            f"{length[wrong][0]:g} does. This is a fault in elbowroom: please report it."
+        )
+
+
 def outcome(problem: Problem, found_by: TextArray, on_boundary: bool) -> Columns:
     """Each row's figures. Points `on_boundary` were placed there with care for rounding."""
     model, (x, threat), at_budgets = problem.model, problem.on_host(), problem.question.budgets is not None
@@ -25,11 +33,7 @@ def outcome(problem: Problem, found_by: TextArray, on_boundary: bool) -> Columns
     points, reached = _confirm(problem, beyond, alone=on_boundary or not at_budgets)
     found, lower, exact = reached >= 0, to_numpy(problem.lower), to_numpy(problem.exact)
     length = np.where(found, threat.length(np.where(found[:, None], points - x, 0)), np.inf)
-    if (wrong := ~exact & (lower > length * (1 + _CLOSED))).any():
-        raise UnsoundProofError(
-            f"A proof says that no step shorter than {lower[wrong][0]:g} succeeds, but one of "
-            f"{length[wrong][0]:g} does. This is a fault in elbowroom: please report it."
-        )
+    check_sound(lower[~exact], length[~exact])
     distance = np.where(exact & found, lower, length)
     exact = exact | (length <= lower * (1 + _CLOSED))
     normal = unit(to_numpy(problem.normal).astype(np.float64))[:, : _normal_width(x, problem.question)]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from elbowroom._adversarial.question import Question
-from elbowroom._adversarial.result import within
+from elbowroom._adversarial.result import at_budgets
 from elbowroom._arrays import Array, FloatArray, IntArray, like, namespace, to_numpy
 from elbowroom._errors import ModelError
 from elbowroom._models import Classifier, answers_or
@@ -85,7 +85,7 @@ class Problem:
         budgets = like(self.question.budgets, self.lower)
         # A point on the ball's surface may measure a rounding longer in the model's precision.
         inside = self.upper[:, None] > like(budgets, self.upper) * (1 + 2 * self.xp.finfo(self.x.dtype).eps)
-        return inside & within(self.lower[:, None], budgets) & (budgets > 0) & ~self.exact[:, None]
+        return inside & at_budgets(self.lower, budgets) & ~self.exact[:, None]
 
     @property
     def open(self) -> Array:

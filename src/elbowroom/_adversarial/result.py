@@ -23,6 +23,11 @@ def within(distance: FloatArray, budget: FloatArray) -> BoolArray:
     return distance <= budget * (1 + 1e-12)
 
 
+def at_budgets(distance: FloatArray, budgets: FloatArray) -> BoolArray:
+    """(rows, budgets): whether a change may be that long. A budget of 0 changes nothing, even at a tie."""
+    return within(distance[:, None], budgets) & (budgets > 0)
+
+
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class DistanceResult(Changes, Result):
     """Each row's distance to a change of the model's prediction.

@@ -6,7 +6,7 @@ import numpy as np
 
 from elbowroom._adversarial.accuracy_result import AccuracyResult
 from elbowroom._adversarial.changes import Given
-from elbowroom._adversarial.outcome import failed, outcome
+from elbowroom._adversarial.outcome import check_sound, failed, outcome
 from elbowroom._adversarial.problem import Problem, working_rows
 from elbowroom._adversarial.question import Question
 from elbowroom._arrays import FloatArray
@@ -39,6 +39,7 @@ def with_transfers(
         beside=(other.point.reshape(len(data), -1)[rows],),
     )
     columns["point"] = columns["point"].reshape(len(rows), *data.sample_shape)
+    check_sound(found.proved_distance[rows], columns["distance"])
     nearer, changed = columns["distance"] < found.distance[rows], {}
     for name in ("distance", "point", "status", "found_by"):
         held = getattr(found, name)

@@ -135,7 +135,14 @@ class ComparisonResult(Result):
                 f"The gate fails: {rows} cannot rule out {drop} ({unsure}), and about "
                 f"{self.rows_needed:,.0f} like these would tell."
             )
-        cause = "too many are neither proved nor broken" if self._in_doubt else "the drop is at that limit"
+        hopeless = {
+            name: pair.old_doubt.any() or pair.new_doubt.any()
+            for (name, pair), figure in zip(self._pairs, self.figures, strict=True)
+            if figure.lower < -self.max_drop and pair.rows_to_tell(self.max_drop, self.confidence) == math.inf
+        }
+        doubt = any(hopeless.values())
+        unsure = self._named(lambda f: hopeless.get(f.name) == doubt)
+        cause = "too many are neither proved nor broken" if doubt else "the drop is at that limit"
         return f"The gate fails: no number of rows like these can rule out {drop} ({unsure}), as {cause}."
 
     def _changes(self) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from elbowroom._arrays import FloatArray
-from elbowroom._dataset import Dataset
+from elbowroom._dataset import Dataset, rescaled
 from elbowroom._models import Classifier, answers_or
 from elbowroom._records import Record
 
@@ -101,10 +101,7 @@ class Camera:
     own: int
 
     def rows(self, pixels: Pixels) -> FloatArray:
-        values = self.shades.values(pixels)
-        if self.data.offset is None or self.data.spread is None:
-            return values
-        return (values - np.ravel(self.data.offset)) / np.ravel(self.data.spread)
+        return rescaled(self.shades.values(pixels), self.data.offset, self.data.spread)
 
     def pixels(self, rows: FloatArray) -> Pixels:
         return self.shades.pixels(self.data.unscaled(rows))

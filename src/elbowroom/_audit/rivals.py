@@ -73,8 +73,8 @@ class Rivals:
         if len(sentences) == 1 and (shown := [f.found for f in figures if f.found.lower * f.found.upper > 0]):
             most = max(shown, key=lambda found: abs(found.difference))
             sentences.append(
-                f"The largest difference is {signed(most.difference)} points ({most.name}; {self._sure} "
-                f"{most.interval})."
+                f"The largest clear difference is {signed(most.difference)} points ({most.name}; "
+                f"{self._sure} {most.interval})."
             )
         return " ".join(sentences)
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from elbowroom._adversarial import DistanceResult, Question, measure_accuracy
-from elbowroom._adversarial.result import within
+from elbowroom._adversarial.result import at_budgets
 from elbowroom._arrays import BoolArray, FloatArray, IntArray
 from elbowroom._audit.subsets import Subsets
 from elbowroom._models import Classifier
@@ -28,8 +28,8 @@ class Scored(Record):
     @staticmethod
     def of(rows: IntArray, distance: DistanceResult, budget: FloatArray) -> "Scored":
         assert distance.correct is not None
-        broken = ~distance.correct[:, None] | within(distance.distance[:, None], budget)
-        return Scored(rows, broken, ~broken & ~(within(distance.lower[:, None], budget) & (budget > 0)))
+        broken = ~distance.correct[:, None] | at_budgets(distance.distance, budget)
+        return Scored(rows, broken, ~broken & ~at_budgets(distance.lower, budget))
 
     @property
     def exact(self) -> BoolArray:

@@ -9,7 +9,7 @@ import numpy as np
 from elbowroom._arguments import numbers
 from elbowroom._arrays import FloatArray, to_numpy
 from elbowroom._dataset.columns import position
-from elbowroom._dataset.dataset import Dataset
+from elbowroom._dataset.dataset import Dataset, rescaled
 from elbowroom._dataset.table import EMPTY
 from elbowroom._errors import InputError, option
 from elbowroom._records import Record
@@ -81,9 +81,7 @@ def _by_name(bounds: Mapping[Any, Any], data: Dataset) -> tuple[FloatArray, Floa
         if len(limits := numbers("bounds", pair)) != 2:
             raise InputError(f"bounds has {pair!r} for {key!r}, but needs a pair (lower, upper).")
         ends[slice(None) if key == "*" else position(data, key, "bounds")] = limits
-    if data.offset is None or data.spread is None:
-        return ends[:, 0], ends[:, 1]
-    lower, upper = (ends.T - np.ravel(data.offset)) / np.ravel(data.spread)
+    lower, upper = rescaled(ends.T, data.offset, data.spread)
     return lower, upper
 
 

@@ -282,3 +282,10 @@ def _checked_labels(values: Any, n_rows: int, name: str) -> LabelArray:
                 f"The labels of {name} are bytes that are not UTF-8. Save them as text."
             ) from error
     return labels if labels.dtype.kind in "bfU" else labels.astype(str)
+
+
+def rescaled(x: FloatArray, offset: FloatArray | None, spread: FloatArray | None) -> FloatArray:
+    """The inverse of `Dataset.unscaled`, which also leaves empty cells as they are."""
+    if offset is None or spread is None:
+        return x
+    return np.where(x == EMPTY, x, (x - np.ravel(offset)) / np.ravel(spread))

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from elbowroom._arrays import Array, FloatArray, to_numpy
-from elbowroom._dataset import EMPTY, Column, Kind, is_raw
+from elbowroom._dataset import EMPTY, Column, Kind, is_raw, rescaled
 from elbowroom._models.backend import Backend, Pullback
 from elbowroom._parallel import digest
 
@@ -32,11 +32,7 @@ class FloorBackend(Backend):
         if hasattr(x, "columns") or is_raw(model.columns):
             x = _coded(x, model.columns)
         x = np.array(x, float).reshape(len(x), -1)
-        empty = np.isnan(x) | (x == EMPTY)
-        if model.offset is not None and model.spread is not None:
-            x = (x - np.ravel(model.offset)) / np.ravel(model.spread)
-        x[empty] = EMPTY
-        return x
+        return rescaled(np.where(np.isnan(x), EMPTY, x), model.offset, model.spread)
 
     def _pieces(self, x: FloatArray) -> FloatArray:
         intercept = self._model.intercept

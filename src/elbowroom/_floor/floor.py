@@ -82,7 +82,6 @@ def accuracy_floor(
         )
     else:
         held = held_out(holdout, labels, data)
-        Bounds.of(threat.bounds, held)
         found, notes = measure_floor(data, held, threat, sizes, confidence, run), notes + held.notes
     return replace(found, budget_names=budget_names(typed), notes=distinct(notes, found.notes))
 
@@ -92,6 +91,7 @@ def measure_floor(
 ) -> FloorResult:
     order = np.random.default_rng([run.seed, 1]).permutation(len(search))
     check_search(search, order)
+    Bounds.of(threat.bounds, held)  # the proofs take it that a row starts inside them
     n_choosing = min(_MOST_CHOOSING, int(_CHOOSING_SHARE * len(search)))
     # Training needs two classes, so the first row of each is not given up for choosing.
     spare = np.delete(order, np.unique(np.asarray(search.labels)[order], return_index=True)[1][:2])

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from elbowroom._dataset import EMPTY, Dataset, as_dataset, recoded, with_gaps
+from elbowroom._dataset import Dataset, as_dataset, recoded, rescaled, with_gaps
 from elbowroom._errors import InputError, option
 from elbowroom._style import count
 
@@ -60,7 +60,5 @@ def _alike(held: Dataset, data: Dataset) -> Dataset:
     held = replace(recoded(held, data.columns), labels=labels)
     if held.spread is None and data.spread is None:
         return held
-    x = held.unscaled(held.read())
-    if data.offset is not None and data.spread is not None:
-        x = np.where(x == EMPTY, x, (x - np.ravel(data.offset)) / np.ravel(data.spread))
+    x = rescaled(held.unscaled(held.read()), data.offset, data.spread)
     return replace(held, features=x, scale=None, offset=data.offset, spread=data.spread, originals=None)

@@ -168,7 +168,8 @@ class NoiseAccuracyResult(Result):
         sentences = [
             f"The intervals allow for the choice of the {count(n, 'row')} and of {count(self.draws, 'draw')} "
             f"for each; the draws alone give a standard error of at most {error:.3g}.",
-            "A signal-to-noise ratio is against the row's own mean square, any offset included.",
+            "A signal-to-noise ratio is against the mean square of the row's values that may get noise, "
+            "after any rescaling and with any offset that is left.",
             "Noisy inputs are " + ("not clipped." if self.bounds is None else f"clipped to {self.bounds}."),
             *caveats(self.status, {Status.UNDEFINED: "the noise is undefined, so no figure counts them"}),
         ]
