@@ -180,8 +180,7 @@ class Experiment:
         held_scores = (self.held or self.rows).scores(functions, self.norm, held)
         trials = []
         for i, goal in enumerate(task.goals):
-            threshold = max(goal.threshold(searched[i]), floors[i] + goal.slack)
-            self._check_uncertainty(search[searched[i] <= threshold])
+            threshold = self._threshold(goal, searched[i], search, floors[i])
             trials.append(self._counted(task, goal, functions[i], threshold, held_scores[i], held))
         return trials
 
@@ -227,15 +226,24 @@ class Experiment:
             region=trials[0].region,
         )
 
-    def _check_uncertainty(self, inside: IntArray) -> None:
+    def _threshold(self, goal: Goal, scores: FloatArray, search: IntArray, floor: float) -> float:
+        """One that holds the risk of the search rows, raised towards `floor` if their uncertainty allows."""
+        least = goal.threshold(scores)
+        most = max(least, floor + goal.slack)
         if self.uncertainty is None or not self.min_uncertainty:
-            return
-        if (reached := self.uncertainty[inside].mean()) < self.min_uncertainty - 1e-9:
+            return most
+        order = np.argsort(scores)
+        between = scores[order][(least < scores[order] + goal.slack) & (scores[order] + goal.slack < most)]
+        levels = np.r_[least, between + goal.slack, most]
+        counts = np.searchsorted(scores[order], levels, "right")
+        means = np.cumsum(self.uncertainty[search[order]])[counts - 1] / counts
+        if not (enough := means >= self.min_uncertainty - 1e-9).any():
             raise InputError(
                 f"min_uncertainty is {self.min_uncertainty:g}, but the {self.method} search reached only "
-                f"{reached:.3g} (the mean of all rows is {self.uncertainty.mean():.3g}). Lower it or the "
+                f"{means.max():.3g} (the mean of all rows is {self.uncertainty.mean():.3g}). Lower it or the "
                 "risk, or try another method."
             )
+        return float(levels[enough][-1])
 
     def _check_rows(self) -> None:
         needed, risk = max((draws_for_quantile(risk, self.confidence), risk) for risk, _ in self.targets)
