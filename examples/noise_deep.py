@@ -53,7 +53,7 @@ def main(setup: Setup, *, norms: tuple[float, ...] = (2, math.inf)) -> None:
         ax.axhline(estimate, color="k", linestyle="--", label="the paper's estimate")
         ax.set(title=f"p = {p:g}", xlabel="adversarial distance r*", xscale="log", yscale="log")
     axes[0, 0].set_ylabel("r / r*")
-    axes[0, 0].legend(frameon=False)
+    figure.legend(handles=axes[0, 0].get_lines(), loc="lower center", bbox_to_anchor=(0.5, 0.95), ncols=3)
     setup.save(figure, "noise-deep.png")
 
 
