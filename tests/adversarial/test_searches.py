@@ -141,6 +141,18 @@ def test_wide_rows_stop_once_they_have_converged(p):
     assert result.queries.max() < 130
 
 
+@pytest.mark.parametrize("width", [50, WIDE])
+def test_the_nearest_of_many_classes_may_score_lowest(width):
+    w = np.random.default_rng(2).standard_normal((60, width)) / math.sqrt(width)
+    w[1:] += w[1]
+    w[-1] *= 10
+    b, x = -np.linspace(0, 1, 60) - (np.arange(60) > 0), np.zeros((1, width))
+    exact = er.adversarial_distance(er.LinearModel(w, b), x)
+    result = er.adversarial_distance(opaque("gradients", lambda x, to: x @ to(w.T) + to(b)), x)
+    assert exact.reached[0] == result.reached[0] == 59
+    np.testing.assert_allclose(result.distance, exact.distance, rtol=0.002)
+
+
 def test_wide_rows_that_have_not_converged_go_on(monkeypatch):
     monkeypatch.setattr("elbowroom._adversarial.attacks.gradient._CONVERGED", (0.5, 0.5))
     x = np.random.default_rng(1).standard_normal((2, WIDE)) / math.sqrt(WIDE)

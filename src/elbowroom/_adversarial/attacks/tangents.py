@@ -40,6 +40,21 @@ class Tangents:
             :, : min(most, int(xp.sum(wanted[0])))
         ]
 
+    def rising(self, problem: Problem, steps: Array, known: Array, most: int) -> Array:
+        """(rows, most): the rivals, besides the `known`, that close in fastest along (rows, tracks) steps."""
+        xp, rows, points = problem.xp, problem.rows[:, None], problem.at(steps)
+        rivals = self.rivals(problem, self.scores.shape[1])
+        there = self.guide.scores(xp.reshape(points, (-1, points.shape[2])))
+        problem.queries += steps.shape[1]
+        there = xp.reshape(there, (*steps.shape[:2], -1))
+        own, gains = problem.threat.own[:, None], xp.zeros_like(self.scores[rows, rivals])
+        gap = xp.clip(self.scores[rows, own] - self.scores[rows, rivals], 1e-30, None)
+        for j in range(steps.shape[1]):
+            closed = 1 - (there[rows, j, own] - there[rows, j, rivals]) / gap
+            gains = xp.maximum(gains, closed / like(problem.threat.length(steps[:, j]) + 1e-30, gap)[:, None])
+        gains = xp.where(xp.any(rivals[..., None] == known[:, None], axis=2), -1, gains)
+        return rivals[rows, xp.argsort(-gains, axis=1, stable=True)[:, :most]]
+
     def margins(self, problem: Problem, scores: Array, rivals: Array) -> Array:
         """For (rows, tracks) rivals, from a row of scores for each track."""
         xp, threat = problem.xp, problem.threat[problem.xp.repeat(problem.rows, rivals.shape[1])]
