@@ -148,7 +148,9 @@ def test_the_nearest_of_many_classes_may_score_lowest(width):
     w[-1] *= 10
     b, x = -np.linspace(0, 1, 60) - (np.arange(60) > 0), np.zeros((1, width))
     exact = er.adversarial_distance(er.LinearModel(w, b), x)
-    result = er.adversarial_distance(opaque("gradients", lambda x, to: x @ to(w.T) + to(b)), x)
+    model = opaque("gradients", lambda x, to: x @ to(w.T) + to(b))
+    result = er.adversarial_distance(model, x)
+    assert er.robust_accuracy(model, x, [0], budget=1.05 * exact.distance[0], norm=2).broken.all()
     assert exact.reached[0] == result.reached[0] == 59
     np.testing.assert_allclose(result.distance, exact.distance, rtol=0.002)
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass, fields
 from elbowroom._adversarial.attacks.gradient import search_gradients
 from elbowroom._adversarial.attacks.masking import judge
 from elbowroom._adversarial.attacks.rays import rounded
-from elbowroom._adversarial.attacks.tangents import Draws, Tangents
+from elbowroom._adversarial.attacks.tangents import RISING, Draws, Tangents
 from elbowroom._adversarial.problem import Problem
 from elbowroom._arrays import Array, like, namespace
 from elbowroom._models import Differentiable
@@ -27,11 +27,12 @@ class _Round:
     memory: float  # the weight of the running average against a new gradient
 
 
+_RIVALS = 9  # those that score highest, as in AutoAttack
 # The bars keep the mean under 75 passes a row. A track below one seldom succeeds later, but can.
 _ROUNDS = (
     _Round(tracks=1, least=0, steps=3, step_sizes=(0.5, 0.3), noise=0, memory=0.5),
-    _Round(tracks=9, least=0, steps=4, step_sizes=(0.7, 0.3), noise=4, memory=0.5),
-    _Round(tracks=9, least=None, steps=9, step_sizes=(0.7, 0.3), noise=6, memory=0.5),
+    _Round(tracks=_RIVALS + RISING, least=0, steps=4, step_sizes=(0.7, 0.3), noise=4, memory=0.5),
+    _Round(tracks=_RIVALS + RISING, least=None, steps=9, step_sizes=(0.7, 0.3), noise=6, memory=0.5),
     _Round(tracks=2, least=0.5, steps=8, step_sizes=(0.5, 0.1), noise=4, memory=0.6),
     _Round(tracks=2, least=0.77, steps=18, step_sizes=(0.3, 0.05), noise=4, memory=0.7),
     _Round(tracks=1, least=0.88, steps=50, step_sizes=(0.3, 0.03), noise=4, memory=0.75),
@@ -94,7 +95,7 @@ def ascend(problem: Problem, guide: Differentiable) -> None:
 def _race(problem: Problem, guide: Differentiable, budget: Array) -> None:
     # More effort is longer rounds, with more tracks and lower bars.
     xp, scale, tangents = problem.xp, problem.question.run.effort**0.5, Tangents.of(problem, guide)
-    rival = tangents.rivals(problem, math.ceil(max(plan.tracks for plan in _ROUNDS) * max(1, scale)))
+    rival = tangents.contenders(problem, math.ceil(_RIVALS * max(1, scale)))
     start = tangents.margins(problem, xp.repeat(tangents.scores, rival.shape[1], axis=0), rival)
     best, doubts = xp.repeat(0 * problem.x[:, None], rival.shape[1], axis=1), xp.sum(problem.doubtful, axis=1)
     # Rounding to the model's precision must not take a point outside the ball.

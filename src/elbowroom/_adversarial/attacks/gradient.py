@@ -54,7 +54,6 @@ _AVERAGING = (0.1, 1.5, 0.5)  # a new gradient's weight: its least, its multiple
 _TRUST = 4  # a projection is at most this many times the track's length
 _RESCALING = (0.7, 1.4)  # the most that one step shrinks or stretches to meet its plane
 _OVERSHOOTS = (1e-4, 1e-4, 4e-4, 2e-3, 1e-2, 0.05, 0.3)  # growing, so that rounding cannot stop a landing
-_RISING = 3  # among many classes, one with a low score can be the nearest, so this many get a look
 _STARTS = 4  # from outside: the nearest rows of as many other classes
 _AT_BUDGETS = 2  # there, a search from outside has this many times fewer passes
 _MISLED = 1.5  # a point this many times farther than the gradients promised discredits them
@@ -166,20 +165,8 @@ def _adopt(problem: Problem, tracks: _Tracks) -> None:
 
 
 def _first_steps(problem: Problem, tangents: Tangents, n_rivals: int) -> _Tracks:
-    """Steps for the rivals that score highest, and for a few others that rise fastest along those steps."""
-    xp, rivals = problem.xp, tangents.rivals(problem, n_rivals + _RISING)
-    if rivals.shape[1] < n_rivals + _RISING:
-        return _towards(problem, tangents, rivals)
-    high = _towards(problem, tangents, rivals[:, :n_rivals])
-    probes = high.best(problem, min(_RISING, n_rivals), math.inf).step
-    rising = _towards(problem, tangents, tangents.rising(problem, probes, high.rival, _RISING))
-    pairs = zip(vars(high).values(), vars(rising).values(), strict=True)
-    return _Tracks(*(xp.concat(pair, axis=1) for pair in pairs))
-
-
-def _towards(problem: Problem, tangents: Tangents, rivals: Array) -> _Tracks:
-    """Steps towards the rivals' tangent planes at x."""
-    xp = problem.xp
+    """Steps towards the tangent planes at x of the contending rivals."""
+    xp, rivals = problem.xp, tangents.contenders(problem, n_rivals)
     points = xp.broadcast_to(problem.x[:, None], (*rivals.shape, problem.x.shape[1]))
     margin, w = tangents.at(problem, points, rivals)
     steps = problem.shorten(problem.least_steps(w, -margin), problem.farthest[:, None])

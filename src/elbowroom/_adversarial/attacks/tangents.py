@@ -11,6 +11,7 @@ from elbowroom._models import Differentiable
 
 _BATCH_VALUES = 600_000  # keeps a network's activations in the cache
 _ORDINARY = 20  # scores within this many powers of two of 1 are far from overflow, and are left as they are
+RISING = 3  # among many classes, one with a low score can be the nearest, so this many more get a look
 _WINDOWS, _STRIDE = 4099, 331  # noise is a window on one draw; primes keep windows from repeating
 
 
@@ -40,20 +41,21 @@ class Tangents:
             :, : min(most, int(xp.sum(wanted[0])))
         ]
 
-    def rising(self, problem: Problem, steps: Array, known: Array, most: int) -> Array:
-        """(rows, most): the rivals, besides the `known`, that close in fastest along (rows, tracks) steps."""
-        xp, rows, points = problem.xp, problem.rows[:, None], problem.at(steps)
-        rivals = self.rivals(problem, self.scores.shape[1])
-        there = self.guide.scores(xp.reshape(points, (-1, points.shape[2])))
-        problem.queries += steps.shape[1]
-        there = xp.reshape(there, (*steps.shape[:2], -1))
-        own, gains = problem.threat.own[:, None], xp.zeros_like(self.scores[rows, rivals])
-        gap = xp.clip(self.scores[rows, own] - self.scores[rows, rivals], 1e-30, None)
-        for j in range(steps.shape[1]):
-            closed = 1 - (there[rows, j, own] - there[rows, j, rivals]) / gap
-            gains = xp.maximum(gains, closed / like(problem.threat.length(steps[:, j]) + 1e-30, gap)[:, None])
-        gains = xp.where(xp.any(rivals[..., None] == known[:, None], axis=2), -1, gains)
-        return rivals[rows, xp.argsort(-gains, axis=1, stable=True)[:, :most]]
+    def contenders(self, problem: Problem, most: int) -> Array:
+        """The `most` first rivals, and a few others that close in fastest on a step towards the first."""
+        xp, rivals, rows = problem.xp, self.rivals(problem, self.scores.shape[1]), problem.rows[:, None]
+        if rivals.shape[1] <= most + RISING:
+            return rivals
+        margin, w = self.at(problem, problem.x[:, None], rivals[:, :1])
+        step = problem.shorten(problem.least_steps(w, -margin), problem.farthest[:, None])
+        problem.queries += 1
+        others, own = rivals[:, most:], problem.threat.own[:, None]
+        before, after = (
+            scores[rows, own] - scores[rows, others]
+            for scores in (self.scores, self.guide.scores(problem.at(step)[:, 0]))
+        )
+        order = xp.argsort(after / xp.where(before > 0, before, 1), axis=1, stable=True)
+        return xp.concat([rivals[:, :most], others[rows, order[:, :RISING]]], axis=1)
 
     def margins(self, problem: Problem, scores: Array, rivals: Array) -> Array:
         """For (rows, tracks) rivals, from a row of scores for each track."""
