@@ -18,5 +18,5 @@ def test_the_report_shows_the_proved_ends(tmp_path):
     assert 0 < found.proved_accuracy[0] <= found.robust_accuracy[0]
     er.write_report([found], tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
-    assert "proved at least" in page and page.count("whose other edge is proved") == 2
+    assert ">Proved<" in page and page.count("whose other edge is proved") == 1
     assert "robust accuracy" in [line.get_label() for line in found.plot().lines]

@@ -20,7 +20,7 @@ exact_distance = runpy.run_path(Path(__file__).parents[2] / "benchmarks/exact_ne
 @pytest.fixture
 def no_attacks(monkeypatch):
     """An attack's distance caps the radii that are tried, which could hide a wrong proof."""
-    monkeypatch.setattr(driver, "METHODS", [method for method in driver.METHODS if method.name == "proof"])
+    monkeypatch.setattr(driver, "METHODS", tuple(m for m in driver.METHODS if m.name == "proof"))
 
 
 def perceptron(widths, activation=nn.ReLU, seed=0):
