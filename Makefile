@@ -2,14 +2,21 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test docs dev lint
+# Packages are installed uncompiled, so without this every new process would compile them again.
+unexport PYTHONDONTWRITEBYTECODE
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
+
+.PHONY: demo test test-slow docs dev lint
 
 demo: $(VENV)/installed
 	$(BIN)/elbowroom demo
 
 # Tests of a framework that is not installed are skipped; `make dev` installs them all.
 test: $(VENV)/installed
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
+	$(PYTEST) -m "not slow"
+
+test-slow: $(VENV)/installed
+	$(PYTEST) -m slow
 
 docs: $(VENV)/installed-docs
 	$(BIN)/mkdocs build

@@ -35,7 +35,12 @@ def wording(output):
     return " ".join(re.findall(r"[A-Za-z]+", output))
 
 
-@pytest.mark.parametrize("name", [name for name in PAGES if "```python" in text(name)])
+SLOW = dict.fromkeys(["guides/sensor-noise.md", "guides/cluster.md"], pytest.mark.slow)
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=SLOW.get(name, ())) for name in PAGES if "```python" in text(name)]
+)
 def test_examples_run(name, tmp_path, monkeypatch, capsys):
     """A page's `python` blocks run in order, in one folder.
 

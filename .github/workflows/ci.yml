@@ -18,3 +18,4 @@ jobs:
       - uses: actions/checkout@v4
       - run: git config --global --add safe.directory '*'
       - run: bash .ci/run
+      - run: make test-slow

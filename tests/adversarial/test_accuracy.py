@@ -68,6 +68,7 @@ def test_a_target_breaks_only_the_rows_that_reach_it():
     assert (found.broken == broken & ~(found.correct & (LABELS == 1))[:, None]).all()
 
 
+@pytest.mark.slow
 def test_8_bit_rows_get_bounds_and_whole_levels():
     x = np.rint(255 * X).astype(np.uint8)
     options = {"budget": ["3/255", 0.03], "norm": "inf", "features": er.Features(step=1 / 255)}

@@ -1,6 +1,7 @@
 """The verdict blames a model only when it can show a better one."""
 
 import math
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -38,6 +39,7 @@ def limit(monkeypatch):
 
 @pytest.mark.filterwarnings("ignore::elbowroom.ElbowroomWarning")
 @pytest.mark.parametrize("d", [2, 20, 200])
+@pytest.mark.slow
 def test_only_a_worse_model_is_blamed(d, limit):
     best, coins = [], []
     for seed in range(SEEDS):
@@ -53,13 +55,19 @@ def test_only_a_worse_model_is_blamed(d, limit):
         assert limit(er.LinearModel(w + 2 * (np.eye(d)[0] - np.eye(d)[1])), x, labels, seed) == "model"
 
 
-@pytest.mark.parametrize(("n", "differing"), [(30, 0.3), (100, 0.05), (1000, 0.2)])
+@pytest.mark.parametrize(
+    ("n", "differing"), [(30, 0.3), (100, 0.05), pytest.param(1000, 0.2, marks=pytest.mark.slow)]
+)
 def test_a_lead_keeps_its_error_rates(n, differing):
     rng = np.random.default_rng(0)
 
+    @cache  # many draws have the same counts
+    def lead(won, unequal):
+        rows = np.arange(n)
+        return Lead.of(rows < won, (rows >= won) & (rows < unequal), 0.95, 1)
+
     def leads(wins):
-        draws = rng.random((1500, n))
-        return [Lead.of(u < wins, (u >= wins) & (u < differing), 0.95, 1) for u in draws]
+        return [lead(np.sum(u < wins), np.sum(u < differing)) for u in rng.random((1500, n))]
 
     assert np.mean([lead.shown for lead in leads(differing / 2)]) <= 0.05
     assert np.mean([lead.lower <= 0.6 * differing <= lead.upper for lead in leads(0.8 * differing)]) > 0.93

@@ -156,6 +156,7 @@ def test_a_low_effort_is_raised_to_what_an_interval_needs(method):
 
 
 @pytest.mark.parametrize(("d", "gradients"), [(1, False), (2, False), (5, False), (2, True)])
+@pytest.mark.slow
 def test_the_fast_interval_covers_in_few_dimensions(d, gradients):
     x, model = np.random.default_rng(d).standard_normal((120, d)), lambda z: 1 * (z.sum(axis=1) > 0)
     if gradients:

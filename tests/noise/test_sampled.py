@@ -64,6 +64,7 @@ def test_every_noise_gets_its_radius(hide, noise):
     assert result.queries.max() <= (8000 if hide is labels_of else 3000)
 
 
+@pytest.mark.slow
 def test_with_gradients_easy_rows_stop_early_and_hard_ones_go_on():
     easy = er.noise_radius(module_of(W), X)
     assert easy.queries.mean() < 3000 and np.mean(np.abs(easy.radius / truth(X) - 1) <= 0.03) >= 0.95
@@ -95,6 +96,7 @@ def test_flips_that_stay_rare_at_any_scale_are_followed_down_from_far_above(hide
         (module_of, "fast", 0.4),
     ],
 )
+@pytest.mark.slow
 def test_intervals_cover_at_their_rate_and_are_narrow(hide, method, width):
     result = er.noise_radius(hide(W), X, method=method, effort=1 if method == "fast" else 0.4, check_rows=0)
     assert holds_its_rate(covered(result, truth(X)), len(X))

@@ -205,6 +205,7 @@ def test_names_stay_text(opened, audits, kind, name):
     assert page.locator("[onerror], script").count() == 0
 
 
+@pytest.mark.slow
 def test_two_audits_get_the_verdict_of_a_comparison(opened):
     audits = [er.audit(model, TABLE, labels=LABELS, budget=0.2, sample=240, effort=0.1) for model in PAIR]
     page = opened(*(replace(audit, model_name=name) for audit, name in zip(audits, "ab", strict=True)))

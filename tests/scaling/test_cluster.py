@@ -38,6 +38,7 @@ def test_data_measurements_read_a_file_on_the_workers(client, tmp_path):
 
 
 @pytest.mark.parametrize(("measure", "rows"), [(er.adversarial_distance, 200), (er.noise_radius, 40)])
+@pytest.mark.slow
 def test_a_worker_killed_partway_changes_nothing(client, tmp_path, measure, rows):
     weights, here, mark = WEIGHTS, os.getpid(), tmp_path / "killed"
 
@@ -72,6 +73,7 @@ def test_each_worker_loads_the_model_once(client, tmp_path):
     assert len(loads) == len(set(loads)) > 0
 
 
+@pytest.mark.slow
 def test_audit_and_an_exported_program_run_on_the_cluster(client, tmp_path):
     torch = pytest.importorskip("torch")
     torch.manual_seed(0)

@@ -21,6 +21,7 @@ def network(x):
     ("command", "rows", "sign", "status"),
     [("distance", 150, signal.SIGKILL, -signal.SIGKILL), ("noise", 40, signal.SIGINT, 130)],
 )
+@pytest.mark.slow
 def test_a_killed_command_resumes_to_the_uninterrupted_result(tmp_path, command, rows, sign, status):
     np.save(tmp_path / "x.npy", X[:rows])
     folder = tmp_path / "checkpoint"
