@@ -19,4 +19,5 @@ def test_the_report_shows_the_proved_ends(tmp_path):
     er.write_report([found], tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert ">Proved<" in page and page.count("whose other edge is proved") == 1
-    assert "robust accuracy" in [line.get_label() for line in found.plot().lines]
+    (dot,) = [line for line in found.plot().lines if line.get_label() == "the model"]
+    assert dot.get_ydata()[-1] == found.proved_accuracy[0]
