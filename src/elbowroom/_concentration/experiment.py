@@ -233,9 +233,10 @@ class Experiment:
         if self.uncertainty is None or not self.min_uncertainty:
             return most
         order = np.argsort(scores)
-        between = scores[order][(least < scores[order] + goal.slack) & (scores[order] + goal.slack < most)]
-        levels = np.r_[least, between + goal.slack, most]
-        counts = np.searchsorted(scores[order], levels, "right")
+        ranked = scores[order]
+        edges = ranked + goal.slack
+        levels = np.r_[least, edges[(least < edges) & (edges < most)], most]
+        counts = np.searchsorted(ranked, levels, "right")
         means = np.cumsum(self.uncertainty[search[order]])[counts - 1] / counts
         if not (enough := means >= self.min_uncertainty - 1e-9).any():
             raise InputError(

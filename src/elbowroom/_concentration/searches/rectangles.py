@@ -9,12 +9,11 @@ from elbowroom._arrays import Array, BoolArray, FloatArray, IntArray, like, name
 from elbowroom._concentration.regions.scores import Rectangles
 from elbowroom._concentration.searches.clusters import l1_clusters
 from elbowroom._concentration.searches.density import densest_first
-from elbowroom._concentration.searches.task import Goal, Task
+from elbowroom._concentration.searches.task import MOST_FITTED, Goal, Task
 from elbowroom._statistics import rank_of
 
 _FEW = (1, 2, 5, 10)  # the paper's T
 _MANY = (*_FEW, 30, 80)  # large budgets need many, and the values in between do not foretell that
-_MOST_ROWS = 200_000
 _ROUGH_REFERENCES, _REFERENCES = 2000, 12_000
 _CLUSTERED = 2 / 3  # the densest share of the rows, which places the clusters; the paper's q is near it
 _SKETCH = 256  # random features on which rows are clustered
@@ -35,7 +34,7 @@ def tuned(task: Task) -> list[Rectangles]:
     The paper's are centred on their clusters' means, which takes one face of each pair away from the rows.
     Tight ones sometimes do better, so both kinds compete.
     """
-    ranked, judged = densest_first(task, task.order[:_MOST_ROWS], _REFERENCES), task.split()[1]
+    ranked, judged = densest_first(task, task.order[:MOST_FITTED], _REFERENCES), task.split()[1]
     dense, fitted = _Dense(task, ranked), ~np.isin(ranked, judged)
     clusters = cache(dense.clusters)
 

@@ -26,6 +26,7 @@ from elbowroom._dataset import Bounds
 from elbowroom._norm import Norm
 from elbowroom._statistics import rank_of
 
+MOST_FITTED = 200_000  # rows; it caps the time of a fit on large data
 _LUCK = 3.0  # standard errors: about the greatest of a few thousand draws
 
 
@@ -110,7 +111,7 @@ class Task:
     def split(self) -> tuple[IntArray, IntArray]:
         """Rows to fit on, as many as memory holds and still shuffled, and others on which to compare fits."""
         judged = min(max(1, len(self.order) // 5), 50_000)
-        fitted = min(len(self.order) - judged, self.rows.fitting(4, 1 / 2), 200_000)
+        fitted = min(len(self.order) - judged, self.rows.fitting(4, 1 / 2), MOST_FITTED)
         return self.order[:fitted], np.sort(self.order[-judged:])
 
     def region(self, function: Score, level: float) -> tuple[Score, float]:
