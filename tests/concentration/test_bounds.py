@@ -49,8 +49,9 @@ def families(rng, p, d):
     yield HalfSpace.along(weights[0], Norm(p))
     yield HalfSpaces(weights / Norm(p).dual.length(weights)[:, None], np.zeros(2), False)
     if p == 2:
-        for free in (None, orthonormal(weights[:1])):
-            yield Balls(rng.normal(0.5, 1, (1, d)), np.ones(1), np.ones(1), free=free)
+        line = orthonormal(weights[:1])
+        for free, tilts in ((None, None), (line, None), (line, np.array([[-0.8]]))):
+            yield Balls(rng.normal(0.5, 1, (1, d)), np.ones(1), np.ones(1), free=free, tilts=tilts)
     if p == math.inf:
         yield from (ramps(rng, d) for _ in range(3))
 
@@ -68,17 +69,24 @@ def test_distances_are_those_to_a_fine_grid_of_the_region(p, seed):
         assert np.array_equal(region.contains(x), region.distance(x) == 0)
 
 
-@pytest.mark.parametrize("n_free", [0, 3])
-def test_the_distance_to_a_cut_ball_or_tube_is_a_solver_s(n_free):
+@pytest.mark.parametrize(("n_free", "tilt"), [(0, None), (3, None), (3, 0.7)])
+def test_the_distance_to_a_cut_ball_tube_or_cone_is_a_solver_s(n_free, tilt):
     rng, x = np.random.default_rng(1), saturated(60, 10)
     free = orthonormal(rng.standard_normal((n_free, 10))) if n_free else None
-    ball = Balls(rng.normal(0.3, 1, (1, 10)), np.ones(1), np.ones(1), free=free)
+    tilts = tilt and np.full((1, n_free), tilt)
+    ball = Balls(rng.normal(0.3, 1, (1, 10)), np.ones(1), np.ones(1), free=free, tilts=tilts)
     region = cut(ball, 2, x, 0.05)
     inside = {"type": "ineq", "fun": lambda y: region.function.level - ball(y[None], Norm(2))[0]}
     settings = {"bounds": [(0, 1)] * 10, "constraints": inside, "method": "SLSQP", "tol": 1e-12}
     solved = [optimize.minimize(lambda y, row: np.sum((y - row) ** 2), r, r, **settings).fun for r in x[:8]]
     np.testing.assert_allclose(region.distance(x[:8]), np.sqrt(solved), atol=1e-5)
     assert (region.distance(x) - (ball(x, Norm(2)) - region.function.level)).max() > 0.05
+
+
+def test_a_row_behind_a_cone_s_tip_is_as_far_as_the_tip():
+    tip, x = np.array([[0.5, 0.5, 0.5]]), np.array([[0.9, 0.55, 0.45], [1, 0.5, 0.5], [0.8, 0.3, 0.5]])
+    cone = Balls(tip, np.zeros(1), np.ones(1), free=np.eye(3)[:1], tilts=np.ones((1, 1)))
+    np.testing.assert_allclose(Cut(cone, 0, BOX)(x, Norm(2)), np.linalg.norm(x - tip, axis=1), atol=1e-6)
 
 
 @pytest.mark.parametrize("p", NORMS)

@@ -10,7 +10,7 @@ from elbowroom import InputError, Region
 from elbowroom._concentration.regions.scores import Balls, HalfSpace, HalfSpaces, Rectangles
 from elbowroom._concentration.searches.candidates import signed_power
 from elbowroom._concentration.searches.descent import Shape
-from elbowroom._concentration.searches.units import Planes, Spheres, orthonormal
+from elbowroom._concentration.searches.units import Cones, Planes, Spheres, orthonormal
 from elbowroom._norm import Norm
 
 
@@ -23,9 +23,9 @@ def families(rng, p, d):
         yield HalfSpaces(weights, sizes, intersection)
         yield Balls(centres, sizes, np.array([1.0, -1, 1]), intersection)
         if p == 2 and d > 1:
-            yield Balls(
-                centres, sizes, np.ones(3), intersection, orthonormal(rng.standard_normal((d // 2, d)))
-            )
+            free = orthonormal(rng.standard_normal((d // 2, d)))
+            for tilts in (None, rng.standard_normal((3, d // 2))):
+                yield Balls(centres, sizes, np.ones(3), intersection, free, tilts)
 
 
 @given(st.integers(0, 2**31), st.sampled_from([1, 1.001, 1.5, 2, 3, 1e6, math.inf]), st.integers(1, 9))
@@ -64,21 +64,20 @@ def test_ball_scores_are_distances_far_from_the_origin():
     np.testing.assert_allclose(found, expected, atol=1e-7)
 
 
-@pytest.mark.parametrize("kind", ["planes", "spheres", "tubes"])
+@pytest.mark.parametrize("kind", ["planes", "spheres", "cones"])
 @pytest.mark.parametrize("p", [1.5, 2, 4])
 def test_gradients_match_finite_differences(kind, p):
     rng = np.random.default_rng(0)
     x, outer, first, nudge = (rng.standard_normal(shape) for shape in [(30, 6), (3, 30), (3, 6), (3, 6)])
     first /= Norm(p).dual.length(first)[:, None]
     free, turn = orthonormal(rng.standard_normal((2, 6))), rng.standard_normal((2, 6))
-    if kind == "tubes":
-        first -= first @ free.T @ free
 
     def units(h):
         if kind == "planes":
             return Planes(Norm(p), first + h * nudge)
-        tubes = orthonormal(free + h * turn) if kind == "tubes" else None
-        return Spheres(Norm(p if tubes is None else 2), first + h * nudge, np.array([1.0, -1, 1]), tubes)
+        if kind == "cones":
+            return Cones(Norm(2), first + h * nudge, orthonormal(free + h * turn))
+        return Spheres(Norm(p), first + h * nudge, np.array([1.0, -1, 1]))
 
     slope = np.sum(outer * (units(1e-6)(x)[0] - units(-1e-6)(x)[0])) / 2e-6
     gradients = units(0)(x)[1](outer)
@@ -92,9 +91,12 @@ def test_a_learned_shape_and_its_saved_score_agree(intersection):
     rng = np.random.default_rng(1)
     x, points, offsets, origin = (rng.standard_normal(shape) for shape in [(40, 6), (3, 6), 3, 6])
     free = orthonormal(rng.standard_normal((2, 6)))
-    for units in (Planes(Norm(3), points), Spheres(Norm(2), points, np.array([1.0, -1, 1]), free)):
+    signs = np.array([1.0, -1, 1])
+    for units in (Planes(Norm(3), points), Spheres(Norm(2), points, signs), Cones(Norm(2), points, free)):
         saved = units.score(offsets, intersection, origin, 7.0)(origin + 7 * x, units.norm)
         np.testing.assert_allclose(saved, 7 * Shape(units, offsets, intersection)(x)[0][0], atol=1e-4)
+        moved = units(x + 1e-6 * units.norm.steepest(units.slope(x)))[0] - units(x)[0]
+        np.testing.assert_allclose(moved[0], 1e-6, rtol=1e-3)
 
 
 def test_every_family_is_saved_and_loaded(tmp_path):

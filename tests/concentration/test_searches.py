@@ -191,14 +191,14 @@ def test_fashion_mnist_reaches_the_published_figures(data_folder):
         assert found.adversarial_risk <= published + 0.004
 
 
-def test_tubes_follow_a_sheet_that_balls_cannot():
+def test_cones_follow_a_sheet_that_balls_cannot():
     rng = np.random.default_rng(0)
     x = rng.standard_normal((8000, 40))
     x[:1100] *= np.where(np.arange(40) < 10, 1.5, 0.05)  # flat, but wide in ten directions
     x[:1100, 10:] += 0.5
     settings = {"risk": 0.1, "budget": 3.0, "norm": 2}
     found = estimate(x, **settings)
-    assert "tube" in repr(found.region)
+    assert "cone" in repr(found.region)
     assert (
         found.adversarial_risk
         < 0.15

@@ -9,7 +9,7 @@ from elbowroom._arrays import Array, FloatArray, like, namespace, unit
 from elbowroom._dataset import Bounds
 from elbowroom._norm import Norm
 from elbowroom._norm.pairwise import distances, is_euclidean
-from elbowroom._norm.projection import least_step
+from elbowroom._norm.projection import least_step, ratio
 from elbowroom._records import Record
 from elbowroom._style import count
 
@@ -110,7 +110,8 @@ class Balls(Score):
     """s(x) = min_j sign_j (||x - c_j||_p - r_j): a union of balls. With max, their intersection.
 
     A sign of -1 takes the outside of its ball. Under l2, `free` may hold orthonormal directions that
-    distances ignore, which makes each ball a tube around an affine subspace.
+    distances ignore, which makes each ball a tube around an affine subspace. With these as the rows of F,
+    `tilts` make each tube a cone: its distance d becomes (d + t_j.F(x - c_j)) / sqrt(1 + |t_j|^2).
     """
 
     centres: FloatArray
@@ -118,41 +119,61 @@ class Balls(Score):
     signs: FloatArray
     intersection: bool = False
     free: FloatArray | None = None
+    tilts: FloatArray | None = None
 
     def __call__(self, x: Array, norm: Norm) -> Array:
         # Moving to a centre and to the balls' scale keeps squares from cancelling or overflowing.
         origin, size = self.centres[0], float(np.abs(self.radii).max()) or 1.0
         centres, x = like((self.centres - origin) / size, x), (x - like(origin, x)) / size
-        beyond = distances(norm, self._across(centres), self._across(x)) * size - like(self.radii, x)[:, None]
+        xp, lengths = namespace(x), distances(norm, self._across(centres), self._across(x))
+        if self.tilts is not None:
+            axes, scales = (like(values, x) for values in self._leaning())
+            lengths = (lengths + axes @ x.T - xp.vecdot(axes, centres)[:, None]) * scales[:, None]
+        beyond = lengths * size - like(self.radii, x)[:, None]
         return _joined(like(self.signs, x)[:, None] * beyond, self.intersection)
 
     def gains_from_bounds(self, norm: Norm) -> bool:
         return is_euclidean(norm) and self.signs.tolist() == [1]
 
-    def distance(self, x: Array, norm: Norm, level: float, bounds: Bounds) -> Array:
-        """Each tangent half space holds the ball, and so gives a lower bound. Dual ascent finds the best."""
-        xp, radius, (lower, upper) = namespace(x), float(self.radii[0] + level), _room(x, bounds)
-        offset = self._across(x - like(self.centres[0], x))
+    def reaches(self, x: Array, norm: Norm, level: float, bounds: Bounds, budget: float) -> Array:
+        return self.distance(x, norm, level, bounds, budget) <= budget
+
+    def distance(self, x: Array, norm: Norm, level: float, bounds: Bounds, enough: float = np.inf) -> Array:
+        """Each tangent half space holds the ball, and so gives a lower bound. Dual ascent finds the best.
+
+        It stops for a row whose bound is above `enough`.
+        """
+        xp, (lower, upper), (axes, scales) = namespace(x), _room(x, bounds), self._leaning()
+        axis, offset = like(axes[0], x), x - like(self.centres[0], x)
+        radius, offset = float((self.radii[0] + level) / scales[0]) - offset @ axis, self._across(offset)
         normal, best = unit(offset), xp.zeros_like(x[:, 0])
         rows = xp.arange(x.shape[0], device=x.device)
         for _ in range(_TANGENTS):
-            gap = xp.vecdot(normal, offset[rows]) - radius
-            step = least_step(norm, -normal, gap, lower[rows], upper[rows])[0]
+            gap = xp.vecdot(normal, offset[rows]) - radius[rows]
+            step = least_step(norm, -normal - axis, gap, lower[rows], upper[rows])[0]
             length = norm.length(step)
-            moving = xp.abs(length - best[rows]) > 1e-8 * length
+            moving = (xp.abs(length - best[rows]) > 1e-8 * length) & (length <= enough)
             best[rows] = xp.maximum(best[rows], length)
             if not xp.any(moving):
                 break
             # The step's multiplier is its length in the features that are free to move, over theirs.
-            pull = xp.max(xp.abs(step) / (xp.abs(normal) + 1e-12), axis=1, keepdims=True)
-            normal, rows = unit((offset[rows] + self._across(step) + pull * normal)[moving]), rows[moving]
+            pull = xp.max(xp.abs(step) / (xp.abs(normal + axis) + 1e-12), axis=1, keepdims=True)
+            normal = offset[rows] + self._across(step) + pull * normal
+            # At a cone's tip the normal may be shorter than 1.
+            normal = ratio(normal, xp.maximum(norm.length(normal)[:, None], pull))
+            normal, rows = normal[moving], rows[moving]
         return best
+
+    def _leaning(self) -> tuple[FloatArray, FloatArray]:
+        """Each tilt as a row, and the factor that keeps its cone 1-Lipschitz."""
+        axes = 0 * self.centres if self.free is None or self.tilts is None else self.tilts @ self.free
+        return axes, (1 + np.vecdot(axes, axes)) ** -0.5
 
     def _across(self, x: Array) -> Array:
         return x if self.free is None else x - (x @ like(self.free, x).T) @ like(self.free, x)
 
     def describe(self) -> str:
-        noun = "ball" if self.free is None else "tube"
+        noun = "ball" if self.free is None else "tube" if self.tilts is None else "cone"
         if (self.signs < 0).all():
             return f"outside of {_described(len(self.radii), noun, not self.intersection)}"
         inverted = f" ({np.count_nonzero(self.signs < 0)} inverted)" if (self.signs < 0).any() else ""

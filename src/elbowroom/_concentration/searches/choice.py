@@ -85,15 +85,14 @@ def choose_again(task: Task, chosen: Sequence[Found], rivals: Sequence[Sequence[
 
     def best(goal: Goal, default: Found, own: Sequence[Score]) -> Found:
         others = dict.fromkeys([*own, *(found.function for found in chosen)])
-        options = [default] + [
-            Found(function, _floor(task, scores[function][unseen], goal, doubt))
-            for function in others
-            if function is not default.function
+        others.pop(default.function)
+        options = [
+            default,
+            *(Found(each, _floor(task, scores[each][unseen], goal, doubt)) for each in others),
         ]
         added, wasted = np.array([cost(goal, found) for found in options]).T
-        costs = added + wasted
-        costs[0] -= lead * math.sqrt(added[0] + 1)
-        return options[int(costs.argmin())]
+        leads = np.array([0] + [lead if function in own else _LEAD for function in others])
+        return options[int((added + wasted + leads * math.sqrt(added[0] + 1)).argmin())]
 
     return [best(*each) for each in zip(task.goals, chosen, rivals, strict=True)]
 

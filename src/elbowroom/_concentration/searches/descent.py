@@ -15,7 +15,7 @@ from elbowroom._concentration.searches.units import Pullback, Units
 from elbowroom._norm.ascent import steepest_step
 from elbowroom._statistics import rank_of
 
-_WIDTHS = (0.2, 0.055)  # of the sigmoid at the first and the last step, as shares of the budget
+_WIDTHS = (0.2, 0.055)  # of the sigmoid at the first and the last step, as shares of a scale
 _STEPS_PER_PASS = 40
 _PRICE_RATE, _HIGHEST_PRICE = 3.0, 20.0  # of uncertainty, in rows of the expansion
 
@@ -91,13 +91,13 @@ class Descent:
         for step in range(steps):
             sharpness = self.widths[0] * (self.widths[1] / self.widths[0]) ** (step / steps)
             if step % _STEPS_PER_PASS == 0:
-                budget, chances = self._survey(shape, sharpness)
+                budget, scale, chances = self._survey(shape, sharpness)
                 cumulative = xp.cumulative_sum(xp.astype(chances, xp.float64))
             drawn = xp.searchsorted(cumulative, (grid + self.rng.random() / batch) * cumulative[-1])
-            weights, width = 1 / (batch * chances[drawn]), sharpness * budget
-            scores, pullback = shape(self._with_stand_ins(shape, self.x[drawn], budget), 0.3 * width)
+            weights, width = 1 / (batch * chances[drawn]), sharpness * scale
+            scores, pullback = shape(self._with_moved(shape, self.x[drawn], budget), 0.3 * width)
             above = scores - _weighted_quantile(scores[:, :batch], weights, self.risk * n)
-            above, beyond = above[:, :batch], above[:, -batch:] - budget
+            above, beyond = above[:, :batch], above[:, -batch:] - (budget if self.bounds is None else 0)
             inner = edge = _band(above / width, weights)
             if self.uncertainty is not None:
                 # Dual ascent: while the region is too certain, uncertain rows at its edge are pulled in.
@@ -113,17 +113,16 @@ class Descent:
             shape = replace(shape, units=shape.units.moved(moves), offsets=offsets)
         return shape
 
-    def _with_stand_ins(self, shape: Shape, x: Array, budget: Array) -> Array:
-        """The rows, and under bounds each again, set back by the part of its best step that those refuse."""
+    def _with_moved(self, shape: Shape, x: Array, budget: Array) -> Array:
+        """The rows, and under bounds each again after its best step towards the region."""
         if self.bounds is None:
             return x
-        xp, norm, slope = namespace(x), shape.units.norm, shape.units.slope(x)
+        xp = namespace(x)
         room = xp.clip(self.bounds[0] - x, None, 0), xp.clip(self.bounds[1] - x, 0, None)
-        step = steepest_step(norm, -slope, budget[0], *room)
-        return xp.concat([x, x + step + budget[0] * norm.steepest(slope)])
+        return xp.concat([x, x + steepest_step(shape.units.norm, -shape.units.slope(x), budget[0], *room)])
 
-    def _survey(self, shape: Shape, sharpness: float) -> tuple[Array, Array]:
-        """The budget at which to train each region, and each row's chance of being drawn."""
+    def _survey(self, shape: Shape, sharpness: float) -> tuple[Array, Array, Array]:
+        """Each region's budget in training and its bands' scale, and each row's chance of being drawn."""
         xp, scores = namespace(self.x), self.scores(shape)
         edge = self.quantile(scores, self.risk)
         # A budget that reaches hardly any rows, or all of them, would give no gradient.
@@ -131,11 +130,13 @@ class Descent:
         least, most = (self.quantile(scores, level) - edge for level in levels)
         budget = xp.minimum(xp.maximum(least, like(self.budget, least)), most) + 1e-5
         above = (scores - edge) / budget
+        # Bounds can refuse most of a step, so a share of the budget could span far more rows than it reaches.
+        scale = budget if self.bounds is None else least + 1e-5
         # Bounds bring the outer band nearer, by a different amount for each row.
         inside = xp.astype(above < (0.5 if self.bounds is None else 1), scores.dtype)
         bands = _band(above / (1.5 * sharpness), 1) + _band((above - 1) / (1.5 * sharpness), 1)
         chances = xp.sum(bands + 0.5 * inside / xp.sum(inside, axis=1, keepdims=True), axis=0)
-        return budget, chances / xp.sum(chances)
+        return budget, scale, chances / xp.sum(chances)
 
 
 class _Adam:

@@ -1,12 +1,13 @@
-"""Learned regions: many rough starts, then the best alone, as a tube, and in unions and intersections."""
+"""Learned regions: many rough starts, then the best alone, as a cone, and in unions and intersections."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from elbowroom._arrays import Array, FloatArray, like, namespace, to_numpy
+from elbowroom._arrays import Array, FloatArray, like, namespace, to_numpy, unit
 from elbowroom._concentration.regions.scores import HalfSpace, Score
 from elbowroom._concentration.searches import halfspace
 from elbowroom._concentration.searches.choice import excess
@@ -15,16 +16,20 @@ from elbowroom._concentration.searches.components import widest
 from elbowroom._concentration.searches.descent import Descent, Shape
 from elbowroom._concentration.searches.foreseen import foreseen
 from elbowroom._concentration.searches.task import Goal, Task
-from elbowroom._concentration.searches.units import Planes, Spheres, Units
+from elbowroom._concentration.searches.units import Cones, Planes, Spheres, Units
 from elbowroom._norm import Norm
 from elbowroom._norm.pairwise import is_euclidean
 from elbowroom._parallel import progress
 
 _CLUSTERS = 20
 _JOINED = 6  # units in a union or an intersection
-_FREE = 48  # directions that a tube ignores
+_FREE = 48  # directions along which a cone does not bend
 _CUT_FREE = 128  # the same under bounds, where more time is spent; further directions gained nothing
-_CUT_WIDTHS = (0.4, 0.25)  # wide bands hold more rows, which keeps further training from overfitting
+_CUT_STARTS = 2  # the judged rows are too few to tell the best start from the next
+_CUT_WIDTHS = (0.5, 0.35)  # wide bands hold more rows, which keeps further training from overfitting
+_BLUNT = (
+    4  # a new cone's centre lies this many typical lengths of a row away; from 1.5 to 7 do nearly as well
+)
 
 # Starting points, from the norm, cluster centres and the weights of Algorithm 1's half space.
 Family = Callable[[Norm, Array, Array], Units]
@@ -60,7 +65,8 @@ def learn(
         for goal, start in zip(task.goals, starts, strict=True):
             found.append(learner.fits(goal, start, families, patience))
             advance(1)
-    return [fits for fits, _ in found], [cut for _, cut in found]
+    pools = [[singles[family] for _, singles in found if family in singles] for family in families]
+    return [fits for fits, _ in found], [learner.cut(goal, pools) for goal in task.goals]
 
 
 class _Learner:
@@ -84,28 +90,25 @@ class _Learner:
             shares = own / task.uncertainty_aim, foreseen(x, own, rng) / task.min_uncertainty
             self.uncertainty = like(np.stack(shares), x)
 
+    def _descent(self, goal: Goal) -> Descent:
+        task, budget = self.task, min(goal.budget / self.unit, 1e30)
+        rng, batch = np.random.default_rng(task.seed), min(task.rows.fitting(4, 1 / 32), 8192)
+        return Descent(self.x, goal.risk, budget, rng, task.effort, batch, self.uncertainty)
+
+    def _costs(self, goal: Goal, descent: Descent, shape: Shape) -> FloatArray:
+        goal = replace(goal, budget=descent.budget, slack=goal.slack / self.unit)
+        scores = to_numpy(descent.scores(shape))
+        return excess(scores, goal) + len(self.index) * self.task.shortfall(scores, self.index, goal)
+
     def fits(
         self, goal: Goal, start: HalfSpace, families: Sequence[Family], patience: float
-    ) -> tuple[list[Score], list[Score]]:
-        task = self.task
-        descent = Descent(
-            self.x,
-            goal.risk,
-            min(goal.budget / self.unit, 1e30),
-            np.random.default_rng(task.seed),
-            task.effort,
-            min(task.rows.fitting(4, 1 / 32), 8192),
-            self.uncertainty,
-        )
-        goal = replace(goal, budget=descent.budget, slack=goal.slack / self.unit)
-
-        def costs(shape: Shape) -> FloatArray:
-            scores = to_numpy(descent.scores(shape))
-            return excess(scores, goal) + len(self.index) * task.shortfall(scores, self.index, goal)
-
+    ) -> tuple[list[Score], dict[Family, Units]]:
+        """Ever richer regions, and each family's richest unit that stands alone."""
+        task, descent = self.task, self._descent(goal)
+        costs = partial(self._costs, goal, descent)
         found: list[Shape] = []
         weights = like(start.weights[None], self.x)
-        singles: list[Units] = [Planes(task.norm, weights)] if planes in families else []
+        singles: dict[Family, Units] = {planes: Planes(task.norm, weights)}
         for family in families:
             rough = descent.run(Shape(family(task.norm, self.clusters, weights)), 70, 1024)
             rough_costs = costs(rough)
@@ -114,26 +117,33 @@ class _Learner:
                 continue
             leaders = descent.run(Shape(rough.units.take(rough_costs.argsort()[:_JOINED])), 80, 1024)
             found += self._enriched(descent, leaders.units.take(costs(leaders).argsort()))
-            singles.append(found[-2].units)  # the richest that stands alone
-        return [self._score(shape) for shape in found], self._cut(descent, singles)
+            singles[family] = found[-2].units
+        return [self._score(shape) for shape in found], singles
 
-    def _cut(self, descent: Descent, singles: list[Units]) -> list[Score]:
-        """Those units that gain from the bounds, trained on for them."""
-        if (bounds := self.task.bounds) is None:
+    def cut(self, goal: Goal, pools: list[list[Units]]) -> list[Score]:
+        """The best units of each pool, trained on for the bounds if they gain from them.
+
+        A pool holds every goal's unit of one family, since a search may settle on a poor cluster.
+        """
+        task = self.task
+        if task.bounds is None:
             return []
         lower, upper = (
             like(np.clip((limit - self.origin) / self.unit, -1e9, 1e9), self.x)
-            for limit in (bounds.lower, bounds.upper)
+            for limit in (task.bounds.lower, task.bounds.upper)
         )
-        descent = replace(descent, bounds=(lower, upper), widths=_CUT_WIDTHS)
+        descent, starts = replace(self._descent(goal), bounds=(lower, upper), widths=_CUT_WIDTHS), []
+        for pool in pools:
+            scores = [self._score(descent.joined(units)) for units in pool]
+            if kept := [i for i, score in enumerate(scores) if score.gains_from_bounds(task.norm)]:
+                costs = excess(task.rows.scores([scores[i] for i in kept], task.norm, task.split()[1]), goal)
+                starts += [_blunted(descent, pool[kept[i]]) for i in costs.argsort()[:_CUT_STARTS]]
         return [
-            self._score(descent.joined(descent.run(Shape(units), 240, 384, 0.5).units))
-            for units in singles
-            if self._score(descent.joined(units)).gains_from_bounds(self.task.norm)
+            self._score(descent.joined(descent.run(Shape(units), 240, 384, 0.5).units)) for units in starts
         ]
 
     def _enriched(self, descent: Descent, leaders: Units) -> Iterator[Shape]:
-        """The leaders' union, the first of them alone and as a tube, and an intersection of its copies."""
+        """The leaders' union, the first of them alone and as a cone, and an intersection of its copies."""
         best = leaders.take(np.zeros(1, np.int64))
         yield descent.run(descent.joined(leaders), 80, 768, 0.6)
         yield descent.joined(best)
@@ -142,8 +152,8 @@ class _Learner:
         free = min(most, rows.width // 2, int(descent.risk * len(self.index) / 6), rows.fitting(4, 1 / 64))
         # The outside of a ball gains nothing by ignoring directions, as it lives on those that vary most.
         if isinstance(best, Spheres) and is_euclidean(best.norm) and best.signs[0] > 0 and free:
-            tube = replace(best, free=widest(descent.inside(Shape(best)), free, descent.rng))
-            best = descent.run(Shape(tube), 160, 512).units
+            cone = Cones(best.norm, best.centres, widest(descent.inside(Shape(best)), free, descent.rng))
+            best = descent.run(Shape(cone), 160, 512).units
             yield descent.joined(best)
         # Copies of one unit, shaken apart, bend its boundary.
         shake = like(descent.rng.standard_normal((_JOINED, rows.width)), self.x)
@@ -153,3 +163,13 @@ class _Learner:
     def _score(self, shape: Shape) -> Score:
         offsets = to_numpy(shape.offsets).astype(np.float64)
         return shape.units.score(offsets, shape.intersection, self.origin, self.unit)
+
+
+def _blunted(descent: Descent, units: Units) -> Units:
+    """A cone made anew around the same rows, as a step down a sharp one's slope overshoots its axis."""
+    if not isinstance(units, Cones):
+        return units
+    inside = descent.inside(Shape(units))
+    xp, free = namespace(inside), widest(inside, units.free.shape[0], descent.rng)
+    away = _BLUNT * math.sqrt(inside.shape[1]) * unit(xp.mean(units.slope(inside), axis=0, keepdims=True))
+    return Cones(units.norm, xp.mean(inside, axis=0) - away, free)

@@ -71,7 +71,7 @@ def learned_half_spaces(task: Task) -> list[Found]:
 
 
 def learned_balls(task: Task) -> list[Found]:
-    """Balls, their outsides and (under l2) tubes with learned centres, alone or combined."""
+    """Balls, their outsides and (under l2) cones with learned centres, alone or combined."""
     fits, rivals = learn(task, [spheres])
     return choose_again(task, [choose(task, *each) for each in zip(task.goals, fits, strict=True)], rivals)
 

@@ -1,4 +1,4 @@
-"""Half spaces and balls with parameters that can be learned, and their gradients."""
+"""Half spaces, balls and cones with parameters that can be learned, and their gradients."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from elbowroom._arrays import Array, FloatArray, IntArray, namespace, to_numpy
+from elbowroom._arrays import Array, FloatArray, IntArray, namespace, to_numpy, unit
 from elbowroom._concentration.regions.scores import Balls, HalfSpace, HalfSpaces, Score
 from elbowroom._norm import Norm
 from elbowroom._norm.pairwise import distance_gradient, distances
@@ -78,57 +78,91 @@ class Planes(Units):
 
 @dataclass(frozen=True)
 class Spheres(Units):
-    """sign_j ||x - c_j||_p, leaving out the orthonormal directions `free` (under l2 only)."""
+    """sign_j ||x - c_j||_p."""
 
     norm: Norm
     centres: Array
     signs: Array
-    free: Array | None = None
 
     def __call__(self, x: Array) -> tuple[Array, Pullback]:
-        xp, centres, free, signs = namespace(x), self.centres, self.free, self.signs[:, None]
-        if free is None:
-            lengths = distances(self.norm, centres, x)
-            return signs * lengths, lambda outer: [
-                distance_gradient(self.norm, centres, x, lengths, signs * outer)
-            ]
-        # With c perpendicular to the rows of F, the squared distance is |x|^2 - |Fx|^2 - 2 c.x + |c|^2.
-        centres = centres - (centres @ free.T) @ free
-        n, products = centres.shape[0], xp.concat([centres, free]) @ x.T
-        along = products[n:]
-        squares = xp.vecdot(x, x) - xp.sum(along * along, axis=0) + xp.vecdot(centres, centres)[:, None]
-        lengths = xp.sqrt(xp.abs(squares - 2 * products[:n])) + 1e-6
-
-        def pullback(outer: Array) -> list[Array]:
-            pull = signs * outer / lengths
-            sums = xp.concat([pull, along * xp.sum(pull, axis=0)]) @ x
-            shift = xp.sum(pull, axis=1)[:, None] * centres - sums[:n]
-            turn = (along @ pull.T) @ centres - sums[n:]
-            return [gradient - (gradient @ free.T) @ free for gradient in (shift, turn)]
-
-        return signs * lengths, pullback
+        lengths, signs = distances(self.norm, self.centres, x), self.signs[:, None]
+        return signs * lengths, lambda outer: [
+            distance_gradient(self.norm, self.centres, x, lengths, signs * outer)
+        ]
 
     def slope(self, x: Array) -> Array:
-        offset = x - self.centres[:1]
-        if self.free is not None:
-            offset = offset - (offset @ self.free.T) @ self.free
-        return self.signs[0] * self.norm.dual.steepest(offset)
+        return self.signs[0] * self.norm.dual.steepest(x - self.centres[:1])
 
     def moved(self, steps: list[Array]) -> "Spheres":
-        centres, free = self.centres - 0.25 * steps[0], self.free
-        if free is not None:
-            centres = centres - (centres @ free.T) @ free
-            free = orthonormal(free - 0.14 / free.shape[1] ** 0.5 * steps[1])
-        return Spheres(self.norm, centres, self.signs, free)
+        return Spheres(self.norm, self.centres - 0.25 * steps[0], self.signs)
 
     def take(self, chosen: IntArray) -> "Spheres":
-        return Spheres(self.norm, self.centres[chosen], self.signs[chosen], self.free)
+        return Spheres(self.norm, self.centres[chosen], self.signs[chosen])
 
     def score(self, offsets: FloatArray, intersection: bool, origin: FloatArray, unit: float) -> Score:
         centres, signs = (to_numpy(values).astype(np.float64) for values in (self.centres, self.signs))
+        return Balls(centres * unit + origin, signs * offsets * unit, signs, intersection)
+
+
+@dataclass(frozen=True)
+class Cones(Units):
+    """(|Pc_j| |P(x - c_j)| - Fc_j.Fx) / |c_j| under l2. P leaves out `free`, the orthonormal rows of F.
+
+    At the origin a cone has the slope of the ball around c_j, whatever F is. So a turn of F changes only
+    how it bends, and does not undo what c_j has learned.
+    """
+
+    norm: Norm
+    centres: Array
+    free: Array
+
+    def _parts(self) -> tuple[Array, Array, Array]:
+        """Fc, Pc and its length."""
+        lean = self.centres @ self.free.T
+        across = self.centres - lean @ self.free
+        return lean, across, self.norm.length(across)[:, None] + 1e-6
+
+    def __call__(self, x: Array) -> tuple[Array, Pullback]:
+        xp, centres, free, (lean, across, away) = namespace(x), self.centres, self.free, self._parts()
+        n, products = centres.shape[0], xp.concat([across, free]) @ x.T
+        along, size = products[n:], self.norm.length(centres)[:, None] + 1e-6
+        squares = xp.vecdot(x, x) - xp.sum(along * along, axis=0) + away * away - 2 * products[:n]
+        lengths = xp.sqrt(xp.abs(squares)) + 1e-6
+        values = (away * lengths - lean @ along) / size
+
+        def pullback(outer: Array) -> list[Array]:
+            outer = outer / size
+            pull = outer * away / lengths
+            both = xp.sum(pull + outer * lengths / away, axis=1)[:, None]
+            sums = xp.concat([pull, along * xp.sum(pull, axis=0) + lean.T @ (outer - pull)]) @ x
+            shift = both * across - self._across(sums[:n]) - (outer @ along.T) @ free
+            turn = (along @ (pull - outer).T - (both * lean).T) @ centres - sums[n:]
+            return [shift - xp.vecdot(outer, values)[:, None] * centres / size, self._across(turn)]
+
+        return values, pullback
+
+    def _across(self, x: Array) -> Array:
+        return x - (x @ self.free.T) @ self.free
+
+    def slope(self, x: Array) -> Array:
+        lean, _, away = self._parts()
+        return unit(away[:1] * unit(self._across(x - self.centres[:1])) - lean[:1] @ self.free)
+
+    def moved(self, steps: list[Array]) -> "Cones":
+        # A far centre must move further to turn the slope as much, and levers each turn of F.
+        width = self.free.shape[1] ** 0.5
+        far = namespace(self.free).clip(self.norm.length(self.centres[:1]) / width, 1, None)
+        free = orthonormal(self.free - 0.14 / (width * far**0.5) * steps[1])
+        return Cones(self.norm, self.centres - 0.25 * far * steps[0], free)
+
+    def take(self, chosen: IntArray) -> "Cones":
+        return Cones(self.norm, self.centres[chosen], self.free)
+
+    def score(self, offsets: FloatArray, intersection: bool, origin: FloatArray, unit: float) -> Score:
+        lean, across, away, free = (to_numpy(each).astype(np.float64) for each in (*self._parts(), self.free))
         # The Lipschitz constant rests on orthonormality, so it is restored in float64.
-        free = None if self.free is None else orthonormal(to_numpy(self.free).astype(np.float64))
-        return Balls(centres * unit + origin, signs * offsets * unit, signs, intersection, free)
+        shape = intersection, orthonormal(free), -lean / away
+        return Balls(across * unit + origin, offsets * unit, np.ones(len(lean)), *shape)
 
 
 def orthonormal(rows: Array) -> Array:
