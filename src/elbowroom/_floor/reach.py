@@ -6,6 +6,7 @@ from typing import Any
 
 from elbowroom._arrays import Array, namespace
 from elbowroom._norm import Norm
+from elbowroom._norm.ascent import fill
 from elbowroom._norm.pairwise import is_euclidean
 
 
@@ -43,32 +44,7 @@ class Reach:
         size, room = sign * scaled, xp.maximum(sign * self.up, sign * -self.down)
         if self.norm.p == math.inf:
             return sign * room * self.radius, xp.vecdot(size, room)
-        step, a = _in_order(size, room) if self.norm.p == 1 else _by_level(self.norm.p, size, room, rounds)
+        size = size * (room > 0)
+        step, price = fill(self.norm, size, room, rounds)
+        a = xp.minimum(size, price * room ** (self.norm.p - 1))
         return sign * step * self.radius, self.norm.dual.length(a) + xp.vecdot(room, size - a)
-
-
-def _in_order(size: Array, room: Array) -> tuple[Array, Array]:
-    """Under l1 the largest weights use up their room one after another."""
-    xp = namespace(size)
-    order = xp.argsort(-size, axis=-1, stable=False)
-    spent = xp.cumulative_sum(xp.take_along_axis(room, order, axis=-1), axis=-1)
-    last = xp.max(xp.take_along_axis(size, order, axis=-1) * (spent >= 1), axis=-1, keepdims=True)
-    full, tied = room * (size > last), room * (size == last)
-    left, shared = 1 - xp.sum(full, axis=-1, keepdims=True), xp.sum(tied, axis=-1, keepdims=True)
-    return full + tied * left / xp.clip(xp.maximum(shared, left), 1e-30, None), xp.minimum(size, last)
-
-
-def _by_level(p: float, size: Array, room: Array, rounds: int) -> tuple[Array, Array]:
-    """step^p = min(room^p, level * size^q), whose sum is concave in the level: Newton's steps climb to 1."""
-    xp = namespace(size)
-    tiny = float(xp.finfo(size.dtype).smallest_normal) ** 0.5
-    size = size * (room > 0)
-    top = xp.max(size, axis=-1, keepdims=True) + tiny
-    rate, most = (size / top) ** (p / (p - 1)), room**p
-    level = 1 / (xp.sum(rate, axis=-1, keepdims=True) + tiny)
-    for _ in range(rounds):
-        wanted = level * rate
-        missing = 1 - xp.sum(xp.minimum(wanted, most), axis=-1, keepdims=True)
-        slope = xp.vecdot(rate, xp.astype(wanted < most, rate.dtype))[..., None]
-        level = level + xp.clip(missing, 0, None) / (slope + tiny)
-    return xp.minimum(level * rate, most) ** (1 / p), xp.minimum(size, top * (most / level) ** (1 - 1 / p))

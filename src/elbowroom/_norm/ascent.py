@@ -47,18 +47,32 @@ def steepest_step(
     if lower is None or upper is None:
         return norm.steepest(w) * radius
     sign, size, room = facing(w, lower, upper)
-    if norm.p == 1:
+    return sign * fill(norm, size, xp.minimum(room, radius) / radius)[0] * radius
+
+
+def fill(norm: Norm, size: Array, room: Array, refills: int = _REFILLS) -> tuple[Array, Array]:
+    """argmax size.s subject to ||s||_p <= 1 and 0 <= s <= room <= 1, and the price of its length.
+
+    A feature uses all its room where its size exceeds price * room^(p - 1). Sizes without room must be 0.
+    """
+    xp, p = namespace(size), norm.p
+    if p == math.inf:
+        return room, xp.zeros_like(size[..., :1])
+    if p == 1:  # the largest sizes use up their room one after another
         order = xp.argsort(-size, axis=-1, stable=False)
-        rooms = xp.take_along_axis(xp.minimum(room, radius), order, axis=-1)
-        used = xp.clip(radius - xp.cumulative_sum(rooms, axis=-1) + rooms, 0, None)
-        return sign * xp.take_along_axis(xp.minimum(used, rooms), xp.argsort(order, axis=-1), axis=-1)
-    rate = ratio(size, xp.max(size, axis=-1, keepdims=True)) ** (1 / (norm.p - 1))
-    room, weight = xp.minimum(room, radius) / radius, rate**norm.p
-    most = room**norm.p
-    level = ratio(xp.ones_like(radius), xp.sum(weight, axis=-1, keepdims=True))  # the level's p-th power
-    for _ in range(_REFILLS):
+        spent = xp.cumulative_sum(xp.take_along_axis(room, order, axis=-1), axis=-1)
+        price = xp.max(xp.take_along_axis(size, order, axis=-1) * (spent >= 1), axis=-1, keepdims=True)
+        full, tied = room * (size > price), room * (size == price)
+        left, shared = 1 - xp.sum(full, axis=-1, keepdims=True), xp.sum(tied, axis=-1, keepdims=True)
+        return full + tied * ratio(left, xp.maximum(shared, left)), price
+    # s^p = min(room^p, level size^q). Its sum is concave in the level, so Newton's steps climb to 1.
+    top = xp.max(size, axis=-1, keepdims=True)
+    tiny = float(xp.finfo(size.dtype).smallest_normal) ** 0.5  # keeps the level finite
+    rate = ratio(size, top) ** (1 / (p - 1))
+    weight, most = rate**p, room**p
+    level = 1 / xp.clip(xp.sum(weight, axis=-1, keepdims=True), 1, None)
+    for _ in range(refills):
         wanted = level * weight
-        free = wanted < most
         spare = xp.clip(1 - xp.sum(xp.minimum(wanted, most), axis=-1, keepdims=True), 0, None)
-        level = level + ratio(spare, xp.vecdot(weight, xp.astype(free, w.dtype))[..., None])
-    return sign * xp.minimum(level ** (1 / norm.p) * rate, room) * radius
+        level = level + spare / (xp.vecdot(weight, xp.astype(wanted < most, size.dtype))[..., None] + tiny)
+    return xp.minimum(level ** (1 / p) * rate, room), top * level ** (1 / p - 1)
