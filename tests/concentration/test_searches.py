@@ -191,6 +191,14 @@ def test_fashion_mnist_reaches_the_published_figures(data_folder):
         assert found.adversarial_risk <= published + 0.004
 
 
+@pytest.mark.slow
+def test_mnist_inside_its_bounds_halves_the_published_excess_of_balls(data_folder):
+    rows = er.load_data(data_folder / "mnist")
+    found = er.concentration(rows, risk=0.01, budget=4.74, norm=2, bounds=(0, 1)).estimates[0]
+    assert found.risk > 0.009
+    assert found.adversarial_risk / found.risk - 1 < 0.5 * (10.09 / 1.07 - 1)
+
+
 def test_cones_follow_a_sheet_that_balls_cannot():
     rng = np.random.default_rng(0)
     x = rng.standard_normal((8000, 40))

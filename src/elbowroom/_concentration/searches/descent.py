@@ -15,7 +15,7 @@ from elbowroom._concentration.searches.units import Pullback, Units
 from elbowroom._norm.ascent import steepest_step
 from elbowroom._statistics import rank_of
 
-_WIDTHS = (0.2, 0.055)  # of the sigmoid at the first and the last step, as shares of a scale
+_WIDTHS = (0.2, 0.055)  # of the sigmoid at the first and the last step, as shares of `_survey`'s scale
 _STEPS_PER_PASS = 40
 _PRICE_RATE, _HIGHEST_PRICE = 3.0, 20.0  # of uncertainty, in rows of the expansion
 

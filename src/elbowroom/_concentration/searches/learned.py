@@ -27,9 +27,7 @@ _FREE = 48  # directions along which a cone does not bend
 _CUT_FREE = 128  # the same under bounds, where more time is spent; further directions gained nothing
 _CUT_STARTS = 2  # the judged rows are too few to tell the best start from the next
 _CUT_WIDTHS = (0.5, 0.35)  # wide bands hold more rows, which keeps further training from overfitting
-_BLUNT = (
-    4  # a new cone's centre lies this many typical lengths of a row away; from 1.5 to 7 do nearly as well
-)
+_BLUNT = 4  # rows' lengths from a new cone's centre to its rows; 1.5 to 7 do nearly as well
 
 # Starting points, from the norm, cluster centres and the weights of Algorithm 1's half space.
 Family = Callable[[Norm, Array, Array], Units]
