@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -64,7 +63,7 @@ def learn(
             found.append(learner.fits(goal, start, families, patience))
             advance(1)
     pools = [[singles[family] for _, singles in found if family in singles] for family in families]
-    return [fits for fits, _ in found], [learner.cut(goal, pools) for goal in task.goals]
+    return [fits for fits, _ in found], learner.cut(pools)
 
 
 class _Learner:
@@ -93,17 +92,17 @@ class _Learner:
         rng, batch = np.random.default_rng(task.seed), min(task.rows.fitting(4, 1 / 32), 8192)
         return Descent(self.x, goal.risk, budget, rng, task.effort, batch, self.uncertainty)
 
-    def _costs(self, goal: Goal, descent: Descent, shape: Shape) -> FloatArray:
-        goal = replace(goal, budget=descent.budget, slack=goal.slack / self.unit)
-        scores = to_numpy(descent.scores(shape))
-        return excess(scores, goal) + len(self.index) * self.task.shortfall(scores, self.index, goal)
-
     def fits(
         self, goal: Goal, start: HalfSpace, families: Sequence[Family], patience: float
     ) -> tuple[list[Score], dict[Family, Units]]:
         """Ever richer regions, and each family's richest unit that stands alone."""
         task, descent = self.task, self._descent(goal)
-        costs = partial(self._costs, goal, descent)
+        goal = replace(goal, budget=descent.budget, slack=goal.slack / self.unit)
+
+        def costs(shape: Shape) -> FloatArray:
+            scores = to_numpy(descent.scores(shape))
+            return excess(scores, goal) + len(self.index) * task.shortfall(scores, self.index, goal)
+
         found: list[Shape] = []
         weights = like(start.weights[None], self.x)
         singles: dict[Family, Units] = {planes: Planes(task.norm, weights)}
@@ -118,27 +117,41 @@ class _Learner:
             singles[family] = found[-2].units
         return [self._score(shape) for shape in found], singles
 
-    def cut(self, goal: Goal, pools: list[list[Units]]) -> list[Score]:
-        """The best units of each pool, trained on for the bounds if they gain from them.
+    def cut(self, pools: list[list[Units]]) -> list[list[Score]]:
+        """For each goal, the best units of each pool, trained on for the bounds if they gain from them.
 
         A pool holds every goal's unit of one family, since a search may settle on a poor cluster.
         """
         task = self.task
         if task.bounds is None:
-            return []
+            return [[] for _ in task.goals]
         lower, upper = (
             like(np.clip((limit - self.origin) / self.unit, -1e9, 1e9), self.x)
             for limit in (task.bounds.lower, task.bounds.upper)
         )
-        descent, starts = replace(self._descent(goal), bounds=(lower, upper), widths=_CUT_WIDTHS), []
-        for pool in pools:
-            scores = [self._score(descent.joined(units)) for units in pool]
-            if kept := [i for i, score in enumerate(scores) if score.gains_from_bounds(task.norm)]:
-                costs = excess(task.rows.scores([scores[i] for i in kept], task.norm, task.split()[1]), goal)
-                starts += [_blunted(descent, pool[kept[i]]) for i in costs.argsort()[:_CUT_STARTS]]
-        return [
-            self._score(descent.joined(descent.run(Shape(units), 240, 384, 0.5).units)) for units in starts
-        ]
+        judged, found = [self._judged(pool) for pool in pools], []
+        for goal in task.goals:
+            descent = replace(self._descent(goal), bounds=(lower, upper), widths=_CUT_WIDTHS)
+            starts = [
+                _blunted(descent, kept[i])
+                for kept, unseen in judged
+                if kept
+                for i in excess(unseen, goal).argsort()[:_CUT_STARTS]
+            ]
+            trained = (descent.run(Shape(units), 240, 384, 0.5).units for units in starts)
+            found.append([self._score(descent.joined(units)) for units in trained])
+        return found
+
+    def _judged(self, pool: list[Units]) -> tuple[list[Units], FloatArray]:
+        """The units that gain from the bounds, and their scores on the judged rows."""
+        task, descent = self.task, self._descent(self.task.goals[0])  # a goal only shifts the scores
+        scores = [self._score(descent.joined(units)) for units in pool]
+        kept = [i for i, score in enumerate(scores) if score.gains_from_bounds(task.norm)]
+        if not kept:
+            return [], np.empty(0)
+        return [pool[i] for i in kept], task.rows.scores(
+            [scores[i] for i in kept], task.norm, task.split()[1]
+        )
 
     def _enriched(self, descent: Descent, leaders: Units) -> Iterator[Shape]:
         """The leaders' union, the first of them alone and as a cone, and an intersection of its copies."""
