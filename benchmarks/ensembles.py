@@ -21,7 +21,7 @@ from sklearn.preprocessing import scale
 from threadpoolctl import threadpool_limits
 
 import elbowroom as er
-from elbowroom._dataset import as_dataset, with_gaps
+from elbowroom._data import as_dataset, with_gaps
 from elbowroom._models import bind
 
 LARGE = "large" in sys.argv

@@ -13,8 +13,8 @@ from harness import at_most, peak_gigabytes, timed
 from networks import imagenet
 
 import elbowroom as er
-from elbowroom._adversarial.attacks import gradient
-from elbowroom._noise.sampling import sampled
+from elbowroom._attacks import gradient
+from elbowroom._measure.noise.sampling import sampled
 
 
 def without_early_stops(work: Callable[[], Any]) -> Any:

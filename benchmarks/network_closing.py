@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 import elbowroom as er
-from elbowroom._adversarial.proofs.network import work
+from elbowroom._verify.network import work
 
 work.clock = time.process_time
 x, y = load_wine(return_X_y=True)

@@ -12,7 +12,7 @@ from harness import at_least, at_most, reference_folder, timed
 from networks import load
 
 import elbowroom as er
-from elbowroom._adversarial.proofs.network import search, work
+from elbowroom._verify.network import search, work
 
 TARGETS = {"inf": 1.05, "2": 1.25, "1": 1.3}
 # The time of auto_LiRPA's CROWN with nine bisections, in batched forward passes, under l-inf, l2 and l1.

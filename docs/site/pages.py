@@ -20,7 +20,7 @@ _LINK = re.compile(r'(?<=\]\()(?!https?:)[^)#]+|(?<=src=")[^"]+')
 # Records that results hold, and that users read but never make.
 _PARTS = {
     "AuditResult": "_audit.verdict.Verdict",
-    "ConcentrationResult": "_concentration.result.ConcentrationEstimate",
+    "ConcentrationResult": "_limits.concentration.result.ConcentrationEstimate",
 }
 
 

@@ -14,7 +14,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
 import elbowroom as er
-from elbowroom._adversarial.proofs.trees import bracket
+from elbowroom._verify.trees import bracket
 
 pytestmark = pytest.mark.filterwarnings("ignore::elbowroom.ElbowroomWarning", "ignore:X does not have valid")
 NORMS, JOBS = (1, 2, math.inf), ["clerk", "cook", "nurse", "pilot"]

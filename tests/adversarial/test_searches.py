@@ -156,7 +156,7 @@ def test_the_nearest_of_many_classes_may_score_lowest(width):
 
 
 def test_wide_rows_that_have_not_converged_go_on(monkeypatch):
-    monkeypatch.setattr("elbowroom._adversarial.attacks.gradient._CONVERGED", (0.5, 0.5))
+    monkeypatch.setattr("elbowroom._attacks.gradient._CONVERGED", (0.5, 0.5))
     x = np.random.default_rng(1).standard_normal((2, WIDE)) / math.sqrt(WIDE)
     sphere = opaque("gradients", lambda x, to: ((x**2).sum(1)[:, None] - 4) * to([-1.0, 1.0]))
     result = er.adversarial_distance(sphere, x)

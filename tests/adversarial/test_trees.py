@@ -62,5 +62,5 @@ def test_large_forests_are_walked_to_the_same_points(monkeypatch):
     x = rng.random((200, 4))
     forest = RandomForestClassifier(5, random_state=0).fit(x, x.sum(axis=1) > 2)
     small = er.adversarial_distance(forest, x[:3], effort=0.1)
-    monkeypatch.setattr("elbowroom._adversarial.attacks.moves._FEW_NODES", 0)
+    monkeypatch.setattr("elbowroom._attacks.moves._FEW_NODES", 0)
     np.testing.assert_array_equal(er.adversarial_distance(forest, x[:3], effort=0.1).point, small.point)

@@ -9,7 +9,7 @@ from scipy import stats
 
 import elbowroom as er
 from elbowroom._cli import data_commands
-from elbowroom._concentration import METHODS
+from elbowroom._limits.concentration import METHODS
 
 Z = stats.norm.isf(0.015)
 

@@ -11,11 +11,11 @@ import pytest
 from scipy import optimize, stats
 
 import elbowroom as er
-from elbowroom._concentration.regions.additive import Additive
-from elbowroom._concentration.regions.cut import Cut
-from elbowroom._concentration.regions.scores import Balls, HalfSpace, HalfSpaces
-from elbowroom._concentration.searches.units import orthonormal
-from elbowroom._dataset import Bounds
+from elbowroom._data import Bounds
+from elbowroom._limits.concentration.regions.additive import Additive
+from elbowroom._limits.concentration.regions.cut import Cut
+from elbowroom._limits.concentration.regions.scores import Balls, HalfSpace, HalfSpaces
+from elbowroom._limits.concentration.searches.units import orthonormal
 from elbowroom._norm import Norm
 
 BOX = Bounds(np.zeros(1), np.ones(1))

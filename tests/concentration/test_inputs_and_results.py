@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import elbowroom as er
-from elbowroom._concentration import METHODS
+from elbowroom._limits.concentration import METHODS
 
 X = np.random.default_rng(0).standard_normal((600, 5)) * [1, 2, 3, 1, 1]
 
@@ -173,7 +173,9 @@ def test_the_bound_is_raised_until_it_never_falls_with_the_budget(repeats, monke
         return np.column_stack([single, curve]).reshape(2, 6, 3)[:, budgets.argsort()]
 
     raised = bounds()
-    monkeypatch.setattr("elbowroom._concentration.experiment._raised", lambda estimate, found: estimate)
+    monkeypatch.setattr(
+        "elbowroom._limits.concentration.experiment._raised", lambda estimate, found: estimate
+    )
     own = bounds()
     assert (np.diff(own, axis=1) < 0).any()
     assert np.array_equal(raised, np.maximum.accumulate(own, axis=1))

@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from elbowroom import InputError, Region
-from elbowroom._concentration.regions.scores import Balls, HalfSpace, HalfSpaces, Rectangles
-from elbowroom._concentration.searches.candidates import signed_power
-from elbowroom._concentration.searches.descent import Shape
-from elbowroom._concentration.searches.units import Cones, Planes, Spheres, orthonormal
+from elbowroom._limits.concentration.regions.scores import Balls, HalfSpace, HalfSpaces, Rectangles
+from elbowroom._limits.concentration.searches.candidates import signed_power
+from elbowroom._limits.concentration.searches.descent import Shape
+from elbowroom._limits.concentration.searches.units import Cones, Planes, Spheres, orthonormal
 from elbowroom._norm import Norm
 
 

@@ -8,8 +8,8 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 import elbowroom as er
-from elbowroom._concentration import METHODS
-from elbowroom._dataset import Source
+from elbowroom._data import Source
+from elbowroom._limits.concentration import METHODS
 
 
 def images(n, d):

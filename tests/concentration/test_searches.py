@@ -7,18 +7,18 @@ from scipy.spatial.distance import cdist
 
 import elbowroom as er
 from elbowroom._arrays import Device
-from elbowroom._concentration import METHODS
-from elbowroom._concentration.passes import Passes
-from elbowroom._concentration.regions.certificate import upper_bound
-from elbowroom._concentration.regions.scores import HalfSpace
-from elbowroom._concentration.searches import rectangles
-from elbowroom._concentration.searches.balls import _greedy
-from elbowroom._concentration.searches.choice import choose_again
-from elbowroom._concentration.searches.clusters import l1_clusters
-from elbowroom._concentration.searches.components import principal_components
-from elbowroom._concentration.searches.density import densest_first
-from elbowroom._concentration.searches.foreseen import foreseen
-from elbowroom._concentration.searches.task import Found, Goal, Task
+from elbowroom._limits.concentration import METHODS
+from elbowroom._limits.concentration.passes import Passes
+from elbowroom._limits.concentration.regions.certificate import upper_bound
+from elbowroom._limits.concentration.regions.scores import HalfSpace
+from elbowroom._limits.concentration.searches import rectangles
+from elbowroom._limits.concentration.searches.balls import _greedy
+from elbowroom._limits.concentration.searches.choice import choose_again
+from elbowroom._limits.concentration.searches.clusters import l1_clusters
+from elbowroom._limits.concentration.searches.components import principal_components
+from elbowroom._limits.concentration.searches.density import densest_first
+from elbowroom._limits.concentration.searches.foreseen import foreseen
+from elbowroom._limits.concentration.searches.task import Found, Goal, Task
 from elbowroom._norm import Norm
 from elbowroom._statistics import proportion_upper
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import elbowroom as er
-from elbowroom._dataset import Bounds
+from elbowroom._data import Bounds
 
 PIXELS = np.random.default_rng(0).integers(256, size=(50, 4, 3), dtype=np.uint8)
 

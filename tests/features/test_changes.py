@@ -5,8 +5,9 @@ import pandas as pd
 import pytest
 
 import elbowroom as er
-from elbowroom._adversarial.changes import Given
-from elbowroom._dataset import as_dataset
+from elbowroom._data import as_dataset
+from elbowroom._measure.changes import Given
+from elbowroom._spec import marked
 
 pytestmark = pytest.mark.filterwarnings("ignore::elbowroom.ElbowroomWarning")
 
@@ -24,7 +25,7 @@ def with_points(data, points, features):
     """A result for the rows, with these points in place of its own."""
     found = er.adversarial_distance(lambda x: np.zeros((len(x), 2)), data, features=features, effort=0.01)
     points = np.array(points, float)
-    data = er._threat.marked(data, found.rules)
+    data = marked(data, found.rules)
     return type(found)(**vars(found) | {"point": points, "given": Given.of(data, points)})
 
 

@@ -8,8 +8,8 @@ import pytest
 
 from elbowroom import ElbowroomWarning, Features, InputError, LinearModel, adversarial_distance, load_data
 from elbowroom._cli.rules import FeatureOptions
-from elbowroom._dataset import Bounds, as_dataset
-from elbowroom._threat import rules_of
+from elbowroom._data import Bounds, as_dataset
+from elbowroom._spec import rules_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:The features' units")
 

@@ -10,9 +10,9 @@ from scipy import special
 from sklearn.datasets import load_digits, make_circles
 
 import elbowroom as er
-from elbowroom._floor import measure_floor
+from elbowroom._limits.floor import measure_floor
 from elbowroom._parallel import Run
-from elbowroom._threat import Threat
+from elbowroom._spec import Threat
 
 
 def gaussians(n, d, seed=0):

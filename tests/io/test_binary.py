@@ -12,7 +12,7 @@ import pytest
 from scipy.io import savemat
 
 from elbowroom import InputError, load_data
-from elbowroom._dataset import Source
+from elbowroom._data import Source
 from elbowroom._io import limits, splits
 from elbowroom._io.arrays import containers
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from elbowroom import ElbowroomWarning, InputError
-from elbowroom._dataset import as_dataset
+from elbowroom._data import as_dataset
 
 
 @pytest.fixture(params=["pandas", "polars"])

@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 from elbowroom import InputError, adversarial_distance, load_data
-from elbowroom._dataset import as_dataset
+from elbowroom._data import as_dataset
 from elbowroom._models import bind
 
 pytestmark = pytest.mark.filterwarnings("ignore::elbowroom.ElbowroomWarning")

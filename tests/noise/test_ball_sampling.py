@@ -7,7 +7,7 @@ import pytest
 from scipy import special, stats
 
 from elbowroom._arrays import Device, to_numpy
-from elbowroom._noise.sampling.normals import Normals
+from elbowroom._measure.noise.sampling.normals import Normals
 from elbowroom._norm import Norm
 from elbowroom._norm.ball_sampling import ball_from_normals, sample_ball
 

@@ -226,7 +226,7 @@ def test_the_torch_device_agrees_with_numpy(hide, noise):
 def test_a_devices_own_normals_are_seeded_and_normal():
     pytest.importorskip("torch")
     from elbowroom._arrays import Device
-    from elbowroom._noise.sampling.normals import torch_normals
+    from elbowroom._measure.noise.sampling.normals import torch_normals
 
     first, again = (torch_normals(np.random.default_rng(0), 100, 50, Device("cpu")).numpy() for _ in range(2))
     assert (first == again).all() and stats.kstest(first.ravel(), "norm").pvalue > 1e-3

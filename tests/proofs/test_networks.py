@@ -9,7 +9,7 @@ import pytest
 from sklearn.neural_network import MLPClassifier
 
 import elbowroom as er
-from elbowroom._adversarial import driver
+from elbowroom._measure import driver
 
 torch = pytest.importorskip("torch")
 nn = torch.nn

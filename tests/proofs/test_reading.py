@@ -8,7 +8,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 
 import elbowroom as er
-from elbowroom._dataset import as_dataset
+from elbowroom._data import as_dataset
 from elbowroom._models import bind
 
 torch = pytest.importorskip("torch")
@@ -183,7 +183,7 @@ def test_other_models_are_refused_with_their_reason(tmp_path):
 
 
 def test_a_misread_network_is_refused(monkeypatch):
-    from elbowroom._models.network import from_torch
+    from elbowroom._models.graph import from_torch
 
     monkeypatch.setitem(from_torch._RULES, "leaky_relu", lambda x, slope: x.activated(0.19))
     result = er.adversarial_distance(network_with(LAYERS["batch norm"]), ROWS[:1], certify=True, effort=0.05)

@@ -12,7 +12,7 @@ torch = pytest.importorskip("torch")
 @pytest.mark.parametrize("p", [1, 1.01, 1.5, 2, 7, np.inf])
 @pytest.mark.parametrize("radius", [0.05, 1, 8, 1000])
 def test_the_bound_is_sound_and_tight(p, radius):
-    from elbowroom._adversarial.proofs.network.region import Region
+    from elbowroom._verify.network.region import Region
 
     rng, norm = np.random.default_rng(0), Norm(p)
     w, room = rng.standard_t(3, (20, 60)) * (rng.random((20, 60)) < 0.8), rng.random((2, 60)).round(1)

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from elbowroom._adversarial import Question
 from elbowroom._arguments import Default, Numbers, budget_names, budgets, listed, probability, whole
 from elbowroom._audit.budgets import choose_budgets
 from elbowroom._audit.examples import examples_kept
@@ -19,21 +18,22 @@ from elbowroom._audit.result import AuditResult
 from elbowroom._audit.scored import MOST_SCORED, Scored, score_more
 from elbowroom._audit.subsets import Subsets
 from elbowroom._audit.verdict import Verdict, leads_of, verdict_of
-from elbowroom._ceiling import CeilingResult, accuracy_ceiling
-from elbowroom._concentration import concentration
-from elbowroom._dataset import BoundsLike, as_dataset, with_gaps
+from elbowroom._data import BoundsLike, as_dataset, with_gaps
 from elbowroom._errors import InputError
 from elbowroom._files import PathLike
-from elbowroom._floor import FloorResult
+from elbowroom._limits.ceiling import CeilingResult, accuracy_ceiling
+from elbowroom._limits.concentration import concentration
+from elbowroom._limits.floor import FloorResult
+from elbowroom._measure import Question
+from elbowroom._measure.noise import Gaussian, Levels, Noise, Settings
 from elbowroom._models import bind
-from elbowroom._noise import Gaussian, Levels, Noise, Settings
 from elbowroom._norm import Norm, NormLike
 from elbowroom._parallel import Run
-from elbowroom._result import distinct
+from elbowroom._results.result import distinct
+from elbowroom._spec import FeaturesLike, Threat, clipping_bounds, image_bounds, marked, rules_of
+from elbowroom._spec.inferred import warn_of_whole_numbers
+from elbowroom._spec.space import coordinates
 from elbowroom._style import count, percent
-from elbowroom._threat import FeaturesLike, Threat, clipping_bounds, image_bounds, marked, rules_of
-from elbowroom._threat.inferred import warn_of_whole_numbers
-from elbowroom._threat.space import coordinates
 
 _CEILING_ROWS, _CEILING_WORK = 10_000, 3e11  # rows, and rows^2 x features
 _CONCENTRATION_VALUES = 2e8

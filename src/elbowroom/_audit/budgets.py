@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from elbowroom._adversarial import DistanceResult
 from elbowroom._arguments import budget_names
-from elbowroom._dataset import Dataset
+from elbowroom._data import Dataset
 from elbowroom._errors import InputError, option
+from elbowroom._measure import DistanceResult
 from elbowroom._norm import Norm
 from elbowroom._statistics import median
 

@@ -3,17 +3,17 @@
 from dataclasses import replace
 from typing import Any
 
-from elbowroom._adversarial import AtBudgets, with_transfers
 from elbowroom._arguments import Numbers, number, probability
 from elbowroom._audit.comparison import ComparisonResult
-from elbowroom._dataset import BoundsLike, as_dataset, with_gaps
+from elbowroom._data import BoundsLike, as_dataset, with_gaps
 from elbowroom._files import PathLike
+from elbowroom._measure import AtBudgets, with_transfers
+from elbowroom._measure.noise import Gaussian, Levels, Noise, Settings, measure_noise_accuracy
 from elbowroom._models import bind
-from elbowroom._noise import Gaussian, Levels, Noise, Settings, measure_noise_accuracy
 from elbowroom._norm import NormLike
 from elbowroom._parallel import Run
-from elbowroom._result import distinct
-from elbowroom._threat import FeaturesLike, clipping_bounds
+from elbowroom._results.result import distinct
+from elbowroom._spec import FeaturesLike, clipping_bounds
 
 
 def compare(

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from elbowroom._adversarial import AccuracyResult
 from elbowroom._arrays import FloatArray, IntArray, TextArray
 from elbowroom._audit.difference import Difference, Pair, signed
-from elbowroom._noise import NoiseAccuracyResult
+from elbowroom._measure import AccuracyResult
+from elbowroom._measure.noise import NoiseAccuracyResult
 from elbowroom._norm import Norm
-from elbowroom._records import Record
-from elbowroom._result import Frame, Result, Status, Table, frame_of
+from elbowroom._results.records import Record
+from elbowroom._results.result import Frame, Result, Status, Table, frame_of
 from elbowroom._style import COLOURS, GREY, axes, count, enumerated, percent, points
 
 # What is printed must fit in 20 lines of a terminal.

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from elbowroom._arrays import FloatArray, IntArray
-from elbowroom._records import Record
+from elbowroom._results.records import Record
 from elbowroom._statistics import mean_upper
 
 _WORSE = 0.5  # under noise, a row is worse once it loses this share of its draws

@@ -5,16 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from elbowroom._adversarial import DistanceResult
 from elbowroom._arrays import FloatArray
 from elbowroom._audit.pictures import Camera, Picture, Pictures, Pixels, Shades, is_image
-from elbowroom._dataset import Dataset
+from elbowroom._data import Dataset
+from elbowroom._measure import DistanceResult
+from elbowroom._measure.noise import NoiseResult, Settings
+from elbowroom._measure.noise.local import localized
 from elbowroom._models import Classifier, answers_or, label_key
-from elbowroom._noise import NoiseResult, Settings
-from elbowroom._noise.local import localized
-from elbowroom._records import Record
+from elbowroom._results.records import Record
+from elbowroom._spec import Threat
 from elbowroom._statistics import row_generator
-from elbowroom._threat import Threat
 
 _EXAMPLES, _EXAMPLE_VALUES, _DRAW_VALUES = 6, 500_000, 2**21
 _FLIPS, _MOST_DRAWS = 5, 512  # draws enough to expect so many flips, so that seeing none says something

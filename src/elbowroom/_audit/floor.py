@@ -7,10 +7,10 @@ import numpy as np
 
 from elbowroom._arrays import FloatArray
 from elbowroom._audit.subsets import Subsets
-from elbowroom._floor import FloorResult, measure_floor
-from elbowroom._floor.rows import check_search
+from elbowroom._limits.floor import FloorResult, measure_floor
+from elbowroom._limits.floor.rows import check_search
 from elbowroom._parallel import Run
-from elbowroom._threat import Threat
+from elbowroom._spec import Threat
 
 HELD_OUT = 2000  # where no model's rows set the number
 _MOST_SHUFFLES = 10_000

@@ -5,18 +5,23 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from elbowroom._adversarial import DistanceResult, Question, measure_distance
 from elbowroom._arrays import BoolArray, IntArray, TextArray
 from elbowroom._audit.examples import Example, fragile_examples, model_class
 from elbowroom._audit.scored import MOST_SCORED
 from elbowroom._audit.subsets import Subsets
-from elbowroom._dataset import Dataset
+from elbowroom._data import Dataset
 from elbowroom._errors import InputError, ModelError
+from elbowroom._measure import DistanceResult, NoiseComparison, QuantizationResult, Question, measure_distance
+from elbowroom._measure.noise import (
+    Levels,
+    NoiseAccuracyResult,
+    Settings,
+    measure_noise_accuracy,
+    measure_radius,
+)
+from elbowroom._measure.prediction import beside_theory, noise_threat
+from elbowroom._measure.quantization import half_step_radius, quantize_rows, quantizer_range, widths
 from elbowroom._models import Classifier, low_accuracy
-from elbowroom._noise import Levels, NoiseAccuracyResult, Settings, measure_noise_accuracy, measure_radius
-from elbowroom._studies import NoiseComparison, QuantizationResult
-from elbowroom._studies.prediction import beside_theory, noise_threat
-from elbowroom._studies.quantization import half_step_radius, quantize_rows, quantizer_range, widths
 
 _KEPT_VALUES = 2_000_000
 _NOISE_EFFORT = 1 / 600  # for each sampled row: about a draw a level for each row of the clean accuracy

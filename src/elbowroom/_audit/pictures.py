@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from elbowroom._arrays import FloatArray
-from elbowroom._dataset import Dataset, rescaled
+from elbowroom._data import Dataset, rescaled
 from elbowroom._models import Classifier, answers_or
-from elbowroom._records import Record
+from elbowroom._results.records import Record
 
 Pixels = NDArray[np.uint8]
 

@@ -13,15 +13,15 @@ from elbowroom._audit.plot import draw_brackets
 from elbowroom._audit.scored import Scored
 from elbowroom._audit.verdict import Verdict
 from elbowroom._audit.wording import added_error, of_accuracy, of_bits, of_concentration, of_limits, of_radii
-from elbowroom._ceiling import CeilingResult
-from elbowroom._concentration import ConcentrationResult
-from elbowroom._dataset import Column
-from elbowroom._floor import FloorResult
+from elbowroom._data import Column
+from elbowroom._limits.ceiling import CeilingResult
+from elbowroom._limits.concentration import ConcentrationResult
+from elbowroom._limits.floor import FloorResult
 from elbowroom._norm import Norm
-from elbowroom._result import Frame, Result, Table, frame_of
+from elbowroom._results.result import Frame, Result, Table, frame_of
+from elbowroom._spec import Rules, said
 from elbowroom._statistics import proportion_interval
 from elbowroom._style import bracket, percent, points
-from elbowroom._threat import Rules, said
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

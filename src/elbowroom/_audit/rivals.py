@@ -12,8 +12,8 @@ from elbowroom._audit.difference import Difference, Pair, signed
 from elbowroom._audit.result import AuditResult
 from elbowroom._audit.scored import Scored
 from elbowroom._norm import Norm
-from elbowroom._records import encode
-from elbowroom._result import Table
+from elbowroom._results.records import encode
+from elbowroom._results.result import Table
 from elbowroom._style import count, enumerated, percent
 
 

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from elbowroom._adversarial import DistanceResult, Question, measure_accuracy
-from elbowroom._adversarial.result import at_budgets
 from elbowroom._arrays import BoolArray, FloatArray, IntArray
 from elbowroom._audit.subsets import Subsets
+from elbowroom._measure import DistanceResult, Question, measure_accuracy
 from elbowroom._models import Classifier
-from elbowroom._records import Record
+from elbowroom._results.records import Record
+from elbowroom._spec import at_budgets
 
 MOST_SCORED = 50  # rows for each one in the sample
 _QUERIES = 4000  # for each sampled row, at a distance's price. Budgets cost a fraction of that

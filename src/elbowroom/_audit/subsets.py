@@ -3,7 +3,7 @@
 import numpy as np
 
 from elbowroom._arrays import IntArray
-from elbowroom._dataset import Dataset
+from elbowroom._data import Dataset
 
 
 class Subsets:

@@ -9,9 +9,9 @@ import numpy as np
 from elbowroom._arrays import BoolArray
 from elbowroom._audit.difference import Pair
 from elbowroom._audit.scored import Scored
-from elbowroom._ceiling import CeilingResult
-from elbowroom._floor import FloorResult
-from elbowroom._records import Record
+from elbowroom._limits.ceiling import CeilingResult
+from elbowroom._limits.floor import FloorResult
+from elbowroom._results.records import Record
 from elbowroom._statistics import proportion_lower, proportion_upper
 
 

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from elbowroom._audit.verdict import Limit
-from elbowroom._concentration.result import ConcentrationEstimate
-from elbowroom._noise import NoiseResult
+from elbowroom._limits.concentration.result import ConcentrationEstimate
+from elbowroom._measure.noise import NoiseResult
 from elbowroom._style import count, enumerated, percent, points
 
 if TYPE_CHECKING:

@@ -121,7 +121,7 @@ def report(saved: list[Path], /, *, report: Report = None, output: Output = Outp
     Args:
         saved: Files that --save wrote.
     """
-    from elbowroom._result import Result
+    from elbowroom._results.result import Result
 
     with output.collect(report) as results:
         for path in saved:

@@ -11,7 +11,7 @@ from elbowroom._cli.terminal import note
 from elbowroom._errors import InputError
 
 if TYPE_CHECKING:
-    from elbowroom._dataset import Dataset
+    from elbowroom._data import Dataset
     from elbowroom._models import Model
 
 SEVERAL = Parameter(consume_multiple=True)

@@ -30,9 +30,9 @@ from elbowroom._cli.rules import FeatureOptions
 from elbowroom._errors import InputError
 
 if TYPE_CHECKING:
-    from elbowroom._dataset import Dataset
+    from elbowroom._data import Dataset
     from elbowroom._models import Model
-    from elbowroom._result import Result
+    from elbowroom._results.result import Result
 
 
 class Opened(NamedTuple):

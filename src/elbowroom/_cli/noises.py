@@ -10,7 +10,7 @@ from elbowroom._cli.flags import SEVERAL, Flag, read_array
 from elbowroom._errors import InputError, option
 
 if TYPE_CHECKING:
-    from elbowroom._noise import Noise
+    from elbowroom._measure.noise import Noise
 
 _GROUP = Parameter(name="*", group=Group("Noise", sort_key=0))
 # Each flag that belongs to one kind of noise.

@@ -18,7 +18,7 @@ from elbowroom._errors import InputError
 from elbowroom._files import atomic_write, check_writable
 
 if TYPE_CHECKING:
-    from elbowroom._result import Result, Table
+    from elbowroom._results.result import Result, Table
 
 _PICTURES = (".png", ".svg", ".pdf")
 

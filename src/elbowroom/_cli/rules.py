@@ -29,7 +29,7 @@ class FeatureOptions:
 
     def settings(self, **beside: Any) -> dict[str, Any]:
         """`features`, and the command's `bounds` and `target`, which the file gives unless a flag does."""
-        from elbowroom._threat.features import as_features, read_toml
+        from elbowroom._spec.features import as_features, read_toml
 
         rules: dict[str, Any] = {}
         if self.features is not None:

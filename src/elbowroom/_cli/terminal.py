@@ -13,7 +13,7 @@ from elbowroom._errors import ElbowroomWarning
 from elbowroom._style import escaped
 
 if TYPE_CHECKING:
-    from elbowroom._result import Table
+    from elbowroom._results.result import Table
 
 _notes: ContextVar[list[str]] = ContextVar("notes")
 

@@ -27,8 +27,8 @@ from elbowroom._errors import InputError
 from elbowroom._style import percent
 
 if TYPE_CHECKING:
-    from elbowroom._dataset import Dataset
-    from elbowroom._result import Result
+    from elbowroom._data import Dataset
+    from elbowroom._results.result import Result
 
 
 @Parameter(name="*", group=Group("Proofs", sort_key=0))
@@ -67,7 +67,7 @@ def accuracy(
         save_points: Put the adversarial points in what --save and --json write. They take much room.
         fall: Under noise, say at which level accuracy has fallen by this much.
     """
-    from elbowroom._threat import clipping_bounds, image_bounds
+    from elbowroom._spec import clipping_bounds, image_bounds
 
     if save_points and not (shared.output.save or shared.output.json):
         raise InputError("--save-points adds to what --save or --json writes. Pass one of them.")
@@ -141,7 +141,7 @@ def distance(
         budget: Also show robust accuracy at these, such as 0.5 or 8/255.
         target: The class that a change must reach. By default any other will do.
     """
-    from elbowroom._result import Table
+    from elbowroom._results.result import Table
 
     sizes = [] if budget is None else budgets(budget)
 

@@ -1,4 +1,3 @@
-"""Users' files in, and results out."""
+"""Readers of users' files."""
 
 from elbowroom._io.load import load_data, splits
-from elbowroom._io.results import load_result, write_csv

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from elbowroom._dataset import Dataset
+from elbowroom._data import Dataset
 from elbowroom._errors import InputError
 from elbowroom._io.formats import format_of, read_file, with_labels
 from elbowroom._io.limits import reading

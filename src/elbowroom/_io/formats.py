@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from elbowroom._dataset import Dataset
+from elbowroom._data import Dataset
 from elbowroom._errors import InputError, option
 from elbowroom._io import images
 from elbowroom._io.arrays import containers

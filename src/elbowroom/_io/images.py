@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
-from elbowroom._dataset import Dataset
+from elbowroom._data import Dataset
 from elbowroom._errors import InputError, option
 from elbowroom._io.limits import check_size, reading
 from elbowroom._io.names import chosen_splits, natural_order, split_of, splits_among

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from elbowroom._arguments import choice
-from elbowroom._dataset import Dataset, Source
-from elbowroom._dataset.columns import warn_of_spellings, warn_of_units
+from elbowroom._data import Dataset, Source
+from elbowroom._data.columns import warn_of_spellings, warn_of_units
 from elbowroom._errors import InputError
 from elbowroom._files import PathLike
 from elbowroom._io.folders import data_files, read_files

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from elbowroom._dataset import Column, Dataset, Kind, Source, is_raw
+from elbowroom._data import Column, Dataset, Kind, Source, is_raw
 from elbowroom._errors import InputError, option
 from elbowroom._io.limits import check_size
 
@@ -71,7 +71,7 @@ def _joined(tables: list[Dataset], values: Any) -> tuple[Any, tuple[Column, ...]
     """The tables' columns as one each. Every file has numbered its own words, so they are numbered anew."""
     import pandas as pd
 
-    from elbowroom._dataset.frames import encoded, frame_from
+    from elbowroom._data.frames import encoded, frame_from
 
     columns = []
     for j, parts in enumerate(zip(*(table.columns or () for table in tables), strict=True)):

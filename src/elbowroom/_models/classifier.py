@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from elbowroom._arrays import Array, BoolArray, Device, FloatArray, IntArray, LabelArray, TextArray
-from elbowroom._dataset import Dataset
+from elbowroom._data import Dataset
+from elbowroom._models.graph.graph import Network
 from elbowroom._models.labels import label_key
-from elbowroom._models.network.graph import Network
 from elbowroom._models.trees import Ensemble
 from elbowroom._models.weights import Levels
 

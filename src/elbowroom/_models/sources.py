@@ -19,7 +19,7 @@ from elbowroom._models.adapters import (
     torch_programs,
 )
 from elbowroom._models.backend import Backend
-from elbowroom._records import Record
+from elbowroom._results.records import Record
 
 
 def adapt(model: Any) -> Backend:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from elbowroom._arrays import FloatArray
-from elbowroom._dataset import Dataset
+from elbowroom._data import Dataset
 from elbowroom._errors import ModelError, warn
 from elbowroom._parallel.checkpoint import Checkpoint, digest
 from elbowroom._parallel.progress import progress

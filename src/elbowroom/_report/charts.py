@@ -16,7 +16,7 @@ from elbowroom._audit import AuditResult, ComparisonResult
 from elbowroom._audit.plot import budget_axes, draw_brackets, draw_model
 from elbowroom._norm import Norm
 from elbowroom._report.measured import Measured
-from elbowroom._result import Result
+from elbowroom._results.result import Result
 from elbowroom._style import axes
 
 _STYLE = {

@@ -5,7 +5,7 @@ from enum import Enum
 import numpy as np
 
 from elbowroom._arrays import TextArray
-from elbowroom._ceiling import CeilingResult
+from elbowroom._limits.ceiling import CeilingResult
 
 
 class Mark(Enum):

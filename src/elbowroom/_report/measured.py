@@ -2,10 +2,9 @@
 
 from dataclasses import dataclass
 
-from elbowroom._adversarial import DistanceResult
 from elbowroom._audit import AuditResult
+from elbowroom._measure import DistanceResult, NoiseComparison, QuantizationResult
 from elbowroom._report.marks import Mark
-from elbowroom._studies import NoiseComparison, QuantizationResult
 from elbowroom._style import count
 
 

@@ -15,7 +15,7 @@ from elbowroom._audit.wording import added_error
 from elbowroom._norm import Norm
 from elbowroom._report.marks import Mark
 from elbowroom._report.measured import Measured
-from elbowroom._result import Table, ranked_rows
+from elbowroom._results.result import Table, ranked_rows
 from elbowroom._statistics import median
 from elbowroom._style import count, figure, percent, points
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from elbowroom._dataset import Dataset
+from elbowroom._data import Dataset
 from elbowroom._errors import InputError
 from elbowroom._io.limits import check_size, reading
 

@@ -11,8 +11,8 @@ from typing import IO, Any
 
 import numpy as np
 
-from elbowroom._dataset import MappedFile
-from elbowroom._dataset.sources import Hdf5Array, SlicedArray
+from elbowroom._data import MappedFile
+from elbowroom._data.sources import Hdf5Array, SlicedArray
 from elbowroom._errors import InputError, require
 from elbowroom._io.limits import DEFLATE_RATIO, ON_DISK_BYTES, check_claim, check_size, reading
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from elbowroom._dataset import Dataset
+from elbowroom._data import Dataset
 from elbowroom._errors import InputError, option
 from elbowroom._io.arrays.containers import Entry
 from elbowroom._io.names import chosen_splits, names_features, names_labels, split_of, splits_among

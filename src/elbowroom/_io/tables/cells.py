@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from elbowroom._arrays import BoolArray, FloatArray
-from elbowroom._dataset import Column
-from elbowroom._dataset.frames import encoded
-from elbowroom._dataset.table import number_column
+from elbowroom._data import Column
+from elbowroom._data.frames import encoded
+from elbowroom._data.table import number_column
 from elbowroom._errors import InputError, option
 from elbowroom._io.tables.numerals import MISSING, as_text, is_number, to_number
 from elbowroom._io.tables.sheet import Sheet

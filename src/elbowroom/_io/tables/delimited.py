@@ -11,7 +11,7 @@ from typing import IO
 
 import pandas as pd
 
-from elbowroom._dataset.columns import folded
+from elbowroom._data.columns import folded
 from elbowroom._errors import InputError, option
 from elbowroom._io.limits import check_size, reading
 from elbowroom._io.options import Options

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from elbowroom._dataset.columns import is_id_name, is_label_name
+from elbowroom._data.columns import is_id_name, is_label_name
 from elbowroom._errors import InputError, option
 from elbowroom._io.tables.numerals import MISSING, is_number
 

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from elbowroom._arrays import FloatArray
-from elbowroom._dataset import Column, Dataset, Kind
-from elbowroom._dataset.columns import SAVED_INDEX, folded, is_id_name, is_label_name
+from elbowroom._data import Column, Dataset, Kind
+from elbowroom._data.columns import SAVED_INDEX, folded, is_id_name, is_label_name
 from elbowroom._errors import InputError, option, warn
 from elbowroom._io.options import Options
 from elbowroom._io.tables.cells import read_cells

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from elbowroom._arrays import BoolArray, LabelArray
-from elbowroom._dataset import Dataset
+from elbowroom._data import Dataset
 from elbowroom._errors import option, warn
 from elbowroom._models.classifier import Classifier, Scorer
 from elbowroom._models.labels import Matching, in_order, label_key

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from elbowroom._arrays import Device, FloatArray, to_numpy
-from elbowroom._dataset import Dataset
+from elbowroom._data import Dataset
 from elbowroom._errors import ElbowroomWarning, InputError, option, warn
 from elbowroom._models.classifier import Classifier
+from elbowroom._models.graph.read import read_network
 from elbowroom._models.labels import Matching, label_key, match_labels
 from elbowroom._models.model import Model, load_model
-from elbowroom._models.network.read import read_network
 from elbowroom._models.probing import probe
 from elbowroom._models.probing.accuracy import in_text_order, low_accuracy
 from elbowroom._models.probing.fingerprint import fingerprint

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from elbowroom._arrays import BoolArray, FloatArray, IntArray
-from elbowroom._dataset import EMPTY
+from elbowroom._data import EMPTY
 from elbowroom._errors import ModelError
 from elbowroom._models.backend import Backend
 from elbowroom._models.probing.layout import Layout

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from elbowroom._arrays import FloatArray, IntArray, to_numpy
-from elbowroom._dataset import EMPTY, Column, Dataset
+from elbowroom._data import EMPTY, Column, Dataset
 from elbowroom._errors import InputError, ModelError
 from elbowroom._models.model import Model
 from elbowroom._models.probing.probe import find_runner

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from elbowroom._arrays import Array, FloatArray, IntArray, like, namespace, to_numpy
-from elbowroom._dataset import EMPTY, Column, Dataset, is_raw
-from elbowroom._dataset.originals import Originals
-from elbowroom._dataset.table import snapped
+from elbowroom._data import EMPTY, Column, Dataset, is_raw
+from elbowroom._data.originals import Originals
+from elbowroom._data.table import snapped
 from elbowroom._errors import InputError, option
 from elbowroom._models.backend import Backend
 from elbowroom._models.probing.column_order import column_order
@@ -59,7 +59,7 @@ class Layout:
         """What the model is called with."""
         batch = self.to_model(rows)
         if self.columns and (self.library or any(column.coded for column in self.columns)):
-            from elbowroom._dataset.frames import frame_from
+            from elbowroom._data.frames import frame_from
 
             frame = frame_from(self.columns, to_numpy(batch).reshape(len(rows), -1), self.library or "pandas")
             if self.library or any(column.worded for column in self.columns):
@@ -90,7 +90,7 @@ def layouts(backend: Backend, data: Dataset, channels: str | None) -> list[Layou
     arrays = _arrays(backend, data, channels)
     if not data.columns:
         return arrays
-    from elbowroom._dataset.frames import library_of, with_dates
+    from elbowroom._data.frames import library_of, with_dates
 
     columns = _in_order(data.columns, arrays[0])
     raw, rounded = is_raw(columns), any(column.rounded for column in columns)

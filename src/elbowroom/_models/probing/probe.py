@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from elbowroom._arrays import Device, FloatArray, to_numpy
-from elbowroom._dataset import Dataset
+from elbowroom._data import Dataset
 from elbowroom._errors import InputError, ModelError
 from elbowroom._models.backend import Backend
 from elbowroom._models.model import Model

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from elbowroom._arrays import FloatArray, IntArray, to_numpy
-from elbowroom._dataset import EMPTY
+from elbowroom._data import EMPTY
 from elbowroom._errors import ModelError
 from elbowroom._models.probing.cuts import on_features
 from elbowroom._models.probing.layout import Layout

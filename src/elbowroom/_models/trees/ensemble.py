@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from elbowroom._arrays import BoolArray, FloatArray, IntArray
-from elbowroom._dataset import EMPTY
+from elbowroom._data import EMPTY
 
 # A missing value counts as +inf, so it alone lies above this cut.
 LAST_CUT = float(np.finfo(np.float64).max)

@@ -1,1 +1,0 @@
-"""Proofs: each raises the lower ends of a problem's brackets."""

@@ -1,0 +1,1 @@
+"""What the data allows any classifier: concentration, the ceiling and the floor."""

@@ -1,0 +1,173 @@
+"""`accuracy_ceiling`: find the conflicts tile by tile, and match them."""
+
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from elbowroom._arguments import Numbers, budgets
+from elbowroom._arrays import FloatArray, IntArray
+from elbowroom._data import as_dataset
+from elbowroom._data.columns import warn_of_step
+from elbowroom._errors import InputError, warn
+from elbowroom._limits.ceiling.edges import Edges
+from elbowroom._limits.ceiling.matching import largest_matching
+from elbowroom._limits.ceiling.pairs import LabelledRows, Pairs, Tile, apart, find_conflicts
+from elbowroom._limits.ceiling.result import CeilingResult
+from elbowroom._norm import Norm, NormLike
+from elbowroom._parallel import Run, Workers
+from elbowroom._spec import FeaturesLike, Threat, rules_of
+
+_MEMORY = 1_200_000_000
+_BYTES_A_PAIR = 100  # at the peak, in a tile whose pairs all conflict
+_BYTES_AN_EDGE = 200  # while it is being matched
+_BLOCK_ROWS = 2048
+_CLOSEST = 100
+_UNDER_RULES = (
+    "For the ceiling, two rows conflict only if the rules let both reach one point. They must agree on every "
+    "frozen feature, on every word and date that is not swapped, and on which cells are empty."
+)
+
+
+def accuracy_ceiling(
+    x: Any,
+    labels: Any = None,
+    *,
+    budget: Numbers,
+    norm: NormLike = 2,
+    features: FeaturesLike = None,
+    memory: int | str | None = None,
+    device: Any = None,
+    client: Any = None,
+) -> CeilingResult:
+    """Robust accuracy <= 1 - M / (2n) on these n rows, for every classifier.
+
+    Two rows conflict when their labels differ and they are at most twice the budget apart: no classifier
+    is robustly right on both. M is the size of a largest matching in the conflict graph's bipartite double
+    cover. With two classes some classifier attains the ceiling (Bhagoji et al. 2019); with more it is an
+    upper bound (Dai et al. 2023).
+
+    Args:
+        x: (n, ...) rows, as an array or a `Dataset`.
+        labels: One for each row. A `Dataset` brings its own.
+        budget: One or several; the result has a ceiling for each, in the same order.
+        norm: Any p in [1, inf].
+        features: A `Features`. Rows then conflict only if its rules let both reach one point.
+        memory: Working memory beside the data, in bytes or as text such as "500MB". The default is 1.2 GB.
+            Less of it costs time, and does not change the result.
+        device: A torch device on which to look for pairs, in float64.
+        client: A Dask client to spread the blocks over. The matching runs in the calling process.
+
+    Returns:
+        A `CeilingResult`, with the `ceiling` at each budget and the closest conflicts.
+
+    >>> accuracy_ceiling([[0.5], [1.5], [5.0], [9.0]], ["a", "b", "a", "b"], budget=[0.4, 0.5, 2]).ceiling
+    array([1.  , 0.75, 0.5 ])
+    """
+    data, lp, sizes = as_dataset(x, labels), Norm.of(norm), np.array(budgets(budget))
+    if data.labels is None:
+        raise InputError(
+            f"{data.name} has no labels, but the ceiling needs them. Pass labels, one for each row."
+        )
+    run = Run.of(1, 0, device, client, None, memory)
+    allowed = run.memory or _MEMORY
+    names, classes = np.unique(data.labels, return_inverse=True)
+    threat = Threat(lp, rules=rules_of(features, data))
+    notes = [*data.notes, *(warn_of_step(data, sizes) if threat.rules is None else [_UNDER_RULES])]
+    if len(names) == 1:
+        notes.append(warn("All rows have the same label, so none conflict and the ceiling is 1."))
+        for block in data.slices():
+            data.stored(block)  # no tile will read the rows, and NaN should still be reported
+    side = min(_BLOCK_ROWS, math.isqrt(allowed // (3 * _BYTES_A_PAIR)), allowed // (128 * data.n_features))
+    rows = LabelledRows.of(data, classes, threat, run.device)
+    limit = max(4 * len(data), allowed // _BYTES_AN_EDGE)
+    scan = partial(_scan, Workers((rows, limit), run.client), max(8, side))
+
+    reaches, position = np.unique(2 * sizes, return_inverse=True)
+    edges, closest, counts = scan(np.arange(len(data)), None, reaches)
+    partner, matched = np.full(len(data), -1), []
+    for level, reach in enumerate(reaches):
+
+        def between(left: IntArray, right: IntArray, reach: float = reach) -> Edges:
+            return scan(left, right, np.array([reach]))[0]
+
+        # A larger budget keeps every conflict, so it can start from the smaller one's matching.
+        partner = largest_matching(edges, level, partner, between)
+        matched.append(np.sum(partner >= 0))
+
+    distance = apart(rows, closest.left, closest.right)
+    ends = np.sort(np.stack([closest.left, closest.right], axis=1), axis=1).astype(np.int64)
+    order = np.lexsort((ends[:, 1], ends[:, 0], distance))[:_CLOSEST]
+    called = dict(enumerate(data.class_names or ()))
+    return CeilingResult(
+        budget=sizes,
+        ceiling=1 - np.array(matched)[position] / (2 * len(data)),
+        conflicts=np.cumsum(counts)[position],
+        pair_rows=ends[order],
+        pair_classes=np.array([called.get(name, str(name)) for name in names.tolist()])[classes[ends[order]]],
+        pair_names=None if data.row_names is None else np.array(data.row_names)[ends[order]],
+        pair_distance=distance[order],
+        norm=lp.p,
+        n_rows=len(data),
+        n_classes=len(names),
+        rules=threat.rules,
+        method="matching",
+        seed=None,
+        notes=tuple(notes),
+    )
+
+
+def _scan(
+    workers: Workers[tuple[LabelledRows, int]],
+    side: int,
+    left: IntArray,
+    right: IntArray | None,
+    reaches: FloatArray,
+) -> tuple[Edges, Pairs, IntArray]:
+    """Conflicts between two sets of rows, or within one: those kept, the closest, and each level's count."""
+    rows, limit = workers.shared
+    first = _blocks(left, rows.classes, side)
+    second = first if right is None else _blocks(right, rows.classes, side)
+    tiles = [
+        Tile(a, b, reaches, first_pass=right is None)
+        for k, a in enumerate(first)
+        for b in second[k if right is None else 0 :]
+        if len({*rows.classes[[a[0], a[-1], b[0], b[-1]]]}) > 1
+    ]
+    edges, counts = Edges(len(rows.data), limit), np.zeros(len(reaches), np.int64)
+    closest, distance = Pairs.of(), np.empty(0)
+    label = "Conflicting pairs" if right is None else "Checking the matching"
+    for kept, found, near, near_distance in workers.ordered(_work, tiles, label):
+        edges.merge(kept)
+        counts += found
+        closest, distance = Pairs.join([closest, near]), np.concatenate([distance, near_distance])
+        best = np.argsort(distance, kind="stable")[: 2 * _CLOSEST]
+        closest, distance = closest[best], distance[best]
+    return edges, closest, counts
+
+
+def _work(shared: tuple[LabelledRows, int], tile: Tile) -> tuple[Edges, IntArray, Pairs, FloatArray]:
+    rows, limit = shared
+    pairs, distance = find_conflicts(rows, tile)
+    counts = np.bincount(pairs.level, minlength=len(tile.reaches))
+    # Twice the number reported, so that rounding cannot push out one of the closest.
+    near = np.arange(len(pairs))
+    if len(pairs) > 2 * _CLOSEST:
+        near = np.argpartition(distance, 2 * _CLOSEST)[: 2 * _CLOSEST]
+    kept = Edges(len(rows.data), max(2, limit // 6))
+    kept.add(pairs)
+    return kept, counts, pairs[near], distance[near]
+
+
+def _blocks(rows: IntArray, classes: IntArray, side: int) -> list[IntArray]:
+    """Runs of at most `side` rows in class order. A large class has its own, which need no comparing."""
+    rows = rows[np.argsort(classes[rows], kind="stable")]
+    groups: list[list[IntArray]] = [[]]
+    for members in np.split(rows, np.flatnonzero(np.diff(classes[rows])) + 1):
+        if 4 * len(members) >= side:
+            groups.append([members])
+        else:
+            groups[0].append(members)
+    joined = [np.concatenate(group) for group in groups if group]
+    return [block for run in joined if len(run) for block in np.array_split(run, math.ceil(len(run) / side))]

@@ -1,0 +1,122 @@
+"""The result of `accuracy_ceiling`."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from elbowroom._arrays import FloatArray, IntArray, TextArray
+from elbowroom._norm import Norm
+from elbowroom._results.result import Frame, Result, Table, frame_of
+from elbowroom._spec import Rules, Threat, said
+from elbowroom._style import COLOURS, count, figure, percent, share_axes
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class CeilingResult(Result):
+    """The robust accuracy that no classifier exceeds on the rows, at each budget.
+
+    Attributes:
+        budget: (budgets,) as given.
+        ceiling: (budgets,) attained for two classes, and an upper bound for more.
+        conflicts: (budgets,) the number of pairs with different labels at most twice the budget apart.
+        pair_rows: (pairs, 2) the closest conflicts at the largest budget, nearest first; at most 100.
+        pair_classes: (pairs, 2) the names of their labels.
+        pair_names: (pairs, 2) their own names, such as their files'; None where rows have none.
+        pair_distance: (pairs,) their distances.
+        rules: The feature rules under which rows conflict, or None.
+        n_rows, n_classes: How many rows and classes the data has.
+
+    >>> from elbowroom import accuracy_ceiling
+    >>> result = accuracy_ceiling([[0.5], [1.5], [9.0]], ["a", "b", "b"], budget=[0.4, 0.5])
+    >>> result.conflicts.tolist(), result.pair_rows.tolist()
+    ([0, 1], [[0, 1]])
+    """
+
+    budget: FloatArray
+    ceiling: FloatArray
+    conflicts: IntArray
+    pair_rows: IntArray
+    pair_classes: TextArray
+    pair_names: TextArray | None
+    pair_distance: FloatArray
+    norm: float
+    n_rows: int
+    n_classes: int
+    rules: Rules | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("pair_rows", "pair_classes", "pair_names"):
+            if (values := getattr(self, name)) is not None:  # JSON forgets the shape of an empty array
+                object.__setattr__(self, name, values.reshape(-1, 2))
+
+    @property
+    def _looseness(self) -> str:
+        """Why no classifier may attain the ceiling. It is empty if one does."""
+        if Threat(Norm(self.norm), rules=self.rules).discrete and self.norm < np.inf:
+            return "With whole steps or swaps a conflict may go unseen, so the ceiling is an upper bound."
+        if self.n_classes > 2 and self.conflicts.any():
+            return "With more than two classes the ceiling is an upper bound, and never falls below 50%."
+        return ""
+
+    def answer(self) -> str:
+        k, rows = int(np.argmax(self.budget)), count(self.n_rows, "row")
+        where = f"at an {Norm(self.norm)} budget of {figure(self.budget[k])}"
+        if self.conflicts[k] == 0:
+            return f"The ceiling on robust accuracy is 100% on these {rows} {where}: no conflict was found."
+        most = percent(self.ceiling[k], 2)
+        return f"No classifier has a robust accuracy above {most} on these {rows} {where}."
+
+    def _details(self) -> list[str]:
+        sentences = [
+            "Two rows conflict if their labels differ and changes within the budget can make them equal.",
+            self._looseness
+            or "Some classifier attains the ceiling on these rows, but may do worse on others.",
+        ]
+        for one, label, other, other_label, distance in self.pair_table().rows[:1]:
+            sentences.append(
+                f"The closest conflict is between {one} (labelled {label}) and {other} (labelled "
+                f"{other_label}), {distance} apart; such pairs are often label errors."
+            )
+        return sentences + said(self.rules)
+
+    def table(self) -> Table:
+        rows = zip(self.budget, self.ceiling, self.conflicts, strict=True)
+        return Table(
+            (f"{Norm(self.norm)} budget", "ceiling", "conflicting pairs"),
+            tuple((figure(budget), percent(ceiling, 2), f"{pairs:,}") for budget, ceiling, pairs in rows),
+        )
+
+    def tables(self) -> tuple[Table, ...]:
+        return (self.table(), self.pair_table()) if len(self.pair_rows) else (self.table(),)
+
+    def pair_table(self) -> Table:
+        """The ten closest conflicts, which are often label errors or duplicates.
+
+        Returns:
+            A formatted table, like `table()`.
+
+        >>> from elbowroom import accuracy_ceiling
+        >>> result = accuracy_ceiling([[0.5], [1.5], [9.0]], ["a", "b", "b"], budget=[0.4, 0.5])
+        >>> result.pair_table().rows
+        (('row 0', 'a', 'row 1', 'b', '1'),)
+        """
+        names = (
+            np.char.add("row ", self.pair_rows.astype(str)) if self.pair_names is None else self.pair_names
+        )
+        pairs = zip(names[:10].tolist(), self.pair_classes.tolist(), self.pair_distance, strict=False)
+        return Table(
+            ("input", "label", "other input", "other label", f"{Norm(self.norm)} distance"),
+            tuple((i, a, j, b, figure(apart)) for (i, j), (a, b), apart in pairs),
+        )
+
+    def to_frame(self) -> Frame:
+        return frame_of({"budget": self.budget, "ceiling": self.ceiling, "conflicts": self.conflicts})
+
+    def plot(self, ax: Any = None) -> Any:
+        """The ceiling against the budget."""
+        ax = share_axes(ax, f"Budget ({Norm(self.norm)})", "Ceiling on robust accuracy")
+        order = np.argsort(self.budget)
+        # Steps, because a ceiling also holds at larger budgets and a line between two of them might not.
+        ax.step(self.budget[order], self.ceiling[order], "o-", where="post", color=COLOURS[2])
+        return ax

@@ -1,0 +1,167 @@
+"""`concentration` and `concentration_curve`."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from elbowroom._arguments import Numbers, whole
+from elbowroom._data import BoundsLike, as_dataset
+from elbowroom._errors import InputError
+from elbowroom._limits.concentration.experiment import Experiment
+from elbowroom._limits.concentration.result import ConcentrationCurve, ConcentrationResult
+from elbowroom._norm import NormLike
+from elbowroom._parallel import Run
+from elbowroom._spec import FeaturesLike
+from elbowroom._style import percent
+
+
+def concentration(
+    x: Any,
+    *,
+    risk: Numbers = 0.05,
+    budget: Numbers,
+    norm: NormLike = math.inf,
+    method: str = "auto",
+    bounds: BoundsLike = None,
+    features: FeaturesLike = None,
+    holdout: Any = None,
+    repeats: int = 1,
+    confidence: float = 0.95,
+    labels: Any = None,
+    soft_labels: Any = None,
+    min_uncertainty: float | None = None,
+    effort: float = 1.0,
+    seed: int = 0,
+    memory: int | str | None = None,
+    device: Any = None,
+    client: Any = None,
+) -> ConcentrationResult:
+    """h(risk, budget) = min { P(x within `budget` of E) : P(x in E) >= risk }, estimated from above.
+
+    Read E as a classifier's errors: h is the least error under attack that a classifier with that error rate
+    could have on this data (Prescott, Zhang and Evans, 2021). The estimate is no ceiling on any model.
+
+    Args:
+        x: A Dataset or an array shaped (rows, ...). uint8 counts as value / 255.
+        risk, budget: One value or several. There is an estimate for each pair, budgets varying fastest.
+        norm: p, from 1 to inf.
+        method: "auto", "half-space", "exhaustive", "principal-component", "rectangles", "balls",
+            "learned-half-space" or "learned-balls".
+        bounds: (lower, upper) of valid inputs, as numbers or arrays. Regions are then cut to that box, and
+            "auto" fits some to it, which takes longer and lowers the figures.
+        features: A `Features`, whose frozen features, units and swaps then say what is within the budget.
+        holdout: Rows on which to report, with all of `x` searched. By default `x` is split in half.
+        repeats: How many random splits to average over.
+        confidence: The probability with which each `upper_bound` holds.
+        labels: The given labels, for label uncertainty. By default the Dataset's, else the likeliest.
+        soft_labels: Probabilities or votes, shaped (rows, classes): the rows of `x`, then of `holdout`.
+        min_uncertainty: The least mean label uncertainty of a region (Zhang and Evans, 2022).
+        effort: A multiplier of the search's work.
+        seed: Fixes the splits and the search.
+        memory: Bytes of working memory, or text such as "2GB". The default is 512 MB.
+        device: A torch device on which to search. The default is NumPy.
+        client: A Dask client, whose workers then make the passes over the rows.
+
+    Returns:
+        A result whose `estimates` each hold a region, its held-out `risk` and `adversarial_risk`, and an
+        `upper_bound` on h.
+
+    >>> x = np.random.default_rng(0).standard_normal((20_000, 4))
+    >>> estimate = concentration(x, risk=0.5, budget=1, method="half-space").estimates[0]
+    >>> round(estimate.adversarial_risk, 1), estimate.upper_bound > 0.8413  # Phi(1) is exact
+    (0.8, True)
+    """
+    data, run = as_dataset(x, labels), Run.of(effort, seed, device, client, None, memory)
+    experiment = Experiment.of(
+        data, holdout, risk, budget, norm, method, repeats, confidence, run, features, bounds
+    )
+    experiment.use_soft_labels(soft_labels, min_uncertainty)
+    estimates = experiment.run(experiment.n_search)
+    least = experiment.min_uncertainty
+    if least and not all((estimate.uncertainty or 0) >= least for estimate in estimates):
+        experiment.notes.append(
+            f"A region with label uncertainty of {least:g} or more on the search rows has less on the "
+            "held-out rows."
+        )
+    if short := [e for e in estimates if e.risk < 0.9 * e.target_risk]:
+        experiment.notes.append(
+            f"A region holds only {percent(short[0].risk, 2)} of the held-out rows, so its adversarial risk "
+            "understates that at the risk asked for. The upper bound is unaffected. More rows would help."
+        )
+    return ConcentrationResult(
+        estimates=estimates, n_search=experiment.n_search, min_uncertainty=least, **_settings(experiment)
+    )
+
+
+def concentration_curve(
+    x: Any,
+    *,
+    risk: Numbers = 0.05,
+    budget: Numbers,
+    norm: NormLike = math.inf,
+    sizes: Sequence[int] | None = None,
+    method: str = "half-space",
+    bounds: BoundsLike = None,
+    features: FeaturesLike = None,
+    holdout: Any = None,
+    repeats: int = 1,
+    confidence: float = 0.95,
+    effort: float = 1.0,
+    seed: int = 0,
+    memory: int | str | None = None,
+    device: Any = None,
+    client: Any = None,
+) -> ConcentrationCurve:
+    """The estimate of h(risk, budget) against the number of search rows (Prescott et al., Figure 2).
+
+    Every size is judged on the same held-out rows.
+
+    Args:
+        x: A Dataset or an array shaped (rows, ...). uint8 counts as value / 255.
+        sizes: Numbers of search rows. The default is six, evenly spaced in their logarithm up to all.
+        risk, budget, norm, method, bounds, features, holdout, repeats, confidence: As in `concentration`.
+        effort, seed, memory, device, client: As in `concentration`.
+
+    Returns:
+        A curve whose `risk`, `adversarial_risk` and `upper_bound` are shaped (risks x budgets, sizes).
+
+    >>> x = np.random.default_rng(0).standard_normal((2000, 4))
+    >>> concentration_curve(x, budget=[0.5, 1], sizes=[100, 300, 1000]).adversarial_risk.shape
+    (2, 3)
+    """
+    run = Run.of(effort, seed, device, client, None, memory)
+    experiment = Experiment.of(
+        x, holdout, risk, budget, norm, method, repeats, confidence, run, features, bounds
+    )
+    least, most = experiment.least_search, experiment.n_search
+    if sizes is None:
+        sizes = np.geomspace(min(most, max(least, most // 300, 50)), most, 6).round().astype(int).tolist()
+    counts = sorted({whole("sizes", size, least) for size in np.atleast_1d(sizes).tolist()})
+    if not counts or counts[-1] > most:
+        raise InputError(f"sizes is {counts}, but must hold numbers of search rows from {least} to {most:,}.")
+    runs = [experiment.run(size) for size in counts]
+
+    def column(name: str) -> Any:
+        return np.array([[getattr(estimate, name) for estimate in found] for found in runs], np.float64).T
+
+    return ConcentrationCurve(
+        sizes=np.array(counts),
+        target_risk=column("target_risk")[:, 0],
+        budget=column("budget")[:, 0],
+        risk=column("risk"),
+        adversarial_risk=column("adversarial_risk"),
+        risk_sd=column("risk_sd") if repeats > 1 else None,
+        adversarial_risk_sd=column("adversarial_risk_sd") if repeats > 1 else None,
+        upper_bound=column("upper_bound"),
+        **_settings(experiment),
+    )
+
+
+def _settings(experiment: Experiment) -> dict[str, Any]:
+    shared = ("method", "seed", "repeats", "confidence", "effort", "n_holdout", "bounds", "rules")
+    return {name: getattr(experiment, name) for name in shared} | {
+        "norm": experiment.norm.p,
+        "notes": tuple(experiment.notes),
+    }

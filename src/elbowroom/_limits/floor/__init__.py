@@ -1,0 +1,5 @@
+"""The floor: classifiers that are trained here, and proved."""
+
+from elbowroom._limits.floor.classifier import FloorClassifier
+from elbowroom._limits.floor.floor import accuracy_floor, measure_floor
+from elbowroom._limits.floor.result import FloorResult

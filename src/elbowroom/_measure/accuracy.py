@@ -1,0 +1,201 @@
+"""`robust_accuracy`: the driver, asked on which side of some budgets each row's distance lies."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from elbowroom._arguments import Numbers, budget_names, budgets, listed, probability
+from elbowroom._arrays import FloatArray, LabelArray
+from elbowroom._data import BoundsLike, Dataset, as_dataset, with_gaps
+from elbowroom._data.columns import warn_of_step
+from elbowroom._errors import InputError
+from elbowroom._files import PathLike
+from elbowroom._measure.accuracy_result import AccuracyResult
+from elbowroom._measure.changes import Given
+from elbowroom._measure.driver import main_method, solve_rows
+from elbowroom._measure.numbering import renumbered
+from elbowroom._models import Classifier, bind, low_accuracy
+from elbowroom._norm import Norm, NormLike
+from elbowroom._parallel import Columns, Run, map_rows
+from elbowroom._problem import working_rows
+from elbowroom._results.result import Status, distinct
+from elbowroom._spec import FeaturesLike, Threat, image_bounds, marked
+from elbowroom._spec.question import Question, targets_of
+
+_PIECE_VALUES = 2**21  # of a clean pass, which is cheap enough to take many rows at once
+
+
+def robust_accuracy(
+    model: Any,
+    x: Any,
+    labels: Any = None,
+    *,
+    budget: Numbers | None = None,
+    norm: NormLike = 2,
+    bounds: BoundsLike = None,
+    features: FeaturesLike = None,
+    target: Any = None,
+    certify: bool = False,
+    time_limit: float | None = None,
+    confidence: float = 0.95,
+    effort: float = 1.0,
+    seed: int = 0,
+    memory: int | str | None = None,
+    device: Any = None,
+    client: Any = None,
+    checkpoint: PathLike | None = None,
+) -> AccuracyResult:
+    """The share of rows x for which the model is right at every x + s with ||s||_p <= budget.
+
+    Attacks give the upper end, and proofs the lower. A wrong row costs one pass, and a row's search ends
+    once it is settled at every budget, so this is far cheaper than `adversarial_distance`.
+
+    Args:
+        model: A classifier, in any form that `load_model` describes.
+        x: Rows, as an array or a `Dataset`.
+        labels: One for each row. A `Dataset` brings its own.
+        budget: One or several, such as 0.5 or "8/255". Without any, only clean accuracy is measured.
+        norm: Any p in [1, inf].
+        bounds: The range of valid inputs. 8-bit images get (0, 1); pass (-inf, inf) to lift that.
+        confidence: Of the sampling intervals.
+        memory: Working memory for a proof, in bytes or as text such as "2GB".
+        features, target, certify, time_limit: As for `adversarial_distance`.
+        effort, seed, device, client, checkpoint: As for `adversarial_distance`.
+
+    Returns:
+        An `AccuracyResult`, whose `lower` and `upper` enclose the robust accuracy at each budget.
+
+    >>> from elbowroom import LinearModel
+    >>> x, labels = [[-3.5], [1.5], [2.5], [4.5]], [0, 1, 0, 1]
+    >>> result = robust_accuracy(LinearModel([1.0]), x, labels, budget=[0.5, 2])
+    >>> result.accuracy, result.lower.tolist(), result.upper.tolist()
+    (0.75, [0.75, 0.5], [0.75, 0.5])
+    """
+    data = with_gaps(as_dataset(x, labels))
+    run, targets = Run.of(effort, seed, device, client, checkpoint, memory), targets_of(target, data)
+    asked = AtBudgets.of(data, budget, norm, bounds, features, run, certify, time_limit)
+    confidence = probability("confidence", confidence)
+    return asked.measure(bind(model, asked.data, run.device), confidence, targets)
+
+
+@dataclass(frozen=True)
+class AtBudgets:
+    """Labelled rows, and the question on which side of some budgets they lie."""
+
+    data: Dataset
+    question: Question
+    names: tuple[str, ...]  # of the budgets, as they were typed
+    notes: tuple[str, ...]
+
+    @staticmethod
+    def of(
+        data: Dataset,
+        budget: Numbers | None,
+        norm: NormLike,
+        bounds: BoundsLike,
+        features: FeaturesLike,
+        run: Run,
+        certify: bool,
+        time_limit: float | None,
+    ) -> "AtBudgets":
+        """Check a public function's arguments."""
+        if data.labels is None:
+            raise InputError(f"{data.name} has no labels, but accuracy needs one for each row.")
+        typed = [] if budget is None else listed(budget)
+        sizes, (box, assumed) = [] if budget is None else budgets(typed), image_bounds(data, bounds)
+        # Clean accuracy alone changes nothing, so it needs no rules and no feature that may move.
+        ruled = sizes or features is not None
+        threat = Threat.of(data, norm, box, features) if ruled else Threat(Norm.of(norm), box)
+        data, question = marked(data, threat.rules), Question.of(data, threat, run, certify, time_limit)
+        notes = (*assumed, *warn_of_step(data, sizes if features is None else ())) if sizes else ()
+        return AtBudgets(data, replace(question, budgets=tuple(sizes)), budget_names(typed), notes)
+
+    def saving_to(self, folder: str) -> "AtBudgets":
+        return replace(self, question=replace(self.question, run=self.question.run.part(folder)))
+
+    def measure(
+        self, model: Classifier, confidence: float, targets: LabelArray | None = None
+    ) -> AccuracyResult:
+        found = measure_accuracy(model, self.data, self.question, confidence, targets)
+        notes = distinct(found.notes, self.notes, low_accuracy(model, found.correct))
+        return replace(found, budget_names=self.names, notes=notes)
+
+
+def measure_accuracy(
+    model: Classifier, data: Dataset, question: Question, confidence: float, targets: LabelArray | None = None
+) -> AccuracyResult:
+    assert data.labels is not None and question.budgets is not None
+    n, run, sizes = len(data), question.run, np.array(question.budgets)
+    piece = max(1, _PIECE_VALUES // data.n_features)
+    clean, notes = map_rows(_predict, model, data, None, run, failed=_failed, piece=piece, label="Accuracy")
+    right = model.is_right(clean["predicted"], data.labels)
+    if right is None:
+        raise InputError(f"The labels of {data.name} are not classes of {model.name}, so it has no accuracy.")
+    correct = np.asarray(right, bool) & ~clean["failed"]
+    at_risk = correct.copy()
+    if targets is not None:  # a change to a row's own class does no harm
+        at_risk &= ~np.asarray(model.is_right(model.decode(model.encode(targets)), data.labels), bool)
+    columns: Columns = {
+        "distance": np.where(correct, np.inf, 0.0),  # a wrong row is its own witness
+        "lower": np.where(correct & ~at_risk, np.inf, 0.0),
+        "status": np.select(
+            [clean["failed"], at_risk], [Status.MODEL_FAILED, Status.NOT_FOUND], Status.EXACT
+        ),
+        "found_by": np.full(n, ""),
+        "queries": np.zeros(n, np.int64),
+    }
+    point = np.full((n, data.n_features if len(sizes) else 0), np.nan)
+
+    def place(piece: slice, found: Columns) -> Columns:
+        """The points are as large as the data, so they are held only once."""
+        point[rows[piece]] = found["point"]
+        return {name: values for name, values in found.items() if name != "point"}
+
+    if len(rows := np.flatnonzero(at_risk & sizes.any())):
+        chosen = None if targets is None else targets[rows]
+        found, more = solve_rows(model, data.take(rows), question, chosen, "Robust accuracy", kept=place)
+        notes += more
+        for name, values in columns.items():
+            columns[name] = values.astype(np.promote_types(values.dtype, found[name].dtype))
+            columns[name][rows] = found[name]
+    if len(sizes):
+        for block in data.slices():
+            wrong = np.flatnonzero(~correct[block] & ~clean["failed"][block]) + block.start
+            point[wrong] = data.read(wrong) if len(wrong) else np.nan
+    return AccuracyResult(
+        budget=sizes,
+        budget_names=budget_names(sizes),
+        correct=correct,
+        distance=columns["distance"],
+        proved_distance=columns["lower"],
+        status=columns["status"],
+        found_by=columns["found_by"],
+        point=point.reshape(data.features.shape) if len(sizes) else None,
+        predicted=clean["predicted"],
+        labels=data.labels,
+        model_labels=renumbered(model, clean["predicted"], data.labels),
+        target=targets,
+        queries=columns["queries"] + 1,
+        norm=question.threat.norm.p,
+        bounds=question.threat.bounds,
+        rules=question.threat.rules,
+        given=Given.of(data, point) if len(sizes) else None,
+        certify=question.certify,
+        confidence=confidence,
+        effort=run.effort,
+        method=main_method(model, question),
+        seed=run.seed,
+        notes=distinct(data.notes, model.notes, question.threat.notes, notes),
+    )
+
+
+def _predict(model: Classifier, x: FloatArray, settings: None) -> Columns:
+    return {
+        "predicted": model.decode(model.predict(working_rows(model, x))),
+        "failed": np.zeros(len(x), bool),
+    }
+
+
+def _failed(model: Classifier, x: FloatArray, settings: None) -> Columns:
+    return {"predicted": np.full(len(x), None), "failed": np.ones(len(x), bool)}

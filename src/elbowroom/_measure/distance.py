@@ -1,0 +1,110 @@
+"""`adversarial_distance`: the driver, asked for each row's distance."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from elbowroom._arrays import LabelArray
+from elbowroom._data import BoundsLike, Dataset, as_dataset, with_gaps
+from elbowroom._files import PathLike
+from elbowroom._measure.changes import Given
+from elbowroom._measure.distance_result import DistanceResult
+from elbowroom._measure.driver import main_method, solve_rows
+from elbowroom._measure.numbering import renumbered
+from elbowroom._models import Classifier, bind, low_accuracy
+from elbowroom._norm import NormLike
+from elbowroom._parallel import Run
+from elbowroom._results.result import Status
+from elbowroom._spec import FeaturesLike, Threat, marked, note_on_range
+from elbowroom._spec.question import Question, targets_of
+
+
+def adversarial_distance(
+    model: Any,
+    x: Any,
+    *,
+    norm: NormLike = 2,
+    bounds: BoundsLike = None,
+    labels: Any = None,
+    features: FeaturesLike = None,
+    target: Any = None,
+    certify: bool = False,
+    time_limit: float | None = None,
+    effort: float = 1.0,
+    seed: int = 0,
+    memory: int | str | None = None,
+    device: Any = None,
+    client: Any = None,
+    checkpoint: PathLike | None = None,
+) -> DistanceResult:
+    """r*(x) = inf { ||s||_p : the prediction at x + s differs from that at x, x + s inside the bounds }.
+
+    `x` is (n, ...), and the result has a distance, a point and a status for each row. The distance is
+    exact for a linear model (Lemma 1 of Franceschi et al.) and for one decision tree. For any other model
+    it is the length of the shortest step found, and so an upper bound. Every point is checked on the model.
+
+    Args:
+        model: A classifier, in any form that `load_model` describes.
+        x: Rows, as an array or a `Dataset`.
+        norm: Any p in [1, inf].
+        bounds: (lower, upper), each a number or one for each feature; or such a pair by name.
+        labels: True labels, for `correct` and `robust_accuracy`. A `Dataset` brings its own.
+        features: What may change, and how: a `Features`, "auto" or a TOML file.
+        target: The class that a change must reach, or one for each row. By default any other will do.
+        certify: Also prove a `lower` bound for a network or a tree ensemble.
+        time_limit: Seconds for each row's proof. Without it, `effort` fixes the work and results repeat.
+        effort: Multiplies the work: at 1, up to 500 gradient passes a row, or 6,400 queries for labels.
+        seed: Seeds the searches.
+        memory: Working memory for a proof, in bytes or as text such as "2GB".
+        device: A torch device to search on.
+        client: A Dask client to spread the rows over.
+        checkpoint: A folder in which finished rows are saved, and from which a run resumes.
+
+    Returns:
+        A `DistanceResult`, whose `lower` and `distance` enclose each row's true distance.
+
+    >>> from elbowroom import LinearModel
+    >>> result = adversarial_distance(LinearModel([3.0, -4.0], 0.0), [[2.0, -1.0]], norm=2)
+    >>> result.distance.round(6).tolist(), result.point.round(6).tolist(), result.status.tolist()
+    ([2.0], [[0.8, 0.6]], ['exact'])
+    """
+    data, run = with_gaps(as_dataset(x, labels)), Run.of(effort, seed, device, client, checkpoint, memory)
+    question = Question.of(data, Threat.of(data, norm, bounds, features), run, certify, time_limit)
+    data, targets = marked(data, question.threat.rules), targets_of(target, data)
+    found = measure_distance(classifier := bind(model, data, run.device), data, question, targets)
+    notes = found.notes + low_accuracy(classifier, found.correct)
+    return replace(found, notes=notes + (note_on_range(data, found.point) if bounds is None else ()))
+
+
+def measure_distance(
+    model: Classifier, data: Dataset, question: Question, targets: LabelArray | None = None
+) -> DistanceResult:
+    columns, notes = solve_rows(model, data, question, targets, "Adversarial distance")
+    threat, run = question.threat, question.run
+    correct = None if data.labels is None else model.is_right(columns["predicted"], data.labels)
+    if correct is not None:
+        correct = np.asarray(correct, bool) & (columns["status"] != Status.MODEL_FAILED)
+    return DistanceResult(
+        distance=columns["distance"],
+        lower=columns["lower"],
+        found_by=columns["found_by"],
+        target=targets,
+        point=columns["point"].reshape(data.features.shape),
+        status=np.array(columns["status"].tolist()),
+        predicted=columns["predicted"],
+        reached=columns["reached"],
+        normal=columns["normal"].reshape(data.features.shape),
+        correct=correct,
+        labels=data.labels,
+        model_labels=renumbered(model, columns["predicted"], data.labels),
+        queries=columns["queries"],
+        norm=threat.norm.p,
+        bounds=threat.bounds,
+        rules=threat.rules,
+        given=Given.of(data, columns["point"]),
+        effort=run.effort,
+        method=main_method(model, question),
+        seed=run.seed,
+        notes=(*data.notes, *model.notes, *threat.notes, *notes),
+    )

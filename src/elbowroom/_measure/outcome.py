@@ -1,0 +1,114 @@
+"""What a solved problem reports. The original model has the last word on every point."""
+
+import numpy as np
+
+from elbowroom._arrays import FloatArray, IntArray, TextArray, to_numpy, unit
+from elbowroom._errors import UnsoundProofError, option, warn
+from elbowroom._models import Classifier
+from elbowroom._parallel import Columns
+from elbowroom._problem import Problem
+from elbowroom._results.result import Status
+from elbowroom._spec.question import Question
+from elbowroom._style import count
+
+# Rounding differs between batches, so a point goes these shares beyond its step until it succeeds.
+_BEYOND_A_SEARCH, _FURTHER = 1e-4, (0, 1e-3, 1e-2, 0.1, 1, 10)
+_CLOSED = 1e-9  # ends that differ by this share are one, up to float64's rounding
+_NOW_AND_THEN = 0.05  # of the rows: more failures than chance gives a sound network
+
+
+def check_sound(lower: FloatArray, length: FloatArray) -> None:
+    if (wrong := lower > length * (1 + _CLOSED)).any():
+        raise UnsoundProofError(
+            f"A proof says that no step shorter than {lower[wrong][0]:g} succeeds, but one of "
+            f"{length[wrong][0]:g} does. This is a fault in elbowroom: please report it."
+        )
+
+
+def outcome(problem: Problem, found_by: TextArray, on_boundary: bool) -> Columns:
+    """Each row's figures. Points `on_boundary` were placed there with care for rounding."""
+    model, (x, threat), at_budgets = problem.model, problem.on_host(), problem.question.budgets is not None
+    # At a budget there is no length to spare, and a point is seldom within rounding of the boundary.
+    beyond = 0 if on_boundary or at_budgets else _BEYOND_A_SEARCH
+    points, reached = _confirm(problem, beyond, alone=on_boundary or not at_budgets)
+    found, lower, exact = reached >= 0, to_numpy(problem.lower), to_numpy(problem.exact)
+    length = np.where(found, threat.length(np.where(found[:, None], points - x, 0)), np.inf)
+    check_sound(lower[~exact], length[~exact])
+    distance = np.where(exact & found, lower, length)
+    exact = exact | (length <= lower * (1 + _CLOSED))
+    normal = unit(to_numpy(problem.normal).astype(np.float64))[:, : _normal_width(x, problem.question)]
+    return {
+        "distance": distance,
+        "lower": np.where(exact & found, distance, lower),
+        "point": points,
+        "normal": np.where((found & normal.any(axis=1))[:, None], normal, np.nan),
+        "status": np.select([~found, exact], [Status.NOT_FOUND, Status.EXACT], Status.UPPER_BOUND),
+        "found_by": np.where(found, found_by, ""),
+        "predicted": model.decode(threat.own),
+        "reached": model.decode(reached),
+        "queries": to_numpy(problem.queries).astype(np.int64),
+        "misled": to_numpy(problem.misled),
+        "notes": np.full(len(x), "\n".join(sorted(problem.notes))),
+        "refusal": np.full(len(x), "".join(problem.refusals)),
+    }
+
+
+def failed(model: Classifier, x: FloatArray, question: Question) -> Columns:
+    blank = {
+        "distance": np.nan,
+        "lower": 0.0,
+        "status": Status.MODEL_FAILED,
+        "predicted": None,
+        "reached": None,
+    }
+    blank |= {"queries": 0, "misled": False} | dict.fromkeys(("found_by", "notes", "refusal"), "")
+    columns = {name: np.full(len(x), value) for name, value in blank.items()}
+    return columns | {"point": np.nan * x, "normal": np.nan * x[:, : _normal_width(x, question)]}
+
+
+def remarks(columns: Columns, model: Classifier) -> tuple[str, ...]:
+    """What the methods noted on any row, with warnings of misleading gradients and refused points."""
+    notes = [note for text in np.unique(columns["notes"]).tolist() for note in text.splitlines()]
+    # Now and then a sound network fails the check on a row, and the next search then finds nothing better.
+    misled, bettered = columns["misled"], np.isin(columns["found_by"], ("outside", "scores", "labels"))
+    if (misled & bettered).any() or (misled & np.isinf(columns["distance"])).mean() > _NOW_AND_THEN:
+        notes.append(
+            warn(
+                f"The gradients vanish or mislead on {count(int(misled.sum()), 'row')}, so {model.name} was "
+                "also searched without them there. That search is looser, and the model may be less robust "
+                f"than it seems. A smooth version of it, passed as {option('surrogate')}, would help."
+            )
+        )
+    if refusal := next(filter(None, columns["refusal"].tolist()), ""):
+        notes.append(
+            warn(
+                "The model refused some changed rows, which count as unchanged predictions. "
+                f"{refusal.rstrip('.')}. If it takes only a range of values, pass that as {option('bounds')}."
+            )
+        )
+    return tuple(notes)
+
+
+def _normal_width(x: FloatArray, question: Question) -> int:
+    """A search at budgets stops short of the boundary, so it has no normals to give."""
+    return x.shape[1] if question.budgets is None else 0
+
+
+def _confirm(problem: Problem, beyond: float, alone: bool) -> tuple[FloatArray, IntArray]:
+    """Each row's point as its user would store it, and its class; NaN and -1 if it fails when asked again."""
+    model, (given, threat), x = problem.model, problem.on_host(), to_numpy(problem.x)
+    points, reached = np.full(x.shape, np.nan), np.full(len(x), -1)
+    for share in dict.fromkeys((beyond, *_FURTHER)):
+        if len(rows := np.flatnonzero(np.isfinite(to_numpy(problem.upper)) & (reached < 0))) == 0:
+            break
+        found, start = (v[model.device.put(rows)] for v in (problem.point, problem.x))
+        tried = to_numpy(problem.threat.project(start, found + share * (found - start), swaps=True))
+        # What did not move keeps the user's own value, and whole steps are counted from that.
+        tried = np.where(tried == x[rows], given[rows], tried.astype(model.dtype))
+        tried = threat.project(given[rows], tried, swaps=True) if threat.discrete else tried
+        problem.queries[model.device.put(rows)] += 1
+        batches = np.split(tried, len(rows) if alone else 1)
+        labels = np.concatenate([to_numpy(problem.labels(problem.array(batch))) for batch in batches])
+        won = threat[rows].succeeded(labels[:, None])[:, 0]
+        points[rows[won]], reached[rows[won]] = tried[won], labels[won]
+    return points, reached

@@ -1,0 +1,197 @@
+"""`compare_noise_radius`: the measured noise radius beside what the boundary's geometry predicts."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from elbowroom import theory
+from elbowroom._arguments import number, probability, whole
+from elbowroom._arrays import FloatArray
+from elbowroom._data import BoundsLike, Dataset, as_dataset, with_gaps
+from elbowroom._errors import InputError
+from elbowroom._files import PathLike
+from elbowroom._measure import DistanceResult, Question, measure_distance
+from elbowroom._measure.noise import (
+    Distribution,
+    Gaussian,
+    Noise,
+    NoiseResult,
+    Normal,
+    Settings,
+    measure_radius,
+)
+from elbowroom._measure.noise.local import localized
+from elbowroom._measure.prediction_result import NoiseComparison
+from elbowroom._models import Classifier, Linear, bind
+from elbowroom._norm import Norm
+from elbowroom._parallel import Run
+from elbowroom._results.result import distinct
+from elbowroom._spec import FeaturesLike, Threat, marked
+from elbowroom.theory.flat import reach
+from elbowroom.theory.linear import rival_planes
+
+
+def compare_noise_radius(
+    model: Any,
+    x: Any,
+    *,
+    noise: Noise = Gaussian(),  # noqa: B008 - frozen
+    flip_probability: float = 0.015,
+    gamma: float = 0.0,
+    bounds: BoundsLike = None,
+    features: FeaturesLike = None,
+    confidence: float = 0.95,
+    method: str = "auto",
+    effort: float = 1.0,
+    check_rows: int = 3,
+    seed: int = 0,
+    device: Any = None,
+    client: Any = None,
+    checkpoint: PathLike | None = None,
+) -> NoiseComparison:
+    """r(x) by `noise_radius`, beside Franceschi et al.'s estimate and bounds from the distance r*(x).
+
+    For a linear model the bounds are Theorems 1, 2 and 5, and need no assumption. For any other they are
+    Theorems 3 and 4, and assume that the boundary is (gamma, eta)-flat; `flatness` estimates gamma. The
+    theory clips nothing, so r* is measured without `bounds`.
+
+    Args:
+        model, x, noise, flip_probability, bounds, features, confidence: As for `noise_radius`.
+        gamma: How far the boundary is assumed to stray from a plane, from 0 up to 1.
+        method, effort, check_rows, seed, device, client, checkpoint: As for `noise_radius`.
+
+    Returns:
+        A `NoiseComparison`, which is a `NoiseResult` with the theory's figures added.
+
+    >>> from elbowroom import LinearModel
+    >>> result = compare_noise_radius(LinearModel([3.0, 4.0]), [[1.0, 1.0]])
+    >>> bool(result.bound_lower[0] < result.radius[0] < result.bound_upper[0])
+    True
+    """
+    data, run, gamma = (
+        with_gaps(as_dataset(x)),
+        Run.of(effort, seed, device, client, checkpoint),
+        number("gamma", gamma),
+    )
+    if not 0 <= gamma < 1:
+        raise InputError(f"gamma is {gamma:g}, but the theorems need 0 <= gamma < 1.")
+    level = probability("flip_probability", flip_probability)
+    settings = Settings.of(data, noise, level, bounds, confidence, method, run, features)
+    data = marked(data, settings.rules)
+    check_rows, classifier = whole("check_rows", check_rows, least=0), bind(model, data, run.device)
+    measured = measure_radius(classifier, data, settings, check_rows)
+    nearest = measure_distance(classifier, data, Question.of(data, noise_threat(settings), run))
+    return beside_theory(classifier, data, settings, measured, nearest, gamma)
+
+
+def noise_threat(settings: Settings) -> Threat:
+    """The theory's distance is over the changes that noise makes: unbounded, and without steps or swaps."""
+    return Threat(settings.noise.norm, rules=settings.rules).simplified(steps=False)
+
+
+def beside_theory(
+    model: Classifier,
+    data: Dataset,
+    settings: Settings,
+    measured: NoiseResult,
+    nearest: DistanceResult,
+    gamma: float,
+) -> NoiseComparison:
+    """Join a radius to unbounded distances in the noise's norm."""
+    level, norm = measured.flip_probability, settings.noise.norm
+    estimate, limits = np.full(len(data), np.nan), np.full((2, len(data), 3), np.nan)
+    refusals: list[str] = []
+
+    def attempt(theorem: Callable[..., Any], *arguments: Any) -> Any:
+        try:
+            return theorem(*arguments)
+        except InputError as error:  # outside its range a theorem gives no number
+            refusals.append(str(error))
+            return math.nan
+
+    for row in np.flatnonzero(np.isfinite(nearest.distance) & (nearest.distance > 0)):
+        local = localized(model, data.read([row])[0], settings)
+        x, normal, distance = local.x, local.slopes(nearest.normal[row].ravel()), nearest.distance[row]
+        if (v := local.noise) is None or not settings.noise._smooth:
+            continue
+        estimate[row] = distance * attempt(_estimated_ratio, v, norm, level)
+        if measured.bounds is not None or not np.isfinite(normal).all():
+            continue
+        for sharp in (False, True):
+            if isinstance(local.model, Linear):
+                limits[int(sharp), row] = distance * attempt(_linear, local.model, x, v, norm, level, sharp)
+            else:
+                limits[int(sharp), row] = distance * attempt(_flat, normal, gamma, v, norm, level, sharp)
+    paper, sharper = limits
+    shared: dict[str, Any] = vars(measured) | {
+        "notes": distinct(measured.notes, nearest.notes, tuple(refusals))
+    }
+    return NoiseComparison(
+        **shared,
+        distance=nearest.distance,
+        estimate=estimate,
+        bound_lower=paper[:, 0],
+        bound_upper=paper[:, 1],
+        sharp_lower=sharper[:, 0],
+        sharp_upper=sharper[:, 1],
+        eta=np.fmax(paper[:, 2], sharper[:, 2]),
+        gamma=gamma,
+        assumption=_assumption(model, settings, gamma, np.isfinite(limits).any()),
+    )
+
+
+def _assumption(model: Classifier, settings: Settings, gamma: float, applied: Any) -> str:
+    if not settings.noise._smooth:
+        return "The theorems are about Gaussian and uniform noise, so they give no bounds here."
+    if settings.bounds is not None:
+        return "The theorems are about unclipped noise, so they give no bounds here."
+    if not applied:
+        return "The theorems give no bounds here: they need a boundary with a normal, and a rare flip."
+    if isinstance(model, Linear):
+        return "The model is linear, so the bounds need no assumption."
+    return (
+        "The bounds assume that the nearest boundary was found, and that it is flat as far as the noise "
+        f"reaches{f', to within {gamma:g} of its distance' if gamma else ''}, which sampling cannot certify."
+    )
+
+
+def _estimated_ratio(v: Distribution, norm: Norm, level: float) -> float:
+    if not isinstance(v, Normal):
+        return theory.estimated_ratio(v.n_features, norm, level)
+    # Proposition 2's typical factor, sqrt(d / trace), with the exact normal quantile.
+    return 1 / (v.feature_sd * -float(special.ndtri(level))) if level < 0.5 and v.trace else math.nan
+
+
+def _gaussian_factor(v: Normal, normals: FloatArray) -> FloatArray:
+    with np.errstate(divide="ignore"):
+        return Norm(2).length(normals) / v.sd_along(normals)
+
+
+def _linear(
+    model: Linear, x: FloatArray, v: Distribution, norm: Norm, level: float, sharp: bool
+) -> FloatArray:
+    if not isinstance(v, Normal):
+        found = theory.multiclass_bounds(model.weights, model.intercept, x, norm, level, sharp=sharp)
+        return np.array([found.lower, found.upper, np.nan])
+    normals, distances = rival_planes(model.weights, model.intercept, x, norm)
+    factor = float((_gaussian_factor(v, normals) * distances).min() / distances.min())
+    each = level / len(normals)
+    if sharp:
+        ends = [theory.gaussian_ratio([1], share) for share in (each, level)]
+    else:
+        ends = [theory.gaussian_bounds([1], each).lower, theory.gaussian_bounds([1], level).upper]
+    return factor * np.array([*ends, np.nan])
+
+
+def _flat(
+    normal: FloatArray, gamma: float, v: Distribution, norm: Norm, level: float, sharp: bool
+) -> FloatArray:
+    if not isinstance(v, Normal):
+        found = theory.flat_uniform_bounds(normal, gamma, norm, level, sharp=sharp)
+        return np.array([found.lower, found.upper, found.eta])
+    found = theory.flat_gaussian_bounds([1], gamma, level, sharp=sharp)
+    eta = found.upper * reach(v.trace, v.trace_of_square, v.top_eigenvalue, level)
+    return _gaussian_factor(v, normal) * np.array([found.lower, found.upper, eta])

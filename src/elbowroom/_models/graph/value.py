@@ -1,0 +1,203 @@
+"""The `Value`: a tensor as an affine function of the layers so far. Readers run a model on these."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from elbowroom._arrays import FloatArray, IntArray
+from elbowroom._errors import option
+from elbowroom._models.graph.graph import Layer, Unreadable
+
+# Roundings in a product with a constant that the model may itself have computed, as batch norm does.
+_SCALING = 6
+# Libraries approximate tanh and the sigmoid to within this many unit roundoffs.
+_SQUASHING = 32
+
+
+@dataclass(frozen=True, eq=False)
+class Value:
+    """Entries are sum of terms[layer] @ a[layer] + bias, shaped like `bias`.
+
+    Where a model takes only a fixed batch, the other rows' entries are NaN, which shows if they mix in.
+    """
+
+    terms: dict[Layer, Any]
+    bias: FloatArray
+    bias_size: FloatArray
+    roundings: float = 0
+    spare: float = np.inf  # how many more weights fit in memory
+    softmax: bool = False  # the model holds the softmax of these entries, which ranks them alike
+
+    __array_ufunc__ = None  # so that an array on the left leaves the arithmetic to this class
+
+    @staticmethod
+    def constant(values: Any) -> "Value":
+        values = np.asarray(values, np.float64)
+        return Value({}, values, np.abs(values))
+
+    @staticmethod
+    def of(layer: Layer, spare: float) -> "Value":
+        zeros = np.zeros(len(layer))
+        return Value({layer: sparse.eye_array(len(layer), format="csr")}, zeros, zeros, spare=spare)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.bias.shape
+
+    @property
+    def places(self) -> IntArray:
+        return np.arange(self.bias.size).reshape(self.shape)
+
+    def take(self, places: IntArray) -> "Value":
+        """The entries at these flat places."""
+        if places.size == self.bias.size and np.array_equal(places.ravel(), self.places.ravel()):
+            return self.reshape(*places.shape)
+        terms = {layer: matrix[places.ravel()] for layer, matrix in self.terms.items()}
+        bias, size = self.bias.ravel()[places], self.bias_size.ravel()[places]
+        return replace(self, terms=terms, bias=np.asarray(bias), bias_size=np.asarray(size))
+
+    def reshape(self, *shape: int) -> "Value":
+        return replace(self, bias=self.bias.reshape(shape), bias_size=self.bias_size.reshape(shape))
+
+    def __add__(self, other: Any) -> "Value":
+        other = other if isinstance(other, Value) else Value.constant(other)
+        left, right = (v.take(p) for v, p in zip((self, other), _broadcast(self, other), strict=True))
+        if any(left.terms[k].multiply(right.terms[k]).nnz for k in left.terms if k in right.terms):
+            right = right.activated(1)  # or weights would cancel, and hide the rounding of their terms
+        terms = left.terms | {k: m + left.terms[k] if k in left.terms else m for k, m in right.terms.items()}
+        roundings, spare = max(left.roundings, right.roundings) + 1, min(left.spare, right.spare)
+        return Value(terms, left.bias + right.bias, left.bias_size + right.bias_size, roundings, spare)
+
+    def __mul__(self, other: Any) -> "Value":
+        if isinstance(other, Value):
+            raise Unreadable("it multiplies two values that depend on the input")
+        places, gain = np.broadcast_arrays(_broadcast(self)[0], np.asarray(other, np.float64))
+        value, diagonal = self.take(places), sparse.diags_array(gain.ravel(), format="csr")
+        terms = {layer: diagonal @ matrix for layer, matrix in value.terms.items()}
+        size = value.bias_size * np.abs(gain)
+        return Value(terms, value.bias * gain, size, self.roundings + _SCALING, self.spare)
+
+    def __truediv__(self, other: Any) -> "Value":
+        if isinstance(other, Value):
+            raise Unreadable("it divides by a value that depends on the input")
+        return self * (1 / np.asarray(other, np.float64))
+
+    def __rtruediv__(self, other: Any) -> "Value":
+        return Value.constant(other) / self
+
+    def __sub__(self, other: Any) -> "Value":
+        return self + other * -1
+
+    def __rsub__(self, other: Any) -> "Value":
+        return self * -1 + other
+
+    __radd__, __rmul__ = __add__, __mul__
+
+    def __matmul__(self, weights: Any) -> "Value":
+        if isinstance(weights, Value) or np.ndim(weights) > 2:
+            raise Unreadable("it has a matrix product that is not a dense layer")
+        self.afford(weights.size)
+        mixed = self.mix(sparse.csr_array(np.atleast_2d(weights.T), dtype=np.float64))
+        return mixed.reshape(*self.shape[:-1], *weights.shape[1:])
+
+    def afford(self, n_weights: float) -> None:
+        if n_weights > self.spare:
+            raise Unreadable(f"the network is too large for a proof within {option('memory')}")
+
+    def mix(self, matrix: Any) -> "Value":
+        """(runs, outputs): a CSR matrix applied to each run of as many entries as it has columns."""
+        _broadcast(self)
+        mixed = any(np.diff(m.indptr).max(initial=0) > 1 for m in self.terms.values())
+        value = (self.activated(1) if mixed else self).reshape(-1, matrix.shape[1])
+        known = np.asarray(~np.isnan(value.bias).all(axis=1))
+        value.afford(n_weights := matrix.nnz * known.sum())
+        runs = sparse.csr_array(sparse.diags_array(1.0 * known))
+        whole = matrix if len(known) == 1 else sparse.kron(runs, matrix, format="csr")
+        return Value(
+            {layer: whole @ terms for layer, terms in value.terms.items()},
+            np.where(known[:, None], (matrix @ value.bias.T).T, np.nan),
+            (abs(matrix) @ value.bias_size.T).T,
+            value.roundings + np.diff(matrix.indptr).max(),
+            value.spare - n_weights,
+        )
+
+    def layer(self, leak: Any) -> Layer:
+        """These entries as the z of a new layer."""
+        leak = None if leak is None else np.broadcast_to(np.asarray(leak, np.float64), self.shape).ravel()
+        return Layer(self.terms, self.bias.ravel(), self.bias_size.ravel(), self.roundings, leak)
+
+    def activated(self, leak: Any) -> "Value":
+        """max(z, 0) + leak min(z, 0), or tanh(z) where `leak` is None."""
+        known = ~np.isnan(self.bias)
+        leak = None if leak is None else np.broadcast_to(leak, self.shape)[known]
+        units = Value.of(self.take(_broadcast(self)[0][known]).layer(leak), self.spare)
+        units = replace(units, roundings=1)
+        if leak is None:
+            units = replace(units, bias_size=units.bias_size + 1, roundings=_SQUASHING)
+        places = np.where(known, np.cumsum(known).reshape(self.shape) - 1, known.sum())
+        return rearranged(lambda a, b: np.concatenate([a, b])[places], [units, np.array([np.nan])])
+
+    def sigmoid(self) -> "Value":
+        return (self * 0.5).activated(None) * 0.5 + 0.5
+
+    def maximum(self, other: Any) -> "Value":
+        return (self - other).activated(0) + other
+
+    def clip(self, low: Any, high: Any) -> "Value":
+        value = self if low is None or np.all(low == -np.inf) else self.maximum(low)
+        return value if high is None or np.all(high == np.inf) else high - (high - value).activated(0)
+
+    def softmaxed(self, axis: int, log: bool = False) -> "Value":
+        if self.shape[axis] != np.prod(self.shape[1:]):
+            raise Unreadable("it has a softmax that is not over the classes")
+        if self.shape[axis] == 2 and not log:  # as sigmoids, so that one column may be taken from it
+            first, second = (self.take(np.take(self.places, [k], axis)) for k in (0, 1))
+            p = (second - first).sigmoid()
+            return rearranged(lambda *both: np.concatenate(both, axis), [1 - p, p])
+        return replace(self.take(_broadcast(self)[0]), softmax=True)
+
+    def monotone(self, name: str) -> "Value":
+        """The logarithm of a softmax, or its exponential again."""
+        if not self.softmax:
+            raise Unreadable.layer(name)
+        return self
+
+
+def rearranged(move: Callable[..., Any], inputs: Sequence[Any]) -> Any:
+    """Apply a function that only moves the entries of its arrays, and may add zeros, to `Value`s.
+
+    It is run on the entries' numbers. A list of arrays from it gives a list of values.
+    """
+    values = [Value.constant([0.0]), *(v if isinstance(v, Value) else Value.constant(v) for v in inputs)]
+    sizes = [v.bias.size for v in values]
+    starts = np.cumsum(sizes) - sizes
+    if len(inputs) > 1:
+        _broadcast(*(v.take(np.zeros(1, int)) for v in values if v.softmax))
+    terms = {
+        layer: sparse.vstack(
+            [v.terms.get(layer, sparse.csr_array((v.bias.size, len(layer)))) for v in values], format="csr"
+        )
+        for layer in dict.fromkeys(layer for v in values for layer in v.terms)
+    }
+    joined = Value(
+        terms,
+        np.concatenate([v.bias.ravel() for v in values]),
+        np.concatenate([v.bias_size.ravel() for v in values]),
+        max(v.roundings for v in values),
+        min(v.spare for v in values),
+        values[1].softmax,
+    )
+    moved = move(*(1.0 * start + v.places for start, v in zip(starts[1:], values[1:], strict=True)))
+    if isinstance(moved, list):
+        return [joined.take(np.asarray(part).astype(np.int64)) for part in moved]
+    return joined.take(np.asarray(moved).astype(np.int64))
+
+
+def _broadcast(*values: Value) -> Sequence[IntArray]:
+    """The places of the operands of arithmetic, in their common shape."""
+    if any(value.softmax for value in values):
+        raise Unreadable("it has a softmax that is not its last layer")
+    return np.broadcast_arrays(*(value.places for value in values))

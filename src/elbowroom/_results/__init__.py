@@ -1,0 +1,1 @@
+"""What every result is made of: records, their saved form, and their figures."""

@@ -1,0 +1,78 @@
+"""`Features`: the user's rules for what may change, before they meet any data."""
+
+import os
+import tomllib
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, fields
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from elbowroom._errors import InputError, option
+from elbowroom._files import PathLike
+from elbowroom._spec.rules import Rules
+
+FeaturesLike: TypeAlias = "Features | Rules | Mapping[str, Any] | PathLike | None"
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    """length(s) = ||(s_j / unit_j for each number, then the price of each swap)||_p, over the allowed s.
+
+    A feature is given by its name or its index. Steps and units are in the data's own units, before any
+    rescaling; 8-bit images count as value / 255. Words, dates and empty cells stay as they are by default.
+
+    Attributes:
+        frozen: Features held at each row's own value, or a mask that is True on them. It overrides the rest.
+        step: A feature moves by whole multiples of this. One number for all, an array, or {feature: step},
+            where "*" stands for the rest.
+        unit: The change that counts as 1, in the same forms.
+        one_hot: Groups of 0/1 columns that each stand for one category: lists of features, the prefixes
+            of their names, or {name: features}.
+        swap: What a change of category counts as. One number for all, or {column or group: price}. It makes
+            a column of numbers a category too. Without it, categories stay.
+        auto: Also read steps and one-hot groups from the data, as `features="auto"` does.
+
+    >>> from elbowroom import LinearModel, adversarial_distance
+    >>> rules = Features(frozen=[0], unit={1: 0.5})
+    >>> found = adversarial_distance(LinearModel([3.0, -4.0]), [[2.0, -1.0]], features=rules)
+    >>> found.distance.round(6).tolist(), found.point.round(6).tolist()
+    ([5.0], [[2.0, 1.5]])
+    """
+
+    frozen: Any = None
+    step: Any = None
+    unit: Any = None
+    one_hot: Any = None
+    swap: Any = None
+    _: KW_ONLY
+    auto: bool = False
+
+
+def as_features(features: Any) -> Features:
+    """From "auto", the path of a TOML file, or a mapping of `Features`' arguments."""
+    if isinstance(features, Features):
+        return features
+    if isinstance(features, str) and features == "auto":
+        return Features(auto=True)
+    settings = read_toml(features) if isinstance(features, str | os.PathLike) else features
+    if not isinstance(settings, Mapping):
+        raise InputError(
+            f'features has type {type(features).__name__}, but must be Features(...), "auto" or the path of '
+            "a TOML file. To hold some features fixed, pass Features(frozen=[...])."
+        )
+    known = [field.name for field in fields(Features)]
+    if strays := [key for key in settings if key not in known]:
+        hint = f" Pass {option(strays[0])} on its own." if strays[0] in ("bounds", "target") else ""
+        raise InputError(f"The feature rules have {strays[0]!r}, which is none of: {', '.join(known)}.{hint}")
+    if not isinstance(settings.get("auto", False), bool):
+        raise InputError(f"In the feature rules, auto is {settings['auto']!r}, but must be true or false.")
+    return Features(**settings)
+
+
+def read_toml(path: PathLike) -> dict[str, Any]:
+    try:
+        return tomllib.loads(Path(path).expanduser().read_text("utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"{option('features')} must be auto or a TOML file, but {path} cannot be read as one: {error}"
+        ) from error

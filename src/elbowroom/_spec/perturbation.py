@@ -1,0 +1,220 @@
+"""The `Threat`: attacks and proofs ask it, and know nothing of its constraints themselves."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from elbowroom._arrays import Array, Device, FloatArray, IntArray, namespace
+from elbowroom._data import Bounds, BoundsLike, Dataset
+from elbowroom._norm import Norm, NormLike
+from elbowroom._norm.ascent import ascent_step, jittered
+from elbowroom._norm.projection import least_step
+from elbowroom._spec.features import FeaturesLike
+from elbowroom._spec.geometry import WHOLE, Geometry
+from elbowroom._spec.inferred import warn_of_whole_numbers
+from elbowroom._spec.resolve import rules_of
+from elbowroom._spec.rules import Rules
+
+_ROUNDING = 1e-9  # of a step: more than float64 loses in counting them
+
+
+@dataclass(frozen=True, eq=False)
+class Threat:
+    """The changes that are allowed, how they are measured, and the predictions that they aim at.
+
+    Features lie along the last axis, and `x` broadcasts against the points or steps that start from it.
+    Labels and scores have one entry along their first axis for each row that the threat is `against`.
+    """
+
+    norm: Norm
+    bounds: Bounds | None = None
+    rules: Rules | None = None
+    own: Array = None  # each row's class code
+    target: Array = None  # the code that each row must reach; None if any other will do
+    placed: Geometry | None = field(default=None, compare=False)
+    notes: tuple[str, ...] = field(default=(), compare=False)
+
+    @staticmethod
+    def of(
+        data: Dataset, norm: NormLike, bounds: BoundsLike = None, features: FeaturesLike = None
+    ) -> "Threat":
+        """Check a public function's arguments against the data."""
+        lp, box, rules = Norm.of(norm), Bounds.of(bounds, data), rules_of(features, data)
+        return Threat(lp, box, rules, notes=warn_of_whole_numbers(data) if features is None else ())
+
+    def __post_init__(self) -> None:
+        if self.placed is None:
+            object.__setattr__(
+                self, "placed", Geometry.of(self.bounds, self.rules, Device(), np.dtype(float))
+            )
+
+    @property
+    def geometry(self) -> Geometry:
+        assert self.placed is not None
+        return self.placed
+
+    def on(self, device: Device, dtype: np.dtype[Any]) -> "Threat":
+        """For arrays on `device`, whose points must stay allowed once a model rounds them to `dtype`."""
+        return replace(self, placed=Geometry.of(self.bounds, self.rules, device, dtype))
+
+    def against(self, own: Array, target: Array = None) -> "Threat":
+        """Aimed at rows that have these class codes."""
+        return replace(self, own=own, target=target)
+
+    def __getitem__(self, rows: Any) -> "Threat":
+        return self.against(self.own[rows], None if self.target is None else self.target[rows])
+
+    # What counts as a change
+
+    @property
+    def stepped(self) -> bool:
+        """Whether some feature moves by whole steps."""
+        return self.geometry.step is not None
+
+    @property
+    def discrete(self) -> bool:
+        """Whether the allowed points are not convex: there are whole steps or swaps."""
+        return self.stepped or bool(self.geometry.choices)
+
+    def simplified(self, *, steps: bool) -> "Threat":
+        """The threat without swaps, and with or without its whole steps, for host arrays."""
+        if self.rules is None:
+            return self
+        rules = replace(self.rules, frozen=~self.rules.movable, step=self.rules.step * steps, choices=())
+        return Threat(self.norm, self.bounds, rules)
+
+    def from_units(self, steps: Array, power: int = 1) -> Array:
+        """Steps that are counted in the features' units, as changes of their values; -1 goes back.
+
+        A search takes its random directions and its Euclidean lengths in units.
+        """
+        return steps if self.geometry.unit is None else steps * self.geometry.unit**power
+
+    def n_movable(self, n_features: int) -> int:
+        return n_features if self.rules is None else max(1, int(self.rules.movable.sum()))
+
+    def sizes(self, steps: Array) -> Array:
+        """What the norm is taken of: each feature's change in its unit, then the price of each swap."""
+        return self.geometry.sizes(steps)
+
+    def sizes_of(self, features: IntArray, changes: FloatArray) -> FloatArray:
+        """The sizes of changes to single features."""
+        return changes if self.rules is None else changes / self.rules.unit[features]
+
+    def length(self, steps: Array) -> Array:
+        return self.norm.length(self.sizes(steps))
+
+    def gain(self, w: Array) -> Array:
+        """The most that w.s gains from a step of length 1 without a swap, were there no bounds."""
+        return self.norm.dual.length(w * self.geometry.reach)
+
+    def limits(self, x: Array) -> tuple[Array, Array]:
+        """The least and the greatest value that each feature may take without a swap, shaped like `x`."""
+        xp = namespace(x)
+        lower, upper = self.geometry.limits(x) or (-xp.inf, xp.inf)
+        return xp.zeros_like(x) + lower, xp.zeros_like(x) + upper
+
+    def project(self, x: Array, points: Array, *, swaps: bool = False) -> Array:
+        """The nearest allowed points. They keep the row's categories, unless `swaps` is set."""
+        nearest = self.geometry.nearest(x, points)
+        return self.geometry.with_categories(x, points, nearest) if swaps else nearest
+
+    def least_step(self, x: Array, w: Array, gap: Array) -> tuple[Array, Array]:
+        """The shortest steps s inside the limits with w.s >= gap, and whether there is one.
+
+        Like `ascend`, it takes whole steps for continuous ones, and makes no swap.
+        """
+        room, scaled = self.geometry.room(x), self.from_units
+        steps, reached = least_step(self.norm, scaled(w), gap, *room)
+        return scaled(steps), reached
+
+    def ascend(self, x: Array, steps: Array, w: Array, radius: Array, size: float) -> Array:
+        """The steps after a move up the slope w by `size` diameters, kept within `radius` and the limits."""
+        scaled, room = self.from_units, self.geometry.room(x)
+        return scaled(ascent_step(self.norm, scaled(steps, -1), scaled(w), radius, size, *room))
+
+    def jitter(self, steps: Array, noise: Array, radius: Array, inside: bool) -> Array:
+        """The steps with noise added, whose l2 length is relative to that of a step of length `radius`.
+
+        Noise that stays `inside` keeps to the cube around the ball, which under l-inf is the ball.
+        """
+        scaled = self.from_units
+        return scaled(jittered(self.norm, scaled(steps, -1), noise, radius, inside))
+
+    def least_length(self, lengths: FloatArray) -> FloatArray:
+        """The least lengths from these on that a step can have: under l-inf, whole steps allow only some."""
+        if self.rules is None or self.norm.q != 1 or not self.discrete:
+            return lengths
+        grains = np.unique((self.rules.step / self.rules.unit)[self.rules.movable])
+        if 0 in grains:
+            return lengths
+        below, prices = lengths[:, None] * (1 - 1e-9), np.array([c.price for c in self.rules.choices])
+        options = np.hstack([np.ceil(below / grains) * grains, np.where(prices >= below, prices, np.inf)])
+        return np.where(lengths > 0, np.maximum(lengths, options.min(axis=1)), 0)
+
+    def cheapest(
+        self, x: FloatArray, features: IntArray, low: Any, high: Any
+    ) -> tuple[FloatArray, FloatArray]:
+        """For one row: each feature's nearest allowed value in [low, high] without a swap, and its size.
+
+        The size is inf where there is no such value.
+        """
+        start, (lower, upper) = x[features], (limit[features] for limit in self.limits(x))
+        values, unit = np.clip(start, low, high), 1.0 if self.rules is None else self.rules.unit[features]
+        sizes = np.abs(values - start)
+        if self.rules is not None and self.stepped:
+            step = self.rules.step[features]
+            grain = np.where(step > 0, step, 1) * np.where(values < start, -1, 1)
+            with np.errstate(invalid="ignore"):
+                # Counting from below keeps a value that lies on the interval's end, whatever the rounding.
+                whole = start + np.maximum(np.ceil((values - start) / grain) - 1, 0) * grain
+                whole = np.where((whole < low) | (whole > high), whole + grain, whole)
+                # A last step that a limit cuts a little short ends there, and still costs a whole one.
+                cut = np.abs((ended := np.clip(whole, lower, upper)) - whole)
+            sizes = np.where(step > 0, np.abs(whole - start), sizes)
+            whole = np.where((step * _ROUNDING < cut) & (cut <= step * WHOLE), ended, whole)
+            values = np.where(step > 0, whole, values)
+            lower, upper = lower - step * _ROUNDING, upper + step * _ROUNDING
+        allowed = (np.maximum(low, lower) <= values) & (values <= np.minimum(high, upper))
+        return values, np.where(allowed, sizes / unit, np.inf)
+
+    def onward(self, x: FloatArray, point: FloatArray, features: IntArray, values: FloatArray) -> FloatArray:
+        """For one row: each feature's first allowed value at or past `values`, seen from `point`.
+
+        Where there is none, it is the last before them.
+        """
+        if self.rules is not None and self.stepped:
+            grain = self.rules.step[features] * np.where(values < point[features], -1, 1)
+            whole = np.ceil((values - x[features]) / np.where(grain == 0, 1, grain) - 1e-9) * grain
+            values = np.where(grain == 0, values, x[features] + whole)
+        return np.clip(values, *(limit[features] for limit in self.limits(x)))
+
+    def swaps(self, x: FloatArray) -> list[FloatArray]:
+        """For one row and each of its categories that may change, the (others, features) steps that do so."""
+        found = []
+        for choice in () if self.rules is None else self.rules.choices:
+            present = np.isclose(choice.options, x[choice.columns], rtol=1e-6, atol=0).all(axis=1)
+            if present.any() and not present.all():
+                found.append(np.zeros((int(np.sum(~present)), len(x))))
+                found[-1][:, choice.columns] = choice.options[~present] - x[choice.columns]
+        return found
+
+    # What counts as success
+
+    def succeeded(self, labels: Array) -> Array:
+        """Which of (rows, tries) class codes count as success. The code -1, for no answer, never does."""
+        if self.target is None:
+            return (labels != self.own[:, None]) & (labels >= 0)
+        return labels == self.target[:, None]
+
+    def rivals(self, n_classes: int) -> Array:
+        """(rows, classes): the classes that count as success."""
+        return self.succeeded(namespace(self.own).arange(n_classes, device=self.own.device)[None])
+
+    def lead(self, scores: Array) -> Array:
+        """By how much the best rival outscores every class that is none, for (rows, classes) scores."""
+        xp = namespace(scores)
+        rivals, scores = self.rivals(scores.shape[1]), xp.clip(scores, -1e36, 1e36)
+        best, rest = (xp.max(xp.where(among, scores, -xp.inf), axis=1) for among in (rivals, ~rivals))
+        return best - rest

@@ -1,0 +1,1 @@
+"""Proofs, which give a distance its lower end."""
