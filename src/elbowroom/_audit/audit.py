@@ -24,7 +24,6 @@ from elbowroom._files import PathLike
 from elbowroom._limits.ceiling import CeilingResult, accuracy_ceiling
 from elbowroom._limits.concentration import concentration
 from elbowroom._limits.floor import FloorResult
-from elbowroom._measure import Question
 from elbowroom._measure.noise import Gaussian, Levels, Noise, Settings
 from elbowroom._models import bind
 from elbowroom._norm import Norm, NormLike
@@ -32,6 +31,7 @@ from elbowroom._parallel import Run
 from elbowroom._results.result import distinct
 from elbowroom._spec import FeaturesLike, Threat, clipping_bounds, image_bounds, marked, rules_of
 from elbowroom._spec.inferred import warn_of_whole_numbers
+from elbowroom._spec.question import Question
 from elbowroom._spec.space import coordinates
 from elbowroom._style import count, percent
 

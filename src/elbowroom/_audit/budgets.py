@@ -7,7 +7,7 @@ import numpy as np
 from elbowroom._arguments import budget_names
 from elbowroom._data import Dataset
 from elbowroom._errors import InputError, option
-from elbowroom._measure import DistanceResult
+from elbowroom._measure.distance_result import DistanceResult
 from elbowroom._norm import Norm
 from elbowroom._statistics import median
 

@@ -7,8 +7,9 @@ from elbowroom._arguments import Numbers, number, probability
 from elbowroom._audit.comparison import ComparisonResult
 from elbowroom._data import BoundsLike, as_dataset, with_gaps
 from elbowroom._files import PathLike
-from elbowroom._measure import AtBudgets, with_transfers
+from elbowroom._measure.accuracy import AtBudgets
 from elbowroom._measure.noise import Gaussian, Levels, Noise, Settings, measure_noise_accuracy
+from elbowroom._measure.transfer import with_transfers
 from elbowroom._models import bind
 from elbowroom._norm import NormLike
 from elbowroom._parallel import Run

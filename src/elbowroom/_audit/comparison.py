@@ -9,7 +9,7 @@ import numpy as np
 
 from elbowroom._arrays import FloatArray, IntArray, TextArray
 from elbowroom._audit.difference import Difference, Pair, signed
-from elbowroom._measure import AccuracyResult
+from elbowroom._measure.accuracy_result import AccuracyResult
 from elbowroom._measure.noise import NoiseAccuracyResult
 from elbowroom._norm import Norm
 from elbowroom._results.records import Record

@@ -8,7 +8,7 @@ import numpy as np
 from elbowroom._arrays import FloatArray
 from elbowroom._audit.pictures import Camera, Picture, Pictures, Pixels, Shades, is_image
 from elbowroom._data import Dataset
-from elbowroom._measure import DistanceResult
+from elbowroom._measure.distance_result import DistanceResult
 from elbowroom._measure.noise import NoiseResult, Settings
 from elbowroom._measure.noise.local import localized
 from elbowroom._models import Classifier, answers_or, label_key

@@ -11,7 +11,8 @@ from elbowroom._audit.scored import MOST_SCORED
 from elbowroom._audit.subsets import Subsets
 from elbowroom._data import Dataset
 from elbowroom._errors import InputError, ModelError
-from elbowroom._measure import DistanceResult, NoiseComparison, QuantizationResult, Question, measure_distance
+from elbowroom._measure.distance import measure_distance
+from elbowroom._measure.distance_result import DistanceResult
 from elbowroom._measure.noise import (
     Levels,
     NoiseAccuracyResult,
@@ -20,8 +21,11 @@ from elbowroom._measure.noise import (
     measure_radius,
 )
 from elbowroom._measure.prediction import beside_theory, noise_threat
+from elbowroom._measure.prediction_result import NoiseComparison
 from elbowroom._measure.quantization import half_step_radius, quantize_rows, quantizer_range, widths
+from elbowroom._measure.quantization_result import QuantizationResult
 from elbowroom._models import Classifier, low_accuracy
+from elbowroom._spec.question import Question
 
 _KEPT_VALUES = 2_000_000
 _NOISE_EFFORT = 1 / 600  # for each sampled row: about a draw a level for each row of the clean accuracy

@@ -7,10 +7,12 @@ import numpy as np
 
 from elbowroom._arrays import BoolArray, FloatArray, IntArray
 from elbowroom._audit.subsets import Subsets
-from elbowroom._measure import DistanceResult, Question, measure_accuracy
+from elbowroom._measure.accuracy import measure_accuracy
+from elbowroom._measure.distance_result import DistanceResult
 from elbowroom._models import Classifier
 from elbowroom._results.records import Record
 from elbowroom._spec import at_budgets
+from elbowroom._spec.question import Question
 
 MOST_SCORED = 50  # rows for each one in the sample
 _QUERIES = 4000  # for each sampled row, at a distance's price. Budgets cost a fraction of that

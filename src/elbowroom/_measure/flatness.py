@@ -11,7 +11,8 @@ from elbowroom._arrays import BoolArray, FloatArray
 from elbowroom._data import Dataset, as_dataset, is_raw
 from elbowroom._errors import InputError
 from elbowroom._files import PathLike
-from elbowroom._measure import DistanceResult, Question, measure_distance
+from elbowroom._measure.distance import measure_distance
+from elbowroom._measure.distance_result import DistanceResult
 from elbowroom._measure.flatness_result import FlatnessResult
 from elbowroom._models import Classifier, bind
 from elbowroom._norm import Norm, NormLike
@@ -19,6 +20,7 @@ from elbowroom._norm.ball_sampling import sample_ball
 from elbowroom._parallel import Columns, Run, map_rows
 from elbowroom._results.result import Status, distinct
 from elbowroom._spec import Threat
+from elbowroom._spec.question import Question
 from elbowroom._statistics import row_generator
 
 _LINES, _HALVINGS, _SECTION_SIDE, _BATCH_VALUES = 64, 10, 61, 2**21

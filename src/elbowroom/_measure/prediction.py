@@ -13,7 +13,8 @@ from elbowroom._arrays import FloatArray
 from elbowroom._data import BoundsLike, Dataset, as_dataset, with_gaps
 from elbowroom._errors import InputError
 from elbowroom._files import PathLike
-from elbowroom._measure import DistanceResult, Question, measure_distance
+from elbowroom._measure.distance import measure_distance
+from elbowroom._measure.distance_result import DistanceResult
 from elbowroom._measure.noise import (
     Distribution,
     Gaussian,
@@ -30,6 +31,7 @@ from elbowroom._norm import Norm
 from elbowroom._parallel import Run
 from elbowroom._results.result import distinct
 from elbowroom._spec import FeaturesLike, Threat, marked
+from elbowroom._spec.question import Question
 from elbowroom.theory.flat import reach
 from elbowroom.theory.linear import rival_planes
 

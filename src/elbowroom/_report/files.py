@@ -1,13 +1,12 @@
 """Saved results in, and their rows out as CSV."""
 
-from importlib import import_module
 from typing import Any
 
+import elbowroom
 from elbowroom._files import PathLike, atomic_write
 from elbowroom._results.records import Record
 from elbowroom._results.result import Result
 
-_PACKAGES = ("_audit", "_limits.ceiling", "_limits.concentration", "_limits.floor", "_measure")
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
@@ -25,8 +24,8 @@ def load_result(path: PathLike) -> Any:
     >>> load_result("ceiling.json").ceiling.tolist()
     [0.5]
     """
-    for package in _PACKAGES:  # a record's class is known once it is imported
-        import_module(f"elbowroom.{package}")
+    for name in elbowroom.__all__:  # a record's class is known once it is imported
+        getattr(elbowroom, name)
     return Record.load(path)
 
 

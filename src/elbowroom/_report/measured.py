@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 
 from elbowroom._audit import AuditResult
-from elbowroom._measure import DistanceResult, NoiseComparison, QuantizationResult
+from elbowroom._measure.distance_result import DistanceResult
+from elbowroom._measure.prediction_result import NoiseComparison
+from elbowroom._measure.quantization_result import QuantizationResult
 from elbowroom._report.marks import Mark
 from elbowroom._style import count
 

@@ -5,7 +5,7 @@ import numpy as np
 from elbowroom._arrays import FloatArray, IntArray
 from elbowroom._audit import AuditResult, Example
 from elbowroom._data.table import spelt_change
-from elbowroom._measure import DistanceResult
+from elbowroom._measure.distance_result import DistanceResult
 from elbowroom._report.tables import Column
 from elbowroom._style import percent
 
