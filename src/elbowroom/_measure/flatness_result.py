@@ -7,7 +7,7 @@ import numpy as np
 
 from elbowroom._arrays import BoolArray, FloatArray, IntArray, TextArray
 from elbowroom._errors import InputError
-from elbowroom._measure import plot
+from elbowroom._measure import prediction_plot as plot
 from elbowroom._norm import Norm
 from elbowroom._results.result import Result, Status, Table, caveats
 from elbowroom._statistics import median

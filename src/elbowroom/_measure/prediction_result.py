@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from elbowroom._arrays import FloatArray
-from elbowroom._measure import plot
+from elbowroom._measure import prediction_plot as plot
 from elbowroom._measure.noise import NoiseResult
 from elbowroom._results.result import Table
 from elbowroom._statistics import median

@@ -7,7 +7,7 @@ import numpy as np
 
 from elbowroom._arrays import FloatArray, TextArray
 from elbowroom._data import Bounds
-from elbowroom._measure import plot
+from elbowroom._measure import prediction_plot as plot
 from elbowroom._results.result import Result, Status, Table, caveats
 from elbowroom._spec import Rules, said
 from elbowroom._statistics import median
