@@ -1,14 +1,16 @@
 """The command line. NumPy and the measurements are imported inside the commands, so that help is quick."""
 
+import io
 import sys
 import traceback
 from collections.abc import Callable
+from contextlib import redirect_stderr, redirect_stdout
 from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Parameter
 
 from elbowroom._cli import audit_commands, data_commands, model_commands, worst_case
-from elbowroom._cli.terminal import noting, say
+from elbowroom._cli.terminal import Forgiving, noting, say
 from elbowroom._errors import InputError, on_command_line
 from elbowroom._version import VERSION
 
@@ -43,8 +45,17 @@ for place, command in enumerate(_COMMANDS):
 
 def main() -> NoReturn:
     naming = on_command_line.set(True)
+    # A stream that the shell has closed is None.
+    out = Forgiving(sys.stdout or io.StringIO())
+    err = Forgiving(sys.stderr or io.StringIO())
     try:
-        status = _status()
+        with redirect_stdout(out), redirect_stderr(err):
+            status = _status()
+            out.flush()
+            # A closed pipe is no error: its reader, such as `head`, has all that it wanted.
+            if out.error is not None and not isinstance(out.error, BrokenPipeError):
+                say(f"Error: cannot write to standard output: {out.error.strerror}.", "red")
+                status = status or BAD_INPUT
     finally:
         on_command_line.reset(naming)
     sys.exit(status)
@@ -63,7 +74,7 @@ def _status() -> int:
     except KeyboardInterrupt:
         say("Interrupted. With --checkpoint FOLDER, the same command resumes from the rows that it finished.")
         return INTERRUPTED
-    except SystemExit as stop:  # from a model's own code, or a closed pipe
+    except SystemExit as stop:  # from a model's own code
         say(f"Error: the run was ended early, with {stop.code!r}.", "red")
         return CRASHED
     except Exception:

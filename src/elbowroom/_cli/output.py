@@ -15,7 +15,7 @@ import elbowroom as er
 from elbowroom._cli.flags import Flag
 from elbowroom._cli.terminal import note, show, working
 from elbowroom._errors import InputError
-from elbowroom._files import atomic_write, check_writable
+from elbowroom._files import atomic_write, final_path, identity, remember_input, reserving
 
 if TYPE_CHECKING:
     from elbowroom._results.result import Result, Table
@@ -44,9 +44,12 @@ class Output:
     @contextmanager
     def collect(self, report: Path | None = None) -> Iterator[list["Result"]]:
         """Check the paths, let the command add its results to a list, then write and print them."""
-        self._check(report)
+        if self.plot and self.plot.suffix.lower() not in _PICTURES:
+            raise InputError(f"--plot is {self.plot}, but must end in one of: {', '.join(_PICTURES)}.")
+        paths = [path for path in (self.save, self.csv, self.plot, report) if path is not None]
+        _protect_arguments(paths)
         results: list[Any] = []
-        with working():
+        with reserving(paths), working():
             yield results
             note(message for result in results for message in result.notes)
             failures = self._write(results, report)
@@ -70,17 +73,6 @@ class Output:
                 failures.append(error)
         return failures
 
-    def _check(self, report: Path | None) -> None:
-        if self.plot and self.plot.suffix.lower() not in _PICTURES:
-            raise InputError(f"--plot is {self.plot}, but must end in one of: {', '.join(_PICTURES)}.")
-        # Any other word of the command line may name an input, whichever option it belongs to.
-        words = (word.partition("=")[2] if word.startswith("--") else word for word in sys.argv[2:])
-        named = [os.path.realpath(os.path.expanduser(word)) for word in words]  # noqa: PTH111 - never raises
-        for path in filter(None, [self.save, self.csv, self.plot, report]):
-            check_writable(path)
-            if named.count(str(path.expanduser().resolve())) > 1:
-                raise InputError(f"{path} is given twice, and writing to it would lose it. Use another name.")
-
     def _writes(self, result: Any, number: int, count: int) -> list[tuple[Path, Callable[[Path], None]]]:
         writers: list[Any] = [
             partial(result.save, **self._json_options(result)),
@@ -93,6 +85,19 @@ class Output:
             for path, write in zip(paths, writers, strict=True)
             if path
         ]
+
+
+def _protect_arguments(outputs: list[Path]) -> None:
+    """Any word of the command line that is no output may name an input, whichever option it belongs to."""
+    words = [word.partition("=")[2] if word.startswith("--") else word for word in sys.argv[2:]]
+    files = [identity(word) or final_path(word) for word in words]
+    written = [identity(path) or final_path(path) for path in outputs]
+    for path, file in zip(outputs, written, strict=True):
+        if files.count(file) > 1 and not final_path(path).is_dir():
+            raise InputError(f"{path} is given twice, and writing to it would lose it. Use another name.")
+    for word, file in zip(words, files, strict=True):
+        if file not in written and os.path.isfile(final_path(word)):  # noqa: PTH113 - never raises
+            remember_input(word)
 
 
 def _blocks(results: list[Any]) -> list["str | Table"]:

@@ -1,11 +1,12 @@
 """What a command shows: results on standard output; progress, warnings and notes on standard error."""
 
+import os
 import sys
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TextIO
 
 from rich.console import Console
 
@@ -16,6 +17,35 @@ if TYPE_CHECKING:
     from elbowroom._results.result import Table
 
 _notes: ContextVar[list[str]] = ContextVar("notes")
+
+
+class Forgiving:
+    """A standard stream that keeps its first error rather than raising it, so that the work goes on."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+        self.error: OSError | None = None
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def write(self, text: str) -> int:
+        with self._forgiving():
+            self._stream.write(text)
+        return len(text)
+
+    def flush(self) -> None:
+        with self._forgiving():
+            self._stream.flush()
+
+    @contextmanager
+    def _forgiving(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            self.error = error
+            # Python flushes the stream again as it exits: see "Note on SIGPIPE" in its manual.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), self._stream.fileno())
 
 
 def _console(stderr: bool) -> Console:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from elbowroom._data import Dataset
 from elbowroom._errors import InputError
+from elbowroom._files import remember_input
 from elbowroom._io.formats import format_of, read_file, with_labels
 from elbowroom._io.limits import reading
 from elbowroom._io.names import chosen_splits, names_labels, natural_order, split_of, splits_among
@@ -29,6 +30,8 @@ def data_files(folder: Path) -> list[Path]:
 
 
 def read_files(folder: Path, files: list[Path], options: Options) -> Dataset:
+    for path in files:
+        remember_input(path)
     features = [p for p in files if not names_labels(p.name)] or files
     labels = [p for p in files if p not in features]
     available = splits_among(p.name for p in features)

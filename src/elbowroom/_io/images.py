@@ -13,6 +13,7 @@ from PIL import Image, ImageOps
 
 from elbowroom._data import Dataset
 from elbowroom._errors import InputError, option
+from elbowroom._files import remember_input
 from elbowroom._io.limits import check_size, reading
 from elbowroom._io.names import chosen_splits, natural_order, split_of, splits_among
 from elbowroom._io.options import Options
@@ -48,6 +49,8 @@ def image_splits(images: Sequence[Path]) -> tuple[str, ...]:
 
 
 def read_images(folder: Path, images: list[Path], strays: list[Path], options: Options) -> Dataset:
+    for path in (*images, *strays):
+        remember_input(folder / path)
     available = image_splits(images)
     chosen = chosen_splits(folder, available, options.split)
     depth = 1 if available else 0

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from elbowroom._errors import InputError
+from elbowroom._files import remember_input
 
 MAX_BYTES = 16_000_000_000
 ON_DISK_BYTES = 256_000_000  # larger arrays stay on disk, where the format allows it
@@ -38,6 +39,8 @@ def check_claim(name: object, shape: Sequence[int], itemsize: int, held: int) ->
 def reading(path: Path, kind: str) -> Iterator[None]:
     """Name the file in whatever a format's library raises: each has its own errors for damage."""
     try:
+        if not path.is_dir():
+            remember_input(path)
         yield
     except InputError:
         raise

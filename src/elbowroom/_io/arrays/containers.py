@@ -14,6 +14,7 @@ import numpy as np
 from elbowroom._data import MappedFile
 from elbowroom._data.sources import Hdf5Array, SlicedArray
 from elbowroom._errors import InputError, require
+from elbowroom._files import remember_input
 from elbowroom._io.limits import DEFLATE_RATIO, ON_DISK_BYTES, check_claim, check_size, reading
 
 
@@ -124,6 +125,7 @@ def hdf5_entries(path: Path) -> dict[str, Entry]:
 
 def zarr_entries(path: Path) -> dict[str, Entry]:
     zarr = require("zarr", "formats", "Reading Zarr")
+    remember_input(path)
     root = zarr.open(str(path.resolve()), mode="r")
     members = [("data", root)] if isinstance(root, zarr.Array) else root.members(max_depth=None)
 
