@@ -1,5 +1,9 @@
 """What formats store otherwise than their users see it."""
 
+import io
+import re
+import zipfile
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +11,7 @@ from PIL import Image
 from scipy.io import savemat
 
 from elbowroom import InputError, load_data
+from elbowroom._data import EMPTY
 
 X = np.arange(12.0).reshape(4, 3) / 2
 
@@ -15,11 +20,11 @@ X = np.arange(12.0).reshape(4, 3) / 2
     ("matlab_class", "divisor"), [(6, 1), (7, 1), (9, 255)], ids=["double", "single", "uint8"]
 )
 def test_matlab_class_counts_and_not_the_storage(tmp_path, matlab_class, divisor):
-    savemat(path := tmp_path / "a.mat", {"x": np.uint8(2 * X)})
+    savemat(path := tmp_path / "a.mat", {"x": np.uint8(40 * X)})
     with path.open("r+b") as file:
         file.seek(128 + 16)  # past the header and two tags, to the array's flags
         file.write(bytes([matlab_class]))
-    assert np.array_equal(load_data(path).read(), 2 * X / divisor)
+    assert np.array_equal(load_data(path).read(), 40 * X / divisor)
 
 
 def test_matlab_complex_values_are_refused(tmp_path):
@@ -87,3 +92,34 @@ def test_limit_on_text_is_told_in_the_files_own_size(tmp_path, name, limit):
         file.truncate(limit * 10**9 + 1)
     with pytest.raises(InputError, match=rf"holds {limit}\.1 GB, and the limit is {limit} GB"):
         load_data(tmp_path / name)
+
+
+def workbook(path, formula, result=None):
+    """Three rows and a total. `result` is what the sheet's XML has after each formula."""
+    book = pytest.importorskip("openpyxl").Workbook()
+    for row in [["a", "b", "label"], *([a, formula, a % 2] for a in (2, 5, 7)), ["Total", "=SUM(B2:B4)"]]:
+        book.active.append(row)
+    book.save(plain := io.BytesIO())
+    with zipfile.ZipFile(plain) as source, zipfile.ZipFile(path, "w") as target:
+        for name in source.namelist():
+            text = source.read(name).decode()
+            if result is not None:
+                text = re.sub(r'(<c r="B\d")><f>([^<]*)</f><v ?(/>|></v>)', rf"\1{result}", text)
+            target.writestr(name, text)
+    return path
+
+
+@pytest.mark.parametrize("result", [None, r"><f>\2</f><v>0</v>"], ids=["openpyxl", "XlsxWriter"])
+def test_formulas_without_results_are_refused(tmp_path, result):
+    path = workbook(tmp_path / "a.xlsx", "=1+2", result)
+    with pytest.raises(InputError, match=r"formulas .* B2"):
+        load_data(path)
+    assert load_data(path, drop="b").read().tolist() == [[2], [5], [7]]
+
+
+@pytest.mark.parametrize(
+    ("formula", "result", "value"),
+    [("=1+2", r"><f>\2</f><v>3</v>", 3), ('=""', r' t="str"><f>\2</f><v></v>', EMPTY), (4, None, 4)],
+)
+def test_formulas_give_their_results(tmp_path, formula, result, value):
+    assert load_data(workbook(tmp_path / "a.xlsx", formula, result)).read()[:, 1].tolist() == [value] * 3

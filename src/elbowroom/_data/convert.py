@@ -31,7 +31,7 @@ def as_dataset(x: Any, labels: Any = None) -> Dataset:
     elif any(library == "scipy" for library, _ in kinds) and hasattr(x, "toarray"):
         raise InputError("The rows are a sparse matrix, but perturbations are dense. Pass x.toarray().")
     if isinstance(x, Dataset):
-        return x if labels is None else replace(x, labels=labels)
+        return x if labels is None else replace(x, labels=labels, all_labels=None)
     return Dataset(x, labels)
 
 

@@ -4,20 +4,21 @@ import hashlib
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-from array_api_compat import is_torch_array
 from numpy.typing import NDArray
 
 from elbowroom._arguments import positive
-from elbowroom._arrays import BoolArray, FloatArray, LabelArray, to_numpy
+from elbowroom._arrays import BoolArray, FloatArray, LabelArray
+from elbowroom._data.checks import checked_features, checked_labels, holds_pixels
 from elbowroom._data.originals import Originals
-from elbowroom._data.sources import RowView, Source, as_source
+from elbowroom._data.sources import BLOCK_BYTES, RowView, Source
 from elbowroom._data.table import EMPTY, Column, is_raw, snapped
 from elbowroom._errors import InputError, option
 
-BLOCK_BYTES = 32_000_000
+_WHITE = {"uint8": 255.0, "uint16": 65535.0}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -27,7 +28,11 @@ class Dataset:
     Attributes:
         features: The values as stored, shaped (rows, ...). A 1-D array is rows of one feature.
         labels: One number or string for each row, or None.
-        scale: Stored values are divided by this when used. The default is 255 for uint8, else 1.
+        scale: Stored values are divided by this when used. The default is white's level if they are
+            `pixels`, and else 1.
+        pixels: Whether uint8 or uint16 values are the levels of images. By default uint8 values are, unless
+            they are flat rows of small counts or are just 0 and 1. Subsets keep what the whole was taken for.
+        all_labels: Every distinct label of the data that these rows are part of, if it is known.
         offset, spread: Set where features were rescaled as (raw - offset) / spread, one value for each
             feature. Distances are then in rescaled units, and models still get the raw ones.
         originals: The raw values behind rescaled ones, so that a model gets them to the last digit.
@@ -40,13 +45,15 @@ class Dataset:
         name: Where the data came from.
         notes: What was assumed while reading it.
 
-    >>> Dataset(np.array([[0, 51]], np.uint8)).read().tolist()
-    [[0.0, 0.2]]
+    >>> Dataset(np.array([[0, 51, 255]], np.uint8)).read().tolist()
+    [[0.0, 0.2, 1.0]]
     """
 
     features: Any
     labels: LabelArray | None = None
     scale: float | None = field(default=None, kw_only=True)
+    pixels: bool | None = field(default=None, kw_only=True)
+    all_labels: LabelArray | None = field(default=None, kw_only=True)
     offset: FloatArray | None = field(default=None, kw_only=True)
     spread: FloatArray | None = field(default=None, kw_only=True)
     originals: Originals | None = field(default=None, kw_only=True)
@@ -59,17 +66,9 @@ class Dataset:
     notes: tuple[str, ...] = field(default=(), kw_only=True)
 
     def __post_init__(self) -> None:
-        try:
-            features = as_source(to_numpy(self.features) if is_torch_array(self.features) else self.features)
-        except (ValueError, TypeError) as error:
-            raise InputError(f"{self.name} is not an array with rows of one shape: {error}") from error
-        if features.dtype.kind not in "biuf":
-            raise InputError(f"{self.name} holds values of type {features.dtype}, but numbers are needed.")
-        if features.ndim == 0 or 0 in features.shape:
-            raise InputError(
-                f"{self.name} has shape {features.shape}, but needs a row and a feature at least."
-            )
-        object.__setattr__(self, "features", features)
+        object.__setattr__(self, "features", checked_features(self.features, self.name))
+        if self.pixels is None and self.features.dtype == np.uint8:
+            object.__setattr__(self, "pixels", holds_pixels(self.features))
         if self.scale is not None:
             object.__setattr__(self, "scale", positive("scale", self.scale))
         if self.divisor != 1 and is_raw(self.columns):
@@ -78,7 +77,7 @@ class Dataset:
                 f"its numbers a {option('unit')}, or pass {option('rescale', 'standard')}."
             )
         if self.labels is not None:
-            object.__setattr__(self, "labels", _checked_labels(self.labels, len(self), self.name))
+            object.__setattr__(self, "labels", checked_labels(self.labels, len(self), self.name))
 
     def __len__(self) -> int:
         return int(self.features.shape[0])
@@ -100,7 +99,24 @@ class Dataset:
     @property
     def divisor(self) -> float:
         """What stored values are divided by."""
-        return self.scale or (255.0 if self.features.dtype == np.uint8 else 1.0)
+        if self.scale is not None:
+            return self.scale
+        return _WHITE.get(self.features.dtype.name, 1.0) if self.pixels else 1.0
+
+    @property
+    def is_image(self) -> bool:
+        """Whether the rows are 8-bit or 16-bit images, which are read as values in [0, 1]."""
+        return self.divisor == _WHITE.get(self.features.dtype.name)
+
+    @cached_property
+    def classes(self) -> LabelArray:
+        """The distinct labels, sorted, with any that only an empty class folder or other rows have."""
+        if self.labels is None:
+            return np.empty(0)
+        present = np.unique(self.labels)
+        if self.all_labels is not None and np.isin(present, self.all_labels).all():
+            return self.all_labels
+        return present
 
     @property
     def coded(self) -> BoolArray:
@@ -159,6 +175,7 @@ class Dataset:
             self,
             features=self.features[rows] if sliced else RowView(self.features, index),
             labels=None if self.labels is None else self.labels[index],
+            all_labels=self.classes,
             row_names=None if self.row_names is None else tuple(self.row_names[i] for i in index),
             index=None if self.index is None else self.index[index],
         )
@@ -254,34 +271,6 @@ class Dataset:
         for column in self.columns or ():
             digest.update(repr(column.levels).encode() if column.coded else b"")
         return digest.hexdigest()
-
-
-def _checked_labels(values: Any, n_rows: int, name: str) -> LabelArray:
-    labels = to_numpy(values)
-    if labels.ndim == 2 and labels.shape[1] == 1:
-        labels = labels[:, 0]
-    if labels.shape != (n_rows,):
-        hint = " For one-hot labels, pass labels.argmax(axis=1)." if labels.ndim == 2 else ""
-        raise InputError(f"{name} has {n_rows} rows, but the labels have shape {labels.shape}.{hint}")
-    if labels.dtype.kind in "Of":
-        missing = next(
-            (i for i, v in enumerate(labels.tolist()) if str(v) in ("nan", "<NA>") or v is None), -1
-        )
-        if missing >= 0:
-            raise InputError(
-                f"{name} has no label in row {missing} (counting from 0). Add it or drop the row."
-            )
-        labels = np.array(labels.tolist())
-    if labels.dtype.kind in "iu" or (labels.dtype.kind == "f" and (labels % 1 == 0).all()):
-        return labels.astype(np.int64)
-    if labels.dtype.kind == "S":
-        try:
-            return np.char.decode(labels, "utf-8")
-        except UnicodeError as error:
-            raise InputError(
-                f"The labels of {name} are bytes that are not UTF-8. Save them as text."
-            ) from error
-    return labels if labels.dtype.kind in "bfU" else labels.astype(str)
 
 
 def rescaled(x: FloatArray, offset: FloatArray | None, spread: FloatArray | None) -> FloatArray:

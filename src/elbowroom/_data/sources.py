@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from elbowroom._arrays import IntArray
 
-_SPAN_BYTES = 32_000_000
+BLOCK_BYTES = 32_000_000
 
 
 class Source(ABC):
@@ -27,7 +27,7 @@ class Source(ABC):
         result = np.empty((len(rows), *self.shape[1:]), self.dtype)
         order = np.argsort(rows, kind="stable")
         ascending = rows[order]
-        step = max(1, _SPAN_BYTES // max(1, result[:1].nbytes))
+        step = max(1, BLOCK_BYTES // max(1, result[:1].nbytes))
         first = 0
         while first < len(rows):
             start = int(ascending[first])

@@ -78,7 +78,7 @@ def read_file(path: Path, options: Options) -> Dataset:
     if kind == "CIFAR":
         return read_cifar(path)
     if kind == "image":
-        return images.read_images(path.parent, [Path(path.name)], [], replace(options, split=None))
+        return images.read_image(path, options)
     if kind in ("npy", "idx"):
         return Dataset(_array(path), name=path.name)
     from elbowroom._io.tables import delimited, roles, workbooks  # pandas is slow to import
@@ -103,7 +103,11 @@ def with_labels(data: Dataset, path: Path, encoding: str | None = None) -> Datas
             f"Give the file that belongs to it with {option('labels_file')}."
         )
     return replace(
-        data, labels=labels, class_names=None, notes=(*data.notes, f"Labels are from {path.name}.")
+        data,
+        labels=labels,
+        all_labels=None,
+        class_names=None,
+        notes=(*data.notes, f"Labels are from {path.name}."),
     )
 
 

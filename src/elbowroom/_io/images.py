@@ -5,24 +5,21 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
-from PIL import Image, ImageOps
 
 from elbowroom._data import Dataset
-from elbowroom._errors import InputError, option
+from elbowroom._data.columns import folded
+from elbowroom._errors import InputError
 from elbowroom._files import remember_input
-from elbowroom._io.limits import check_size, reading
 from elbowroom._io.names import chosen_splits, natural_order, split_of, splits_among
 from elbowroom._io.options import Options
+from elbowroom._io.pixels import decode
 from elbowroom._io.pool import split_notes
-from elbowroom._style import count
+from elbowroom._style import count, enumerated
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm", ".avif")
-_FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF")  # not EPS, which starts a program
-_GREY = ("1", "L", "LA", "I", "F")
+_HIDDEN = (".", "__MACOSX")
 
 
 def find_images(folder: Path) -> tuple[list[Path], list[Path]]:
@@ -30,7 +27,7 @@ def find_images(folder: Path) -> tuple[list[Path], list[Path]]:
     found, seen = [], set()
     for root, folders, files in os.walk(folder, followlinks=True, onerror=_unreadable):
         seen.add(Path(root).resolve())
-        visible = (f for f in folders if not f.startswith((".", "__MACOSX")))
+        visible = (f for f in folders if not f.startswith(_HIDDEN))
         folders[:] = [f for f in visible if Path(root, f).resolve() not in seen and not f.endswith(".zarr")]
         found += [Path(root, file).relative_to(folder) for file in files if not file.startswith(".")]
     found.sort(key=natural_order)
@@ -48,140 +45,87 @@ def image_splits(images: Sequence[Path]) -> tuple[str, ...]:
     return splits_among(tops) if all(map(split_of, tops)) else ()
 
 
+def read_image(path: Path, options: Options) -> Dataset:
+    return _unlabelled(path.parent, [Path(path.name)], options)
+
+
 def read_images(folder: Path, images: list[Path], strays: list[Path], options: Options) -> Dataset:
+    """The `images` and `strays` are what `find_images` found in `folder`."""
     for path in (*images, *strays):
         remember_input(folder / path)
     available = image_splits(images)
     chosen = chosen_splits(folder, available, options.split)
-    depth = 1 if available else 0
-    # Classes are numbered over all splits, and sorted as torchvision and Keras sort them.
-    classes = sorted({path.parts[depth] for path in images if len(path.parts) > depth + 1})
+    loose = [path for path in images if len(path.parts) == 1]
+    nested = [path for path in images if len(path.parts) > 1]
+    if nested:
+        images = nested
+        strays = [*strays, *loose]
+    depth = 1 if available else 0  # of the class folders
+    classes = _class_folders(folder, images, depth)
+    notes = []
     if available:
-        strays = [*strays, *(path for path in images if len(path.parts) == 1)]
-        images = [p for split in chosen for p in images if len(p.parts) > 1 and split_of(p.parts[0]) == split]
-    notes = split_notes(Counter(str(split_of(path.parts[0])) for path in images)) if available else []
-    classed = [path for path in images if len(path.parts) > depth + 1]
-    if classed and not available:
-        strays, images = [*strays, *(path for path in images if len(path.parts) == 1)], classed
-    labels, class_names = None, None
-    if len(classed) < len(images):
-        notes.append("There are no labels: they need each image to be in a subfolder named for its class.")
-    elif all(name.isdecimal() for name in classes):
-        labels = np.array([int(path.parts[depth]) for path in images])
-        notes.append("The labels are the numbers that name the subfolders.")
+        images = [path for split in chosen for path in nested if split_of(path.parts[0]) == split]
+        notes += split_notes(Counter(str(split_of(path.parts[0])) for path in images))
+    data = _unlabelled(folder, images, options)
+    if all(len(path.parts) > depth + 1 for path in images):
+        data = _labelled(data, [path.parts[depth] for path in images], classes)
     else:
-        numbers = {name: number for number, name in enumerate(classes)}
-        labels, class_names = np.array([numbers[path.parts[depth]] for path in images]), tuple(classes)
-        notes.append("The classes are the subfolders, numbered in sorted order.")
+        notes.append("There are no labels: they need each image to be in a subfolder named for its class.")
     if strays:
-        listed = ", ".join(path.as_posix() for path in strays[:4]) + (", ..." if len(strays) > 4 else ".")
-        notes.append(f"Skipped {count(len(strays), 'stray file')}: {listed}")
-    pixels, pixel_notes = _decode([folder / path for path in images], options.resize)
+        listed = enumerated([path.as_posix() for path in strays], 4)
+        notes.append(f"Skipped {count(len(strays), 'stray file')}: {listed}.")
+    return replace(data, notes=(*notes, *data.notes))
+
+
+def _unlabelled(folder: Path, images: list[Path], options: Options) -> Dataset:
+    pixels, notes = decode([folder / path for path in images], options.resize)
     return Dataset(
         pixels,
-        labels,
-        class_names=class_names,
+        pixels=True,
         row_names=tuple(path.as_posix() for path in images),
         name=folder.resolve().name,
-        notes=(*notes, *pixel_notes),
+        notes=tuple(notes),
     )
 
 
-def _open(path: Path) -> Image.Image:
-    Image.init()
-    return Image.open(path, formats=[name for name in _FORMATS if name in Image.OPEN])
-
-
-def _decode(paths: list[Path], resize: tuple[int, int] | None) -> tuple[NDArray[np.uint8], list[str]]:
-    modes, colour = Counter[str](), False
-    for path in paths:
-        with reading(path, "an image"), _open(path) as image:
-            modes[image.mode] += 1
-            colour = colour or not _is_grey(image)
-    mode = "RGB" if colour else "L"
-    size = resize or _upright(paths[0], mode).size[::-1]
-    shape = (len(paths), *size, 3) if colour else (len(paths), *size)
-    check_size(
-        f"{count(len(paths), 'image')} of {size[0]}x{size[1]}",
-        len(paths) * size[0] * size[1] * (3 if colour else 1),
-        _smaller(),
-    )
-    pixels = np.empty(shape, np.uint8)
-    sizes = set()
-    for row, path in enumerate(paths):
-        plain = _upright(path, mode)
-        sizes.add(plain.size[::-1])
-        if resize is None and len(sizes) > 1:
+def _class_folders(folder: Path, images: list[Path], depth: int) -> list[str]:
+    """The classes of all splits, empty ones too, in the order in which torchvision and Keras number them."""
+    listings = [
+        {path.name for path in parent.iterdir() if path.is_dir() and not path.name.startswith(_HIDDEN)}
+        for parent in {folder.joinpath(*path.parts[:depth]) for path in images}
+    ]
+    classes = sorted(set().union(*listings))
+    spellings: dict[str, str] = {}
+    for name in classes:
+        other = spellings.setdefault(folded(name), name)
+        # Side by side in one split, "a" and "A" are two classes to every trainer too.
+        if not any({name, other} <= listing for listing in listings):
             raise InputError(
-                f"The images differ in size: {paths[0]} is {size[0]}x{size[1]} and {path} is "
-                f"{plain.height}x{plain.width}. Pass {option('resize')} with the size that the model takes, "
-                f"such as {option('resize', 224)}."
+                f"One split of {folder} has a class folder {other!r}, and another has {name!r}. Spell them "
+                "alike."
             )
-        pixels[row] = _fit(plain, size)
-    notes = []
-    if set(modes) != {mode}:
-        listed = ", ".join(f"{n:,} {mode}" for mode, n in modes.most_common())
-        notes.append(
-            f"Images of the modes {listed} are all read as 8-bit {'RGB' if colour else 'grey'}: "
-            "16 bits are scaled down, and transparency shows white."
-        )
-    return pixels, notes + (_resize_note(size) if sizes != {size} else [])
+    filled = {path.parts[depth] for path in images if len(path.parts) > depth + 1}
+    if all(name.isdecimal() for name in filled):
+        return [name for name in classes if name.isdecimal()]
+    return classes
 
 
-def _upright(path: Path, mode: str) -> Image.Image:
-    with reading(path, "an image"), _open(path) as image:
-        return _eight_bit(path, ImageOps.exif_transpose(image), mode)
-
-
-def _is_grey(image: Image.Image) -> bool:
-    if image.mode == "P":
-        used = np.asarray(image.convert("RGBA"))[..., :3]
-        return bool((used == used[..., :1]).all())
-    return image.mode.partition(";")[0] in _GREY
-
-
-def _eight_bit(path: Path, image: Image.Image, mode: str) -> Image.Image:
-    if image.mode[0] in "IF":  # Pillow's own conversion would clip at 255
-        values, top = np.asarray(image), 1 if image.mode == "F" else 65535
-        if not 0 <= values.min() <= values.max() <= top:
-            raise InputError(
-                f"{path} has values from {values.min():g} to {values.max():g}, outside 0 to {top}, so its "
-                f"white level is unknown. Save the images as one .npy array, and pass {option('scale')}."
-            )
-        image = Image.fromarray(np.rint(values * (255 / top)).astype(np.uint8))
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image.convert(mode)
-
-
-def _fit(image: Image.Image, size: tuple[int, int]) -> Any:
-    same = image.size == size[::-1]
-    return np.asarray(image if same else ImageOps.fit(image, size[::-1], Image.Resampling.BILINEAR))
-
-
-def _resize_note(size: tuple[int, int]) -> list[str]:
-    return [f"Images are scaled to cover {size[0]}x{size[1]} (bilinear) and cropped at the centre."]
-
-
-def resized(data: Dataset, size: tuple[int, int]) -> Dataset:
-    """An array's 8-bit images at another size."""
-    shape = data.sample_shape
-    if shape[:2] == size:
-        return data
-    if data.features.dtype != np.uint8 or len(shape) < 2 or shape[2:] not in ((), (3,)):
-        raise InputError(
-            f"{option('resize')} needs 8-bit images shaped (height, width) or (height, width, 3), but "
-            f"{data.name} has {data.features.dtype} rows of shape {shape}. Leave it out."
-        )
-    check_size(data.name, len(data) * size[0] * size[1] * (3 if shape[2:] else 1), _smaller())
-    pixels = np.empty((len(data), *size, *shape[2:]), np.uint8)
-    for rows in data.slices():
-        pixels[rows] = [_fit(Image.fromarray(image), size) for image in data.features[rows]]
-    return replace(data, features=pixels, notes=(*data.notes, *_resize_note(size)))
-
-
-def _smaller() -> str:
-    return (
-        f"Pass a smaller {option('resize')}, pick one {option('split')}, or save the images as .npy, Zarr or "
-        "HDF5."
+def _labelled(data: Dataset, folders: list[str], classes: list[str]) -> Dataset:
+    """`folders` has each row's class folder."""
+    if all(name.isdecimal() for name in classes):
+        numbers = {name: int(name) for name in classes}
+        class_names = None
+        notes = ["The labels are the numbers that name the subfolders."]
+    else:
+        numbers = {name: number for number, name in enumerate(classes)}
+        class_names = tuple(classes)
+        notes = ["The classes are the subfolders, numbered in sorted order."]
+    if absent := sorted(set(classes) - set(folders)):
+        notes.append(f"These classes keep their numbers, but have no image here: {enumerated(absent, 4)}.")
+    return replace(
+        data,
+        labels=np.array([numbers[name] for name in folders]),
+        all_labels=np.unique(list(numbers.values())),
+        class_names=class_names,
+        notes=(*notes, *data.notes),
     )

@@ -14,11 +14,12 @@ from elbowroom._errors import InputError
 from elbowroom._files import PathLike
 from elbowroom._io.folders import data_files, read_files
 from elbowroom._io.formats import file_splits, format_of, read_file, with_labels
-from elbowroom._io.images import find_images, image_splits, read_images, resized
+from elbowroom._io.images import find_images, image_splits, read_images
 from elbowroom._io.limits import reading
 from elbowroom._io.named import PUBLISHED, fetch
 from elbowroom._io.names import splits_among
 from elbowroom._io.options import Options, image_size
+from elbowroom._io.pixels import resized
 from elbowroom._io.scaling import RESCALINGS, rescaled
 from elbowroom._style import count
 
@@ -52,8 +53,8 @@ def load_data(
         label: The column, or the array, that holds the labels.
         drop: Columns to leave out.
         text: Columns to keep as words although they look like numbers or ids, such as postal codes.
-        scale: Divide the values by this. The default is 255 for 8-bit arrays and images, and 1 for all
-            else, including a table's whole numbers.
+        scale: Divide the values by this. The default is 255 for 8-bit images, 65535 for 16-bit image
+            files, and 1 for all else, including a table's whole numbers.
         rescale: Put every feature on one scale, "standard" or "minmax". Models still get their own units.
         resize: The size to bring images to: 224, or (height, width). It applies to 8-bit arrays too.
         labels_file: A .npy, idx or text file with one label for each row.
@@ -105,7 +106,7 @@ def load_data(
     data = replace(data, notes=(_description(data, rescale), *data.notes, *warn_of_spellings(data.labels)))
     if rescale is not None:
         return rescaled(data, rescale)
-    if data.features.ndim == 2 and data.features.dtype != np.uint8 and not isinstance(data.features, Source):
+    if data.features.ndim == 2 and not data.is_image and not isinstance(data.features, Source):
         return replace(
             data, notes=(*data.notes, *warn_of_units(data.features, data.feature_names, data.columns))
         )

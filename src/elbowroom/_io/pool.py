@@ -57,6 +57,7 @@ def pooled(parts: Sequence[tuple[str | None, Dataset]], name: str) -> Dataset:
     return replace(
         first,
         features=features,
+        pixels=None,  # judged anew, from all the rows
         columns=columns,
         labels=np.concatenate(labels) if len(labels) == len(sets) else None,
         row_names=tuple(r for d in sets for r in d.row_names or ())
@@ -102,10 +103,14 @@ def split_notes(sizes: Counter[str]) -> list[str]:
     return [f"Only the {split} split is used." for split in sizes]
 
 
+def _stored_as(data: Dataset) -> str:
+    return "uint8" if data.features.dtype == np.uint8 else "wider numbers"
+
+
 def _check_alike(first: Dataset, other: Dataset) -> None:
     for what, one, two in (
         ("rows of shape", first.sample_shape, other.sample_shape),
-        ("values divided by", first.divisor, other.divisor),
+        ("values stored as", _stored_as(first), _stored_as(other)),
         ("the columns", first.feature_names, other.feature_names),
     ):
         if one != two:
