@@ -1,4 +1,4 @@
-"""The `Problem`: a few rows, a threat, and each row's bracket on its distance."""
+"""The `Problem`: a few rows, what is asked of them, and each row's bracket on its distance."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,11 +10,10 @@ import numpy as np
 from elbowroom._arrays import Array, FloatArray, IntArray, like, namespace, to_numpy
 from elbowroom._errors import ModelError
 from elbowroom._models import Classifier, answers_or
-from elbowroom._spec import Threat, at_budgets
-from elbowroom._spec.question import Question
+from elbowroom._spec import FailureSet, Perturbation, Specification, at_budgets
 from elbowroom._statistics import row_generator
 
-_GIVEN = ("threat", "given", "x", "farthest")
+_GIVEN = ("failure", "answers", "given", "x", "farthest")
 _FOUND = ("lower", "exact", "upper", "point", "normal", "found_by", "searched", "misled", "queries")
 
 
@@ -27,8 +26,10 @@ class Problem:
     """
 
     model: Any  # a Classifier, of the kind that the method at work needs
-    question: Question
-    threat: Threat  # the question's, on the device and against these rows
+    spec: Specification
+    perturbation: Perturbation  # the specification's, on the device
+    failure: FailureSet  # the outputs that count as a success of the attack
+    answers: Array  # the model's, for the rows themselves
     given: Array  # float64
     x: Array
     farthest: Array  # no search goes beyond this distance, so that the model does not overflow
@@ -46,16 +47,24 @@ class Problem:
     refusals: list[str] = field(default_factory=list)  # what the model raised on points of the search
 
     @staticmethod
-    def of(model: Classifier, rows: FloatArray, question: Question, aim: Threat) -> "Problem":
-        """`aim` has the rows' class codes and targets, on the model's device."""
+    def of(model: Classifier, rows: FloatArray, spec: Specification) -> "Problem":
+        answers = model.predict(working_rows(model, rows))
+        return Problem._of(model, rows, spec, spec.criterion.failure_set(model, answers), answers)
+
+    @staticmethod
+    def _of(
+        model: Classifier, rows: FloatArray, spec: Specification, failure: FailureSet, answers: Array
+    ) -> "Problem":
         x = working_rows(model, rows)
-        xp, threat = namespace(x), question.threat.on(model.device, model.dtype).against(aim.own, aim.target)
-        x = threat.project(x, x)
-        size = xp.clip(threat.length(x), 1, None)
+        xp, perturbation = namespace(x), spec.perturbation.on(model.device, model.dtype)
+        x = perturbation.project(x, x)
+        size = xp.clip(perturbation.length(x), 1, None)
         return Problem(
             model,
-            question,
-            threat,
+            spec,
+            perturbation,
+            failure,
+            answers,
             model.device.put(rows),
             x,
             farthest=size * min(1e6, float(np.finfo(model.dtype).max) ** 0.25),
@@ -64,10 +73,10 @@ class Problem:
             upper=xp.full_like(size, xp.inf),
             point=xp.asarray(x, copy=True),
             normal=xp.zeros_like(x),
-            found_by=xp.zeros_like(threat.own),
+            found_by=xp.zeros_like(size, dtype=xp.int64),
             searched=xp.zeros_like(size, dtype=xp.bool),
             misled=xp.zeros_like(size, dtype=xp.bool),
-            queries=xp.zeros_like(threat.own),
+            queries=xp.zeros_like(size, dtype=xp.int64),
         )
 
     @property
@@ -81,7 +90,7 @@ class Problem:
     @property
     def doubtful(self) -> Array:
         """(rows, budgets): the budgets that lie inside each row's bracket."""
-        budgets = like(self.question.budgets, self.lower)
+        budgets = like(self.spec.budgets, self.lower)
         # A point on the ball's surface may measure a rounding longer in the model's precision.
         inside = self.upper[:, None] > like(budgets, self.upper) * (1 + 2 * self.xp.finfo(self.x.dtype).eps)
         return inside & at_budgets(self.lower, budgets) & ~self.exact[:, None]
@@ -89,23 +98,23 @@ class Problem:
     @property
     def open(self) -> Array:
         """The rows whose question is not answered yet."""
-        return ~self.exact if self.question.budgets is None else self.xp.any(self.doubtful, axis=1)
+        return ~self.exact if self.spec.budgets is None else self.xp.any(self.doubtful, axis=1)
 
-    def on_host(self) -> tuple[FloatArray, Threat]:
-        """The rows as given and the threat against them, in NumPy's float64."""
-        own, target = (None if v is None else to_numpy(v) for v in (self.threat.own, self.threat.target))
-        return to_numpy(self.given), self.question.threat.against(own, target)
+    def on_host(self) -> tuple[FloatArray, Perturbation, FailureSet]:
+        """The rows as given, the perturbation and the failure set, in NumPy's float64."""
+        return to_numpy(self.given), self.spec.perturbation, self.failure.on_host()
 
     @contextmanager
-    def variant(self, question: Question, rows: FloatArray | None = None) -> Iterator["Problem"]:
-        """A fresh problem with another question, or from other starting rows. Its costs count here."""
-        other = Problem.of(self.model, to_numpy(self.given) if rows is None else rows, question, self.threat)
+    def variant(self, spec: Specification, rows: FloatArray | None = None) -> Iterator["Problem"]:
+        """A fresh problem with another specification, or from other starting rows. Its costs count here."""
+        rows = to_numpy(self.given) if rows is None else rows
+        other = Problem._of(self.model, rows, spec, self.failure, self.answers)
         other.method, other.notes, other.refusals = self.method, self.notes, self.refusals
         yield other
         self.queries += other.queries
 
     def generators(self, stream: int) -> list[np.random.Generator]:
-        return [row_generator(self.question.run.seed, row, stream) for row in to_numpy(self.x)]
+        return [row_generator(self.spec.run.seed, row, stream) for row in to_numpy(self.x)]
 
     @contextmanager
     def part(self, rows: Array) -> Iterator["Problem"]:
@@ -136,7 +145,7 @@ class Problem:
 
     def project(self, points: Array) -> Array:
         """The nearest allowed points to (rows, tries, features) ones."""
-        return self.threat.project(self.x[:, None], points)
+        return self.perturbation.project(self.x[:, None], points)
 
     def at(self, steps: Array) -> Array:
         """The allowed points that (rows, tries, features) steps lead to."""
@@ -148,11 +157,11 @@ class Problem:
 
     def least_steps(self, w: Array, gap: Array) -> Array:
         """The shortest allowed steps s with w.s >= gap, for (rows, tries) half spaces."""
-        return self.threat.least_step(self.x[:, None], w, gap)[0]
+        return self.perturbation.least_step(self.x[:, None], w, gap)[0]
 
     def shorten(self, steps: Array, limit: Array) -> Array:
         """The steps, scaled down where they are longer than `limit`."""
-        xp, length = self.xp, self.threat.length(steps)
+        xp, length = self.xp, self.perturbation.length(steps)
         long = length > limit
         return steps * (xp.where(long, limit, 1) / xp.where(long, length, 1))[..., None]
 
@@ -184,12 +193,12 @@ class Problem:
         n, tries, d = points.shape
         self.queries += tries
         labels = self.labels(self.xp.reshape(points, (-1, d)))
-        return self.threat.succeeded(self.xp.reshape(labels, (n, tries)))
+        return self.failure.contains(self.xp.reshape(labels, (n, tries, *labels.shape[1:])))
 
     def try_points(self, rows: IntArray, points: FloatArray, normals: FloatArray) -> None:
         """Ask the model about one point from the host for each of some rows, and offer those that succeed."""
         with self.part(self.model.device.put(rows)) as part:
-            inside = part.threat.project(part.x[:, None], part.array(points)[:, None], swaps=True)
+            inside = part.perturbation.project(part.x[:, None], part.array(points)[:, None], swaps=True)
             part.offer(inside, part.succeeds(inside), part.array(normals)[:, None])
 
     def offer(self, points: Array, succeeded: Array, normals: Array | None = None) -> None:
@@ -199,7 +208,7 @@ class Problem:
             return
         lengths = xp.full_like(points[..., 0], xp.inf)
         which = xp.nonzero(succeeded)
-        lengths[which] = self.threat.length(points[which] - self.x[which[0]])
+        lengths[which] = self.perturbation.length(points[which] - self.x[which[0]])
         best = xp.argmin(lengths, axis=1)
         better = lengths[rows, best] < self.upper
         rows, best = rows[better], best[better]
@@ -209,7 +218,7 @@ class Problem:
 
     def prove(self, lower: FloatArray, exact: Any = False) -> None:
         """Record that no shorter step succeeds, and in which rows that is the distance itself."""
-        lower = np.where(exact, lower, self.question.threat.least_length(np.asarray(lower, np.float64)))
+        lower = np.where(exact, lower, self.spec.perturbation.least_length(np.asarray(lower, np.float64)))
         self.lower[...] = self.xp.maximum(self.lower, like(lower, self.lower))
         self.exact |= like(exact, self.exact)
 

@@ -78,9 +78,17 @@ def test_8_bit_rows_get_bounds_and_whole_levels():
     assert "inside [0, 1]" in found.summary() and "3/255" in found.table().text()
 
 
-def test_distance_says_when_its_points_leave_an_image():
-    with pytest.warns(er.ElbowroomWarning, match=r"leave it.*bounds=\(0, 1\)"):
-        er.adversarial_distance(er.LinearModel([1.0, 1.0], -0.5), np.array([[0, 255]], np.uint8))
+def test_a_distance_keeps_images_inside_their_range():
+    model, image = er.LinearModel([-1.0, 1.0], 0.5), np.array([[[0], [0]]], np.uint8)
+    assert er.adversarial_distance(model, image).distance == pytest.approx(0.5)
+    assert er.adversarial_distance(model, image, bounds=(-np.inf, np.inf)).distance == pytest.approx(0.5**1.5)
+
+
+@pytest.mark.parametrize("budget", ["8/255", 8 / 255, "0.5 / 255"])
+def test_a_budget_in_levels_needs_its_norm(budget):
+    with pytest.raises(er.InputError, match="usually means l-inf"):
+        er.robust_accuracy(LINEAR, X, LABELS, budget=budget)
+    assert er.robust_accuracy(LINEAR, X, LABELS, budget=budget, norm=2).norm == 2
 
 
 def test_without_a_budget_a_row_costs_one_pass():

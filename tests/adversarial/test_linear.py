@@ -86,7 +86,7 @@ def test_linear_distances_and_points(p, bounded):
 
 
 @pytest.mark.parametrize("norm", ["l1", "l2", "linf"])
-@pytest.mark.parametrize(("kind", "bounds"), [("bounded", (0, 1)), ("unbounded", None)])
+@pytest.mark.parametrize(("kind", "bounds"), [("bounded", (0, 1)), ("unbounded", (-np.inf, np.inf))])
 def test_linear_distances_on_fashion_mnist(data_folder, reference_folder, norm, kind, bounds):
     x = er.load_data(data_folder / "fashion-mnist", split="test").features[:100]
     result = er.adversarial_distance(
@@ -103,3 +103,11 @@ def test_a_scaled_linear_pipeline_is_exact_in_the_datas_units():
     expected = np.abs(model.decision_function(x)) / np.abs(model[1].coef_ / model[0].scale_).max()
     np.testing.assert_allclose(result.distance, expected)
     assert (result.status == "exact").all() and (model.predict(result.point) != model.predict(x)).all()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_class_that_can_never_win_is_infinitely_far(seed):
+    rng = np.random.default_rng(seed)
+    w = rng.standard_normal(3)
+    found = er.adversarial_distance(er.LinearModel([w, 0 * w, -w], [0, -1, 0]), rng.random((3, 3)), target=1)
+    assert np.isinf(found.lower).all() and np.isinf(found.distance).all()

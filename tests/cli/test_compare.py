@@ -34,6 +34,6 @@ def test_a_failed_gate_is_on_the_page_which_can_be_rebuilt(run):
 def test_many_figures_fit_in_twenty_lines_of_a_terminal(run, monkeypatch):
     monkeypatch.setenv("FORCE_COLOR", "1")
     monkeypatch.setenv("COLUMNS", "80")
-    flags = "--budget 1/255 0.02 0.05 0.1 0.2 --snr-db 30 20 10 0 --bounds 0 1 --max-drop 0.1"
+    flags = "--budget 1/255 0.02 0.05 0.1 0.2 --snr-db 30 20 10 0 --norm 2 --bounds 0 1 --max-drop 0.1"
     lines = run(f"compare line.npz worse.npz data.npz {flags}").out.splitlines()
     assert 15 < len(lines) <= 20

@@ -12,7 +12,7 @@ from sklearn.datasets import load_digits, make_circles
 import elbowroom as er
 from elbowroom._limits.floor import measure_floor
 from elbowroom._parallel import Run
-from elbowroom._spec import Threat
+from elbowroom._specify import specify
 
 
 def gaussians(n, d, seed=0):
@@ -143,9 +143,12 @@ def test_a_rescaled_table_gives_a_classifier_of_its_raw_values(tmp_path):
 
 def test_memory_is_kept_and_the_cost_is_told():
     data = er.Dataset(*gaussians(12_000, 100))
-    parts, threat = (data.take(slice(11_000)), data.take(slice(11_000, None))), Threat.of(data, 2, (-9, 9))
+    parts, perturbation = (
+        (data.take(slice(11_000)), data.take(slice(11_000, None))),
+        specify([], data, bounds=(-9, 9))[1].perturbation,
+    )
     tracemalloc.start()
-    result = measure_floor(*parts, threat, np.array([0.5]), 0.95, Run(effort=0.05, memory=10**7))
+    result = measure_floor(*parts, perturbation, np.array([0.5]), 0.95, Run(effort=0.05, memory=10**7))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 1.1e7

@@ -17,13 +17,17 @@ from elbowroom._limits.floor.search import Search
 from elbowroom._norm import Norm
 from elbowroom._norm.projection import least_step
 from elbowroom._parallel import Run
-from elbowroom._spec import Threat
+from elbowroom._specify import specify
 
 NORMS = [1, 1.3, 2, 4, math.inf]
 
 
-def candidates(data, threat, budget):
-    allowance = Allowance.of(threat, budget, data.n_features)
+def perturbation_of(data, p, bounds, features=None):
+    return specify([], data, norm=p, bounds=bounds, features=features)[1].perturbation
+
+
+def candidates(data, perturbation, budget):
+    allowance = Allowance.of(perturbation, budget, data.n_features)
     found = Search(data, Run(effort=0.2), 10**8, []).candidates(allowance)
     return [(classifier, proved_rows(classifier, data, allowance, 10**7)) for classifier in found]
 
@@ -71,12 +75,12 @@ def test_proofs_match_a_linear_program():
 def test_every_family_agrees_with_a_dense_grid(p, bounds):
     x, labels = make_moons(150, noise=0.15, random_state=0)
     data = er.Dataset(x if bounds is None else x.clip(*bounds), labels + (x[:, 0] > 1.1))
-    threat = Threat.of(data, p, bounds, er.Features(unit={0: 1.5}))
+    perturbation = perturbation_of(data, p, bounds, er.Features(unit={0: 1.5}))
     turns = np.linspace(0, 2 * np.pi, 96, endpoint=False)
     rim = np.stack([np.cos(turns), np.sin(turns)], axis=1)
     steps = np.vstack([r * rim / Norm(p).length(rim)[:, None] for r in (0.3, 0.7, 1)]) * 0.15 * [1.5, 1]
     points = (data.read()[:, None] + steps).clip(*bounds or (None, np.inf)).reshape(-1, 2)
-    found = candidates(data, threat, 0.15)
+    found = candidates(data, perturbation, 0.15)
     assert {"constant", "linear", "prototypes", "thresholded linear"} <= {c.family for c, _ in found}
     for classifier, proved in found:
         safe = (classifier.predict(points).reshape(150, -1) == data.labels[:, None]).all(axis=1)
@@ -89,7 +93,7 @@ def test_every_family_agrees_with_a_dense_grid(p, bounds):
 def test_attacks_break_no_proved_row_and_nearly_all_others(p, budget):
     x, labels = load_digits(return_X_y=True)
     data = er.Dataset(x[:100] / 16, labels[:100])
-    for classifier, proved in candidates(data, Threat.of(data, p, (0, 1)), budget)[1:]:
+    for classifier, proved in candidates(data, perturbation_of(data, p, (0, 1)), budget)[1:]:
         rows = slice(8 if classifier.encoding.thresholded else None)  # they need a slow search
         attacked = er.robust_accuracy(classifier, data.take(rows), budget=budget, norm=p, bounds=(0, 1))
         proved = proved[rows]
@@ -120,7 +124,7 @@ def test_whole_steps_swaps_and_frozen_columns_by_enumeration(budget):
     points = np.repeat(x[:, None], len(moves), axis=1)
     points[..., :3] += moves[:, :3]
     points[..., 3:] = np.abs(points[..., 3:] - moves[:, 3:])
-    for classifier, proved in candidates(data, Threat.of(data, 2, None, rules), budget)[1:]:
+    for classifier, proved in candidates(data, perturbation_of(data, 2, None, rules), budget)[1:]:
         safe = (classifier.predict(points.reshape(-1, 5)).reshape(300, -1) == labels[:, None]).all(axis=1)
         assert not (proved & ~safe).any()
         assert proved.mean() > (0.75 if budget < 1 else 0.3)

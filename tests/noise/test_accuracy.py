@@ -55,10 +55,11 @@ def test_shot_noise_leaves_out_the_rows_that_have_none_and_says_so():
         er.noise_accuracy(model, x[1:], [0], radius=2, noise=er.ShotNoise())
 
 
-def test_noise_is_clipped_only_to_given_bounds():
-    model, x = er.LinearModel([1.0], -1.5), np.full((10, 1), 255, np.uint8)
-    assert er.noise_accuracy(model, x, [0] * 10, noise_sd=0.5).accuracy == pytest.approx(0.8413, abs=CLOSE)
-    assert er.noise_accuracy(model, x, [0] * 10, noise_sd=0.5, bounds=(0, 1)).accuracy == 1
+def test_noise_on_images_is_clipped_unless_the_bounds_are_lifted():
+    model, x = er.LinearModel([1.0], -1.5), np.full((10, 1, 1), 255, np.uint8)
+    lifted = er.noise_accuracy(model, x, [0] * 10, noise_sd=0.5, bounds=(-np.inf, np.inf))
+    assert lifted.accuracy == pytest.approx(0.8413, abs=CLOSE)
+    assert er.noise_accuracy(model, x, [0] * 10, noise_sd=0.5).accuracy == 1
 
 
 def test_rules_freeze_features_and_set_their_units():

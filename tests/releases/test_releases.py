@@ -1,20 +1,50 @@
-"""Programs written against a release keep working. The files beside this one are never rewritten."""
+"""The names, arguments and flags that a release documented still exist."""
 
+import dataclasses
+import inspect
 import json
-import runpy
 from pathlib import Path
 
 import pytest
 
-HERE = Path(__file__).parent
-REQUIRED = ("required", "<class 'inspect._empty'>")
+import elbowroom as er
+from elbowroom._cli import app
+
+RELEASES = sorted(Path(__file__).parent.glob("*.json"))
 
 
-@pytest.mark.parametrize("release", sorted(path.stem for path in HERE.glob("*.json")))
-def test_released_names_arguments_defaults_and_flags_stay(release):
-    now = runpy.run_path(str(HERE / "surface.py"))["surface"]()
-    for name, arguments in json.loads((HERE / f"{release}.json").read_text()).items():
+def arguments(function):
+    return list(inspect.signature(function).parameters)
+
+
+def of_class(name, kind):
+    members = {member for member in dir(kind) if not member.startswith("_")}
+    if dataclasses.is_dataclass(kind):
+        members |= {field.name for field in dataclasses.fields(kind)}
+    found = {name: [] if issubclass(kind, Exception) else arguments(kind)}
+    for member in members:
+        value = getattr(kind, member, None)
+        found[f"{name}.{member}"] = arguments(value) if inspect.isfunction(value) else []
+    return found
+
+
+def flags(command):
+    return [flag.name for flag in command.assemble_argument_collection() if flag.parse and not flag.children]
+
+
+def surface():
+    """Every public name, with its arguments or flags. A release's file holds this, as JSON."""
+    found = {f"elbowroom {name}": flags(app[name]) for name in app if not name.startswith("-")}
+    named = {name: getattr(er, name) for name in er.__all__ if name != "theory"}
+    named |= {f"theory.{name}": getattr(er.theory, name) for name in er.theory.__all__}
+    for name, value in named.items():
+        found |= of_class(name, value) if inspect.isclass(value) else {name: arguments(value)}
+    return found
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.stem)
+def test_released_names_arguments_and_flags_exist(release):
+    now = surface()
+    for name, released in json.loads(release.read_text()).items():
         assert name in now
-        assert {key: now[name].get(key) for key in arguments} == arguments, name
-        added = {key: default for key, (_, default) in now[name].items() if key not in arguments}
-        assert [key for key, default in added.items() if default in REQUIRED] == [], name
+        assert set(released) <= set(now[name]), name

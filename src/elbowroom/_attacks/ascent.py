@@ -84,7 +84,7 @@ class _Runners:
 
 def ascend(problem: Problem, guide: Differentiable) -> None:
     """Attack each row at its largest budget in doubt, and at the next for as long as that succeeds."""
-    xp, budgets = problem.xp, like(problem.question.budgets, problem.x)
+    xp, budgets = problem.xp, like(problem.spec.budgets, problem.x)
     before = len(budgets) + 1
     while xp.any(rows := problem.open & ((doubts := xp.sum(problem.doubtful, axis=1)) < before)):
         with problem.part(rows) as part:
@@ -94,12 +94,12 @@ def ascend(problem: Problem, guide: Differentiable) -> None:
 
 def _race(problem: Problem, guide: Differentiable, budget: Array) -> None:
     # More effort is longer rounds, with more tracks and lower bars.
-    xp, scale, tangents = problem.xp, problem.question.run.effort**0.5, Tangents.of(problem, guide)
+    xp, scale, tangents = problem.xp, problem.spec.run.effort**0.5, Tangents.of(problem, guide)
     rival = tangents.contenders(problem, math.ceil(_RIVALS * max(1, scale)))
     start = tangents.margins(problem, xp.repeat(tangents.scores, rival.shape[1], axis=0), rival)
     best, doubts = xp.repeat(0 * problem.x[:, None], rival.shape[1], axis=1), xp.sum(problem.doubtful, axis=1)
     # Rounding to the model's precision must not take a point outside the ball.
-    slack = xp.finfo(budget.dtype).eps * (problem.threat.length(problem.x) + 4 * budget)
+    slack = xp.finfo(budget.dtype).eps * (problem.perturbation.length(problem.x) + 4 * budget)
     radius = xp.maximum(budget - slack, budget / 2)
     race = _Race(problem, tangents, Draws(problem, 5), budget, radius, doubts, rival, start, best, 0 * start)
     for plan in _ROUNDS:
@@ -153,24 +153,24 @@ def _run(race: _Race, plan: _Round, chosen: Array, n_steps: int) -> None:
 
 
 def _step(race: _Race, part: Problem, runners: _Runners, plan: _Round, i: int, n_steps: int) -> None:
-    xp, threat, x, which = part.xp, part.threat, part.x[:, None], (runners.rows, runners.places)
+    xp, perturbation, x, which = part.xp, part.perturbation, part.x[:, None], (runners.rows, runners.places)
     tried, radius = runners.step, race.radius[runners.rows][:, None]
     if annealing := plan.noise * max(0.0, 1 - i / (_NOISY_SHARE * n_steps)):
         noise = race.draws.at(runners.rows, 100 * plan.steps + i, 1)
         # Some networks give way only to noise that leaves the ball, and others are misled by it.
         size = annealing / math.sqrt(max(x.shape[2], _NOISY_FEATURES))
-        tried = threat.jitter(tried, size * noise, runners.reach, inside=i % 2 == 0)
+        tried = perturbation.jitter(tried, size * noise, runners.reach, inside=i % 2 == 0)
     points = part.at(tried)
     margin, gradient = race.tangents.at(part, points, race.rival[which][:, None], slopes=i < n_steps - 1)
     if not annealing:
         progress = _progress(margin[:, 0], race.start[which])
         better = (runners.rows[gains := progress > race.progress[which]], runners.places[gains])
         race.best[better], race.progress[better] = tried[gains, 0], progress[gains]
-        if threat.stepped:
+        if perturbation.stepped:
             budget = race.budget[runners.rows][:, None]
-            cut = budget / xp.maximum(threat.length(points - x), budget)
+            cut = budget / xp.maximum(perturbation.length(points - x), budget)
             runners.reach = xp.minimum(radius, runners.reach * xp.where(cut < 1, cut, _REGROWTH))
     if i < n_steps - 1:
         runners.slope = gradient + plan.memory * (runners.slope - gradient) if i else gradient
         size = plan.step_sizes[0] * (plan.step_sizes[1] / plan.step_sizes[0]) ** (i / (n_steps - 1))
-        runners.step = threat.ascend(x, runners.step, runners.slope, runners.reach, size)
+        runners.step = perturbation.ascend(x, runners.step, runners.slope, runners.reach, size)

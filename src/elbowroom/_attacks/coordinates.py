@@ -17,7 +17,7 @@ from elbowroom._attacks.answers import Answers, by_labels
 from elbowroom._attacks.moves import Moves
 from elbowroom._norm.separable import coordinate_cost, lengths_after
 from elbowroom._problem import Problem
-from elbowroom._spec import Threat
+from elbowroom._spec import FailureSet, Perturbation
 from elbowroom._verify.trees import axis_normals
 
 Search: TypeAlias = Generator[FloatArray, FloatArray, Any]
@@ -37,14 +37,15 @@ _CONVERGED = 1e-5  # a retreat that saves a smaller share of the cost is the las
 @dataclass
 class _Row:
     x: FloatArray
-    threat: Threat
+    perturbation: Perturbation
+    failure: FailureSet
     moves: Moves
     rng: np.random.Generator
     best: FloatArray
     distance: float
 
     def cost(self, columns: IntArray, changes: FloatArray, scale: float) -> FloatArray:
-        return coordinate_cost(self.threat.norm, self.threat.sizes_of(columns, changes) / scale)
+        return coordinate_cost(self.perturbation.norm, self.perturbation.sizes_of(columns, changes) / scale)
 
     def costs(self, step: FloatArray, scale: float) -> FloatArray:
         return self.cost(np.arange(len(step)), step, scale)
@@ -59,9 +60,10 @@ def search_coordinates(
     are only retreated on.
     """
     x, best = (to_numpy(v).astype(np.float64) for v in (problem.x, problem.point))
-    threat, distance, starts = problem.on_host()[1], to_numpy(problem.upper), to_numpy(starts)
+    _, perturbation, failure = problem.on_host()
+    distance, starts = to_numpy(problem.upper), to_numpy(starts)
     rows = [
-        _Row(x[i], threat[i : i + 1], moves, rng, best[i], float(distance[i]))
+        _Row(x[i], perturbation, failure[i : i + 1], moves, rng, best[i], float(distance[i]))
         for i, rng in enumerate(problem.generators(4))
     ]
     patience = 0 if ask is by_labels else patience
@@ -90,12 +92,12 @@ def _answer(
     """Margins, positive exactly where the prediction flips. Nearer points are recorded on the way."""
     model, sizes = problem.model, [len(points) for points in asked.values()]
     batch = problem.array(np.concatenate(list(asked.values()), dtype=to_numpy(problem.x[:1]).dtype))
-    lead = to_numpy(ask(problem, batch, problem.threat[model.device.put(np.repeat(list(asked), sizes))]))
+    lead = to_numpy(ask(problem, batch, problem.failure[model.device.put(np.repeat(list(asked), sizes))]))
     answers = dict(zip(asked, np.split(lead, np.cumsum(sizes)[:-1]), strict=True))
     better = {}
     for i, points in asked.items():
         flipped = points[answers[i] > 0]
-        lengths = rows[i].threat.length(flipped - rows[i].x)
+        lengths = rows[i].perturbation.length(flipped - rows[i].x)
         if lengths.min(initial=np.inf) < rows[i].distance * (1 - 1e-6):
             rows[i].best = better[i] = flipped[lengths.argmin()]
             rows[i].distance = float(lengths.min())
@@ -110,7 +112,7 @@ def _search(row: _Row, starts: FloatArray, patience: int) -> Search:
     climbed = (yield from _climb(row, row.x, None, row.distance)) if patience else None
     # Retreating from a start is slow when it differs from x in many features.
     if climbed is None or len(row.x) <= FEW_FEATURES:
-        first += [row.threat.project(row.x, start) for start in starts if (start != row.x).any()]
+        first += [row.perturbation.project(row.x, start) for start in starts if (start != row.x).any()]
     for point in first if climbed is None else [climbed, *first[: FEW_FEATURES // len(row.x) * len(first)]]:
         yield from _retreat(row, point)
     failures = 0
@@ -131,22 +133,26 @@ def _search(row: _Row, starts: FloatArray, patience: int) -> Search:
 def _climb(row: _Row, point: FloatArray, banned: int | None, reach: float) -> Search:
     """A flipped point within `reach` that leaves the banned feature alone, or None."""
     margin, stalls = (yield point[None])[0], 0
-    scale = reach if 0 < reach < np.inf else float(np.abs(row.threat.sizes(row.x)).max()) or 1.0
+    scale = reach if 0 < reach < np.inf else float(np.abs(row.perturbation.sizes(row.x)).max()) or 1.0
     promising: tuple[Any, Any] = np.zeros(0, np.int64), np.zeros(0)
     while margin <= 0:
-        columns, values, expected = row.moves.advances(point, row.threat, scale, row.rng)
+        columns, values, expected = row.moves.advances(point, row.perturbation, row.failure, scale, row.rng)
         # The runners-up of the last turn are tried again, at full and at half length.
         columns = np.concatenate([promising[0], promising[0], columns])
         halves = (promising[1] + point[promising[0]]) / 2
-        values = row.threat.onward(row.x, point, columns, np.concatenate([promising[1], halves, values]))
+        values = row.perturbation.onward(
+            row.x, point, columns, np.concatenate([promising[1], halves, values])
+        )
         expected = np.concatenate([np.full(2 * len(halves), np.inf), expected])
         step, changes = point - row.x, values - row.x[columns]
         cost = row.cost(columns, changes, scale) - row.cost(columns, step[columns], scale)
-        sizes = row.threat.sizes_of(columns, changes)
+        sizes = row.perturbation.sizes_of(columns, changes)
         cost = np.maximum(cost, 0) + 1e-9 + _TOLL * row.costs(step, scale).sum()
         usable = np.flatnonzero((columns != banned) & (values != point[columns]) & (np.abs(sizes) < reach))
         ranked = usable[np.argsort(-(expected / cost)[usable], kind="stable")][: 4 * _TRIES]
-        lengths = lengths_after(row.threat.norm, row.threat.sizes(step), columns[ranked], sizes[ranked])
+        lengths = lengths_after(
+            row.perturbation.norm, row.perturbation.sizes(step), columns[ranked], sizes[ranked]
+        )
         ranked = ranked[lengths < reach]
         ranked = ranked[: _turn_size(row, _TRIES)]
         if len(ranked) == 0:
@@ -173,8 +179,8 @@ def _scatter(row: _Row) -> Search:
     shape = _TRIES, len(row.x)
     ranks = row.rng.random(shape).argsort(axis=1)
     steps = row.rng.standard_normal(shape) * (ranks < row.rng.geometric(_SPARSITY, (_TRIES, 1)))
-    steps *= _PROGRESS**2 * row.distance / row.threat.norm.length(steps)[:, None]
-    points = row.threat.project(row.x, row.x + row.threat.from_units(steps))
+    steps *= _PROGRESS**2 * row.distance / row.perturbation.norm.length(steps)[:, None]
+    points = row.perturbation.project(row.x, row.x + row.perturbation.from_units(steps))
     lead = yield points
     return points[lead.argmax()] if lead.max() > 0 else None
 
@@ -187,8 +193,8 @@ def _retreat(row: _Row, point: FloatArray) -> Search:
         options = row.moves.retreats(row.x, point, support)[:, : size // len(support)]
         columns, values = np.repeat(support, options.shape[1]), options.ravel()
         # A value between whole steps keeps the crossing that it was meant to keep.
-        values, step = row.threat.onward(row.x, row.x, columns, values), point - row.x
-        scale = np.abs(row.threat.sizes(step)).max() or 1.0
+        values, step = row.perturbation.onward(row.x, row.x, columns, values), point - row.x
+        scale = np.abs(row.perturbation.sizes(step)).max() or 1.0
         saving = row.cost(columns, step[columns], scale)
         saving -= row.cost(columns, values - row.x[columns], scale)
         fresh = (np.diff(values, prepend=np.inf) != 0) | (np.diff(columns, prepend=-1) != 0)

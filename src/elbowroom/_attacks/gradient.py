@@ -81,7 +81,7 @@ class _Tracks:
 
 def search_gradients(problem: Problem, guide: Differentiable, share: float = 1) -> None:
     """Rows whose gradients vanish or mislead are left for the next attack."""
-    effort, rows = share * problem.question.run.effort, problem.rows
+    effort, rows = share * problem.spec.run.effort, problem.rows
     passes = int(_PASSES * effort)
     if problem.x.shape[1] >= WIDE and guide is problem.model:
         short = min(passes, int(_SHORT_PASSES * max(1, effort)))
@@ -109,21 +109,22 @@ def _search(problem: Problem, guide: Differentiable, rounds: tuple[_Round, ...],
 
 def search_from_outside(problem: Problem) -> None:
     """Start beyond the boundary. A row where every unit is off or saturated has gradients only out there."""
-    xp, passes = problem.xp, int(_PASSES * problem.question.run.effort)
+    xp, passes = problem.xp, int(_PASSES * problem.spec.run.effort)
     steps, found, _ = find_starts(problem, _STARTS, passes)
     if xp.any(found):
         with problem.part(found) as part:
             points, tangents = part.at(steps[found]), Tangents.of(part, part.model)
-            rivals = xp.reshape(part.labels(xp.reshape(points, (-1, points.shape[2]))), points.shape[:2])
+            scores = part.model.scores(xp.reshape(points, (-1, points.shape[2])))
             part.queries += points.shape[1]
-            rivals = xp.where(part.threat.succeeded(rivals), rivals, tangents.rivals(part, 1))
-            tracks = _Tracks(rivals, steps[found], part.threat.length(steps[found]))
+            margins = part.failure[xp.repeat(part.rows, points.shape[1])].margins(scores)
+            rivals = xp.reshape(xp.argmax(margins, axis=1), points.shape[:2])
+            tracks = _Tracks(rivals, steps[found], part.perturbation.length(steps[found]))
             _race(
                 part,
                 tangents,
                 tracks,
                 _ROUNDS,
-                passes if part.question.budgets is None else passes // _AT_BUDGETS,
+                passes if part.spec.budgets is None else passes // _AT_BUDGETS,
             )
 
 
@@ -146,7 +147,7 @@ def _race(
     step = _land(problem, tangents, tracks)
     if guide is problem.model:
         step = (problem.point - problem.x)[:, None]
-    rounding = _OVERSHOOTS[0] * problem.threat.length(problem.x)
+    rounding = _OVERSHOOTS[0] * problem.perturbation.length(problem.x)
     kept = xp.isfinite(problem.upper) & (problem.upper / _MISLED <= tracks.estimate[:, 0] + rounding)
     judge(problem, tangents, step, tracks.rival, kept | (guide is not problem.model))
     return xp.stack(promised[:-1], axis=1)
@@ -157,7 +158,8 @@ def _adopt(problem: Problem, tracks: _Tracks) -> None:
     xp = problem.xp
     if xp.any(rows := (problem.found_by != problem.method) & (problem.upper < tracks.estimate[:, 0])):
         problem.queries[rows] += 1
-        tracks.rival[rows, 0] = xp.argmax(problem.model.scores(problem.point[rows]), axis=1)
+        margins = problem.failure[rows].margins(problem.model.scores(problem.point[rows]))
+        tracks.rival[rows, 0] = xp.argmax(margins, axis=1)
         tracks.step[rows, 0], tracks.estimate[rows, 0] = (
             (problem.point - problem.x)[rows],
             problem.upper[rows],
@@ -170,7 +172,7 @@ def _first_steps(problem: Problem, tangents: Tangents, n_rivals: int) -> _Tracks
     points = xp.broadcast_to(problem.x[:, None], (*rivals.shape, problem.x.shape[1]))
     margin, w = tangents.at(problem, points, rivals)
     steps = problem.shorten(problem.least_steps(w, -margin), problem.farthest[:, None])
-    estimate = xp.where(xp.any(w != 0, axis=2), problem.threat.length(steps), xp.inf)
+    estimate = xp.where(xp.any(w != 0, axis=2), problem.perturbation.length(steps), xp.inf)
     return _Tracks(rivals, steps, estimate)
 
 
@@ -178,8 +180,8 @@ def _descend(
     problem: Problem, tangents: Tangents, tracks: _Tracks, plan: _Round, n_steps: int, draws: Draws
 ) -> None:
     """Run one round, leaving in `tracks` the best step that each came by."""
-    xp, width, raw = problem.xp, tracks.step.shape[1], problem.threat.from_units
-    d = problem.threat.n_movable(problem.x.shape[1])
+    xp, width, raw = problem.xp, tracks.step.shape[1], problem.perturbation.from_units
+    d = problem.perturbation.n_movable(problem.x.shape[1])
     x, step, w = problem.x[:, None], tracks.step, None
     noise_sd = problem.array(
         plan.noise / math.sqrt(max(d, _NOISY_FEATURES)) * np.resize(_NOISE_SCALES, width)
@@ -199,7 +201,7 @@ def _descend(
             margin = margin - xp.vecdot(gradient, noisy - points)
         else:
             margin, gradient = tangents.at(problem, points, tracks.rival)
-        length = problem.threat.length(step)
+        length = problem.perturbation.length(step)
         if not annealing:
             _record(problem, tracks, step, length, margin, xp.vecdot(gradient, step))
         weight = max(_AVERAGING[0], min(_AVERAGING[1] * step_size, _AVERAGING[2]))
@@ -237,7 +239,7 @@ def _land(problem: Problem, tangents: Tangents, tracks: _Tracks) -> Array:
         margin, w = tangents.at(problem, points, tracks.rival)
         rounding = 2 * precision * xp.sqrt(xp.sum((w * points) ** 2, axis=2))
         gap = overshoot * xp.abs(xp.vecdot(w, step)) + rounding - margin
-        onward = problem.threat.least_step(points, w, gap)[0]
+        onward = problem.perturbation.least_step(points, w, gap)[0]
         limit = xp.where(tracks.estimate > 0, xp.minimum(tracks.estimate, problem.farthest[:, None]), xp.inf)
         along = xp.vecdot(w, step)
         past = (gap < 0) & (along > -2 * gap)

@@ -25,7 +25,7 @@ _WITNESSES, _MOST = 4, 0.75  # that happens by chance on a row, so this many and
 def judge(problem: Problem, tangents: Tangents, steps: Array, rivals: Array, kept: Any = True) -> None:
     """Mark the rows as searched if the gradients hold around their (rows, 1) steps, and `kept` their word."""
     xp, d, draws = problem.xp, problem.x.shape[1], Draws(problem, 6)
-    centres, unit = problem.at(steps), problem.threat.from_units
+    centres, unit = problem.at(steps), problem.perturbation.from_units
     w, length = tangents.at(problem, centres, rivals)[1], xp.linalg.vector_norm(unit(steps, -1), axis=2)
     length = xp.maximum(length, _LEAST * xp.linalg.vector_norm(unit(centres, -1), axis=2))
     held = xp.zeros_like(problem.searched)

@@ -6,7 +6,7 @@ import numpy as np
 
 from elbowroom._arrays import FloatArray, IntArray
 from elbowroom._models.trees import Ensemble, inside, spans, with_gaps_last
-from elbowroom._spec import Threat
+from elbowroom._spec import FailureSet, Perturbation
 
 # Features, the values to give them, and what each change is expected to gain.
 Proposal: TypeAlias = tuple[IntArray, FloatArray, FloatArray]
@@ -19,9 +19,16 @@ _RANDOM_MOVES, _SPAN = 512, 30.0  # more than a turn can try; their sizes run fr
 class Moves:
     """Random changes, for a model whose thresholds are hidden."""
 
-    def advances(self, point: FloatArray, aim: Threat, reach: float, rng: np.random.Generator) -> Proposal:
-        """`aim` is the threat against the one row."""
-        units = np.broadcast_to(aim.geometry.reach, point.shape)
+    def advances(
+        self,
+        point: FloatArray,
+        perturbation: Perturbation,
+        failure: FailureSet,
+        reach: float,
+        rng: np.random.Generator,
+    ) -> Proposal:
+        """`failure` is that of the one row."""
+        units = np.broadcast_to(perturbation.geometry.reach, point.shape)
         columns = rng.choice(np.flatnonzero(units) if units.any() else 1, _RANDOM_MOVES)
         sizes = (
             rng.choice([-reach, reach], len(columns)) * _SPAN ** -rng.random(len(columns)) * units[columns]
@@ -56,12 +63,18 @@ class SplitMoves(Moves):
         depths, members = np.nonzero(steps[:-1] != steps[1:])
         return steps[depths, members], members, below[steps[depths, members]], path[-1]
 
-    def advances(self, point: FloatArray, aim: Threat, reach: float, rng: np.random.Generator) -> Proposal:
+    def advances(
+        self,
+        point: FloatArray,
+        perturbation: Perturbation,
+        failure: FailureSet,
+        reach: float,
+        rng: np.random.Generator,
+    ) -> Proposal:
         """Crossings of the cuts on the point's paths, which gain what the other branch votes on average."""
         trees, (nodes, members, below, ends) = self.trees, self._paths(with_gaps_last(point))
         votes = trees.value[ends].sum(axis=0)
-        wanted = aim.rivals(len(votes))[0]
-        rival, own = (np.where(among, votes, -np.inf).argmax() for among in (wanted, ~wanted))
+        face = failure.cotangent()(votes[None], np.arange(1))[0]
         change = trees.value[trees.children[nodes, 1 - below % 2]] - trees.value[ends[members]]
         which, cuts = spans(trees.first_cut[nodes], trees.first_cut[nodes + 1])
         finite = trees.finite[cuts]
@@ -69,7 +82,7 @@ class SplitMoves(Moves):
         # Of a node's cuts on one side of the point, every second one leads back to the point's own branch.
         rank = cuts - (trees.first_cut[nodes] + below)[which]
         down, columns = rank < 0, trees.feature[nodes[which]]
-        gain = (change[:, rival] - change[:, own])[which] * (1 - 2 * ((rank + down) % 2))
+        gain = (change @ face)[which] * (1 - 2 * ((rank + down) % 2))
         # A move also crosses the nearer cuts on its way, so their gains add up.
         group, cells = 2 * columns + down, self.cells.above[cuts] - down
         order = np.argsort(2 * len(self.cells.low) * group + np.where(down, -cells, cells))

@@ -1,7 +1,6 @@
 """The searches without gradients, and how their queries are shared out."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 
 from elbowroom._arrays import Array
@@ -35,13 +34,11 @@ def search_forest(problem: Problem) -> None:
 
 def _in_stages(problem: Problem, search: Callable[[Problem], None]) -> None:
     """At budgets, a short search settles most of the rows that can be broken."""
-    question = problem.question
-    for share in (1,) if question.budgets is None else (_SHORT_SEARCH, 1):
+    spec = problem.spec
+    for share in (1,) if spec.budgets is None else (_SHORT_SEARCH, 1):
         if problem.xp.any(rows := problem.open):
             with problem.part(rows) as part:
-                part.question = replace(
-                    question, run=replace(question.run, effort=share * question.run.effort)
-                )
+                part.spec = spec.with_effort(share)
                 search(part)
     problem.searched[...] = True
 
@@ -56,7 +53,7 @@ def _search_forest(problem: Problem) -> None:
 
 
 def _queries(problem: Problem) -> int:
-    return int(_QUERIES * problem.question.run.effort)
+    return int(_QUERIES * problem.spec.run.effort)
 
 
 def _retreating(problem: Problem) -> int:
@@ -65,7 +62,7 @@ def _retreating(problem: Problem) -> int:
 
 
 def _climbing(problem: Problem) -> tuple[int, int]:
-    effort = problem.question.run.effort
+    effort = problem.spec.run.effort
     return int(_PIECEWISE_QUERIES * effort), max(1, int(_PATIENCE * effort))
 
 
@@ -79,7 +76,7 @@ def _walk(problem: Problem, answers: Answers, starts: Array, found: Array, used:
 
 
 def _search(problem: Problem, answers: Answers) -> None:
-    xp, norm = problem.xp, problem.threat.norm
+    xp, norm = problem.xp, problem.perturbation.norm
     starts, found, used = find_starts(problem, TRACKS, _queries(problem))
     _walk(problem, answers, starts, found, used)
     flat = xp.zeros_like(found) if answers is by_labels else _is_piecewise_constant(problem, starts)
@@ -90,7 +87,7 @@ def _search(problem: Problem, answers: Answers) -> None:
                 search_coordinates(part, answers, Moves(), starts[rows], *work)
     # Retreats move a point only a little along a smooth boundary, so the walk's normal still serves.
     # Failing that, the boundary touches the norm's ball at a nearest point, and shares its normal.
-    scaled = problem.threat.from_units
+    scaled = problem.perturbation.from_units
     touching = scaled(norm.dual.steepest(scaled(problem.point - problem.x, -1)), -1)
     for normal in (touching,) if is_euclidean(norm) else (walked, touching):
         rows = ~flat & ~xp.any(problem.normal != 0, axis=1)

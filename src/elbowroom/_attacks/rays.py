@@ -1,7 +1,6 @@
 """Finding where along a step the model's own prediction changes."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 from elbowroom._arrays import Array
@@ -52,10 +51,10 @@ def rounded(attack: Callable[..., None], problem: Problem, *arguments: Any) -> N
 
     Rounding a stretched optimum is the cheapest way to gain on a plane, by Lagrange's condition.
     """
-    if not problem.threat.stepped:
+    if not problem.perturbation.stepped:
         attack(problem, *arguments)
         return
-    relaxed = replace(problem.question, threat=problem.question.threat.simplified(steps=False), budgets=None)
+    relaxed = problem.spec.for_distance(problem.spec.perturbation.simplified(steps=False))
     with problem.variant(relaxed) as free:
         attack(free, *arguments)
     cross(problem, (free.point - free.x)[:, None], free.normal[:, None])

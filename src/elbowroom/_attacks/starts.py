@@ -34,22 +34,23 @@ def find_starts(problem: Problem, n_starts: int, queries: int) -> tuple[Array, .
             steps[found] = part.allowed(steps[found] * bisect(part, steps[found], 0, 1, _HALVINGS))
     grain = queries // _GROUPS + 1
     used = (problem.queries - before + grain - 1) // grain * grain
-    return steps[rows, xp.argsort(problem.threat.length(steps), axis=1)[:, :n_starts]], found, used
+    return steps[rows, xp.argsort(problem.perturbation.length(steps), axis=1)[:, :n_starts]], found, used
 
 
 def _towards_others(problem: Problem, n_starts: int) -> tuple[Array, Array]:
-    xp, others = problem.xp, problem.array(problem.question.others)
+    xp, others = problem.xp, problem.array(problem.spec.starts)
     steps, flipped, asked = [], [], None
     for row, x in enumerate(problem.x):
-        pool = problem.threat.project(x, others)
+        pool = problem.perturbation.project(x, others)
         # Where the allowed points differ between rows, each row asks about its own.
         if asked is None or xp.any(pool != asked):
             asked, labels = pool, problem.labels(pool)
-            same = labels[:, None] == labels[None, :]
-        order = xp.argsort(problem.threat.length(pool - x))
+            flat = xp.reshape(labels, (len(pool), -1))
+            same = xp.all(flat[:, None] == flat[None, :], axis=2)
+        order = xp.argsort(problem.perturbation.length(pool - x))
         # The nearest row of each class comes first, then the second nearest of each.
         turn = xp.sum(xp.tril(same[order][:, order]), axis=1)
-        useful = problem.threat[row : row + 1].succeeded(labels[order][None])[0]
+        useful = problem.failure[row : row + 1].contains(labels[order][None])[0]
         chosen = xp.argsort(xp.where(useful, turn, len(pool) + 1))[:n_starts]
         steps.append(pool[order[chosen]] - x)
         flipped.append(useful[chosen])
@@ -62,7 +63,7 @@ def _along_rays(problem: Problem, queries: int) -> tuple[Array, Array]:
     """Noise of growing size, from far below the size of the values to far above it."""
     xp, (n, d) = problem.xp, problem.x.shape
     draws = problem.array(np.stack([rng.standard_normal((3, d + _WINDOWS)) for rng in problem.generators(1)]))
-    unit = problem.threat.from_units
+    unit = problem.perturbation.from_units
     magnitude = xp.abs(unit(problem.x, -1))
     top = xp.max(magnitude, axis=1, keepdims=True)
     top = xp.where(top > 0, top, 1)
@@ -70,7 +71,7 @@ def _along_rays(problem: Problem, queries: int) -> tuple[Array, Array]:
     relative = xp.where(magnitude > 0, magnitude, xp.mean(magnitude, axis=1, keepdims=True)) / top
     steps = xp.zeros((n, _RAYS, d), dtype=problem.x.dtype, device=problem.x.device)
     flipped = xp.zeros((n, _RAYS), dtype=xp.bool, device=problem.x.device)
-    lower, upper = problem.threat.limits(problem.x)
+    lower, upper = problem.perturbation.limits(problem.x)
     limit = xp.minimum(problem.farthest, _MOST_WIDTHS * xp.max(unit(upper - lower, -1), axis=1))[:, None]
     limit = xp.where(limit > 0, limit, 1)  # a row in which nothing can move
     least = xp.minimum(top, limit) * _LEAST_SIZE

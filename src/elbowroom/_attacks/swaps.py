@@ -1,7 +1,6 @@
 """The search over categories: a beam of swaps, and the other attacks from the most promising."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
@@ -16,18 +15,15 @@ _ALONG = (0, 0.5, 0.9)  # swaps are judged at these parts of the best step, wher
 
 
 def search_swaps(problem: Problem, answers: Answers, attack: Callable[[Problem], None]) -> None:
-    x, question = to_numpy(problem.given), problem.question
+    x, spec = to_numpy(problem.given), problem.spec
     promising = [_beam(problem, answers, row) for row in range(len(x))]
-    run = replace(question.run, effort=_EFFORT * question.run.effort)
-    plain = replace(
-        question, threat=question.threat.simplified(steps=True), run=run, budgets=None, certify=False
-    )
+    plain = spec.with_effort(_EFFORT).for_distance(spec.perturbation.simplified(steps=True))
     for turn in range(_FOLLOWED):
         upper = np.where(to_numpy(problem.open), to_numpy(problem.upper), 0)
         rows = [
             i
             for i, sets in enumerate(promising)
-            if turn < len(sets) and question.threat.length(sets[turn]) < upper[i]
+            if turn < len(sets) and spec.perturbation.length(sets[turn]) < upper[i]
         ]
         if rows:
             with problem.part(problem.model.device.put(np.array(rows))) as part:
@@ -38,19 +34,19 @@ def search_swaps(problem: Problem, answers: Answers, attack: Callable[[Problem],
 
 def _beam(problem: Problem, answers: Answers, row: int) -> list[FloatArray]:
     """Offer the sets of swaps that succeed alone, and return the steps of the best others, fewest first."""
-    threat, x = problem.question.threat, to_numpy(problem.given[row])
-    menus, best = threat.swaps(x), to_numpy(problem.point[row] - problem.x[row])
+    perturbation, x = problem.spec.perturbation, to_numpy(problem.given[row])
+    menus, best = perturbation.swaps(x), to_numpy(problem.point[row] - problem.x[row])
     beam, kept = [np.zeros_like(x)], []
     for depth in range(len(menus)):
         grown = [step + menu for step in beam for menu in menus if not step[menu.any(axis=0)].any()]
         steps = np.unique(np.concatenate(grown), axis=0)
-        steps = steps[threat.length(steps) < float(problem.upper[row])]
+        steps = steps[perturbation.length(steps) < float(problem.upper[row])]
         if len(steps) == 0:
             break
         with problem.part(problem.rows[row : row + 1]) as part:
             points = part.array(x + steps + np.multiply.outer(_ALONG, best)[:, None]).reshape(1, -1, len(x))
-            points = part.threat.project(part.x[:, None], points, swaps=True)
-            lead = answers(part, points[0], part.threat)
+            points = part.perturbation.project(part.x[:, None], points, swaps=True)
+            lead = answers(part, points[0], part.failure)
             part.queries += len(lead)
             part.offer(points, lead[None] > 0)
         leads = to_numpy(lead).reshape(len(_ALONG), -1)

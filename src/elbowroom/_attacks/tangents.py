@@ -1,6 +1,7 @@
 """Margins and their gradients, from the model or from a guide to it."""
 
 import math
+import sys
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,7 +18,7 @@ _WINDOWS, _STRIDE = 4099, 331  # noise is a window on one draw; primes keep wind
 
 @dataclass(frozen=True)
 class Tangents:
-    """A track's margin is its rival's score less the row's own, or for a target less the best other's."""
+    """A track's margin is that of its rival, which is one polytope of the failure set."""
 
     guide: Differentiable
     scores: Array  # at the rows
@@ -27,31 +28,30 @@ class Tangents:
     def of(problem: Problem, guide: Differentiable) -> "Tangents":
         xp, scores = problem.xp, guide.scores(problem.x)
         problem.queries += 1
-        ranked = xp.sort(scores, axis=1)
-        power = math.frexp(float(xp.max(xp.clip(ranked[:, -1] - ranked[:, -2], None, 1e290))))[1]
+        widest = xp.max(xp.clip(xp.abs(problem.failure.margin(scores)), None, 1e290))
+        power = math.frexp(float(widest))[1]
         return Tangents(guide, scores, 2.0**power if abs(power) > _ORDINARY else 1.0)
 
     def __getitem__(self, rows: Array) -> "Tangents":
         return Tangents(self.guide, self.scores[rows], self.scale)
 
     def rivals(self, problem: Problem, most: int) -> Array:
-        """(rows, rivals): the classes worth a track, from the highest score down."""
-        xp, wanted = problem.xp, problem.threat.rivals(self.scores.shape[1])
-        return xp.argsort(xp.where(wanted, -self.scores, xp.inf), axis=1)[
-            :, : min(most, int(xp.sum(wanted[0])))
-        ]
+        """(rows, rivals): the polytopes worth a track, from the greatest margin down."""
+        xp, failure = problem.xp, problem.failure
+        n_rivals = min(most, int(xp.sum(failure.possible(self.scores.shape[1])[0])))
+        return xp.argsort(-failure.margins(self.scores), axis=1)[:, :n_rivals]
 
     def contenders(self, problem: Problem, most: int) -> Array:
         """The `most` first rivals, and a few others that close in fastest on a step towards the first."""
-        xp, rivals, rows = problem.xp, self.rivals(problem, self.scores.shape[1]), problem.rows[:, None]
+        xp, rivals, rows = problem.xp, self.rivals(problem, sys.maxsize), problem.rows[:, None]
         if rivals.shape[1] <= most + RISING:
             return rivals
         margin, w = self.at(problem, problem.x[:, None], rivals[:, :1])
         step = problem.shorten(problem.least_steps(w, -margin), problem.farthest[:, None])
         problem.queries += 1
-        others, own = rivals[:, most:], problem.threat.own[:, None]
+        others = rivals[:, most:]
         before, after = (
-            scores[rows, own] - scores[rows, others]
+            -problem.failure.margins(scores)[rows, others]
             for scores in (self.scores, self.guide.scores(problem.at(step)[:, 0]))
         )
         order = xp.argsort(after / xp.where(before > 0, before, 1), axis=1, stable=True)
@@ -59,11 +59,10 @@ class Tangents:
 
     def margins(self, problem: Problem, scores: Array, rivals: Array) -> Array:
         """For (rows, tracks) rivals, from a row of scores for each track."""
-        xp, threat = problem.xp, problem.threat[problem.xp.repeat(problem.rows, rivals.shape[1])]
-        index, scores = xp.arange(scores.shape[0], device=scores.device), scores / self.scale
-        lead = scores[index, xp.reshape(rivals, (-1,))] - scores[index, threat.own]
-        lead = lead if threat.target is None else threat.lead(scores)
-        return xp.reshape(like(xp.clip(lead, -1e15, 1e15), problem.x), rivals.shape)
+        xp = problem.xp
+        failure = problem.failure[xp.repeat(problem.rows, rivals.shape[1])]
+        margin = failure.margin(scores, xp.reshape(rivals, (-1,))) / self.scale
+        return xp.reshape(like(xp.clip(margin, -1e15, 1e15), problem.x), rivals.shape)
 
     def at(self, problem: Problem, points: Array, rivals: Array, slopes: bool = True) -> tuple[Array, Array]:
         """Margins at (rows, tracks) points, and their gradients if `slopes`, which triple the cost.
@@ -85,17 +84,14 @@ class Tangents:
         return margin, w
 
     def _gradients(self, problem: Problem, points: Array, rivals: Array) -> tuple[Array, Array]:
-        xp, (n, width, d), rival = problem.xp, points.shape, problem.xp.reshape(rivals, (-1,))
-        # Towards a target, the gradient is that of the best other class's lead over it, reversed.
-        aimed = problem.threat.target is not None
-        classes = (rival,) if aimed else (xp.repeat(problem.threat.own, width), rival)
-        arguments, scale = (xp.reshape(points, (-1, d)), *classes), -self.scale if aimed else self.scale
+        xp, (n, width, d) = problem.xp, points.shape
+        failure = problem.failure[xp.repeat(problem.rows, width)]
+        flat, rival = xp.reshape(points, (-1, d)), xp.reshape(rivals, (-1,))
         size = max(1, _BATCH_VALUES * problem.model.device.batch_scale // d)
-        parts = [
-            self.guide.gradient(*(v[i : i + size] for v in arguments)) for i in range(0, n * width, size)
-        ]
+        batches = [slice(i, i + size) for i in range(0, n * width, size)]
+        parts = [self.guide.gradient(flat[b], failure[b].cotangent(rival[b])) for b in batches]
         scores, w = parts[0] if len(parts) == 1 else (xp.concat(part) for part in zip(*parts, strict=True))
-        return scores, xp.reshape(w if scale == 1 else w / scale, points.shape)
+        return scores, xp.reshape(w if self.scale == 1 else w / self.scale, points.shape)
 
     def rounding(self, problem: Problem, scores: Array) -> Array:
         size = problem.xp.abs(problem.xp.max(scores, axis=1)) / self.scale

@@ -29,7 +29,7 @@ _PATTERN_OFFSETS = 2**17
 
 @dataclass
 class _Tracks:
-    """Each is (rows, tracks, ...). Steps and normals are in the threat's units."""
+    """Each is (rows, tracks, ...). Steps and normals are in the perturbation's units."""
 
     step: Array
     normal: Array
@@ -42,15 +42,15 @@ class _Tracks:
 
 def walk(problem: Problem, answers: Answers, steps: Array, queries: int) -> None:
     """Shorten (rows, starts) steps to the boundary, with at most `queries` for each row."""
-    xp, raw, window = problem.xp, problem.threat.from_units, problem.x.shape[1]
-    d, steps = problem.threat.n_movable(window), raw(steps, -1)
+    xp, raw, window = problem.xp, problem.perturbation.from_units, problem.x.shape[1]
+    d, steps = problem.perturbation.n_movable(window), raw(steps, -1)
     n_probes = min(30, 10 + d // 5)
     patterns, freedom = _patterns(problem)
-    offsets = row_generator(problem.question.run.seed, np.zeros(0), 3)
+    offsets = row_generator(problem.spec.run.seed, np.zeros(0), 3)
     zeros = xp.zeros_like(steps[..., 0])
     tracks, spent = _Tracks(steps, unit(steps), zeros + 0.5 / math.sqrt(max(freedom, 30)), zeros), 100
     for width, share in _ROUNDS:
-        order = xp.argsort(problem.threat.norm.length(tracks.step), axis=1)[:, :width]
+        order = xp.argsort(problem.perturbation.norm.length(tracks.step), axis=1)[:, :width]
         tracks = tracks[problem.rows[:, None], order]
         allowed = int(share * queries) // order.shape[1] - _HALVINGS
         if allowed < 0:
@@ -78,20 +78,20 @@ def _patterns(problem: Problem) -> tuple[Array, float]:
 
     A large image has more pixels than there are queries, so its noise is smooth along the spatial axes.
     """
-    shape, d = problem.question.shape, problem.x.shape[1]
+    shape, d = problem.spec.shape, problem.x.shape[1]
     spatial = [size >= 16 for size in shape]
     blur = (d / 784) ** 0.25 if sum(spatial) >= 2 and d > 2000 else 0
     copies = math.ceil(_PATTERN_OFFSETS / d) + 1
-    noise = row_generator(problem.question.run.seed, np.zeros(0), 2).standard_normal((copies, *shape))
+    noise = row_generator(problem.spec.run.seed, np.zeros(0), 2).standard_normal((copies, *shape))
     if blur:
         noise = gaussian_filter(noise, [0, *(0.6 * blur * np.array(spatial))], mode="wrap")
-    return problem.array(noise.ravel() / noise.std()), problem.threat.n_movable(d) / max(1, blur) ** 2
+    return problem.array(noise.ravel() / noise.std()), problem.perturbation.n_movable(d) / max(1, blur) ** 2
 
 
 def _probe(problem: Problem, answers: Answers, tracks: _Tracks, noise: Array) -> tuple[Array, Array]:
     """Each track's probes summed with their answers as weights, relative to its length; and its balance."""
     xp, (n, width, d) = problem.xp, tracks.step.shape
-    n_probes, raw = noise.shape[0], problem.threat.from_units
+    n_probes, raw = noise.shape[0], problem.perturbation.from_units
     centres, steps, normals = (
         xp.reshape(v, (n * width, 1, d)) for v in (problem.at(raw(tracks.step)), tracks.step, tracks.normal)
     )
@@ -100,11 +100,11 @@ def _probe(problem: Problem, answers: Answers, tracks: _Tracks, noise: Array) ->
     rows, errors, balances = xp.repeat(problem.rows, width), [], []
     batch = max(1, _BATCH_VALUES * problem.model.device.batch_scale // (n_probes * d))
     for part in (slice(i, i + batch) for i in range(0, n * width, batch)):
-        project = partial(problem.threat.project, problem.x[rows[part], None])
+        project = partial(problem.perturbation.project, problem.x[rows[part], None])
         moves = raw(project(centres[part] + raw(length[part] * noise)) - centres[part], -1)
         moves -= (moves @ normals[part].mT) * slide[part]
         points = xp.reshape(project(centres[part] + raw(moves)), (-1, d))
-        lead = answers(problem, points, problem.threat[xp.repeat(rows[part], n_probes)])
+        lead = answers(problem, points, problem.failure[xp.repeat(rows[part], n_probes)])
         lead = xp.reshape(like(lead, points), (-1, n_probes))
         centred = lead - xp.mean(lead, axis=1, keepdims=True)
         # Scores come in any unit, so they are scaled to weigh as much as labels.
@@ -116,7 +116,7 @@ def _probe(problem: Problem, answers: Answers, tracks: _Tracks, noise: Array) ->
 
 
 def _advance(problem: Problem, tracks: _Tracks, correction: Array, balance: Array) -> None:
-    xp, step, l2, raw = problem.xp, tracks.step, Norm(2), problem.threat.from_units
+    xp, step, l2, raw = problem.xp, tracks.step, Norm(2), problem.perturbation.from_units
     tracks.normal = w = unit(tracks.normal + correction)
     towards = raw(problem.least_steps(raw(w, -1), xp.vecdot(w, step)), -1) - step
     # Away from p = 2 the shortest step jumps with w, so the track turns no faster than its normal.

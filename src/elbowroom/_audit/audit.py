@@ -15,10 +15,10 @@ from elbowroom._audit.examples import examples_kept
 from elbowroom._audit.floor import HELD_OUT, FloorTask
 from elbowroom._audit.model_figures import ModelFigures, measure_model
 from elbowroom._audit.result import AuditResult
-from elbowroom._audit.scored import MOST_SCORED, Scored, score_more
+from elbowroom._audit.scored import Scored, score_more
 from elbowroom._audit.subsets import Subsets
 from elbowroom._audit.verdict import Verdict, leads_of, verdict_of
-from elbowroom._data import BoundsLike, as_dataset, with_gaps
+from elbowroom._data import BoundsLike
 from elbowroom._errors import InputError
 from elbowroom._files import PathLike
 from elbowroom._limits.ceiling import CeilingResult, accuracy_ceiling
@@ -26,13 +26,12 @@ from elbowroom._limits.concentration import concentration
 from elbowroom._limits.floor import FloorResult
 from elbowroom._measure.noise import Gaussian, Levels, Noise, Settings
 from elbowroom._models import bind
-from elbowroom._norm import Norm, NormLike
-from elbowroom._parallel import Run
+from elbowroom._norm import NormLike
 from elbowroom._results.result import distinct
-from elbowroom._spec import FeaturesLike, Threat, clipping_bounds, image_bounds, marked, rules_of
+from elbowroom._spec import FeaturesLike, clipping_bounds
 from elbowroom._spec.inferred import warn_of_whole_numbers
-from elbowroom._spec.question import Question
 from elbowroom._spec.space import coordinates
+from elbowroom._specify import specify
 from elbowroom._style import count, percent
 
 _CEILING_ROWS, _CEILING_WORK = 10_000, 3e11  # rows, and rows^2 x features
@@ -50,7 +49,7 @@ def audit(
     *,
     labels: Any = None,
     budget: Numbers | None = None,
-    norm: NormLike = 2,
+    norm: NormLike = None,
     bounds: BoundsLike = None,
     features: FeaturesLike = None,
     noise: Noise = Gaussian(),  # noqa: B008 - frozen
@@ -100,37 +99,50 @@ def audit(
     >>> result.robust_accuracy.tolist(), result.ceiling.ceiling.tolist()
     ([1.0, 0.5], [1.0, 0.5])
     """
-    data, run = as_dataset(x, labels), Run.of(effort, seed, device, client, checkpoint, memory)
-    data = data if model is None else with_gaps(data)
-    rules = rules_of(features, data)
-    data = marked(data, rules)
-    lp, typed = Norm.of(norm), None if budget is None else listed(budget)
-    chosen, snr = [] if typed is None else budgets(typed), Levels.of(listed(snr_db), None, None)
+    snr = Levels.of(listed(snr_db), None, None)
     assert snr is not None
-    notes: list[str] = []
     risk = None if risk is None else probability("risk", risk)
-    confidence, subsets = probability("confidence", confidence), Subsets(data, seed)
     more, sample = isinstance(sample, Default) and not certify, whole("sample", sample)
-    box, assumed = image_bounds(subsets.first(sample * (MOST_SCORED if more else 1)), bounds)
-    warned = warn_of_whole_numbers(data) if features is None and model is not None else ()
-    threat, part = Threat(lp, box, rules, notes=warned), subsets.first(sample)
-    question, measured, scored = Question.of(part, threat, run, certify, time_limit), ModelFigures(), None
-    notes += assumed if model is not None or data.labels is not None else ()
+    data, spec = specify(
+        [] if model is None else [model],
+        x,
+        labels,
+        budget=budget,
+        norm=norm,
+        bounds=bounds,
+        features=features,
+        certify=certify,
+        time_limit=time_limit,
+        confidence=confidence,
+        memory=memory,
+        effort=effort,
+        seed=seed,
+        device=device,
+        client=client,
+        checkpoint=checkpoint,
+    )
+    perturbation, run, confidence = spec.perturbation, spec.run, spec.confidence
+    lp, rules = perturbation.norm, perturbation.rules
+    subsets = Subsets(data, seed)
+    part, measured, scored = subsets.first(sample), ModelFigures(), None
+    notes = list(spec.notes)
     if model is not None:
-        method = "fast" if fast else "auto"
+        notes += warn_of_whole_numbers(data) if features is None else ()
         level = probability("flip_probability", flip_probability)
-        noisy = Settings.of(part, noise, level, clipping_bounds(box, clip), confidence, method, run, rules)
-        model = bind(model, data, run.device)
-        measured = measure_model(model, subsets, sample, question, noisy, snr, notes)
-    if typed is None:
+        noisy = Settings.of(part, spec, noise, level, "fast" if fast else "auto")
+        noisy = replace(noisy, bounds=clipping_bounds(perturbation.bounds, clip))
+        model = bind(model, data, spec.run.device)
+        measured = measure_model(model, subsets, sample, replace(spec, budgets=None), noisy, snr, notes)
+    chosen, names = list(spec.budgets or ()), spec.budget_names
+    if budget is None:
         typed, note = choose_budgets(coordinates(rules, data), lp, measured.distance)
-        chosen = budgets(typed)
+        chosen, names = budgets(typed), budget_names(typed)
         notes.append(note)
     sizes, cost = np.array(chosen), 0.0 if measured.distance is None else measured.distance.queries.mean()
     if measured.distance is not None and measured.distance.correct is not None:
         scored = Scored.of(measured.rows, measured.distance, sizes)
         if more:
-            scored, told = score_more(model, subsets, scored, cost, replace(question, budgets=tuple(chosen)))
+            scored, told = score_more(model, subsets, scored, cost, replace(spec, budgets=tuple(chosen)))
             notes += told
     if model is not None and len(part) < len(data):
         used = [f"distances, noise radii and bits on {len(part):,}"]
@@ -148,7 +160,7 @@ def audit(
         if len(pairs := ceiling.pair_rows[: examples_kept(data)]):
             pair_inputs = data.read(pairs.ravel()).reshape(-1, 2, *data.sample_shape)
         task = FloorTask(
-            subsets, len(scored.rows) if scored else HELD_OUT, cost > _SEARCH, threat, confidence, run
+            subsets, len(scored.rows) if scored else HELD_OUT, cost > _SEARCH, perturbation, confidence, run
         )
         try:
             floor = task.measure(sizes)
@@ -183,13 +195,13 @@ def audit(
         sample_shape=data.sample_shape,
         feature_names=data.feature_names,
         budget=sizes,
-        budget_names=budget_names(typed),
+        budget_names=names,
         norm=lp.p,
         scored=scored,
         floor=floor,
         ceiling=ceiling,
         verdicts=verdicts,
-        certify=question.certify,
+        certify=spec.certify,
         concentration=found,
         pair_inputs=pair_inputs,
         rules=rules,

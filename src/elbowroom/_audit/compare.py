@@ -5,16 +5,17 @@ from typing import Any
 
 from elbowroom._arguments import Numbers, number, probability
 from elbowroom._audit.comparison import ComparisonResult
-from elbowroom._data import BoundsLike, as_dataset, with_gaps
+from elbowroom._data import BoundsLike
 from elbowroom._files import PathLike
-from elbowroom._measure.accuracy import AtBudgets
+from elbowroom._measure.accuracy import measure_accuracy
 from elbowroom._measure.noise import Gaussian, Levels, Noise, Settings, measure_noise_accuracy
 from elbowroom._measure.transfer import with_transfers
-from elbowroom._models import bind
+from elbowroom._models import bind, low_accuracy
 from elbowroom._norm import NormLike
-from elbowroom._parallel import Run
 from elbowroom._results.result import distinct
 from elbowroom._spec import FeaturesLike, clipping_bounds
+from elbowroom._spec.inferred import warn_of_whole_numbers
+from elbowroom._specify import specify
 
 
 def compare(
@@ -24,7 +25,7 @@ def compare(
     labels: Any = None,
     *,
     budget: Numbers | None = None,
-    norm: NormLike = 2,
+    norm: NormLike = None,
     bounds: BoundsLike = None,
     features: FeaturesLike = None,
     snr_db: Numbers | None = None,
@@ -69,24 +70,42 @@ def compare(
     >>> result.difference.tolist(), result.passed
     ([-0.5], False)
     """
-    data, run = with_gaps(as_dataset(x, labels)), Run.of(effort, seed, device, client, checkpoint, memory)
-    asked = AtBudgets.of(data, budget, norm, bounds, features, run, certify, time_limit)
-    confidence, levels = probability("confidence", confidence), Levels.of(snr_db, noise_sd, radius)
+    levels = Levels.of(snr_db, noise_sd, radius)
     if max_drop is not None:
-        max_drop = number("max_drop", max_drop) and probability("max_drop", max_drop)
-    box = clipping_bounds(asked.question.threat.bounds, clip)
-    noisy = levels and Settings.of(data, noise, 0.0, box, confidence, "auto", run, features)
-    data, found = asked.data, {}
-    models = {"old": bind(old, data, run.device), "new": bind(new, data, run.device)}
+        max_drop = 0.0 if number("max_drop", max_drop) == 0 else probability("max_drop", max_drop)
+    data, spec = specify(
+        [old, new],
+        x,
+        labels,
+        budget=budget,
+        norm=norm,
+        bounds=bounds,
+        features=features,
+        certify=certify,
+        time_limit=time_limit,
+        confidence=confidence,
+        memory=memory,
+        effort=effort,
+        seed=seed,
+        device=device,
+        client=client,
+        checkpoint=checkpoint,
+        changes=budget is not None or levels is not None,
+    )
+    box = clipping_bounds(spec.perturbation.bounds, clip)
+    noisy = None if levels is None else replace(Settings.of(data, spec, noise, 0.0), bounds=box)
+    warned = warn_of_whole_numbers(data) if spec.budgets and features is None else ()
+    models = {"old": bind(old, data, spec.run.device), "new": bind(new, data, spec.run.device)}
+    found = {}
     for side, model in models.items():
-        found[side] = asked.saving_to(side).measure(model, confidence)
+        found[side] = measure_accuracy(model, data, spec.saving_to(side))
+        warned += low_accuracy(model, found[side].correct)
     measured: dict[str, Any] = {}
     for (side, model), other in zip(models.items(), ("new", "old"), strict=True):
-        question = asked.saving_to(side).question
-        measured[side] = with_transfers(found[side], found[other], model, data, question)
+        measured[side] = with_transfers(found[side], found[other], model, data, spec.saving_to(side))
         measured[f"{side}_noise"] = None
         if levels and noisy:
-            settings = replace(noisy, run=question.run)
+            settings = replace(noisy, run=spec.run.part(side))
             measured[f"{side}_noise"] = measure_noise_accuracy(model, data, settings, levels)
     return ComparisonResult(
         **measured,
@@ -95,8 +114,8 @@ def compare(
         data_name=data.name,
         classes=models["old"].classes_of(data, found["old"].predicted),
         max_drop=max_drop,
-        confidence=confidence,
+        confidence=spec.confidence,
         method="paired",
-        seed=run.seed,
-        notes=distinct(*(result.notes for result in measured.values() if result)),
+        seed=spec.run.seed,
+        notes=distinct(*(result.notes for result in measured.values() if result), warned),
     )

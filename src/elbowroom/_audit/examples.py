@@ -13,7 +13,7 @@ from elbowroom._measure.noise import NoiseResult, Settings
 from elbowroom._measure.noise.local import localized
 from elbowroom._models import Classifier, answers_or, label_key
 from elbowroom._results.records import Record
-from elbowroom._spec import Threat
+from elbowroom._spec import Perturbation
 from elbowroom._statistics import row_generator
 
 _EXAMPLES, _EXAMPLE_VALUES, _DRAW_VALUES = 6, 500_000, 2**21
@@ -52,7 +52,7 @@ def fragile_examples(
     numbers: list[int],
     labels: list[str] | None,
     distance: DistanceResult,
-    threat: Threat,
+    perturbation: Perturbation,
     noise: Settings,
     radius: NoiseResult,
 ) -> tuple[Example, ...]:
@@ -69,7 +69,7 @@ def fragile_examples(
         if shades is not None:
             draws = _draws(model, x, noise, size, radius.flip_probability)
             pictures = _pictures(
-                Camera(model, sample, shades, x, own), distance.point[i].ravel(), threat, draws
+                Camera(model, sample, shades, x, own), distance.point[i].ravel(), perturbation, draws
             )
         examples.append(
             Example(
@@ -138,7 +138,9 @@ def _flipping(
     return row, tried
 
 
-def _pictures(camera: Camera, point: FloatArray, threat: Threat, draws: Iterator[FloatArray]) -> Pictures:
+def _pictures(
+    camera: Camera, point: FloatArray, perturbation: Perturbation, draws: Iterator[FloatArray]
+) -> Pictures:
     model, x, clipped = camera.model, camera.x, []
 
     def picture(pixels: Pixels) -> Picture:
@@ -146,7 +148,8 @@ def _pictures(camera: Camera, point: FloatArray, threat: Threat, draws: Iterator
 
     def along(step: FloatArray) -> list[FloatArray]:
         return [
-            threat.project(x[None], (x + longer)[None], swaps=True)[0] for longer in camera.stretched(step)
+            perturbation.project(x[None], (x + longer)[None], swaps=True)[0]
+            for longer in camera.stretched(step)
         ]
 
     def pictured(rows: FloatArray) -> FloatArray:
@@ -161,7 +164,7 @@ def _pictures(camera: Camera, point: FloatArray, threat: Threat, draws: Iterator
         shades=camera.shades,
         original=picture(original),
         adversarial=picture(adversarial),
-        distance=float(threat.length((camera.rows(adversarial) - camera.rows(original))[None])[0]),
+        distance=float(perturbation.length((camera.rows(adversarial) - camera.rows(original))[None])[0]),
         noisy=None if noisy is None else picture(camera.pixels(noisy[None])[0]),
         draws=tried,
         clipped=any(clipped),

@@ -10,7 +10,7 @@ from elbowroom._audit.subsets import Subsets
 from elbowroom._limits.floor import FloorResult, measure_floor
 from elbowroom._limits.floor.rows import check_search
 from elbowroom._parallel import Run
-from elbowroom._spec import Threat
+from elbowroom._spec import Perturbation
 
 HELD_OUT = 2000  # where no model's rows set the number
 _MOST_SHUFFLES = 10_000
@@ -27,7 +27,7 @@ class FloorTask:
     subsets: Subsets
     n_scored: int
     searched: bool  # whether the model's distances took a search, which makes the audit a long one
-    threat: Threat
+    perturbation: Perturbation
     confidence: float
     run: Run
 
@@ -48,7 +48,7 @@ class FloorTask:
         found = measure_floor(
             data.take(rest),
             data.take(held),
-            self.threat,
+            self.perturbation,
             budget,
             self.confidence,
             replace(self.run, effort=effort),

@@ -20,12 +20,12 @@ from elbowroom._measure.noise import (
     measure_noise_accuracy,
     measure_radius,
 )
-from elbowroom._measure.prediction import beside_theory, noise_threat
+from elbowroom._measure.prediction import beside_theory, noise_perturbation
 from elbowroom._measure.prediction_result import NoiseComparison
 from elbowroom._measure.quantization import half_step_radius, quantize_rows, quantizer_range, widths
 from elbowroom._measure.quantization_result import QuantizationResult
 from elbowroom._models import Classifier, low_accuracy
-from elbowroom._spec.question import Question
+from elbowroom._spec import Specification
 
 _KEPT_VALUES = 2_000_000
 _NOISE_EFFORT = 1 / 600  # for each sampled row: about a draw a level for each row of the clean accuracy
@@ -52,22 +52,22 @@ def measure_model(
     model: Classifier,
     subsets: Subsets,
     sample: int,
-    question: Question,
+    spec: Specification,
     noisy: Settings,
     snr: Levels,
     notes: list[str],
 ) -> ModelFigures:
     data, part, rows = subsets.data, subsets.first(sample), subsets.numbers(sample)
-    threat = question.threat
-    noise, run, box, rules = noisy.noise, noisy.run, threat.bounds, threat.rules
+    perturbation = spec.perturbation
+    noise, run, box, rules = noisy.noise, noisy.run, perturbation.bounds, perturbation.rules
     finite = box is not None and np.isfinite(widths(box, rules)).all()
     levels, note = (box, "") if box is not None and finite else quantizer_range(None, data, rules)
     # Each checked row costs as much as eight fast ones.
     radius = measure_radius(model, part, noisy, check_rows=min(3, math.ceil(len(part) / 10)))
-    distance = unbounded = measure_distance(model, part, question)
-    if box is not None or threat.norm != noise.norm or threat.discrete:
+    distance = unbounded = measure_distance(model, part, spec)
+    if box is not None or perturbation.norm != noise.norm or perturbation.discrete:
         unbounded = measure_distance(
-            model, part, Question.of(part, noise_threat(noisy), run.part("unbounded"))
+            model, part, spec.saving_to("unbounded").for_distance(noise_perturbation(noisy))
         )
     # Dithering is judged by plain draws, which cannot resolve very rare flips.
     half_step = half_step_radius(model, part, levels, rules, max(0.005, radius.flip_probability), run)
@@ -76,7 +76,7 @@ def measure_model(
         for dither in (False, True)
     )
     labels = None if part.labels is None else model.classes_of(part, distance.predicted).tolist()
-    examples = fragile_examples(model, part, rows.tolist(), labels, distance, threat, noisy, radius)
+    examples = fragile_examples(model, part, rows.tolist(), labels, distance, perturbation, noisy, radius)
     if distance.point.size > _KEPT_VALUES:
         distance = replace(
             distance, point=np.zeros((len(part), 0)), normal=np.zeros((len(part), 0)), given=None

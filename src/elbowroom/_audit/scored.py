@@ -1,6 +1,6 @@
 """The model's fate on each row that its robust accuracy is measured on."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,7 @@ from elbowroom._measure.accuracy import measure_accuracy
 from elbowroom._measure.distance_result import DistanceResult
 from elbowroom._models import Classifier
 from elbowroom._results.records import Record
-from elbowroom._spec import at_budgets
-from elbowroom._spec.question import Question
+from elbowroom._spec import Specification, at_budgets
 
 MOST_SCORED = 50  # rows for each one in the sample
 _QUERIES = 4000  # for each sampled row, at a distance's price. Budgets cost a fraction of that
@@ -40,7 +39,7 @@ class Scored(Record):
 
 
 def score_more(
-    model: Classifier, subsets: Subsets, sampled: Scored, cost: float, question: Question
+    model: Classifier, subsets: Subsets, sampled: Scored, cost: float, spec: Specification
 ) -> tuple[Scored, tuple[str, ...]]:
     """The sample, and the next rows that about the same work affords; and any notes.
 
@@ -50,9 +49,7 @@ def score_more(
     size = min(n * np.clip(_QUERIES / max(1, cost), 2, MOST_SCORED), _POINT_VALUES / subsets.data.n_features)
     if not len(more := np.setdiff1d(subsets.numbers(size), sampled.rows)):
         return sampled, ()
-    found = measure_accuracy(
-        model, subsets.data.take(more), replace(question, run=question.run.part("more")), 0.95
-    )
+    found = measure_accuracy(model, subsets.data.take(more), spec.saving_to("more"))
     order = np.argsort(np.concatenate([sampled.rows, more]))
     parts: Any = (sampled.rows, more), (sampled.broken, found.broken), (sampled.proved, found.proved)
     return Scored(*(np.concatenate(part)[order] for part in parts)), found.notes

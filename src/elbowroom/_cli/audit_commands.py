@@ -32,7 +32,7 @@ def audit(
     *,
     report: Report = None,
     budget: Annotated[list[str] | None, SEVERAL] = None,
-    norm: NormName = "2",
+    norm: NormName = None,
     bounds: Limits = None,
     sample: int = Default(100),
     fast: Flag = False,

@@ -19,7 +19,7 @@ SEVERAL = Parameter(consume_multiple=True)
 DataName = Annotated[str, Parameter(help="A file, a folder, or mnist, fashion-mnist, cifar-10 or svhn.")]
 ModelName = Annotated[str, Parameter(help="A model file, timm:NAME, hf:NAME or package.module:name.")]
 Flag = Annotated[bool, Parameter(show_default=False)]
-NormName = Annotated[str, Parameter(help="p, from 1 to inf.")]
+NormName = Annotated[str | None, Parameter(help="p, from 1 to inf. Where no default is shown, it is 2.")]
 Budgets = Annotated[list[str], SEVERAL, Parameter(help="One or more, such as 0.5 or 8/255.")]
 Limits = Annotated[tuple[str, str] | None, Parameter(allow_leading_hyphen=True)]
 Confidence = Annotated[float, Parameter(help="Of every interval and bound.")]

@@ -34,7 +34,7 @@ class _Kind:
     recording: Path | None = None
     """For recorded: a data file of noise alone, shaped like the rows or longer. Radius 1 adds it as it is."""
 
-    def build(self, norm: str) -> "Noise":
+    def build(self, norm: str | None) -> "Noise":
         import elbowroom as er
 
         for name, kind in _KINDS.items():
@@ -53,7 +53,7 @@ class _Kind:
         if self.noise == "gaussian":
             files = {name: path for name in ("covariance", "factor") if (path := getattr(self, name))}
             return er.Gaussian(**{name: read_array(f"--{name}", path) for name, path in files.items()})
-        return er.UniformBall(norm) if self.noise == "uniform" else er.ShotNoise()
+        return er.UniformBall(2 if norm is None else norm) if self.noise == "uniform" else er.ShotNoise()
 
 
 @_GROUP
@@ -75,7 +75,7 @@ class NoiseLevels(_Kind):
     clip: Flag = False
     """Clip noisy inputs to the bounds."""
 
-    def settings(self, norm: str) -> dict[str, Any]:
+    def settings(self, norm: str | None) -> dict[str, Any]:
         """The arguments that give the noise and its levels; none if no level is asked for."""
         levels = {
             name: getattr(self, name) for name in ("snr_db", "noise_sd", "radius") if getattr(self, name)

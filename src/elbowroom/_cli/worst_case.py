@@ -46,7 +46,7 @@ def accuracy(
     /,
     *,
     budget: Annotated[list[str] | None, SEVERAL] = None,
-    norm: NormName = "2",
+    norm: NormName = None,
     bounds: Limits = None,
     target: str | None = None,
     save_points: Flag = False,
@@ -67,7 +67,8 @@ def accuracy(
         save_points: Put the adversarial points in what --save and --json write. They take much room.
         fall: Under noise, say at which level accuracy has fallen by this much.
     """
-    from elbowroom._spec import clipping_bounds, image_bounds
+    from elbowroom._spec import clipping_bounds
+    from elbowroom._specify import UNBOUNDED, specify
 
     if save_points and not (shared.output.save or shared.output.json):
         raise InputError("--save-points adds to what --save or --json writes. Pass one of them.")
@@ -80,7 +81,8 @@ def accuracy(
                 "--target, --save-points and --certify are about attacks, so they need --budget."
             )
         if noisy:
-            box = clipping_bounds(image_bounds(work.rows, threat["bounds"])[0], levels.clip)
+            _, spec = specify([model], work.rows, bounds=threat["bounds"])
+            box = clipping_bounds(spec.perturbation.bounds, levels.clip) or UNBOUNDED
             noisy |= {"bounds": box, "features": threat["features"], "confidence": confidence, "fall": fall}
         if budget or not noisy:
             work.measure(er.robust_accuracy, budget=budget, norm=norm, memory=memory, **threat, **vars(proof))
@@ -95,7 +97,7 @@ def compare(
     /,
     *,
     budget: Annotated[list[str] | None, SEVERAL] = None,
-    norm: NormName = "2",
+    norm: NormName = None,
     bounds: Limits = None,
     max_drop: float | None = None,
     report: Report = None,
@@ -125,7 +127,7 @@ def distance(
     data: DataName,
     /,
     *,
-    norm: NormName = "2",
+    norm: NormName = None,
     bounds: Limits = None,
     budget: Annotated[list[str] | None, SEVERAL] = None,
     target: str | None = None,
@@ -142,8 +144,10 @@ def distance(
         target: The class that a change must reach. By default any other will do.
     """
     from elbowroom._results.result import Table
+    from elbowroom._specify import norm_of
 
     sizes = [] if budget is None else budgets(budget)
+    norm_of(norm, budget or ())  # the budgets do not reach the measurement, which would check this
 
     def measure(classifier: Any, rows: "Dataset", **settings: Any) -> "Result":
         if sizes and rows.labels is None:

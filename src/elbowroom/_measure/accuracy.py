@@ -1,14 +1,13 @@
 """`robust_accuracy`: the driver, asked on which side of some budgets each row's distance lies."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from elbowroom._arguments import Numbers, budget_names, budgets, listed, probability
-from elbowroom._arrays import FloatArray, LabelArray
-from elbowroom._data import BoundsLike, Dataset, as_dataset, with_gaps
-from elbowroom._data.columns import warn_of_step
+from elbowroom._arguments import Numbers, budget_names
+from elbowroom._arrays import FloatArray
+from elbowroom._data import BoundsLike, Dataset
 from elbowroom._errors import InputError
 from elbowroom._files import PathLike
 from elbowroom._measure.accuracy_result import AccuracyResult
@@ -16,12 +15,13 @@ from elbowroom._measure.changes import Given
 from elbowroom._measure.driver import main_method, solve_rows
 from elbowroom._measure.numbering import renumbered
 from elbowroom._models import Classifier, bind, low_accuracy
-from elbowroom._norm import Norm, NormLike
-from elbowroom._parallel import Columns, Run, map_rows
+from elbowroom._norm import NormLike
+from elbowroom._parallel import Columns, map_rows
 from elbowroom._problem import working_rows
 from elbowroom._results.result import Status, distinct
-from elbowroom._spec import FeaturesLike, Threat, image_bounds, marked
-from elbowroom._spec.question import Question, targets_of
+from elbowroom._spec import FeaturesLike, Specification
+from elbowroom._spec.inferred import warn_of_whole_numbers
+from elbowroom._specify import specify
 
 _PIECE_VALUES = 2**21  # of a clean pass, which is cheap enough to take many rows at once
 
@@ -32,7 +32,7 @@ def robust_accuracy(
     labels: Any = None,
     *,
     budget: Numbers | None = None,
-    norm: NormLike = 2,
+    norm: NormLike = None,
     bounds: BoundsLike = None,
     features: FeaturesLike = None,
     target: Any = None,
@@ -56,7 +56,7 @@ def robust_accuracy(
         x: Rows, as an array or a `Dataset`.
         labels: One for each row. A `Dataset` brings its own.
         budget: One or several, such as 0.5 or "8/255". Without any, only clean accuracy is measured.
-        norm: Any p in [1, inf].
+        norm: Any p in [1, inf]. The default is 2, but a budget such as 8/255 needs its norm given.
         bounds: The range of valid inputs. 8-bit images get (0, 1); pass (-inf, inf) to lift that.
         confidence: Of the sampling intervals.
         memory: Working memory for a proof, in bytes or as text such as "2GB".
@@ -72,61 +72,36 @@ def robust_accuracy(
     >>> result.accuracy, result.lower.tolist(), result.upper.tolist()
     (0.75, [0.75, 0.5], [0.75, 0.5])
     """
-    data = with_gaps(as_dataset(x, labels))
-    run, targets = Run.of(effort, seed, device, client, checkpoint, memory), targets_of(target, data)
-    asked = AtBudgets.of(data, budget, norm, bounds, features, run, certify, time_limit)
-    confidence = probability("confidence", confidence)
-    return asked.measure(bind(model, asked.data, run.device), confidence, targets)
+    data, spec = specify(
+        [model],
+        x,
+        labels,
+        budget=budget,
+        norm=norm,
+        bounds=bounds,
+        features=features,
+        target=target,
+        certify=certify,
+        time_limit=time_limit,
+        confidence=confidence,
+        effort=effort,
+        seed=seed,
+        memory=memory,
+        device=device,
+        client=client,
+        checkpoint=checkpoint,
+        changes=budget is not None,
+    )
+    notes = warn_of_whole_numbers(data) if spec.budgets and features is None else ()
+    classifier = bind(model, data, spec.run.device)
+    found = measure_accuracy(classifier, data, spec)
+    return replace(found, notes=distinct(found.notes, notes, low_accuracy(classifier, found.correct)))
 
 
-@dataclass(frozen=True)
-class AtBudgets:
-    """Labelled rows, and the question on which side of some budgets they lie."""
-
-    data: Dataset
-    question: Question
-    names: tuple[str, ...]  # of the budgets, as they were typed
-    notes: tuple[str, ...]
-
-    @staticmethod
-    def of(
-        data: Dataset,
-        budget: Numbers | None,
-        norm: NormLike,
-        bounds: BoundsLike,
-        features: FeaturesLike,
-        run: Run,
-        certify: bool,
-        time_limit: float | None,
-    ) -> "AtBudgets":
-        """Check a public function's arguments."""
-        if data.labels is None:
-            raise InputError(f"{data.name} has no labels, but accuracy needs one for each row.")
-        typed = [] if budget is None else listed(budget)
-        sizes, (box, assumed) = [] if budget is None else budgets(typed), image_bounds(data, bounds)
-        # Clean accuracy alone changes nothing, so it needs no rules and no feature that may move.
-        ruled = sizes or features is not None
-        threat = Threat.of(data, norm, box, features) if ruled else Threat(Norm.of(norm), box)
-        data, question = marked(data, threat.rules), Question.of(data, threat, run, certify, time_limit)
-        notes = (*assumed, *warn_of_step(data, sizes if features is None else ())) if sizes else ()
-        return AtBudgets(data, replace(question, budgets=tuple(sizes)), budget_names(typed), notes)
-
-    def saving_to(self, folder: str) -> "AtBudgets":
-        return replace(self, question=replace(self.question, run=self.question.run.part(folder)))
-
-    def measure(
-        self, model: Classifier, confidence: float, targets: LabelArray | None = None
-    ) -> AccuracyResult:
-        found = measure_accuracy(model, self.data, self.question, confidence, targets)
-        notes = distinct(found.notes, self.notes, low_accuracy(model, found.correct))
-        return replace(found, budget_names=self.names, notes=notes)
-
-
-def measure_accuracy(
-    model: Classifier, data: Dataset, question: Question, confidence: float, targets: LabelArray | None = None
-) -> AccuracyResult:
-    assert data.labels is not None and question.budgets is not None
-    n, run, sizes = len(data), question.run, np.array(question.budgets)
+def measure_accuracy(model: Classifier, data: Dataset, spec: Specification) -> AccuracyResult:
+    if data.labels is None:
+        raise InputError(f"{data.name} has no labels, but accuracy needs one for each row.")
+    n, run, sizes, targets = len(data), spec.run, np.array(spec.budgets or ()), spec.criterion.targets
     piece = max(1, _PIECE_VALUES // data.n_features)
     clean, notes = map_rows(_predict, model, data, None, run, failed=_failed, piece=piece, label="Accuracy")
     right = model.is_right(clean["predicted"], data.labels)
@@ -153,8 +128,7 @@ def measure_accuracy(
         return {name: values for name, values in found.items() if name != "point"}
 
     if len(rows := np.flatnonzero(at_risk & sizes.any())):
-        chosen = None if targets is None else targets[rows]
-        found, more = solve_rows(model, data.take(rows), question, chosen, "Robust accuracy", kept=place)
+        found, more = solve_rows(model, data.take(rows), spec.take(rows), "Robust accuracy", kept=place)
         notes += more
         for name, values in columns.items():
             columns[name] = values.astype(np.promote_types(values.dtype, found[name].dtype))
@@ -165,7 +139,7 @@ def measure_accuracy(
             point[wrong] = data.read(wrong) if len(wrong) else np.nan
     return AccuracyResult(
         budget=sizes,
-        budget_names=budget_names(sizes),
+        budget_names=spec.budget_names or budget_names(sizes),
         correct=correct,
         distance=columns["distance"],
         proved_distance=columns["lower"],
@@ -177,16 +151,16 @@ def measure_accuracy(
         model_labels=renumbered(model, clean["predicted"], data.labels),
         target=targets,
         queries=columns["queries"] + 1,
-        norm=question.threat.norm.p,
-        bounds=question.threat.bounds,
-        rules=question.threat.rules,
+        norm=spec.perturbation.norm.p,
+        bounds=spec.perturbation.bounds,
+        rules=spec.perturbation.rules,
         given=Given.of(data, point) if len(sizes) else None,
-        certify=question.certify,
-        confidence=confidence,
+        certify=spec.certify,
+        confidence=spec.confidence,
         effort=run.effort,
-        method=main_method(model, question),
+        method=main_method(model, spec),
         seed=run.seed,
-        notes=distinct(data.notes, model.notes, question.threat.notes, notes),
+        notes=distinct(data.notes, model.notes, spec.notes, notes),
     )
 
 

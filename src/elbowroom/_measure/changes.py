@@ -14,7 +14,7 @@ from elbowroom._errors import InputError
 from elbowroom._norm import Norm
 from elbowroom._results.records import Record
 from elbowroom._results.result import Frame, Table, frame_of
-from elbowroom._spec import Rules, Threat
+from elbowroom._spec import Perturbation, Rules
 from elbowroom._style import enumerated, percent
 
 _TOLD_FEATURES = 12  # of a row's changes, in words
@@ -138,7 +138,7 @@ class Changes:
         """(n, n_features): what each feature's change counts as. A group's columns share its swap."""
         given, before, after = self._ends()
         steps = (after - before) / given.divisor / (1 if given.spread is None else given.spread)
-        sizes = np.abs(Threat(Norm(self.norm), rules=self.rules).sizes(steps)[:, : steps.shape[1]])
+        sizes = np.abs(Perturbation(Norm(self.norm), rules=self.rules).sizes(steps)[:, : steps.shape[1]])
         for choice in () if self.rules is None else self.rules.choices:
             moved: BoolArray = steps[:, choice.columns] != 0
             n_moved = np.maximum(1, moved.sum(axis=1, keepdims=True))

@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from elbowroom._arrays import LabelArray
-from elbowroom._data import BoundsLike, Dataset, as_dataset, with_gaps
+from elbowroom._data import BoundsLike, Dataset
 from elbowroom._files import PathLike
 from elbowroom._measure.changes import Given
 from elbowroom._measure.distance_result import DistanceResult
@@ -14,17 +13,17 @@ from elbowroom._measure.driver import main_method, solve_rows
 from elbowroom._measure.numbering import renumbered
 from elbowroom._models import Classifier, bind, low_accuracy
 from elbowroom._norm import NormLike
-from elbowroom._parallel import Run
 from elbowroom._results.result import Status
-from elbowroom._spec import FeaturesLike, Threat, marked, note_on_range
-from elbowroom._spec.question import Question, targets_of
+from elbowroom._spec import FeaturesLike, Specification, note_on_range
+from elbowroom._spec.inferred import warn_of_whole_numbers
+from elbowroom._specify import specify
 
 
 def adversarial_distance(
     model: Any,
     x: Any,
     *,
-    norm: NormLike = 2,
+    norm: NormLike = None,
     bounds: BoundsLike = None,
     labels: Any = None,
     features: FeaturesLike = None,
@@ -47,8 +46,9 @@ def adversarial_distance(
     Args:
         model: A classifier, in any form that `load_model` describes.
         x: Rows, as an array or a `Dataset`.
-        norm: Any p in [1, inf].
-        bounds: (lower, upper), each a number or one for each feature; or such a pair by name.
+        norm: Any p in [1, inf]. The default is 2.
+        bounds: (lower, upper), each a number or one for each feature; or such a pair by name. 8-bit
+            images get (0, 1); pass (-inf, inf) to lift that.
         labels: True labels, for `correct` and `robust_accuracy`. A `Dataset` brings its own.
         features: What may change, and how: a `Features`, "auto" or a TOML file.
         target: The class that a change must reach, or one for each row. By default any other will do.
@@ -69,19 +69,35 @@ def adversarial_distance(
     >>> result.distance.round(6).tolist(), result.point.round(6).tolist(), result.status.tolist()
     ([2.0], [[0.8, 0.6]], ['exact'])
     """
-    data, run = with_gaps(as_dataset(x, labels)), Run.of(effort, seed, device, client, checkpoint, memory)
-    question = Question.of(data, Threat.of(data, norm, bounds, features), run, certify, time_limit)
-    data, targets = marked(data, question.threat.rules), targets_of(target, data)
-    found = measure_distance(classifier := bind(model, data, run.device), data, question, targets)
-    notes = found.notes + low_accuracy(classifier, found.correct)
-    return replace(found, notes=notes + (note_on_range(data, found.point) if bounds is None else ()))
+    data, spec = specify(
+        [model],
+        x,
+        labels,
+        norm=norm,
+        bounds=bounds,
+        features=features,
+        target=target,
+        certify=certify,
+        time_limit=time_limit,
+        effort=effort,
+        seed=seed,
+        memory=memory,
+        device=device,
+        client=client,
+        checkpoint=checkpoint,
+    )
+    notes = warn_of_whole_numbers(data) if features is None else ()
+    classifier = bind(model, data, spec.run.device)
+    found = measure_distance(classifier, data, spec)
+    notes = found.notes + notes + low_accuracy(classifier, found.correct)
+    if bounds is None and found.bounds is None:
+        notes += note_on_range(data, found.point)
+    return replace(found, notes=notes)
 
 
-def measure_distance(
-    model: Classifier, data: Dataset, question: Question, targets: LabelArray | None = None
-) -> DistanceResult:
-    columns, notes = solve_rows(model, data, question, targets, "Adversarial distance")
-    threat, run = question.threat, question.run
+def measure_distance(model: Classifier, data: Dataset, spec: Specification) -> DistanceResult:
+    columns, notes = solve_rows(model, data, spec, "Adversarial distance")
+    perturbation, run = spec.perturbation, spec.run
     correct = None if data.labels is None else model.is_right(columns["predicted"], data.labels)
     if correct is not None:
         correct = np.asarray(correct, bool) & (columns["status"] != Status.MODEL_FAILED)
@@ -89,7 +105,7 @@ def measure_distance(
         distance=columns["distance"],
         lower=columns["lower"],
         found_by=columns["found_by"],
-        target=targets,
+        target=spec.criterion.targets,
         point=columns["point"].reshape(data.features.shape),
         status=np.array(columns["status"].tolist()),
         predicted=columns["predicted"],
@@ -99,12 +115,12 @@ def measure_distance(
         labels=data.labels,
         model_labels=renumbered(model, columns["predicted"], data.labels),
         queries=columns["queries"],
-        norm=threat.norm.p,
-        bounds=threat.bounds,
-        rules=threat.rules,
+        norm=perturbation.norm.p,
+        bounds=perturbation.bounds,
+        rules=perturbation.rules,
         given=Given.of(data, columns["point"]),
         effort=run.effort,
-        method=main_method(model, question),
+        method=main_method(model, spec),
         seed=run.seed,
-        notes=(*data.notes, *model.notes, *threat.notes, *notes),
+        notes=(*data.notes, *model.notes, *spec.notes, *notes),
     )

@@ -17,10 +17,10 @@ from elbowroom._measure.flatness_result import FlatnessResult
 from elbowroom._models import Classifier, bind
 from elbowroom._norm import Norm, NormLike
 from elbowroom._norm.ball_sampling import sample_ball
-from elbowroom._parallel import Columns, Run, map_rows
+from elbowroom._parallel import Columns, map_rows
 from elbowroom._results.result import Status, distinct
-from elbowroom._spec import Threat
-from elbowroom._spec.question import Question
+from elbowroom._spec import Features
+from elbowroom._specify import UNBOUNDED, specify
 from elbowroom._statistics import row_generator
 
 _LINES, _HALVINGS, _SECTION_SIDE, _BATCH_VALUES = 64, 10, 61, 2**21
@@ -86,7 +86,7 @@ def flatness(
     >>> float(flatness(LinearModel([3.0, 4.0]), [[1.0, 1.0]], eta=10).gamma.round(6)[0])
     0.0
     """
-    data, lp, run = as_dataset(x), Norm.of(norm), Run.of(effort, seed, device, client, checkpoint)
+    data = as_dataset(x)
     if is_raw(data.columns):
         raise InputError(
             f"{data.name} has words, dates or empty cells, but flatness moves every feature. Give it numbers."
@@ -95,8 +95,21 @@ def flatness(
     if radii.size not in (1, len(data)) or not (np.isfinite(radii) & (radii > 0)).all():
         raise InputError(f"eta must be positive and finite: one number, or one for each of {len(data)} rows.")
     radii = np.resize(radii, len(data))
-    classifier = bind(model, data, run.device)
-    nearest = measure_distance(classifier, data, Question.of(data, Threat(lp), run))
+    data, spec = specify(
+        [model],
+        data,
+        norm=norm,
+        bounds=UNBOUNDED,
+        features=Features(),
+        effort=effort,
+        seed=seed,
+        device=device,
+        client=client,
+        checkpoint=checkpoint,
+    )
+    lp, run = spec.perturbation.norm, spec.run
+    classifier = bind(model, data, spec.run.device)
+    nearest = measure_distance(classifier, data, spec)
     tangents = _tangents(data, nearest, radii)
     columns, notes = map_rows(
         _measure,

@@ -8,7 +8,7 @@ from elbowroom._models import Classifier
 from elbowroom._parallel import Columns
 from elbowroom._problem import Problem
 from elbowroom._results.result import Status
-from elbowroom._spec.question import Question
+from elbowroom._spec import Specification
 from elbowroom._style import count
 
 # Rounding differs between batches, so a point goes these shares beyond its step until it succeeds.
@@ -27,16 +27,20 @@ def check_sound(lower: FloatArray, length: FloatArray) -> None:
 
 def outcome(problem: Problem, found_by: TextArray, on_boundary: bool) -> Columns:
     """Each row's figures. Points `on_boundary` were placed there with care for rounding."""
-    model, (x, threat), at_budgets = problem.model, problem.on_host(), problem.question.budgets is not None
+    model, (x, perturbation, _), at_budgets = (
+        problem.model,
+        problem.on_host(),
+        problem.spec.budgets is not None,
+    )
     # At a budget there is no length to spare, and a point is seldom within rounding of the boundary.
     beyond = 0 if on_boundary or at_budgets else _BEYOND_A_SEARCH
     points, reached = _confirm(problem, beyond, alone=on_boundary or not at_budgets)
     found, lower, exact = reached >= 0, to_numpy(problem.lower), to_numpy(problem.exact)
-    length = np.where(found, threat.length(np.where(found[:, None], points - x, 0)), np.inf)
+    length = np.where(found, perturbation.length(np.where(found[:, None], points - x, 0)), np.inf)
     check_sound(lower[~exact], length[~exact])
     distance = np.where(exact & found, lower, length)
     exact = exact | (length <= lower * (1 + _CLOSED))
-    normal = unit(to_numpy(problem.normal).astype(np.float64))[:, : _normal_width(x, problem.question)]
+    normal = unit(to_numpy(problem.normal).astype(np.float64))[:, : _normal_width(x, problem.spec)]
     return {
         "distance": distance,
         "lower": np.where(exact & found, distance, lower),
@@ -44,7 +48,7 @@ def outcome(problem: Problem, found_by: TextArray, on_boundary: bool) -> Columns
         "normal": np.where((found & normal.any(axis=1))[:, None], normal, np.nan),
         "status": np.select([~found, exact], [Status.NOT_FOUND, Status.EXACT], Status.UPPER_BOUND),
         "found_by": np.where(found, found_by, ""),
-        "predicted": model.decode(threat.own),
+        "predicted": model.decode(problem.answers),
         "reached": model.decode(reached),
         "queries": to_numpy(problem.queries).astype(np.int64),
         "misled": to_numpy(problem.misled),
@@ -53,7 +57,7 @@ def outcome(problem: Problem, found_by: TextArray, on_boundary: bool) -> Columns
     }
 
 
-def failed(model: Classifier, x: FloatArray, question: Question) -> Columns:
+def failed(model: Classifier, x: FloatArray, spec: Specification) -> Columns:
     blank = {
         "distance": np.nan,
         "lower": 0.0,
@@ -63,7 +67,7 @@ def failed(model: Classifier, x: FloatArray, question: Question) -> Columns:
     }
     blank |= {"queries": 0, "misled": False} | dict.fromkeys(("found_by", "notes", "refusal"), "")
     columns = {name: np.full(len(x), value) for name, value in blank.items()}
-    return columns | {"point": np.nan * x, "normal": np.nan * x[:, : _normal_width(x, question)]}
+    return columns | {"point": np.nan * x, "normal": np.nan * x[:, : _normal_width(x, spec)]}
 
 
 def remarks(columns: Columns, model: Classifier) -> tuple[str, ...]:
@@ -89,26 +93,26 @@ def remarks(columns: Columns, model: Classifier) -> tuple[str, ...]:
     return tuple(notes)
 
 
-def _normal_width(x: FloatArray, question: Question) -> int:
+def _normal_width(x: FloatArray, spec: Specification) -> int:
     """A search at budgets stops short of the boundary, so it has no normals to give."""
-    return x.shape[1] if question.budgets is None else 0
+    return x.shape[1] if spec.budgets is None else 0
 
 
 def _confirm(problem: Problem, beyond: float, alone: bool) -> tuple[FloatArray, IntArray]:
     """Each row's point as its user would store it, and its class; NaN and -1 if it fails when asked again."""
-    model, (given, threat), x = problem.model, problem.on_host(), to_numpy(problem.x)
+    model, (given, perturbation, failure), x = problem.model, problem.on_host(), to_numpy(problem.x)
     points, reached = np.full(x.shape, np.nan), np.full(len(x), -1)
     for share in dict.fromkeys((beyond, *_FURTHER)):
         if len(rows := np.flatnonzero(np.isfinite(to_numpy(problem.upper)) & (reached < 0))) == 0:
             break
         found, start = (v[model.device.put(rows)] for v in (problem.point, problem.x))
-        tried = to_numpy(problem.threat.project(start, found + share * (found - start), swaps=True))
+        tried = to_numpy(problem.perturbation.project(start, found + share * (found - start), swaps=True))
         # What did not move keeps the user's own value, and whole steps are counted from that.
         tried = np.where(tried == x[rows], given[rows], tried.astype(model.dtype))
-        tried = threat.project(given[rows], tried, swaps=True) if threat.discrete else tried
+        tried = perturbation.project(given[rows], tried, swaps=True) if perturbation.discrete else tried
         problem.queries[model.device.put(rows)] += 1
         batches = np.split(tried, len(rows) if alone else 1)
         labels = np.concatenate([to_numpy(problem.labels(problem.array(batch))) for batch in batches])
-        won = threat[rows].succeeded(labels[:, None])[:, 0]
+        won = failure[rows].contains(labels[:, None])[:, 0]
         points[rows[won]], reached[rows[won]] = tried[won], labels[won]
     return points, reached

@@ -10,7 +10,7 @@ from scipy import special
 from elbowroom import theory
 from elbowroom._arguments import number, probability, whole
 from elbowroom._arrays import FloatArray
-from elbowroom._data import BoundsLike, Dataset, as_dataset, with_gaps
+from elbowroom._data import BoundsLike, Dataset
 from elbowroom._errors import InputError
 from elbowroom._files import PathLike
 from elbowroom._measure.distance import measure_distance
@@ -28,10 +28,9 @@ from elbowroom._measure.noise.local import localized
 from elbowroom._measure.prediction_result import NoiseComparison
 from elbowroom._models import Classifier, Linear, bind
 from elbowroom._norm import Norm
-from elbowroom._parallel import Run
 from elbowroom._results.result import distinct
-from elbowroom._spec import FeaturesLike, Threat, marked
-from elbowroom._spec.question import Question
+from elbowroom._spec import FeaturesLike, Perturbation
+from elbowroom._specify import UNBOUNDED, specify
 from elbowroom.theory.flat import reach
 from elbowroom.theory.linear import rival_planes
 
@@ -73,25 +72,34 @@ def compare_noise_radius(
     >>> bool(result.bound_lower[0] < result.radius[0] < result.bound_upper[0])
     True
     """
-    data, run, gamma = (
-        with_gaps(as_dataset(x)),
-        Run.of(effort, seed, device, client, checkpoint),
-        number("gamma", gamma),
-    )
+    gamma = number("gamma", gamma)
     if not 0 <= gamma < 1:
         raise InputError(f"gamma is {gamma:g}, but the theorems need 0 <= gamma < 1.")
     level = probability("flip_probability", flip_probability)
-    settings = Settings.of(data, noise, level, bounds, confidence, method, run, features)
-    data = marked(data, settings.rules)
-    check_rows, classifier = whole("check_rows", check_rows, least=0), bind(model, data, run.device)
+    check_rows = whole("check_rows", check_rows, least=0)
+    # The theorems are about unbounded noise, so images get no bounds by default here.
+    data, spec = specify(
+        [model],
+        x,
+        bounds=UNBOUNDED if bounds is None else bounds,
+        features=features,
+        confidence=confidence,
+        effort=effort,
+        seed=seed,
+        device=device,
+        client=client,
+        checkpoint=checkpoint,
+    )
+    settings = Settings.of(data, spec, noise, level, method)
+    classifier = bind(model, data, spec.run.device)
     measured = measure_radius(classifier, data, settings, check_rows)
-    nearest = measure_distance(classifier, data, Question.of(data, noise_threat(settings), run))
+    nearest = measure_distance(classifier, data, spec.for_distance(noise_perturbation(settings)))
     return beside_theory(classifier, data, settings, measured, nearest, gamma)
 
 
-def noise_threat(settings: Settings) -> Threat:
+def noise_perturbation(settings: Settings) -> Perturbation:
     """The theory's distance is over the changes that noise makes: unbounded, and without steps or swaps."""
-    return Threat(settings.noise.norm, rules=settings.rules).simplified(steps=False)
+    return Perturbation(settings.noise.norm, rules=settings.rules).simplified(steps=False)
 
 
 def beside_theory(

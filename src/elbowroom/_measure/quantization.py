@@ -8,7 +8,7 @@ import numpy as np
 
 from elbowroom._arguments import probability
 from elbowroom._arrays import FloatArray
-from elbowroom._data import Bounds, BoundsLike, Dataset, as_dataset, with_gaps
+from elbowroom._data import Bounds, BoundsLike, Dataset
 from elbowroom._errors import InputError, option
 from elbowroom._files import PathLike
 from elbowroom._measure.noise import Gaussian, NoiseResult, Settings, UniformBall, measure_radius
@@ -16,8 +16,9 @@ from elbowroom._measure.quantization_result import MOST_BITS, QuantizationResult
 from elbowroom._models import Classifier, Differentiable, bind
 from elbowroom._parallel import Columns, Run, map_rows
 from elbowroom._results.result import Status, distinct
-from elbowroom._spec import FeaturesLike, Rules, marked, rules_of
+from elbowroom._spec import FeaturesLike, Rules
 from elbowroom._spec.space import movable_cells
+from elbowroom._specify import UNBOUNDED, specify
 from elbowroom._statistics import draws_for_quantile, proportion_interval, row_generator
 
 _DEPTHS = np.arange(1, MOST_BITS + 1)
@@ -81,17 +82,27 @@ def quantization(
     >>> quantization(LinearModel([1.0], -0.3), [[0.4], [0.9]], bounds=(0, 1)).bits.tolist()
     [2.0, 1.0]
     """
-    data, run = with_gaps(as_dataset(x)), Run.of(effort, seed, device, client, checkpoint)
-    level, confidence = (
-        probability("flip_probability", flip_probability),
-        probability("confidence", confidence),
+    level = probability("flip_probability", flip_probability)
+    data, spec = specify(
+        [model],
+        x,
+        bounds=UNBOUNDED,
+        features=features,
+        confidence=confidence,
+        effort=effort,
+        seed=seed,
+        device=device,
+        client=client,
+        checkpoint=checkpoint,
     )
-    _draws(level, confidence, run.effort, dither)
-    rules = rules_of(features, data)
+    _draws(level, spec.confidence, spec.run.effort, dither)
+    rules = spec.perturbation.rules
     box, note = quantizer_range(bounds, data, rules, signed)
-    classifier = bind(model, marked(data, rules), run.device)
-    radius = half_step_radius(classifier, data, box, rules, level, run)
-    return quantize_rows(classifier, data, box, rules, radius, dither, confidence, run, note, bool(signed))
+    classifier = bind(model, data, spec.run.device)
+    radius = half_step_radius(classifier, data, box, rules, level, spec.run)
+    return quantize_rows(
+        classifier, data, box, rules, radius, dither, spec.confidence, spec.run, note, bool(signed)
+    )
 
 
 def quantizer_range(
@@ -139,7 +150,8 @@ def half_step_radius(
     # Plain draws need more than the fast method's 500 queries to show rare flips.
     needed = 0 if isinstance(model, Differentiable) else draws_for_quantile(level, 0.95) / 250
     run = replace(run.part("radius"), effort=max(run.effort, needed))
-    return measure_radius(model, data, Settings.of(data, noise, level, None, 0.95, "fast", run, rules), 0)
+    settings = Settings(noise._fitted(data, rules), level, None, 0.95, "fast", run, data.sample_shape, rules)
+    return measure_radius(model, data, settings, 0)
 
 
 def _draws(level: float, confidence: float, effort: float, dither: bool) -> int:

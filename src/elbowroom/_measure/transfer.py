@@ -11,8 +11,8 @@ from elbowroom._measure.changes import Given
 from elbowroom._measure.outcome import check_sound, failed, outcome
 from elbowroom._models import Classifier
 from elbowroom._parallel import Columns, map_rows
-from elbowroom._problem import Problem, working_rows
-from elbowroom._spec.question import Question
+from elbowroom._problem import Problem
+from elbowroom._spec import Specification
 
 TRANSFER = "transfer"
 _PIECE_VALUES = 2**20
@@ -20,7 +20,7 @@ _INSIDE = 1 - 1e-4  # of a budget, so that rounding to the model's precision kee
 
 
 def with_transfers(
-    found: AccuracyResult, other: AccuracyResult, model: Classifier, data: Dataset, question: Question
+    found: AccuracyResult, other: AccuracyResult, model: Classifier, data: Dataset, spec: Specification
 ) -> AccuracyResult:
     """What was `found` for `model`, and the rows that the `other` model's points break as well."""
     doubtful = ~found.broken & ~found.proved
@@ -31,8 +31,8 @@ def with_transfers(
         _try,
         model,
         data.take(rows),
-        question,
-        question.run,
+        spec,
+        spec.run,
         failed=failed,
         piece=max(1, _PIECE_VALUES // data.n_features // (1 + len(found.budget))),
         label="Transfer",
@@ -49,12 +49,12 @@ def with_transfers(
     return replace(found, **changed, queries=queries, given=Given.of(data, changed["point"]))
 
 
-def _try(model: Classifier, x: FloatArray, question: Question, points: FloatArray) -> Columns:
+def _try(model: Classifier, x: FloatArray, spec: Specification, points: FloatArray) -> Columns:
     """Each point as it is, and stretched to each budget, as it may only just cross its own boundary."""
-    problem = Problem.of(model, x, question, question.threat.against(model.predict(working_rows(model, x))))
-    stretches = _INSIDE * np.array(question.budgets) / question.threat.length(points - x)[:, None]
+    problem = Problem.of(model, x, spec)
+    stretches = _INSIDE * np.array(spec.budgets) / spec.perturbation.length(points - x)[:, None]
     stretched = x[:, None] + stretches[:, :, None] * (points - x)[:, None]
     tries = problem.array(np.concatenate([points[:, None], stretched], axis=1))
-    tries = problem.threat.project(problem.x[:, None], tries, swaps=True)
+    tries = problem.perturbation.project(problem.x[:, None], tries, swaps=True)
     problem.offer(tries, problem.succeeds(tries))
     return outcome(problem, np.full(len(x), TRANSFER), on_boundary=False)

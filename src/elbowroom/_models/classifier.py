@@ -17,6 +17,7 @@ from elbowroom._models.graph.graph import Network
 from elbowroom._models.labels import label_key
 from elbowroom._models.trees import Ensemble
 from elbowroom._models.weights import Levels
+from elbowroom._spec import Cotangent
 
 # Rows of this many features, as of a photograph, make every pass costly, so searches stop once they settle.
 WIDE = 2**14
@@ -89,11 +90,10 @@ class Differentiable(Scorer):
     """Also gradients. `predict` remains the original model's verdict; `scores` may round otherwise."""
 
     @abstractmethod
-    def gradient(self, x: Array, own: Array, rival: Array | None = None) -> tuple[Array, Array]:
-        """Scores (n, classes), and the gradient (n, n_features) of score[rival] - score[own], in one pass.
+    def gradient(self, x: Array, cotangent: Cotangent) -> tuple[Array, Array]:
+        """Scores (n, outputs), and the gradient (n, n_features) of their weighted sum, in one pass.
 
-        `own` and `rival` hold a class code for each row. Without `rival`, each row takes the class other
-        than its own that scores highest there. The gradient has x's dtype.
+        `cotangent(scores, rows)` gives the weights for the scores of x[rows]. The gradient has x's dtype.
         """
 
 

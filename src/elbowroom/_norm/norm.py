@@ -8,7 +8,7 @@ from elbowroom._arguments import number
 from elbowroom._arrays import Array, namespace
 from elbowroom._errors import InputError, option
 
-NormLike: TypeAlias = "float | str | Norm"
+NormLike: TypeAlias = "float | str | Norm | None"
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ def load_result(path: PathLike) -> Any:
     >>> load_result("ceiling.json").ceiling.tolist()
     [0.5]
     """
-    for name in elbowroom.__all__:  # a record's class is known once it is imported
+    for name in dir(elbowroom):  # a record's class is known once it is imported
         getattr(elbowroom, name)
     return Record.load(path)
 

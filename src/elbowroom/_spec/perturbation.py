@@ -1,4 +1,4 @@
-"""The `Threat`: attacks and proofs ask it, and know nothing of its constraints themselves."""
+"""The `Perturbation`: attacks and proofs ask it, and know nothing of its constraints themselves."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -6,42 +6,27 @@ from typing import Any
 import numpy as np
 
 from elbowroom._arrays import Array, Device, FloatArray, IntArray, namespace
-from elbowroom._data import Bounds, BoundsLike, Dataset
-from elbowroom._norm import Norm, NormLike
+from elbowroom._data import Bounds
+from elbowroom._norm import Norm
 from elbowroom._norm.ascent import ascent_step, jittered
 from elbowroom._norm.projection import least_step
-from elbowroom._spec.features import FeaturesLike
 from elbowroom._spec.geometry import WHOLE, Geometry
-from elbowroom._spec.inferred import warn_of_whole_numbers
-from elbowroom._spec.resolve import rules_of
 from elbowroom._spec.rules import Rules
 
 _ROUNDING = 1e-9  # of a step: more than float64 loses in counting them
 
 
 @dataclass(frozen=True, eq=False)
-class Threat:
-    """The changes that are allowed, how they are measured, and the predictions that they aim at.
+class Perturbation:
+    """The changes that are allowed, and how they are measured.
 
     Features lie along the last axis, and `x` broadcasts against the points or steps that start from it.
-    Labels and scores have one entry along their first axis for each row that the threat is `against`.
     """
 
     norm: Norm
     bounds: Bounds | None = None
     rules: Rules | None = None
-    own: Array = None  # each row's class code
-    target: Array = None  # the code that each row must reach; None if any other will do
     placed: Geometry | None = field(default=None, compare=False)
-    notes: tuple[str, ...] = field(default=(), compare=False)
-
-    @staticmethod
-    def of(
-        data: Dataset, norm: NormLike, bounds: BoundsLike = None, features: FeaturesLike = None
-    ) -> "Threat":
-        """Check a public function's arguments against the data."""
-        lp, box, rules = Norm.of(norm), Bounds.of(bounds, data), rules_of(features, data)
-        return Threat(lp, box, rules, notes=warn_of_whole_numbers(data) if features is None else ())
 
     def __post_init__(self) -> None:
         if self.placed is None:
@@ -54,18 +39,9 @@ class Threat:
         assert self.placed is not None
         return self.placed
 
-    def on(self, device: Device, dtype: np.dtype[Any]) -> "Threat":
+    def on(self, device: Device, dtype: np.dtype[Any]) -> "Perturbation":
         """For arrays on `device`, whose points must stay allowed once a model rounds them to `dtype`."""
         return replace(self, placed=Geometry.of(self.bounds, self.rules, device, dtype))
-
-    def against(self, own: Array, target: Array = None) -> "Threat":
-        """Aimed at rows that have these class codes."""
-        return replace(self, own=own, target=target)
-
-    def __getitem__(self, rows: Any) -> "Threat":
-        return self.against(self.own[rows], None if self.target is None else self.target[rows])
-
-    # What counts as a change
 
     @property
     def stepped(self) -> bool:
@@ -77,12 +53,12 @@ class Threat:
         """Whether the allowed points are not convex: there are whole steps or swaps."""
         return self.stepped or bool(self.geometry.choices)
 
-    def simplified(self, *, steps: bool) -> "Threat":
-        """The threat without swaps, and with or without its whole steps, for host arrays."""
+    def simplified(self, *, steps: bool) -> "Perturbation":
+        """The perturbation without swaps, and with or without its whole steps, for host arrays."""
         if self.rules is None:
             return self
         rules = replace(self.rules, frozen=~self.rules.movable, step=self.rules.step * steps, choices=())
-        return Threat(self.norm, self.bounds, rules)
+        return Perturbation(self.norm, self.bounds, rules)
 
     def from_units(self, steps: Array, power: int = 1) -> Array:
         """Steps that are counted in the features' units, as changes of their values; -1 goes back.
@@ -200,21 +176,6 @@ class Threat:
                 found[-1][:, choice.columns] = choice.options[~present] - x[choice.columns]
         return found
 
-    # What counts as success
-
-    def succeeded(self, labels: Array) -> Array:
-        """Which of (rows, tries) class codes count as success. The code -1, for no answer, never does."""
-        if self.target is None:
-            return (labels != self.own[:, None]) & (labels >= 0)
-        return labels == self.target[:, None]
-
-    def rivals(self, n_classes: int) -> Array:
-        """(rows, classes): the classes that count as success."""
-        return self.succeeded(namespace(self.own).arange(n_classes, device=self.own.device)[None])
-
-    def lead(self, scores: Array) -> Array:
-        """By how much the best rival outscores every class that is none, for (rows, classes) scores."""
-        xp = namespace(scores)
-        rivals, scores = self.rivals(scores.shape[1]), xp.clip(scores, -1e36, 1e36)
-        best, rest = (xp.max(xp.where(among, scores, -xp.inf), axis=1) for among in (rivals, ~rivals))
-        return best - rest
+    def cheapest_swap(self, x: FloatArray) -> float:
+        """For one row, the least length of a swap; inf if it has none."""
+        return min((float(self.length(steps[0])) for steps in self.swaps(x)), default=np.inf)

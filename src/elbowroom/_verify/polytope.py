@@ -9,24 +9,28 @@ import numpy as np
 from scipy.optimize import linprog
 
 from elbowroom._arrays import FloatArray
-from elbowroom._spec import Threat
+from elbowroom._spec import Perturbation
 
 _MOST_CUTS = 400  # a few planes meet at a nearest point, and each takes some tens of cuts
+_CANCELLED = 64 * np.finfo(float).eps
 _PRECISE = dict.fromkeys(("primal_feasibility_tolerance", "dual_feasibility_tolerance"), 1e-10)
 
 
 def least_step_into(
-    threat: Threat, x: FloatArray, w: FloatArray, gaps: FloatArray, beyond: float
+    perturbation: Perturbation, x: FloatArray, w: FloatArray, gaps: FloatArray, beyond: float
 ) -> tuple[FloatArray, float, bool]:
     """A step s with w @ s >= gaps + beyond / 2; a lower bound for w @ s >= gaps; and whether they meet."""
     mixture, steps, lower = np.eye(len(w))[gaps.argmax()], np.zeros((0, len(x))), 0.0
     for _ in range(_MOST_CUTS):
-        both, reached = threat.least_step(
-            x, np.tile(mixture @ w, (2, 1)), mixture @ gaps + np.array([0, beyond])
+        normal = mixture @ w
+        # Where the faces cancel, what rounding leaves of them is no direction to go in.
+        normal[np.abs(normal) <= _CANCELLED * (mixture @ np.abs(w))] = 0
+        both, reached = perturbation.least_step(
+            x, np.tile(normal, (2, 1)), mixture @ gaps + np.array([0, beyond])
         )
         if not reached.all():
             return both[0], lower if reached[0] else np.inf, not reached[0]
-        steps, lower = np.vstack([steps, both[1]]), max(lower, float(threat.length(both[0])))
+        steps, lower = np.vstack([steps, both[1]]), max(lower, float(perturbation.length(both[0])))
         slack, n = (w @ steps.T - (gaps + beyond)[:, None]) / (gaps.max() + beyond), len(steps)
         game = linprog(
             -np.eye(n + 1)[n],

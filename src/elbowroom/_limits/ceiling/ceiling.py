@@ -6,18 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from elbowroom._arguments import Numbers, budgets
+from elbowroom._arguments import Numbers
 from elbowroom._arrays import FloatArray, IntArray
-from elbowroom._data import as_dataset
-from elbowroom._data.columns import warn_of_step
 from elbowroom._errors import InputError, warn
 from elbowroom._limits.ceiling.edges import Edges
 from elbowroom._limits.ceiling.matching import largest_matching
 from elbowroom._limits.ceiling.pairs import LabelledRows, Pairs, Tile, apart, find_conflicts
 from elbowroom._limits.ceiling.result import CeilingResult
-from elbowroom._norm import Norm, NormLike
-from elbowroom._parallel import Run, Workers
-from elbowroom._spec import FeaturesLike, Threat, rules_of
+from elbowroom._norm import NormLike
+from elbowroom._parallel import Workers
+from elbowroom._spec import FeaturesLike
+from elbowroom._specify import UNBOUNDED, specify
 
 _MEMORY = 1_200_000_000
 _BYTES_A_PAIR = 100  # at the peak, in a tile whose pairs all conflict
@@ -35,7 +34,7 @@ def accuracy_ceiling(
     labels: Any = None,
     *,
     budget: Numbers,
-    norm: NormLike = 2,
+    norm: NormLike = None,
     features: FeaturesLike = None,
     memory: int | str | None = None,
     device: Any = None,
@@ -65,22 +64,32 @@ def accuracy_ceiling(
     >>> accuracy_ceiling([[0.5], [1.5], [5.0], [9.0]], ["a", "b", "a", "b"], budget=[0.4, 0.5, 2]).ceiling
     array([1.  , 0.75, 0.5 ])
     """
-    data, lp, sizes = as_dataset(x, labels), Norm.of(norm), np.array(budgets(budget))
+    data, spec = specify(
+        [],
+        x,
+        labels,
+        budget=budget,
+        norm=norm,
+        bounds=UNBOUNDED,
+        features=features,
+        memory=memory,
+        device=device,
+        client=client,
+    )
+    sizes, perturbation, run = np.array(spec.budgets), spec.perturbation, spec.run
     if data.labels is None:
         raise InputError(
             f"{data.name} has no labels, but the ceiling needs them. Pass labels, one for each row."
         )
-    run = Run.of(1, 0, device, client, None, memory)
     allowed = run.memory or _MEMORY
     names, classes = np.unique(data.labels, return_inverse=True)
-    threat = Threat(lp, rules=rules_of(features, data))
-    notes = [*data.notes, *(warn_of_step(data, sizes) if threat.rules is None else [_UNDER_RULES])]
+    notes = [*data.notes, *(spec.notes if perturbation.rules is None else [_UNDER_RULES])]
     if len(names) == 1:
         notes.append(warn("All rows have the same label, so none conflict and the ceiling is 1."))
         for block in data.slices():
             data.stored(block)  # no tile will read the rows, and NaN should still be reported
     side = min(_BLOCK_ROWS, math.isqrt(allowed // (3 * _BYTES_A_PAIR)), allowed // (128 * data.n_features))
-    rows = LabelledRows.of(data, classes, threat, run.device)
+    rows = LabelledRows.of(data, classes, perturbation, run.device)
     limit = max(4 * len(data), allowed // _BYTES_AN_EDGE)
     scan = partial(_scan, Workers((rows, limit), run.client), max(8, side))
 
@@ -108,10 +117,10 @@ def accuracy_ceiling(
         pair_classes=np.array([called.get(name, str(name)) for name in names.tolist()])[classes[ends[order]]],
         pair_names=None if data.row_names is None else np.array(data.row_names)[ends[order]],
         pair_distance=distance[order],
-        norm=lp.p,
+        norm=perturbation.norm.p,
         n_rows=len(data),
         n_classes=len(names),
-        rules=threat.rules,
+        rules=perturbation.rules,
         method="matching",
         seed=None,
         notes=tuple(notes),

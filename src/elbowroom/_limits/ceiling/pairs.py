@@ -13,7 +13,7 @@ from elbowroom._limits.ceiling.meeting import meeting_level
 from elbowroom._norm import Norm
 from elbowroom._norm.pairwise import is_euclidean
 from elbowroom._norm.screening import euclidean_reach, sketch_distances
-from elbowroom._spec import Threat
+from elbowroom._spec import Perturbation
 from elbowroom._spec.space import cells, coordinates
 
 _LARGEST_SLACK = 5e-5  # the share of a distance that may be put down to rounding in the stored values
@@ -27,20 +27,25 @@ class LabelledRows:
 
     data: Dataset  # the movable features, in their units
     classes: IntArray
-    threat: Threat
+    perturbation: Perturbation
     device: Device
     whole: Dataset  # every feature
     cells: IntArray  # rows with different numbers differ in something that is fixed
 
     @staticmethod
-    def of(data: Dataset, classes: IntArray, threat: Threat, device: Device) -> "LabelledRows":
+    def of(data: Dataset, classes: IntArray, perturbation: Perturbation, device: Device) -> "LabelledRows":
         return LabelledRows(
-            coordinates(threat.rules, data), classes, threat, device, data, cells(threat.rules, data)
+            coordinates(perturbation.rules, data),
+            classes,
+            perturbation,
+            device,
+            data,
+            cells(perturbation.rules, data),
         )
 
     @property
     def norm(self) -> Norm:
-        return self.threat.norm
+        return self.perturbation.norm
 
 
 @dataclass(frozen=True)
@@ -88,24 +93,24 @@ def find_conflicts(rows: LabelledRows, tile: Tile) -> tuple[Pairs, FloatArray]:
     exact, slack = measure(rows, left[unsure], right[unsure])
     level[unsure] = np.searchsorted(tile.reaches, exact - slack)
     distance[unsure] = exact
-    if rows.threat.discrete:
-        assert rows.threat.rules is not None
+    if rows.perturbation.discrete:
+        assert rows.perturbation.rules is not None
         near = np.flatnonzero(level < len(tile.reaches))
         step = max(1, 4 * _GATHERED_VALUES // rows.whole.n_features)
         for at in np.split(near, range(step, len(near), step)):
             pair = np.stack([rows.whole.read(left[at]), rows.whole.read(right[at])])
             level[at] = meeting_level(
-                rows.threat.rules, rows.norm, pair, _precision(rows.whole), tile.reaches / 2, level[at]
+                rows.perturbation.rules, rows.norm, pair, _precision(rows.whole), tile.reaches / 2, level[at]
             )
-            distance[at] = rows.threat.length(pair[0] - pair[1])
+            distance[at] = rows.perturbation.length(pair[0] - pair[1])
     within = level < len(tile.reaches)
     return Pairs.of(left, right, level)[within], distance[within]
 
 
 def apart(rows: LabelledRows, left: NDArray[Any], right: NDArray[Any]) -> FloatArray:
     """A few pairs' distances, swaps included."""
-    if rows.threat.discrete:
-        return np.asarray(rows.threat.length(rows.whole.read(left) - rows.whole.read(right)))
+    if rows.perturbation.discrete:
+        return np.asarray(rows.perturbation.length(rows.whole.read(left) - rows.whole.read(right)))
     return measure(rows, left, right)[0]
 
 
@@ -155,7 +160,7 @@ def _near_pairs(rows: LabelledRows, tile: Tile) -> tuple[IntArray, IntArray, Flo
     left, right = (rows.classes[side] for side in (tile.left, tile.right))
     if np.intersect1d(left, right).size:
         near &= rows.device.put(left)[:, None] != rows.device.put(right)
-    if rows.threat.rules is not None:
+    if rows.perturbation.rules is not None:
         near &= rows.device.put(rows.cells[tile.left])[:, None] == rows.device.put(rows.cells[tile.right])
     if tile.first_pass and tile.left[0] == tile.right[0]:
         near = xp.triu(near)

@@ -8,7 +8,7 @@ import numpy as np
 from elbowroom._arrays import FloatArray, IntArray, TextArray
 from elbowroom._norm import Norm
 from elbowroom._results.result import Frame, Result, Table, frame_of
-from elbowroom._spec import Rules, Threat, said
+from elbowroom._spec import Perturbation, Rules, said
 from elbowroom._style import COLOURS, count, figure, percent, share_axes
 
 
@@ -53,7 +53,7 @@ class CeilingResult(Result):
     @property
     def _looseness(self) -> str:
         """Why no classifier may attain the ceiling. It is empty if one does."""
-        if Threat(Norm(self.norm), rules=self.rules).discrete and self.norm < np.inf:
+        if Perturbation(Norm(self.norm), rules=self.rules).discrete and self.norm < np.inf:
             return "With whole steps or swaps a conflict may go unseen, so the ceiling is an upper bound."
         if self.n_classes > 2 and self.conflicts.any():
             return "With more than two classes the ceiling is an upper bound, and never falls below 50%."

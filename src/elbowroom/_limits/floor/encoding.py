@@ -58,10 +58,10 @@ class Encoding(Record):
         radius = np.zeros(len(self))
         radius[: len(moving)] = allowance.radius[moving] / self.scale
         if allowance.is_ball:
-            return Reach(allowance.threat.norm, features, radius)
+            return Reach(allowance.perturbation.norm, features, radius)
         unit = np.where(allowance.radius > 0, allowance.radius, np.inf)
         down, up = ((room / unit).take(self.column, axis=1) for room in allowance.room(x))
-        return Reach(allowance.threat.norm, features, radius, down, up)
+        return Reach(allowance.perturbation.norm, features, radius, down, up)
 
     def drift(self, drift: FloatArray) -> FloatArray:
         """The error in each feature from such an error in each column, where `reach` does not cover it."""

@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from elbowroom._arguments import Numbers, budget_names, budgets, listed, probability
+from elbowroom._arguments import Numbers, budget_names
 from elbowroom._arrays import FloatArray
 from elbowroom._data import Bounds, BoundsLike, Dataset
-from elbowroom._data.columns import warn_of_step
 from elbowroom._limits.floor.allowance import Allowance
 from elbowroom._limits.floor.classifier import FloorClassifier, proved_rows
 from elbowroom._limits.floor.result import FloorResult
@@ -17,7 +16,9 @@ from elbowroom._limits.floor.search import Search
 from elbowroom._norm import NormLike
 from elbowroom._parallel import Run, progress
 from elbowroom._results.result import distinct
-from elbowroom._spec import FeaturesLike, Threat
+from elbowroom._spec import FeaturesLike, Perturbation
+from elbowroom._spec.inferred import warn_of_whole_numbers
+from elbowroom._specify import specify
 
 _MEMORY = 1_200_000_000
 _MOST_HELD_OUT = 10_000  # enough for an interval of one point
@@ -29,7 +30,7 @@ def accuracy_floor(
     labels: Any = None,
     *,
     budget: Numbers,
-    norm: NormLike = 2,
+    norm: NormLike = None,
     bounds: BoundsLike = None,
     features: FeaturesLike = None,
     holdout: Any = None,
@@ -69,29 +70,41 @@ def accuracy_floor(
     >>> result.floor.tolist(), result.classifiers[0].predict([[-3.0], [1.2]]).tolist()
     ([1.0], ['low', 'high'])
     """
-    data, typed = labelled(x, labels), listed(budget)
-    sizes, confidence = np.array(budgets(typed)), probability("confidence", confidence)
-    run, threat = Run.of(effort, seed, device, None, None, memory), Threat.of(data, norm, bounds, features)
-    notes = (*data.notes, *threat.notes, *warn_of_step(data, sizes if features is None else ()))
+    data, spec = specify(
+        [],
+        labelled(x, labels),
+        budget=budget,
+        norm=norm,
+        bounds=bounds,
+        features=features,
+        confidence=confidence,
+        effort=effort,
+        seed=seed,
+        memory=memory,
+        device=device,
+    )
+    sizes, perturbation, run = np.array(spec.budgets), spec.perturbation, spec.run
+    confidence = spec.confidence
+    notes = (*data.notes, *spec.notes, *(warn_of_whole_numbers(data) if features is None else ()))
     if holdout is None:
         order = np.random.default_rng(run.seed).permutation(len(data))
         rows, rest = (np.sort(part) for part in np.split(order, [min(len(data) // 2, _MOST_HELD_OUT)]))
         check_search(data, rest)
         found = replace(
-            measure_floor(data.take(rest), data.take(rows), threat, sizes, confidence, run), rows=rows
+            measure_floor(data.take(rest), data.take(rows), perturbation, sizes, confidence, run), rows=rows
         )
     else:
         held = held_out(holdout, labels, data)
-        found, notes = measure_floor(data, held, threat, sizes, confidence, run), notes + held.notes
-    return replace(found, budget_names=budget_names(typed), notes=distinct(notes, found.notes))
+        found, notes = measure_floor(data, held, perturbation, sizes, confidence, run), notes + held.notes
+    return replace(found, budget_names=spec.budget_names, notes=distinct(notes, found.notes))
 
 
 def measure_floor(
-    search: Dataset, held: Dataset, threat: Threat, sizes: FloatArray, confidence: float, run: Run
+    search: Dataset, held: Dataset, perturbation: Perturbation, sizes: FloatArray, confidence: float, run: Run
 ) -> FloorResult:
     order = np.random.default_rng([run.seed, 1]).permutation(len(search))
     check_search(search, order)
-    Bounds.of(threat.bounds, held)  # the proofs take it that a row starts inside them
+    Bounds.of(perturbation.bounds, held)  # the proofs take it that a row starts inside them
     n_choosing = min(_MOST_CHOOSING, int(_CHOOSING_SHARE * len(search)))
     # Training needs two classes, so the first row of each is not given up for choosing.
     spare = np.delete(order, np.unique(np.asarray(search.labels)[order], return_index=True)[1][:2])
@@ -100,13 +113,13 @@ def measure_floor(
     memory, best, proved = training.memory // 3, dict[float, FloorClassifier](), {}
     with progress("Training classifiers", len(set(sizes))) as advance:
         for size in sorted(set(sizes), reverse=True):
-            allowance = Allowance.of(threat, size, search.n_features)
+            allowance = Allowance.of(perturbation, size, search.n_features)
             # What served a larger budget may serve this one. It reads no column that this one can swap.
             candidates = [*list(best.values())[-1:], *training.candidates(allowance)]
             best[size] = max(candidates, key=lambda c: proved_rows(c, choosing, allowance, memory).sum())
             proved[size] = proved_rows(best[size], held, allowance, memory)
             advance(1)
-    unchanged = Allowance.of(threat, 0, search.n_features)
+    unchanged = Allowance.of(perturbation, 0, search.n_features)
     correct = {
         classifier: proved_rows(classifier, held, unchanged, memory) for classifier in set(best.values())
     }
@@ -118,9 +131,9 @@ def measure_floor(
         classifiers=tuple(best[size] for size in sizes),
         rows=np.arange(len(held)),
         n_search=len(search),
-        norm=threat.norm.p,
-        bounds=threat.bounds,
-        rules=threat.rules,
+        norm=perturbation.norm.p,
+        bounds=perturbation.bounds,
+        rules=perturbation.rules,
         confidence=confidence,
         effort=run.effort,
         method="proved classifiers",

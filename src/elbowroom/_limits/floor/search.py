@@ -56,7 +56,9 @@ class Search:
         codes = np.searchsorted(classes, labels[: len(x)])
         for encoding in standardised(x, data.coded, allowance), thresholded(x, codes, data.coded, allowance):
             if len(encoding):
-                yield from self._trained(encoding, self._pool(encoding, allowance), allowance.threat.norm)
+                yield from self._trained(
+                    encoding, self._pool(encoding, allowance), allowance.perturbation.norm
+                )
 
     def _trained(self, encoding: Encoding, pool: Reach, norm: Norm) -> Iterator[FloorClassifier]:
         (n, d), effort = pool.x.shape, self.run.effort

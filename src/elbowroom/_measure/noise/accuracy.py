@@ -7,7 +7,7 @@ import numpy as np
 
 from elbowroom._arguments import Numbers, probability
 from elbowroom._arrays import BoolArray, FloatArray, IntArray, LabelArray, to_numpy
-from elbowroom._data import BoundsLike, Dataset, as_dataset, with_gaps
+from elbowroom._data import BoundsLike, Dataset
 from elbowroom._errors import InputError, option, warn
 from elbowroom._files import PathLike
 from elbowroom._measure.noise.accuracy_result import NoiseAccuracyResult
@@ -18,10 +18,11 @@ from elbowroom._measure.noise.local import localized
 from elbowroom._measure.noise.rows import noise_on_probes
 from elbowroom._measure.noise.settings import Settings
 from elbowroom._models import Classifier, answers_or, bind, low_accuracy
-from elbowroom._parallel import Columns, Run, map_rows
+from elbowroom._parallel import Columns, map_rows
 from elbowroom._results.result import Status, distinct
-from elbowroom._spec import FeaturesLike, marked
+from elbowroom._spec import FeaturesLike
 from elbowroom._spec.space import movable_cells
+from elbowroom._specify import specify
 from elbowroom._statistics import median
 from elbowroom._style import enumerated
 
@@ -75,13 +76,25 @@ def noise_accuracy(
     >>> noise_accuracy(LinearModel([1.0]), x, labels, snr_db=[20, 3]).accuracy.round(2).tolist()
     [1.0, 0.92]
     """
-    data, run = with_gaps(as_dataset(x, labels)), Run.of(effort, seed, device, client, checkpoint)
     if (levels := Levels.of(snr_db, noise_sd, radius)) is None:
         raise InputError(f"The noise needs a level. Pass one of {enumerated([*map(option, UNITS)])}.")
+    data, spec = specify(
+        [model],
+        x,
+        labels,
+        bounds=bounds,
+        features=features,
+        confidence=confidence,
+        effort=effort,
+        seed=seed,
+        device=device,
+        client=client,
+        checkpoint=checkpoint,
+    )
     if data.labels is None:
         raise InputError(f"{data.name} has no labels, but accuracy needs one for each row.")
-    settings = Settings.of(data, noise, probability("fall", fall), bounds, confidence, "auto", run, features)
-    classifier = bind(model, marked(data, settings.rules), run.device)
+    settings = Settings.of(data, spec, noise, probability("fall", fall))
+    classifier = bind(model, data, spec.run.device)
     return measure_noise_accuracy(classifier, data, settings, levels, settings.target)
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from elbowroom._arguments import positive
 from elbowroom._arrays import FloatArray
-from elbowroom._data import BoundsLike, as_dataset, with_gaps
+from elbowroom._data import BoundsLike
 from elbowroom._files import PathLike
 from elbowroom._measure.noise.closed_form.linear import linear_probability
 from elbowroom._measure.noise.distributions import Distribution
@@ -14,8 +14,8 @@ from elbowroom._measure.noise.rows import measure_rows, shared_fields
 from elbowroom._measure.noise.sampling.sampled import sampled_probability
 from elbowroom._measure.noise.settings import Answer, Settings
 from elbowroom._models import Linear, bind
-from elbowroom._parallel import Run
-from elbowroom._spec import FeaturesLike, marked
+from elbowroom._spec import FeaturesLike
+from elbowroom._specify import specify
 
 
 def flip_probability(
@@ -48,9 +48,21 @@ def flip_probability(
     >>> flip_probability(LinearModel([1.0]), [[1.0]], radius=1).flip_probability.round(4)
     array([0.1587])
     """
-    data, run = with_gaps(as_dataset(x)), Run.of(effort, seed, device, client, checkpoint)
-    settings = Settings.of(data, noise, positive("radius", radius), bounds, confidence, "auto", run, features)
-    classifier = bind(model, marked(data, settings.rules), settings.run.device)
+    radius = positive("radius", radius)
+    data, spec = specify(
+        [model],
+        x,
+        bounds=bounds,
+        features=features,
+        confidence=confidence,
+        effort=effort,
+        seed=seed,
+        device=device,
+        client=client,
+        checkpoint=checkpoint,
+    )
+    settings = Settings.of(data, spec, noise, radius)
+    classifier = bind(model, data, spec.run.device)
     columns, notes = measure_rows(_row, classifier, data, settings, "Flip probability")
     return FlipResult(
         **shared_fields(columns, settings, settings.target),

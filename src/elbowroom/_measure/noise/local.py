@@ -14,6 +14,7 @@ from elbowroom._data import Bounds
 from elbowroom._measure.noise.distributions import Distribution
 from elbowroom._measure.noise.settings import Settings
 from elbowroom._models import Classifier, Differentiable, Linear
+from elbowroom._spec import Cotangent
 from elbowroom._spec.space import movable_cells
 
 
@@ -87,8 +88,8 @@ class _Smooth(_Labels, Differentiable):
     def scores(self, x: Array) -> Array:
         return self._model.scores(self.whole(x))
 
-    def gradient(self, x: Array, own: Array, rival: Array | None = None) -> tuple[Array, Array]:
-        scores, gradient = self._model.gradient(self.whole(x), own, rival)
+    def gradient(self, x: Array, cotangent: Cotangent) -> tuple[Array, Array]:
+        scores, gradient = self._model.gradient(self.whole(x), cotangent)
         return scores, self.slopes(gradient)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from elbowroom._arguments import probability, whole
 from elbowroom._arrays import FloatArray
-from elbowroom._data import BoundsLike, Dataset, as_dataset, with_gaps
+from elbowroom._data import BoundsLike, Dataset
 from elbowroom._errors import InputError, option, warn
 from elbowroom._files import PathLike
 from elbowroom._measure.noise.closed_form.linear import linear_radius
@@ -24,9 +24,9 @@ from elbowroom._measure.noise.sampling.sampled import (
 )
 from elbowroom._measure.noise.settings import Answer, Settings
 from elbowroom._models import Classifier, Linear, bind
-from elbowroom._parallel import Run
 from elbowroom._results.result import Status
-from elbowroom._spec import FeaturesLike, marked
+from elbowroom._spec import FeaturesLike
+from elbowroom._specify import specify
 from elbowroom._statistics import draws_for_quantile
 from elbowroom._style import count, percent
 
@@ -85,11 +85,22 @@ def noise_radius(
     >>> noise_radius(LinearModel([0.6, -0.8]), [[2, -1]], noise=noise, flip_probability=0.15).radius.round(4)
     array([2.9919])
     """
-    data, run = with_gaps(as_dataset(x)), Run.of(effort, seed, device, client, checkpoint)
     level = probability("flip_probability", flip_probability)
-    settings = Settings.of(data, noise, level, bounds, confidence, method, run, features)
     check_rows = whole("check_rows", check_rows, least=0)
-    return measure_radius(bind(model, marked(data, settings.rules), run.device), data, settings, check_rows)
+    data, spec = specify(
+        [model],
+        x,
+        bounds=bounds,
+        features=features,
+        confidence=confidence,
+        effort=effort,
+        seed=seed,
+        device=device,
+        client=client,
+        checkpoint=checkpoint,
+    )
+    settings = Settings.of(data, spec, noise, level, method)
+    return measure_radius(bind(model, data, spec.run.device), data, settings, check_rows)
 
 
 def measure_radius(classifier: Classifier, data: Dataset, settings: Settings, check_rows: int) -> NoiseResult:

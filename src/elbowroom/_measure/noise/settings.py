@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
-from elbowroom._arguments import choice, probability
-from elbowroom._data import Bounds, BoundsLike, Dataset
+from elbowroom._arguments import choice
+from elbowroom._data import Bounds, Dataset
 from elbowroom._errors import InputError
 from elbowroom._measure.noise.kinds import Noise
 from elbowroom._parallel import Run
 from elbowroom._results.result import Status
-from elbowroom._spec import FeaturesLike, Rules, rules_of
+from elbowroom._spec import Rules, Specification
 
 METHODS = ("auto", "importance", "plain", "fast")
 
@@ -30,25 +30,16 @@ class Settings:
     rules: Rules | None = None
 
     @staticmethod
-    def of(
-        data: Dataset,
-        noise: Any,
-        target: float,
-        bounds: BoundsLike,
-        confidence: float,
-        method: str,
-        run: Run,
-        features: FeaturesLike = None,
-    ) -> "Settings":
-        """Check a public function's arguments."""
+    def of(data: Dataset, spec: Specification, noise: Any, target: float, method: str = "auto") -> "Settings":
+        """Check the noise and the method. Noisy rows are clipped to the specification's bounds."""
         if not isinstance(noise, Noise):
             kinds = "a Noise, such as Gaussian(), UniformBall(p), ShotNoise() or RecordedNoise(samples)"
             raise InputError(f"noise is {noise!r}, but must be {kinds}.")
-        confidence, method = probability("confidence", confidence), choice("method", method, METHODS)
-        box, rules = Bounds.of(bounds, data), rules_of(features, data)
+        method = choice("method", method, METHODS)
+        box, rules = spec.perturbation.bounds, spec.perturbation.rules
         noise = noise._fitted(data, rules)
         method = method if noise._smooth else "plain"
-        return Settings(noise, target, box, confidence, method, run, data.sample_shape, rules)
+        return Settings(noise, target, box, spec.confidence, method, spec.run, data.sample_shape, rules)
 
     @cached_property
     def _shared(self) -> dict[str, Any]:

@@ -16,8 +16,9 @@ from elbowroom._measure.noise.kinds import Gaussian
 from elbowroom._measure.noise.sampling.normals import block_rows, row_normals
 from elbowroom._measure.noise.settings import Settings
 from elbowroom._models import Classifier, bind
-from elbowroom._parallel import Columns, Run, map_rows
+from elbowroom._parallel import Columns, map_rows
 from elbowroom._results.result import Result, Status, Table, caveats, distinct, ranked_rows
+from elbowroom._specify import UNBOUNDED, specify
 from elbowroom._statistics import median, proportion_lower, row_generator
 from elbowroom._style import COLOURS, count, figure, percent, share_axes
 
@@ -157,14 +158,25 @@ def smoothed_radius(
     >>> smoothed_radius(LinearModel([1.0]), [[0.5], [0.0]], noise_sd=0.5).radius.round(1).tolist()
     [0.5, 0.0]
     """
-    data, run = as_dataset(x, labels), Run.of(1.0, seed, device, client, checkpoint)
+    data = as_dataset(x, labels)
     if is_raw(data.columns):
         raise InputError(
             f"{data.name} has words, dates or empty cells, which Gaussian noise cannot be added to. Leave "
             f"those columns out with {option('drop')}, or encode them as numbers."
         )
-    settings = Settings.of(data, Gaussian(1), positive("noise_sd", noise_sd), bounds, confidence, "auto", run)
-    job, classifier = (settings, whole("draws", draws)), bind(model, data, run.device)
+    data, spec = specify(
+        [model],
+        data,
+        bounds=UNBOUNDED if bounds is None else bounds,
+        confidence=confidence,
+        seed=seed,
+        device=device,
+        client=client,
+        checkpoint=checkpoint,
+    )
+    settings, run = Settings.of(data, spec, Gaussian(1), positive("noise_sd", noise_sd)), spec.run
+    job = settings, whole("draws", draws)
+    classifier = bind(model, data, spec.run.device)
     columns, notes = map_rows(
         _certify, classifier, data, job, run, failed=_failed, piece=1, label="Smoothing"
     )

@@ -10,6 +10,7 @@ from elbowroom._errors import InputError, ModelError
 from elbowroom._models.probing import probe
 from elbowroom._models.probing.probed import Head
 from elbowroom._models.probing.runner import Runner
+from elbowroom._spec import OtherClass
 
 _NONE = "No gradients, so searches are slower and looser."
 # Rounding to 8 bits moves scores by a few percent of their range, and a faulty conversion by most of it.
@@ -113,9 +114,13 @@ def _gradient(scorer: Head, runner: Runner, rows: FloatArray) -> FloatArray:
     """The direction in which each row's leading rival gains."""
     reading = scorer.reading
     assert reading is not None
-    _, gradient = runner.gradient(
-        rows, lambda outputs: reading.weights(outputs, reading.scores(outputs).argmax(1))
-    )
+
+    def weights(outputs: FloatArray) -> FloatArray:
+        scores = reading.scores(outputs)
+        cotangent = OtherClass(scores.argmax(axis=1)).cotangent()
+        return reading.pullback(outputs, cotangent(scores, np.arange(len(scores))))
+
+    _, gradient = runner.gradient(rows, weights)
     return unit(np.nan_to_num(gradient, posinf=0, neginf=0))
 
 

@@ -10,10 +10,11 @@ from elbowroom._arrays import Array, Device, IntArray, LabelArray, like, namespa
 from elbowroom._errors import InputError, ModelError, option, warn
 from elbowroom._models.classifier import Classifier, Differentiable, Forest, Linear, Scorer
 from elbowroom._models.labels import Matching, label_key
-from elbowroom._models.probing.reading import Reading, leading_rival
+from elbowroom._models.probing.reading import Reading
 from elbowroom._models.probing.runner import Runner, beside
 from elbowroom._models.trees import Ensemble
 from elbowroom._models.weights import Weights
+from elbowroom._spec import Cotangent
 
 
 @dataclass(frozen=True)
@@ -119,20 +120,18 @@ class WithGradients(WithScores, Differentiable):
         super().__init__(verdict, classes, device, scorer)
         self._slopes = slopes
 
-    def gradient(self, x: Array, own: Array, rival: Array | None = None) -> tuple[Array, Array]:
+    def gradient(self, x: Array, cotangent: Cotangent) -> tuple[Array, Array]:
         reading, xp = self._scorer.reading, namespace(x)
         assert reading is not None
         # A float twin gives the gradient, and the quantized model the scores.
-        scores = (
-            self.scores(x)
-            if self._slopes.backend is not self._scorer.runner.backend and self._slopes.backend.approximate
-            else None
-        )
-        if scores is not None and rival is None:
-            rival = leading_rival(scores, own)
-        outputs, gradient = self._slopes.gradient(
-            x, reading.weights, own, *([] if rival is None else [rival])
-        )
+        twin = self._slopes.backend is not self._scorer.runner.backend and self._slopes.backend.approximate
+        scores = self.scores(x) if twin else None
+
+        def weights(outputs: Array, rows: Array) -> Array:
+            seen = reading.scores(outputs) if scores is None else scores[rows]
+            return reading.pullback(outputs, cotangent(seen, rows))
+
+        outputs, gradient = self._slopes.gradient(x, weights, xp.arange(len(x), device=x.device))
         if not xp.all(xp.isfinite(gradient)):  # a kink such as sqrt(0) has no slope to follow
             gradient = xp.where(xp.isfinite(gradient), gradient, 0)
         return reading.scores(outputs) if scores is None else scores, gradient
@@ -157,9 +156,9 @@ class WithWeights(LabelsOnly, Linear):
         scores = namespace(x).astype(x, weights.dtype, copy=False) @ weights.T + intercept
         return scores + like(self._found.offsets(to_numpy(x)), scores) if self.levels else scores
 
-    def gradient(self, x: Array, own: Array, rival: Array | None = None) -> tuple[Array, Array]:
+    def gradient(self, x: Array, cotangent: Cotangent) -> tuple[Array, Array]:
         scores = self.scores(x)
-        gradient = Reading(False).weights(scores, own, rival) @ self._parameters(x)[0]
+        gradient = cotangent(scores, namespace(x).arange(len(x), device=x.device)) @ self._parameters(x)[0]
         return scores, namespace(x).astype(gradient, x.dtype, copy=False)
 
 

@@ -51,28 +51,15 @@ class Reading:
             return sign * matrix, np.zeros(width)
         return sign * np.hstack([0 * matrix, matrix]), sign * np.array([0.0, -self.threshold])
 
-    def weights(self, outputs: Array, own: Array, rival: Array | None = None) -> Array:
-        """The derivative of score[rival] - score[own] with respect to the outputs."""
+    def pullback(self, outputs: Array, weights: Array) -> Array:
+        """From weights on the scores to weights on the outputs."""
         xp = namespace(outputs)
-        scores = self.scores(outputs)
-        classes = xp.arange(scores.shape[1], device=scores.device)
-        rival = leading_rival(scores, own) if rival is None else rival
-        weights = xp.astype(classes == rival[:, None], xp.float64) - xp.astype(
-            classes == own[:, None], xp.float64
-        )
         if self.threshold is not None:
-            weights = weights[:, 1:] * self.value(xp.eye(outputs.shape[1], device=scores.device)).T
+            weights = weights[:, 1:] * self.value(xp.eye(outputs.shape[1], device=weights.device)).T
         if self.probabilities:
             slope = outputs if self.threshold is None else outputs * (1 - outputs)
             weights = weights / xp.clip(xp.astype(slope, xp.float64), 1e-30, None)
         return -weights if self.lowest else weights
-
-
-def leading_rival(scores: Array, own: Array) -> Array:
-    """In each row, the class other than its own that scores highest."""
-    xp = namespace(scores)
-    is_own = xp.arange(scores.shape[1], device=scores.device) == own[:, None]
-    return xp.argmax(xp.where(is_own, -math.inf, scores), axis=1)
 
 
 def logit(p: float) -> float:

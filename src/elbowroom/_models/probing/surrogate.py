@@ -9,6 +9,7 @@ from elbowroom._errors import InputError, option, warn
 from elbowroom._models.classifier import Classifier, Differentiable, Scorer
 from elbowroom._models.labels import label_key
 from elbowroom._models.probing.probed import LabelsOnly
+from elbowroom._spec import Cotangent
 from elbowroom._statistics import proportion_upper
 from elbowroom._style import count, percent
 
@@ -31,11 +32,14 @@ class Surrogate(Differentiable):
     def scores(self, x: Array) -> Array:
         return self._in_order(self._inner.scores(x))
 
-    def gradient(self, x: Array, own: Array, rival: Array | None = None) -> tuple[Array, Array]:
+    def gradient(self, x: Array, cotangent: Cotangent) -> tuple[Array, Array]:
         xp = namespace(x)
-        columns = like(self._columns, x, xp.int64)
-        own, rival = (None if c is None else columns[xp.clip(c, 0, len(columns) - 1)] for c in (own, rival))
-        scores, gradient = self._inner.gradient(x, own, rival)
+        codes = like(np.argsort(self._columns), x, xp.int64)  # of each of the inner model's columns
+
+        def weights(scores: Array, rows: Array) -> Array:
+            return xp.take(cotangent(self._in_order(scores), rows), codes, axis=1)
+
+        scores, gradient = self._inner.gradient(x, weights)
         return self._in_order(scores), gradient
 
     def predict(self, x: Array) -> Array:

@@ -9,7 +9,7 @@ _MEMORY = 2**31
 
 def prove_network(problem: Problem) -> None:
     """Raise each row's lower end as far as its work allows, or say in a note why nothing can be proved."""
-    memory = problem.question.run.memory or _MEMORY
+    memory = problem.spec.run.memory or _MEMORY
     try:
         network = problem.model.network(memory)
         require("torch", "torch", f"With {option('certify', True)}, a network")

@@ -34,30 +34,29 @@ _stages = lru_cache(maxsize=1)(stages_of)
 
 
 def prove_rows(problem: Problem, network: Network, memory: int) -> None:
-    question, device, (x, threat) = problem.question, problem.model.device, problem.on_host()
-    limit = question.time_limit or question.run.effort * (1 + network.n_weights / _WEIGHTS)
+    spec, device, (x, perturbation, failure) = problem.spec, problem.model.device, problem.on_host()
+    limit = spec.time_limit or spec.run.effort * (1 + network.n_weights / _WEIGHTS)
     stages, closed = _stages(network, device), _CLOSED if network.roundoff < 1e-10 else _CLOSED_IN_FLOAT32
     if (shortfall := first_bound_work(stages) / device.batch_scale**2 / limit) > 1:
-        name = option("effort" if question.time_limit is None else "time_limit")
+        name = option("effort" if spec.time_limit is None else "time_limit")
         raise Unreadable(f"a network this large needs at least {math.ceil(shortfall):,} times the {name}")
     for row, scores in enumerate(network(x)):
         if (x[row] == EMPTY).any():
             problem.notes.add("Nothing is proved for rows with empty cells.")
             continue
-        work = Work(limit, question.time_limit is not None, memory, device.batch_scale)
+        work = Work(limit, spec.time_limit is not None, memory, device.batch_scale)
         with problem.part(problem.rows[row : row + 1]) as one, torch.no_grad():
-            search = _Search(one, Row(stages, x[row], threat[row : row + 1]), scores, work)
-            if question.budgets is None:
+            search = _Search(one, Row(stages, x[row], perturbation, failure[row : row + 1]), scores, work)
+            if spec.budgets is None:
                 search.widen(closed)
             else:
-                search.at_budgets(np.array(question.budgets))
+                search.at_budgets(np.array(spec.budgets))
 
 
 class _Search:
     def __init__(self, problem: Problem, row: Row, scores: FloatArray, work: Work) -> None:
         self._problem, self._row, self._work = problem, row, work
-        wanted = row.threat.rivals(len(scores))[0]
-        self._leads = scores[~wanted, None] - scores[wanted]
+        self._leads = (row.failure.offsets(len(scores)) - row.failure.faces(scores)).T
         self._last: tuple[float, FloatArray] | None = None  # a radius, and what the plain bounds lost there
 
     def at_budgets(self, budgets: FloatArray) -> None:
@@ -70,11 +69,11 @@ class _Search:
 
     def widen(self, closed: float) -> None:
         """Prove ever greater radii below a ceiling: the attack's distance, or a radius that failed."""
-        problem, work, x, threat = self._problem, self._work, self._row.x, self._row.threat
+        problem, work, x, perturbation = self._problem, self._work, self._row.x, self._row.perturbation
         lower, upper, easy, total = float(problem.lower[0]), float(problem.upper[0]), 0.0, work.limit
         ceiling = min(upper, float(problem.farthest[0]))
-        first = upper if upper < math.inf else max(1, float(threat.length(x)))
-        radius = first * _FIRST * len(x) ** (-_LOOSER / threat.norm.p)
+        first = upper if upper < math.inf else max(1, float(perturbation.length(x)))
+        radius = first * _FIRST * len(x) ** (-_LOOSER / perturbation.norm.p)
         stride = lower  # a radius that the proofs so far make worth a try, whatever the plain bounds say
         while (began := work.used) < total and lower < ceiling * (1 - closed) and radius > first * 1e-9:
             proved, work.limit = False, total
@@ -138,7 +137,7 @@ class _Search:
         for _ in range(3):
             shares = np.linspace(low, high, 33)[1:]
             points = problem.array(self._row.x + shares[:, None] * step)[None]
-            points = problem.threat.project(problem.x[:, None], points, swaps=True)
+            points = problem.perturbation.project(problem.x[:, None], points, swaps=True)
             problem.offer(points, succeeded := problem.succeeds(points))
             if not succeeded.any():
                 break

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from elbowroom._arrays import FloatArray, to_numpy
-from elbowroom._spec import Threat
+from elbowroom._spec import FailureSet, Perturbation
 from elbowroom._verify.network.ascent import ascend
 from elbowroom._verify.network.case import Case, Found
 from elbowroom._verify.network.reduction import relax
@@ -19,31 +19,32 @@ _STEPS = 6  # on the slopes of all rivals at once, before each that is left gets
 
 @dataclass(frozen=True)
 class Row:
-    """A row, and the threat against it alone, on the host."""
+    """A row, what may change in it and what counts as its failure, on the host."""
 
     stages: list[Stage]
     x: FloatArray
-    threat: Threat
+    perturbation: Perturbation
+    failure: FailureSet
 
     def room(self, radius: float) -> tuple[FloatArray, FloatArray, FloatArray]:
         """(unit, below, above) such that every allowed step no longer than `radius` is unit s, for some s
         with -below <= s <= above that is no longer in the plain norm. Whole steps count as continuous."""
-        threat, x = self.threat, self.x
-        unit = np.ones_like(x) if threat.rules is None else threat.rules.unit.copy()
-        lower, upper = threat.limits(x)
+        perturbation, x = self.perturbation, self.x
+        unit = np.ones_like(x) if perturbation.rules is None else perturbation.rules.unit.copy()
+        lower, upper = perturbation.limits(x)
         below, above = x - lower, upper - x
-        for steps in threat.swaps(x):
-            if (price := threat.length(steps).min()) <= radius:
+        for steps in perturbation.swaps(x):
+            if (price := perturbation.length(steps).min()) <= radius:
                 moved = steps.any(axis=0)
-                unit[moved] = threat.norm.length(steps).max() / price
+                unit[moved] = perturbation.norm.length(steps).max() / price
                 below, above = np.maximum(below, -steps.min(axis=0)), np.maximum(above, steps.max(axis=0))
         return unit, np.maximum(below, 0) / unit, np.maximum(above, 0) / unit
 
     def is_covered(self, radius: float) -> bool:
         """Whether every allowed step is shorter than `radius`."""
         corner = np.minimum(np.maximum(*self.room(np.inf)[1:]), radius)
-        swaps = [self.threat.length(steps).max() for steps in self.threat.swaps(self.x)]
-        return bool(self.threat.norm.length(np.append(corner, swaps)) < radius)
+        swaps = [self.perturbation.length(steps).max() for steps in self.perturbation.swaps(self.x)]
+        return bool(self.perturbation.norm.length(np.append(corner, swaps)) < radius)
 
 
 class Attempt:
@@ -57,8 +58,8 @@ class Attempt:
         self._unit, *room = row.room(radius)
         below, above = (torch.tensor(np.minimum(side, radius)).to(like) for side in room)
         x, unit = torch.tensor(row.x).to(like), torch.tensor(self._unit).to(like)
-        net, scores = relax(row.stages, x, unit, Region(row.threat.norm, radius, below, above), work)
-        wanted = row.threat.rivals(len(scores))[0]
+        net, scores = relax(row.stages, x, unit, Region(row.perturbation.norm, radius, below, above), work)
+        wanted = row.failure.possible(len(scores))[0]
         others, rivals = np.meshgrid(np.flatnonzero(~wanted), np.flatnonzero(wanted), indexing="ij")
         self._net, self._leads = net, scores[others.ravel()] - scores[rivals.ravel()]
         lines, zero = net.lines(net.low, net.high), torch.zeros_like(net.low)

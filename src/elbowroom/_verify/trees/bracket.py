@@ -9,7 +9,7 @@ from contextlib import suppress
 import numpy as np
 
 from elbowroom._arrays import BoolArray, FloatArray, IntArray
-from elbowroom._spec.question import Question
+from elbowroom._spec import Specification
 from elbowroom._verify.trees.climb import guess
 from elbowroom._verify.trees.leaves import Leaves, least
 from elbowroom._verify.trees.program import Program, UnsolvedError
@@ -30,12 +30,12 @@ class Bracket:
     """`cells` are those of a point at `upper`. `succeeds` asks the model about cells."""
 
     def __init__(
-        self, leaves: Leaves, rivals: BoolArray, question: Question, succeeds: Callable[[IntArray], bool]
+        self, leaves: Leaves, rivals: BoolArray, spec: Specification, succeeds: Callable[[IntArray], bool]
     ) -> None:
-        self._norm, self._succeeds = question.threat.norm, succeeds
-        self._deadline = time.monotonic() + (question.time_limit or np.inf)
-        self._work = np.inf if question.time_limit else _WORK * question.run.effort
-        self._budgets = None if question.budgets is None else np.sort(question.budgets) * _SURFACE
+        self._norm, self._succeeds = spec.perturbation.norm, succeeds
+        self._deadline = time.monotonic() + (spec.time_limit or np.inf)
+        self._work = np.inf if spec.time_limit else _WORK * spec.run.effort
+        self._budgets = None if spec.budgets is None else np.sort(spec.budgets) * _SURFACE
         self._reach = np.finfo(float).max if self._budgets is None else self._budgets[-1]
         self.upper, self.cells, self._size = np.inf, leaves.cell[:0], _FIRST_LEAVES
         near, others, largest = (

@@ -1,4 +1,4 @@
-"""From a row and a threat to the prices of an ensemble's cells, and from cells back to a point."""
+"""From a row and a perturbation to the prices of an ensemble's cells, and from cells back to a point."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -7,13 +7,13 @@ import numpy as np
 
 from elbowroom._arrays import BoolArray, FloatArray, IntArray
 from elbowroom._models.trees import Cells, Ensemble, inside, with_gaps_last
-from elbowroom._spec import Threat
+from elbowroom._spec import Perturbation
 from elbowroom._verify.trees.leaves import Leaves
 
 
 @dataclass(frozen=True)
 class _Category:
-    """One of the threat's choices, as one axis on which 0, 1, 2... stand for its patterns of values."""
+    """One of the perturbation's choices, as one axis on which 0, 1, 2... stand for its patterns of values."""
 
     columns: IntArray
     patterns: FloatArray  # the options, and then what rows have that is none of them
@@ -42,16 +42,16 @@ class Row:
         return point
 
 
-def priced_rows(trees: Ensemble, x: FloatArray, threat: Threat) -> Iterator[Row]:
+def priced_rows(trees: Ensemble, x: FloatArray, perturbation: Perturbation) -> Iterator[Row]:
     categories = []
-    for choice in () if threat.rules is None else threat.rules.choices:
+    for choice in () if perturbation.rules is None else perturbation.rules.choices:
         present = _matches(x[:, choice.columns], choice.options).any(axis=1)
         patterns = np.vstack([choice.options, np.unique(x[~present][:, choice.columns], axis=0)])
         categories.append(_Category(choice.columns, patterns, len(choice.options), choice.price))
         trees = _as_one_axis(trees, categories[-1])
     cells, leaves = trees.cells, Leaves.of(trees)
     for row in x:
-        values, price = threat.cheapest(row, cells.feature, cells.low, cells.high)
+        values, price = perturbation.cheapest(row, cells.feature, cells.low, cells.high)
         price[np.isinf(with_gaps_last(row))[cells.feature] | np.isinf(cells.low)] = np.inf
         place = row.copy()
         for category in categories:
@@ -63,7 +63,7 @@ def priced_rows(trees: Ensemble, x: FloatArray, threat: Threat) -> Iterator[Row]
             price[axis] = np.where(np.maximum(values[axis], own) < category.n_options, category.price, np.inf)
         home = cells.of(place, np.arange(len(row)))
         price[home] = 0
-        yield Row(row, home, leaves.priced(price, home, threat.norm.p), cells, values, categories)
+        yield Row(row, home, leaves.priced(price, home, perturbation.norm.p), cells, values, categories)
 
 
 def _matches(values: FloatArray, patterns: FloatArray) -> BoolArray:

@@ -11,6 +11,7 @@ from elbowroom._measure.noise.distributions import Distribution, Normal
 from elbowroom._measure.noise.sampling.normals import block_rows
 from elbowroom._measure.noise.settings import Settings
 from elbowroom._models import Classifier, Differentiable, answers_or
+from elbowroom._spec import OtherClass
 
 
 class Oracle:
@@ -89,7 +90,7 @@ class Oracle:
         assert isinstance(self.model, Differentiable)
         xp, points = namespace(z), self._points(self.to_noise(z), scale)
         own, rival = (self.device.put(codes) for codes in (np.full(len(z), self.own), rivals))
-        gradient = self.model.gradient(points, own, rival)[1]
+        gradient = self.model.gradient(points, OtherClass(own).cotangent(rival))[1]
         if self._box is not None:
             gradient = gradient * ((points > self._box[0]) & (points < self._box[1]))
         return unit(self._pull_back(xp.astype(unit(gradient), xp.float32)))
