@@ -195,4 +195,11 @@ def test_a_broken_or_missing_file_is_named(name, tmp_path):
         er.load_model(tmp_path / name)
     (tmp_path / name).write_bytes(b"not a model")
     with pytest.raises(er.InputError, match=name):
+        er.load_model(tmp_path / name, trust=True)
+
+
+@pytest.mark.parametrize("name", ["m.pt2", "m.pt", "m.torchscript", "m.pkl"])
+def test_a_file_that_can_run_code_is_not_opened_without_trust(name, tmp_path):
+    (tmp_path / name).touch()
+    with pytest.raises(er.InputError, match=r"can run code.*trust=True"):
         er.load_model(tmp_path / name)

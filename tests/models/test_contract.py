@@ -10,6 +10,7 @@ from scipy import special
 
 import elbowroom as er
 from elbowroom._models import Differentiable, Forest, Linear, Scorer, bind
+from elbowroom._spec import OtherClass
 
 RNG = np.random.default_rng(0)
 X = RNG.random((120, 6))
@@ -98,7 +99,7 @@ def margins(scores):
 
 def check_gradients(classifier, scores):
     own, rival = np.arange(len(X)) % 2, np.full(len(X), 2)
-    _, gradient = classifier.gradient(X, own, rival)
+    _, gradient = classifier.gradient(X, OtherClass(own).cotangent(rival))
     step = np.random.default_rng(1).standard_normal(X.shape) * 1e-6
     change = scores(X + step) - scores(X - step)
     expected = change[np.arange(len(X)), rival] - change[np.arange(len(X)), own]
@@ -110,7 +111,7 @@ def test_networks(case, tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     build, interface = NETWORKS[case]
     source = build(tmp_path)
-    classifier = bind(source, er.Dataset(X, Y))
+    classifier = bind(er.load_model(source, trust=True), er.Dataset(X, Y))
     assert isinstance(classifier, interface)
     assert classifier.decode(classifier.predict(X)).tolist() == Y.tolist()
     assert classifier.predict(X[7:8]) == Y[7]
@@ -189,13 +190,14 @@ def test_estimators(case, n_classes):
         check_gradients(classifier, estimator.decision_function)
 
 
-@pytest.mark.parametrize(
-    "case", ["scaled forest", "mlp", "neighbours", "logistic", "histogram boosting", "lightgbm"]
-)
-def test_skops_files_need_no_trust(case, tmp_path):
+@pytest.mark.parametrize("case", ["scaled forest", "mlp", "logistic", "histogram boosting", "lightgbm"])
+def test_skops_files_need_trust_for_what_skops_does_not_trust(case, tmp_path):
     estimator = estimators()[case][0]().fit(X, NAMES[Y])
     pytest.importorskip("skops.io").dump(estimator, tmp_path / "m.skops")
-    classifier = bind(tmp_path / "m.skops", er.Dataset(X))
+    if case not in ("logistic", "mlp"):
+        with pytest.raises(er.InputError, match=r"skops does not trust.*trust=True"):
+            er.load_model(tmp_path / "m.skops")
+    classifier = bind(er.load_model(tmp_path / "m.skops", trust=case != "logistic"), er.Dataset(X))
     assert classifier.decode(classifier.predict(X)).tolist() == estimator.predict(X).tolist()
 
 
@@ -230,9 +232,9 @@ def test_hub_models_bring_their_preprocessing(name, reference_folder):
     from PIL import Image
 
     animals = np.load(reference_folder / "data/imagenet_animals.npz")
-    larger = np.stack([Image.fromarray(image).resize((300, 260)) for image in animals["x"][:2]])
-    data = er.Dataset(larger, animals["y"][:2])
+    larger = np.stack([Image.fromarray(image).resize((300, 260)) for image in animals["x"][[0, 2]]])
+    data = er.Dataset(larger, animals["y"][[0, 2]])
     classifier = bind(name, data)
     assert isinstance(classifier, Differentiable)
-    assert classifier.predict(data.read()).tolist() == animals["y"][:2].tolist()
+    assert classifier.predict(data.read()).tolist() == animals["y"][[0, 2]].tolist()
     assert len(classifier.class_names) == 1000

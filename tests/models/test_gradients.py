@@ -7,6 +7,7 @@ import pytest
 
 import elbowroom as er
 from elbowroom._models import Differentiable, bind
+from elbowroom._spec import OtherClass
 
 torch = pytest.importorskip("torch")
 F = torch.nn.functional
@@ -38,7 +39,7 @@ def probed(model, x=X, **options):
 
 def likeness(model, reference, x=X):
     """The median cosine between two models' gradients."""
-    a, b = (m.gradient(x, OWN, RIVAL)[1] for m in (model, reference))
+    a, b = (m.gradient(x, OtherClass(OWN).cotangent(RIVAL))[1] for m in (model, reference))
     return np.median(np.vecdot(a, b) / (np.linalg.norm(a, axis=1) * np.linalg.norm(b, axis=1) + 1e-30))
 
 
@@ -85,7 +86,9 @@ def test_gradients_pass_through_rounding_and_scores_stay_the_models(case):
     found = probed(model)
     assert likeness(found, probed(network())) > (0.6 if case in ("sign", "comparison", "where") else 0.9)
     with torch.no_grad():
-        np.testing.assert_array_equal(found.gradient(X, OWN)[0], model(torch.tensor(X).float()))
+        np.testing.assert_array_equal(
+            found.gradient(X, OtherClass(OWN).cotangent())[0], model(torch.tensor(X).float())
+        )
 
 
 @pytest.mark.parametrize("form", [scripted, exported, as_onnx])
@@ -206,7 +209,7 @@ def test_int8_onnx_models_get_their_float_twins_gradients(form, per_channel, tmp
     assert likeness(found, probed(Residual(), images)) > 0.98
     session = pytest.importorskip("onnxruntime").InferenceSession(paths[1])
     own = [session.run(None, {"x": image[None].astype(np.float32)})[0][0] for image in images]
-    np.testing.assert_array_equal(found.gradient(X, OWN)[0], own)
+    np.testing.assert_array_equal(found.gradient(X, OtherClass(OWN).cotangent())[0], own)
 
 
 @pytest.mark.parametrize("form", ["dynamic", "static"])
@@ -271,6 +274,8 @@ def test_a_surrogates_classes_are_matched_by_name():
     )
     assert isinstance(model.guides[0], Differentiable)
     for own, guided in zip(
-        model.gradient(X, OWN, RIVAL), model.guides[0].gradient(X, OWN, RIVAL), strict=True
+        model.gradient(X, OtherClass(OWN).cotangent(RIVAL)),
+        model.guides[0].gradient(X, OtherClass(OWN).cotangent(RIVAL)),
+        strict=True,
     ):
         np.testing.assert_allclose(guided, own)

@@ -11,6 +11,7 @@ from sklearn import ensemble, linear_model, naive_bayes, svm, tree
 import elbowroom as er
 from elbowroom._models import Differentiable, bind, low_accuracy
 from elbowroom._models.labels import match_labels
+from elbowroom._spec import OtherClass
 
 RNG = np.random.default_rng(0)
 X, W = RNG.standard_normal((200, 4)), RNG.standard_normal((4, 3))
@@ -174,7 +175,9 @@ def test_the_labels_or_the_usual_order_tell_scores_from_features():
 def test_a_chosen_output_has_its_own_gradients():
     model = bind(er.load_model(torch_model(lambda z: (-z, z.softmax(1))), model_output="1"), er.Dataset(X))
     assert isinstance(model, Differentiable)
-    np.testing.assert_allclose(model.gradient(X[:1], np.array([0]), np.array([2]))[1][0], W[:, 2] - W[:, 0])
+    np.testing.assert_allclose(
+        model.gradient(X[:1], OtherClass(np.array([0])).cotangent(np.array([2])))[1][0], W[:, 2] - W[:, 0]
+    )
 
 
 def test_onnx_outputs_and_inputs():

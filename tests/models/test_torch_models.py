@@ -1,6 +1,9 @@
 """torch models stay as their caller left them, run in full precision, and follow `device`."""
 
 import copy
+import os
+import subprocess
+import sys
 import warnings
 
 import numpy as np
@@ -65,28 +68,53 @@ class Spy(torch.nn.Module):
         return self.inner(x)
 
 
-def test_tf32_is_off_inside_and_as_it_was_afterwards():
-    def settings():
-        return torch.backends.cudnn.allow_tf32, torch.backends.cuda.matmul.allow_tf32
+PRECISION_SCRIPT = """
+import os, numpy, torch, elbowroom
+b = torch.backends
+LEAVES = b.cuda.matmul, b.cudnn.conv, b.cudnn.rnn, b.mkldnn.matmul, b.mkldnn.conv
+torch.cuda.is_initialized = lambda: True
+inside = set()
 
-    torch.set_float32_matmul_precision("high")
-    try:
-        er.adversarial_distance(spy := Spy(settings), X[:2], effort=0.1)
-        assert spy.seen == {(False, False)} and settings() == (True, True)
-    finally:
-        torch.set_float32_matmul_precision("highest")
+def model(x):
+    inside.update(leaf.fp32_precision for leaf in LEAVES)
+    return x
+
+def observed():
+    seen = [leaf.fp32_precision for leaf in LEAVES]
+    for read in (torch.get_float32_matmul_precision, lambda: b.cudnn.allow_tf32):
+        try:
+            seen.append(read())
+        except RuntimeError:
+            seen.append("mixed")
+    for b.fp32_precision in ("ieee", "tf32"):  # which settings inherit
+        seen += [leaf.fp32_precision for leaf in LEAVES]
+    return seen
+
+backend = elbowroom.load_model(model).backend
+for setting in (
+    "pass",
+    "torch.set_float32_matmul_precision('medium')",
+    "b.fp32_precision = 'tf32'",
+    "b.cuda.matmul.fp32_precision = b.cudnn.conv.fp32_precision = 'tf32'",
+    "b.cudnn.allow_tf32 = True",
+):
+    for calls in (0, 1):
+        if os.fork() == 0:  # torch's first state cannot be set again
+            exec(setting)
+            for _ in range(calls):
+                backend.forward(numpy.eye(2))
+            print(observed(), inside <= {"none", "ieee"}, flush=True)
+            os._exit(0)
+        os.wait()
+"""
 
 
-def test_tf32_is_off_when_it_was_set_through_the_newer_settings():
-    if not hasattr(torch.backends.cudnn, "conv"):
-        pytest.skip("this torch has only the older settings")
-    products = torch.backends.cuda.matmul
-    before, products.fp32_precision = products.fp32_precision, "tf32"
-    try:
-        bind(spy := Spy(lambda: products.fp32_precision), DATA)
-        assert spy.seen == {"ieee"} and products.fp32_precision == "tf32"
-    finally:
-        products.fp32_precision = before
+@pytest.mark.skipif(not hasattr(os, "fork") or not hasattr(torch.backends.cudnn, "conv"), reason="needs both")
+def test_products_are_in_full_precision_inside_and_the_settings_come_back():
+    said = subprocess.run([sys.executable, "-c", PRECISION_SCRIPT], capture_output=True, text=True)
+    lines = said.stdout.splitlines()
+    assert len(lines) == 10, said.stderr
+    assert lines[::2] == lines[1::2]
 
 
 class Recurrent(torch.nn.Module):

@@ -81,6 +81,7 @@ def test_audit_and_an_exported_program_run_on_the_cluster(client, tmp_path):
     shapes = ({0: torch.export.Dim("batch")},)
     program = torch.export.export(network, (torch.zeros(4, 5),), dynamic_shapes=shapes)
     torch.export.save(program, tmp_path / "m.pt2")
-    alone, spread = (er.audit(tmp_path / "m.pt2", X, sample=3, effort=0.3, client=c) for c in (None, client))
+    model = er.load_model(tmp_path / "m.pt2", trust=True)
+    alone, spread = (er.audit(model, X, sample=3, effort=0.3, client=c) for c in (None, client))
     np.testing.assert_allclose(spread.distance.distance, alone.distance.distance, rtol=1e-4)
     np.testing.assert_allclose(spread.noise.radius, alone.noise.radius, rtol=1e-4)

@@ -36,9 +36,11 @@ class Backend(ABC):
     feature_names: tuple[str, ...] | None = None
     threshold: float | None = None  # where a single score changes class
     channels: str | None = None
+    white: int | None = None  # where the model declares it: 255 if it takes uint8, or 1 for pixels in [0, 1]
     device: Device = Device()
     takes_tensors: bool = False
     approximate: bool = False  # whether it is a quantized model's float twin, with slightly other scores
+    file_digest: str | None = None  # of its file, as it was when loaded
     notes: tuple[str, ...] = ()
 
     @abstractmethod
@@ -80,6 +82,14 @@ class Backend(ABC):
     def softened(self, batches: Sequence[Array], n_outputs: int) -> "Backend | None":
         """A copy that does not round, or saturate on these batches. None if the model does neither."""
         return None
+
+    def layer_inputs(self, x: Array) -> list[Array]:
+        """What the model's first layers of weights are given for a batch, after any scaling of its own."""
+        return []
+
+    def is_training(self, x: Array) -> bool:
+        """Whether it was saved in training mode, so that it normalises by the statistics of each batch."""
+        return False
 
     def gradients(self) -> "Backend | None":
         """The same scores with `pullback`. It is trusted only after a comparison on a probe batch."""

@@ -1,5 +1,6 @@
 """Which adapter serves a file, a name or an object."""
 
+import hashlib
 import pkgutil
 import re
 import sys
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from elbowroom._errors import InputError, option, require
+from elbowroom._files import remember_input
 from elbowroom._models.adapters import (
     boosters,
     estimator,
@@ -58,8 +60,9 @@ def open_source(source: str, trust: bool) -> Backend:
         opener = _OPENERS.get(path.suffix.lower())
         if opener is None:
             raise InputError(f"{path.name} is not a known kind of model file ({', '.join(_OPENERS)}).")
+        remember_input(path)
         backend = _guarded(path.name, lambda: opener(path, trust))
-        backend.name = path.name
+        backend.name, backend.file_digest = path.name, file_digest(path)
     elif prefix in ("timm", "hf"):
         backend = _guarded(source, lambda: hub.load(prefix, rest))
     elif (path / "config.json").is_file():
@@ -72,6 +75,11 @@ def open_source(source: str, trust: bool) -> Backend:
             f"There is no model file {source}. Give a path, timm:NAME, hf:NAME or package.module:name."
         )
     return backend
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _guarded(name: str, load: Callable[[], Backend]) -> Backend:
@@ -90,29 +98,32 @@ def _guarded(name: str, load: Callable[[], Backend]) -> Backend:
 def _imported(name: str) -> Backend:
     if "" not in sys.path:
         sys.path.append("")  # a console script, unlike `python -m`, does not look in the working folder
-    return adapt(pkgutil.resolve_name(name))
+    model = pkgutil.resolve_name(name)
+    if file := getattr(sys.modules[name.partition(":")[0]], "__file__", None):
+        remember_input(Path(file))
+    return adapt(model)
 
 
-def _need_trust(path: Path, trust: bool, safer: str) -> None:
+def _need_trust(path: Path, trust: bool, danger: str = "can run code when loaded") -> None:
     if not trust:
         raise InputError(
-            f"{path.name} can run code when loaded. Pass {option('trust', True)} if you trust its "
-            f"author, or {safer}."
+            f"{path.name} {danger}. Pass {option('trust', True)} if you trust its author, or ask for the "
+            "model as ONNX."
         )
 
 
 def _pickled(path: Path, trust: bool) -> Backend:
     import joblib
 
-    _need_trust(path, trust, "save the model with skops or as ONNX")
+    _need_trust(path, trust)
     return adapt(joblib.load(path))
 
 
 def _skops(path: Path, trust: bool) -> Backend:
     skops = require("skops.io", "skops", f"Reading {path}")
-    types = skops.get_untrusted_types(file=path)
-    if foreign := [name for name in types if not _DATA_TYPES.fullmatch(name)]:
-        _need_trust(path, trust, f"save it without {', '.join(foreign)}")
+    if types := skops.get_untrusted_types(file=path):
+        danger = f"holds {', '.join(types)}, which skops does not trust, as a crafted one can do harm"
+        _need_trust(path, trust, danger)
     return adapt(skops.load(path, trusted=types))
 
 
@@ -120,18 +131,16 @@ def _json(path: Path, trust: bool) -> Backend:
     """One of the floor's classifiers, or else a booster."""
     with path.open("rb") as file:
         ours = b'"format_version"' in file.read(32)
-    return adapt(pkgutil.resolve_name("elbowroom:load_result")(path)) if ours else estimator.from_file(path)
+    if ours:  # found by name, as the floor is in a higher layer
+        return adapt(pkgutil.resolve_name("elbowroom:load_result")(path))
+    return estimator.from_file(path)
 
 
 def _torch(path: Path, trust: bool) -> Backend:
-    return torch_programs.from_file(path, lambda: _need_trust(path, trust, "export it with torch.export"))
+    # A .pt2 file holds pickles, and TorchScript has operations that write files.
+    _need_trust(path, trust)
+    return torch_programs.from_file(path)
 
-
-# What fitted scikit-learn, XGBoost and LightGBM models hold besides the types that skops trusts itself.
-_DATA_TYPES = re.compile(
-    r"numpy\.dtype|collections\.OrderedDict|(xgboost|lightgbm)\.\w+\.(Booster|\w+Classifier)"
-    r"|sklearn\.(tree|ensemble|neighbors|neural_network|metrics\._dist_metrics|_loss|calibration)(\.\w+)*\._?[A-Z]\w+"
-)
 
 _OPENERS: dict[str, Callable[[Path, bool], Backend]] = {
     ".onnx": lambda path, trust: onnx_graph.from_file(path),

@@ -20,6 +20,7 @@ class Run:
     client: Any = field(default=None, compare=False)
     checkpoint: PathLike | None = field(default=None, compare=False)
     memory: int | None = field(default=None, compare=False)  # bytes; each measurement has its own default
+    whole_checkpoint: PathLike | None = field(default=None, compare=False)  # of the run that it is a part of
 
     @staticmethod
     def of(
@@ -36,7 +37,10 @@ class Run:
 
     def part(self, name: str) -> "Run":
         """The same, saving to a folder of its own, as one run may make a measurement twice."""
-        return replace(self, checkpoint=None if self.checkpoint is None else Path(self.checkpoint) / name)
+        if self.checkpoint is None:
+            return self
+        outermost = self.whole_checkpoint or self.checkpoint
+        return replace(self, checkpoint=Path(self.checkpoint) / name, whole_checkpoint=outermost)
 
     def arguments(self, *names: str) -> dict[str, Any]:
         """The named settings, to hand to a public function or to a result."""

@@ -1,5 +1,7 @@
 """scikit-learn estimators and pipelines, the boosters, and libraries that follow the same interface."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from copy import copy
 from functools import partial
 from pathlib import Path
@@ -14,11 +16,13 @@ from elbowroom._models.adapters.boosters import booster_of, read_file
 from elbowroom._models.adapters.boosters.booster import Booster, numbers_among
 from elbowroom._models.adapters.estimator_steps import steps_of, wires_through
 from elbowroom._models.adapters.estimator_weights import weights_of
+from elbowroom._models.adapters.fitted import fitted_digest
 from elbowroom._models.backend import Backend
 from elbowroom._models.trees import TreeSource, UnreadableError, Wire
 from elbowroom._models.trees.scikit import trees_of
 
 _SCORES = ("decision_function", "predict_proba")
+_SCALERS = ("StandardScaler", "MinMaxScaler", "MaxAbsScaler", "RobustScaler", "FunctionTransformer")
 
 
 class EstimatorBackend(Backend):
@@ -49,7 +53,8 @@ class EstimatorBackend(Backend):
                 self.threshold = self.last.threshold if isinstance(self.last, Booster) else 0.0
         try:
             is_raw = self._method == "decision_function" or self.task == "regression"
-            self._weights = weights_of(self.steps, self.last) if is_raw else None
+            with _readable():
+                self._weights = weights_of(self.steps, self.last) if is_raw else None
         except UnreadableError as error:
             self._weights, self.notes = None, (*self.notes, error.note("weights"))
 
@@ -83,7 +88,19 @@ class EstimatorBackend(Backend):
     def linear(self) -> tuple[FloatArray, FloatArray] | None:
         return self._weights
 
+    def layer_inputs(self, x: Array) -> list[Array]:
+        scaled = self.steps and type(self.steps[0]).__name__ in _SCALERS
+        return [np.asarray(self._after(self.steps[:1], x))] if scaled else []
+
+    def digest(self) -> str:
+        # A booster's state holds the time of its fit. It is known by its trees and its answers.
+        return fitted_digest(self.steps if isinstance(self.last, Booster) else [*self.steps, self.last])
+
     def trees(self, example: Any) -> TreeSource | None:
+        with _readable():
+            return self._trees(example)
+
+    def _trees(self, example: Any) -> TreeSource | None:
         steps, last = self.steps, self.last
         if isinstance(last, Booster):
             source = last.trees(sparse.issparse(self._after(steps, example)))
@@ -96,6 +113,15 @@ class EstimatorBackend(Backend):
         return TreeSource(source.trees, lambda x: source.compared(self._after(steps, x)), continued)
 
 
+@contextmanager
+def _readable() -> Iterator[None]:
+    """Weights and trees are read partly from private attributes, which a new version may rename."""
+    try:
+        yield
+    except AttributeError as error:
+        raise UnreadableError(f"this version of its library keeps them elsewhere ({error})") from error
+
+
 def _inputs_of(last: Any) -> tuple[Any, list[Wire]]:
     """What scikit-learn's trees compare. Histogram boosting encodes categories, and puts them first."""
     wires = [Wire(column) for column in range(last.n_features_in_)]
@@ -104,9 +130,8 @@ def _inputs_of(last: Any) -> tuple[Any, list[Wire]]:
     encoder = last._preprocessor.named_transformers_["encoder"]
     listed = zip(np.flatnonzero(last.is_categorical_).tolist(), encoder.categories_, strict=True)
     encoded = [Wire(column, encoded=True, levels=numbers_among(names)) for column, names in listed]
-    return partial(last._preprocess_X, reset=False), encoded + [
-        w for w in wires if not last.is_categorical_[w.column]
-    ]
+    numbers = [wire for wire in wires if not last.is_categorical_[wire.column]]
+    return partial(last._preprocess_X, reset=False), encoded + numbers
 
 
 def _task_of(estimator: Any) -> str:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from elbowroom._arrays import Array, to_numpy
+from elbowroom._models.adapters.fitted import fitted_digest
 from elbowroom._models.adapters.signature import check_one_input, name_of, needed_inputs, picked
 from elbowroom._models.adapters.torch_module import TorchBackend
 from elbowroom._models.adapters.torch_state import State
@@ -17,7 +18,8 @@ from elbowroom._models.backend import Backend, OutputKey
 
 class FunctionBackend(Backend):
     def __init__(self, function: Callable[..., Any], dtype: Any = np.float64) -> None:
-        self._function, self.name, self.dtype = function, name_of(function), np.dtype(dtype)
+        self._function = function
+        self.name, self.dtype = name_of(function), np.dtype(dtype)
         self._key: OutputKey | None = None
         self._state = State(function) if "torch" in sys.modules else None
         check_one_input(self.name, needed_inputs(function))
@@ -36,6 +38,16 @@ class FunctionBackend(Backend):
         chosen._key = key
         return chosen
 
+    def layer_inputs(self, x: Array) -> list[Array]:
+        if self._state is None:
+            return []
+        from elbowroom._models.adapters.torch_watch import layer_inputs
+
+        return layer_inputs(lambda: self._call(x))
+
+    def digest(self) -> str:
+        return fitted_digest(self._function)
+
     def readings(self) -> list[Backend]:
         # A function that uses a framework has imported it.
         found: list[Backend] = [self, FunctionBackend(self._function, np.float32)]
@@ -47,7 +59,7 @@ class FunctionBackend(Backend):
             found += [TorchBackend(self._function, dtype) for dtype in ("float32", "float64")]
         for backend in found:
             backend.name, backend.task = self.name, self.task
-            backend.input_shape, backend.channels = self.input_shape, self.channels
+            backend.input_shape, backend.channels, backend.white = self.input_shape, self.channels, self.white
         return found
 
 

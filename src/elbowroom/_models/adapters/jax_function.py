@@ -13,6 +13,7 @@ from elbowroom._models.adapters.signature import name_of, picked
 from elbowroom._models.backend import Backend, OutputKey, Pullback
 
 _LAST = ("exp", "logistic")
+_LAYERS = ("dot_general", "conv_general_dilated")
 _ROUNDING = {"round": 0.0, "floor": -0.5, "ceil": 0.5}  # and what each adds on average
 
 # From a step's number, its name, its first input and the function that applies it, to its result.
@@ -31,8 +32,8 @@ class JaxBackend(Backend):
             return picked(function(x), key, len(x))
 
         self._scores = scores
-        self._forward = jax.jit(scores)
-        self._pull = jax.jit(lambda x, weights: jax.vjp(scores, x)[1](weights)[0])
+        self._forward = _compiled(scores)
+        self._pull = _compiled(lambda x, weights: jax.vjp(scores, x)[1](weights)[0])
 
     def forward(self, x: Array) -> Array:
         # Plain arithmetic traces too, but would then lose float64 to JAX's float32.
@@ -49,16 +50,21 @@ class JaxBackend(Backend):
         outputs = self.forward(x)
 
         def pull(weights: Array) -> Array:
-            return np.array(self._pull(_padded(x), _padded(to_numpy(weights).astype(outputs.dtype))))[
-                : len(x)
-            ]
+            weights = to_numpy(weights).astype(outputs.dtype)
+            return np.array(self._pull(_padded(x), _padded(weights)))[: len(x)]
 
         return outputs, pull
 
     def choosing(self, key: OutputKey) -> Backend:
         chosen = JaxBackend(self._function, key)
-        chosen.name = self.name
+        chosen.name, chosen.white = self.name, self.white
         return chosen
+
+    def layer_inputs(self, x: Array) -> list[Array]:
+        traced = self._traced(x)
+        layers = [step for step in traced.jaxpr.eqns if step.primitive.name in _LAYERS][:4]
+        operands = [value for step in layers for value in step.invars]
+        return list(jax.core.eval_jaxpr(traced.jaxpr.replace(outvars=operands), traced.consts, x))
 
     def gradients(self) -> Backend:
         return self
@@ -86,7 +92,7 @@ class JaxBackend(Backend):
             return apply(z) + (z - jax.lax.stop_gradient(z)) if name in _ROUNDING else apply(z)
 
         rounds = any(name in _ROUNDING for _, name in jax.eval_shape(self._inputs, x))
-        return [JaxBackend(self._changed(through))] * rounds
+        return [JaxBackend(self._changed(through))] if rounds else []
 
     def softened(self, batches: Sequence[Array], n_outputs: int) -> Backend | None:
         temperatures: dict[int, float] = {}
@@ -131,7 +137,8 @@ class JaxBackend(Backend):
                 names = list(dict.fromkeys(v for v in step.invars if not hasattr(v, "val")))
                 alone = graph.replace(constvars=[], invars=names, outvars=step.outvars, eqns=[step])
                 inputs, name = [values[v] for v in names], step.primitive.name
-                varying |= set(map(id, step.outvars)) if varying & set(map(id, names)) else set()
+                if varying & set(map(id, names)):
+                    varying |= set(map(id, step.outvars))
                 if name in (*_LAST, "tanh", *_ROUNDING) and id(step.outvars[0]) in varying:
                     count += 1
                     results = [change(count, name, inputs[0], partial(step.primitive.bind, **step.params))]
@@ -141,6 +148,17 @@ class JaxBackend(Backend):
             return values[graph.outvars[0]]
 
         return run
+
+
+def _compiled(function: Callable[..., Array]) -> Callable[..., Array]:
+    """On a GPU or TPU, JAX's products default to TF32 or bfloat16, which change labels near the boundary."""
+    compiled = jax.jit(function)
+
+    def in_full_precision(*arguments: Array) -> Array:
+        with jax.default_matmul_precision("highest"):
+            return compiled(*arguments)
+
+    return in_full_precision
 
 
 def _padded(x: Array) -> Array:

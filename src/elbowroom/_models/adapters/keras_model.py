@@ -24,8 +24,18 @@ def from_object(model: Any) -> Backend:
 
     inputs = getattr(model, "inputs", None) or []
     check_one_input(f"The Keras model {model.name}", [value.name for value in inputs])
-    on_torch = keras.backend.backend() == "torch"
-    backend = _OnTorch(model) if on_torch else FunctionBackend(lambda x: model(x, training=False))
+    takes_bytes = bool(inputs) and inputs[0].dtype == "uint8"
+
+    def call(x: Any) -> Any:
+        # Keras would truncate.
+        return model(keras.ops.round(keras.ops.clip(x, 0, 255)) if takes_bytes else x, training=False)
+
+    backend: Backend
+    if keras.backend.backend() == "torch":
+        backend = _OnTorch(model, "uint8" if takes_bytes else None)
+    else:
+        backend = FunctionBackend(call)
+        backend.white = 255 if takes_bytes else None
     backend.name = model.name
     if inputs:
         backend.batch_size, backend.input_shape = inputs[0].shape[0], tuple(inputs[0].shape[1:])

@@ -1,6 +1,5 @@
 """An image model behind its own resizing, cropping and normalisation, as one differentiable torch module."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,37 +12,34 @@ from elbowroom._errors import InputError
 _TOLERANCE = 2.5 / 255
 
 
-class Preprocessed(torch.nn.Module):
-    """timm's evaluation transform. An image of the model's own size is taken to be cropped already."""
+class TimmModel(torch.nn.Module):
+    """A timm model behind its own evaluation transform. An image of its own size is taken as it is."""
 
-    def __init__(
-        self,
-        network: Any,
-        size: tuple[int, int],
-        crop: float,
-        squash: bool,
-        mode: str,
-        mean: Sequence[float],
-        std: Sequence[float],
-    ) -> None:
+    def __init__(self, network: Any, config: dict[str, Any], transform: Any) -> None:
         super().__init__()
-        self.network, self.size, self.crop, self.squash, self.mode = network, size, crop, squash, mode
-        self.register_buffer("mean", torch.tensor(mean).reshape(-1, 1, 1))
-        self.register_buffer("std", torch.tensor(std).reshape(-1, 1, 1))
+        self.network = network
+        self.size = tuple(config["input_size"][1:])
+        self.register_buffer("mean", torch.tensor(config["mean"]).reshape(-1, 1, 1))
+        self.register_buffer("std", torch.tensor(config["std"]).reshape(-1, 1, 1))
+        # The last two steps make a tensor and normalise it. Those before them take tensors as well as files.
+        self.framing = transform.transforms[:-2]
+        for step in self.framing:
+            if hasattr(step, "fill"):
+                step.fill = 0  # a border has the mean colour, and is added after normalising
 
     def forward(self, x: Any) -> Any:
+        x = (x - self.mean) / self.std
         if tuple(x.shape[2:]) != self.size:
-            zoom = [want / self.crop / have for want, have in zip(self.size, x.shape[2:], strict=True)]
-            zoom = zoom if self.squash else [max(zoom)] * 2
-            resized = [max(s, int(z * have)) for s, z, have in zip(self.size, zoom, x.shape[2:], strict=True)]
-            x = torch.nn.functional.interpolate(x, resized, mode=self.mode, antialias=True)
-            top, left = (round((have - want) / 2) for have, want in zip(resized, self.size, strict=True))
-            x = x[:, :, top : top + self.size[0], left : left + self.size[1]]
+            for step in self.framing:
+                x = step(x)
         # Convolutions are fastest with channels last in memory.
-        return self.network(((x - self.mean) / self.std).contiguous(memory_format=torch.channels_last))
+        return self.network(x.contiguous(memory_format=torch.channels_last))
+
+    def extra_repr(self) -> str:
+        return str(self.framing)
 
 
-class Processed(torch.nn.Module):
+class HuggingFaceModel(torch.nn.Module):
     """A Hugging Face model behind its own image processor, which is given float tensors."""
 
     def __init__(self, network: Any, processor: Any, name: str) -> None:
@@ -55,7 +51,8 @@ class Processed(torch.nn.Module):
         image = np.rint(127.5 + 100 * waves).astype(np.uint8)
         own = processor(Image.fromarray(image.transpose(1, 2, 0).squeeze()), return_tensors="pt")
         expected = own["pixel_values"].float()
-        for self.white in (255, 1):  # what the processor takes a float image's brightest value to be
+        for white in (255, 1):
+            self.white = white  # what the processor takes a float image's brightest value to be
             found = self._pixels(torch.tensor(image[None] / 255, dtype=torch.float32))
             allowed = _TOLERANCE * 255 / 200 * (expected.max() - expected.min())
             if found.shape == expected.shape and (found - expected).abs().max() <= allowed:

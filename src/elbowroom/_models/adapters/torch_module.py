@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 
 from elbowroom._arrays import Array, Device, to_numpy
+from elbowroom._errors import InputError
+from elbowroom._models.adapters.fitted import fitted_digest
 from elbowroom._models.adapters.signature import check_one_input, name_of, needed_inputs, picked
 from elbowroom._models.adapters.torch_state import State, without_cudnn
 from elbowroom._models.backend import Backend, OutputKey, Pullback
@@ -19,23 +21,44 @@ class TorchBackend(Backend):
     _ends_at_logits = False
 
     def __init__(self, module: Any, dtype: str | None = None) -> None:
+        """`dtype` names the type of the input. By default it is that of the parameters."""
         import torch
 
-        self.name, self._is_module = name_of(module), isinstance(module, torch.nn.Module)
+        self.name = name_of(module)
+        self._is_module = isinstance(module, torch.nn.Module)
         check_one_input(self.name, needed_inputs(module.forward if self._is_module else module))
         tensors = [*module.parameters(), *module.buffers()] if self._is_module else []
         first = next((t for t in tensors if t.is_floating_point()), None)
-        self._unknown_dtype = first is None and dtype is None
-        self._dtype = getattr(torch, dtype or "float32") if first is None or dtype else first.dtype
-        self.dtype = np.dtype({8: np.float64, 4: np.float32, 2: np.float16}[self._dtype.itemsize])
+        self._has_floats, self._declared = first is not None, dtype is not None
+        if dtype is None:
+            dtype = "float32" if first is None else str(first.dtype).removeprefix("torch.")
+        self._take(dtype)
         self._hold(module, torch.device("cpu") if first is None else first.device)
 
+    def _take(self, dtype: str) -> None:
+        import torch
+
+        if dtype == "uint8":
+            self.white, dtype = 255, "float32"
+        self._dtype = getattr(torch, dtype)
+        if not self._dtype.is_floating_point:
+            raise InputError(f"{self.name} takes {dtype}, but small perturbations need float or uint8 input.")
+        self.dtype = np.dtype({8: np.float64, 4: np.float32, 2: np.float16}[self._dtype.itemsize])
+
     def _hold(self, module: Any, device: Any) -> None:
-        self._module, self._device, self._state = module, device, State(module)
-        self._call: Callable[[Any], Any] = lambda x: picked(module(x), None, len(x))
+        self._module, self._device = module, device
+        self._state = State(module)
+        self._call = self._output(None)
         on_gpu = device.type == "cuda"
         self.device = Device(str(device) if on_gpu else None)
         self.batch_values = 2**23 if on_gpu else Backend.batch_values
+
+    def _output(self, key: OutputKey | None) -> Callable[[Any], Any]:
+        """The function from a batch of floats to one of the model's outputs."""
+        module = self._module
+        if self.white == 255:
+            return lambda x: picked(module(x.clamp(0, 255).round().byte()), key, len(x))
+        return lambda x: picked(module(x), key, len(x))
 
     def _calling(self, call: Callable[[Any], Any]) -> "TorchBackend":
         other = copy.copy(self)
@@ -69,16 +92,28 @@ class TorchBackend(Backend):
         return outputs.detach(), pull
 
     def readings(self) -> list[Backend]:
-        if not self._unknown_dtype:
+        if self._declared:
             return [self]
-        import torch
-
-        double = copy.copy(self)
-        double._dtype, double.dtype = torch.float64, np.dtype(np.float64)
-        return [self, double]
+        found: list[Backend] = [self]
+        for dtype in ("uint8",) if self._has_floats else ("float64", "uint8"):
+            other = copy.copy(self)
+            other._take(dtype)
+            other._call = other._output(None)
+            found.append(other)
+        return found
 
     def choosing(self, key: OutputKey) -> Backend:
-        return self._calling(lambda x: picked(self._module(x), key, len(x)))
+        return self._calling(self._output(key))
+
+    def layer_inputs(self, x: Array) -> list[Array]:
+        from elbowroom._models.adapters.torch_watch import layer_inputs
+
+        return layer_inputs(lambda: self.forward(x))
+
+    def is_training(self, x: Array) -> bool:
+        from elbowroom._models.adapters.torch_watch import trains_batch_norm
+
+        return self._state.recorded and trains_batch_norm(lambda: self.forward(x))
 
     def gradients(self) -> Backend:
         return self
@@ -95,7 +130,7 @@ class TorchBackend(Backend):
         return copy.deepcopy(self._module).to(target) if self._is_module else self._module
 
     def logits(self, x: Array) -> Backend | None:
-        from elbowroom._models.adapters.torch_logits import before_squashing, ends_in_squashing
+        from elbowroom._models.adapters.torch_watch import before_squashing, ends_in_squashing
 
         if not ends_in_squashing(lambda: self.forward(x)):
             return None
@@ -108,8 +143,12 @@ class TorchBackend(Backend):
 
         everything = Smoothing(self._visible(), signs=True)
         self._calling(everything).pullback(x)
-        rounding = [Smoothing(everything.call, signs=False)] * ("rounding" in everything.met)
-        return [self._calling(call) for call in rounding + [everything] * ("sign" in everything.met)]
+        found: list[Backend] = []
+        if "rounding" in everything.met:
+            found.append(self._calling(Smoothing(everything.call, signs=False)))
+        if "sign" in everything.met:
+            found.append(self._calling(everything))
+        return found
 
     def softened(self, batches: Sequence[Array], n_outputs: int) -> Backend | None:
         from elbowroom._models.adapters.torch_steps import Softening
@@ -126,11 +165,10 @@ class TorchBackend(Backend):
         return traced(self._call) if self._state.scripted else self._call
 
     def digest(self) -> str | None:
-        if not self._is_module or self._unknown_dtype:
-            return None
+        if not self._is_module:
+            return fitted_digest(self._module)
         digest = hashlib.sha256(repr(self._module).encode())
         for tensor in [*self._module.parameters(), *self._module.buffers()]:
-            digest.update(
-                to_numpy(tensor.dequantize() if tensor.is_quantized else tensor.to_dense()).tobytes()
-            )
+            values = tensor.dequantize() if tensor.is_quantized else tensor.to_dense()
+            digest.update(to_numpy(values).tobytes())
         return digest.hexdigest()

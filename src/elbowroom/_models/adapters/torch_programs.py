@@ -4,7 +4,6 @@ import copy
 import sys
 import warnings
 import zipfile
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -30,10 +29,8 @@ class ExportedBackend(TorchBackend):
         if not batch.node.expr.is_Symbol:  # such as 2 * n, which leaves gaps in the range
             self.batch_size = int(batch.node.hint or allowed.lower)
         # torch records a lower end of 2 for ranges that also take 1.
-        self.batch_range = (
-            int(allowed.lower) if allowed.lower > 2 else 1,
-            int(min(allowed.upper, sys.maxsize)),
-        )
+        least = int(allowed.lower) if allowed.lower > 2 else 1
+        self.batch_range = least, int(min(allowed.upper, sys.maxsize))
 
     def _moved(self, target: Any) -> Any:
         from torch.export.passes import move_to_device_pass
@@ -60,18 +57,22 @@ def task_of(model: Any) -> str:
     return tasks.get(getattr(getattr(model, "config", None), "problem_type", ""), Backend.task)
 
 
-def from_file(path: Path, need_trust: Callable[[], None]) -> Backend:
+def from_file(path: Path) -> Backend:
+    """Each of the three formats can run code, so the caller must have the user's trust."""
     torch = require("torch", "torch", f"The model {path.name}")
     if path.suffix.lower() == ".pt2":
         return from_object(torch.export.load(path))
-    if zipfile.is_zipfile(path):
-        with zipfile.ZipFile(path) as archive:
-            scripted = any(name.endswith("/constants.pkl") for name in archive.namelist())
-        if scripted:
-            with warnings.catch_warnings(action="ignore"):  # the format's deprecation is not the user's fault
-                return from_object(torch.jit.load(path, map_location="cpu"))
-    need_trust()
+    if _is_torchscript(path):
+        with warnings.catch_warnings(action="ignore"):  # the format's deprecation is not the user's fault
+            return from_object(torch.jit.load(path, map_location="cpu"))
     module = torch.load(path, map_location="cpu", weights_only=False)
     if not callable(module):
         raise TypeError("it holds weights without their module; export the whole model with torch.export")
     return from_object(module)
+
+
+def _is_torchscript(path: Path) -> bool:
+    if not zipfile.is_zipfile(path):
+        return False
+    with zipfile.ZipFile(path) as archive:
+        return any(name.endswith("/constants.pkl") for name in archive.namelist())

@@ -4,7 +4,7 @@ import re
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
 # Threads may share a module, and they do share torch's settings.
@@ -32,6 +32,13 @@ class State:
 
         kinds = (torch.jit.ScriptModule, torch.jit.ScriptFunction)
         return any(isinstance(part, kinds) for part in (self._root, *self._parts))
+
+    @property
+    def recorded(self) -> bool:
+        """Whether some part is a traced or exported graph, which keeps the mode that it was made in."""
+        import torch
+
+        return self.scripted or any(isinstance(part, torch.fx.GraphModule) for part in self._parts)
 
     @cached_property
     def recurrent(self) -> bool:
@@ -80,7 +87,9 @@ class State:
             yield
             self._parts = list(lent)
             self._writers = [
-                p for p, own in lent.items() if any(_written(b, p._buffers[n]) for n, b in own.items())
+                part
+                for part, own in lent.items()
+                if any(_written(buffer, part._buffers[name]) for name, buffer in own.items())
             ]
 
 
@@ -111,44 +120,59 @@ def _written(own: Any, copy: Any) -> bool:
 
 
 class _FullPrecision:
-    """Turns off TF32, whose 10 bits of mantissa would decide labels near the boundary otherwise."""
+    """Turns off TF32 and bfloat16 products, whose few bits would change labels near the boundary."""
 
     _users = 0
 
     def __enter__(self) -> None:
         with _SETTINGS:
             if self._users == 0:
-                self._saved = []
-                for holder, name, _ in _precision_settings():
-                    with suppress(RuntimeError):  # an older setting, once the user has set a newer one
-                        self._saved.append((holder, name, getattr(holder, name)))
-                readable = {(id(holder), name) for holder, name, _ in self._saved}
-                for holder, name, full in _precision_settings():
-                    if (id(holder), name) in readable:
-                        setattr(holder, name, full)
+                self._undo = _set_full_precision()
             self._users += 1
 
     def __exit__(self, *error: Any) -> None:
         with _SETTINGS:
             self._users -= 1
-            for holder, name, value in self._saved if self._users == 0 else ():
-                setattr(holder, name, value)
+            if self._users == 0:
+                self._undo.close()
 
 
-@cache
-def _precision_settings() -> list[tuple[Any, str, Any]]:
-    """(holder, name, value for full precision). The older settings come first, as they write the newer."""
+def _set_full_precision() -> ExitStack:
+    """Change the settings that need it, and return what changes them back.
+
+    A setting that inherits from its parent reads as the parent's value, and stops inheriting once it is
+    written. So parents go first: a child that then still asks for less precision does so itself.
+    """
     import torch
 
-    class Products:
-        precision = property(
-            lambda _: torch.get_float32_matmul_precision(), lambda _, v: torch.set_float32_matmul_precision(v)
-        )
+    backends, undo = torch.backends, ExitStack()
+    cudnn, mkldnn = backends.cudnn, backends.mkldnn
 
-    cuda, cudnn, mkldnn = torch.backends.cuda, torch.backends.cudnn, torch.backends.mkldnn
-    older = [(Products(), "precision", "highest"), (cudnn, "allow_tf32", False)]
-    newer = [cuda.matmul, mkldnn.matmul, cudnn.conv, cudnn.rnn] if hasattr(cudnn, "conv") else []
-    return [*older, *((holder, "fp32_precision", "ieee") for holder in newer)]
+    def change(holder: Any, name: str, value: Any) -> None:
+        undo.callback(setattr, holder, name, getattr(holder, name))
+        setattr(holder, name, value)
+
+    holders = []
+    if hasattr(cudnn, "conv"):  # since torch 2.9
+        holders = [backends, cudnn, backends.cuda.matmul, mkldnn.matmul, mkldnn.conv, mkldnn.rnn]
+    products = "highest"
+    with suppress(RuntimeError):  # the older setting cannot be read once the newer ones contradict it
+        products = torch.get_float32_matmul_precision()
+    if products != "highest":
+        for holder in holders[2:4]:  # which the older setting writes
+            undo.callback(setattr, holder, "fp32_precision", holder.fp32_precision)
+        undo.callback(torch.set_float32_matmul_precision, products)
+        torch.set_float32_matmul_precision("highest")
+    for holder in holders:
+        if holder.fp32_precision not in ("none", "ieee"):
+            change(holder, "fp32_precision", "ieee")
+    if torch.cuda.is_initialized() and not holders:
+        change(cudnn, "allow_tf32", False)
+    elif torch.cuda.is_initialized():
+        for holder in (cudnn, cudnn.conv, cudnn.rnn):  # the last two use TF32 unless told otherwise
+            if holder.fp32_precision != "ieee":
+                change(holder, "fp32_precision", "ieee")
+    return undo
 
 
 _FULL_PRECISION = _FullPrecision()

@@ -1,81 +1,264 @@
-"""What a model's accuracy says about how it is fed and read."""
+"""What a model's accuracy says about how it is fed and read.
 
-from dataclasses import replace
+A model that errs on many rows is tried in the other usual ways: with its classes in another order, with its
+lowest score winning, and with its input at other scales. If one of them is clearly right, the figures would
+describe a model that nobody runs, so it is refused.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from scipy import special
 
-from elbowroom._arrays import BoolArray, LabelArray
+from elbowroom._arrays import BoolArray, FloatArray, IntArray, LabelArray
 from elbowroom._data import Dataset
-from elbowroom._errors import option, warn
+from elbowroom._errors import InputError, ModelError, option, warn
 from elbowroom._models.classifier import Classifier, Scorer
 from elbowroom._models.labels import Matching, in_order, label_key
-from elbowroom._models.probing.probed import LabelsOnly
+from elbowroom._models.model import Model
+from elbowroom._models.probing import probe
+from elbowroom._models.probing.probed import Head, LabelsOnly
+from elbowroom._models.probing.scale import usual_scales
 from elbowroom._statistics import proportion_upper
 from elbowroom._style import count, percent
 
 _OPENING = "The model is right on"
-# Shares of the way from chance to no errors. An accuracy that is surely below the first is low. One that is
-# seen to be below the second is near chance, unless the rows are too few to rule out a good model.
-_LOW, _NEAR_CHANCE, _GOOD = 1 / 3, 0.2, 0.85
+
+
+@dataclass(frozen=True)
+class _Settings:
+    # Shares of the way from chance to no errors.
+    near_chance: float = 0.2
+    low: float = 1 / 3
+    clearly_right: float = 0.4
+    good: float = 0.85  # an accuracy that leaves too few errors for another way to be clearly better
+    mended: float = 1 / 3  # of the errors, which another way must do without
+    gain: float = 0.15  # in balanced accuracy; less is what a change of contrast can give any model
+    significance: float = 0.002  # of a sign test; a dozen ways are tried, and 9 mended rows reach it
+    rows: int = 128
+    values: int = 2**22  # in those rows, which is 27 photographs
+    first_rows: int = 12  # wrong rows, of which another way must mend a quarter to be tried on all
+
+
+_SETTINGS = _Settings()
 
 
 def low_accuracy(
     model: Classifier, right: BoolArray | None, rows: str = "row", constant: bool = False
 ) -> tuple[str, ...]:
-    """Warn if these right and wrong rows show that the model is fed or read wrongly; return it as a note.
+    """Warn if these right and wrong rows show a poor model, and return the warning as a note.
 
     The test is on the accuracy's upper confidence limit, so it gets stronger with more rows. One answer
     for every row (`constant`) is chance too, however common that class is.
     """
     if right is None or any(note.startswith(_OPENING) for note in model.notes):
         return ()
-    chance, upper = 1 if constant else 1 / model.n_classes, proportion_upper(right.sum(), len(right), 0.05)
-    near_chance = right.mean() <= chance + _NEAR_CHANCE * (1 - chance) and upper <= _GOOD
-    if not near_chance and (constant or upper >= chance + _LOW * (1 - chance)):
+    chance = 1 if constant else 1 / model.n_classes
+    upper = proportion_upper(right.sum(), len(right), 0.05)
+    if right.mean() <= _above(chance, _SETTINGS.near_chance) and upper <= _SETTINGS.good:
+        verdict = "near chance"
+    elif not constant and upper < _above(chance, _SETTINGS.low):
+        verdict = "a low accuracy"
+    else:
         return ()
-    return (
-        warn(
-            f"{_OPENING} {percent(right.mean(), 0)} of {count(len(right), rows)}, which is "
-            f"{'near chance' if near_chance else 'a low accuracy'}. If it expects normalised input, pass "
-            f"{option('mean')} and {option('std')}; also check {option('scale')}, {option('channels')}, the "
-            f"order of the classes, and whether its lowest score wins ({option('decision', 'min')})."
-        ),
+    message = (
+        f"{_OPENING} {percent(right.mean(), 0)} of {count(len(right), rows)}, which is {verdict}. If it "
+        f"expects normalised input, pass {option('mean')} and {option('std')}; also check {option('scale')}, "
+        f"{option('channels')} and the order of the classes."
     )
+    return (warn(message),)
 
 
-def in_text_order(model: LabelsOnly, sample: Dataset, predicted: LabelArray, labels: list[Any]) -> Matching:
-    """The model's matching; or, where its answers show it, one that sorts numbered classes as text."""
-    matching, size = model.matching, model.n_classes
+def _above(chance: float, share: float) -> float:
+    return chance + share * (1 - chance)
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """Labelled rows, and how the model does on them as it was given."""
+
+    classifier: LabelsOnly
+    rows: FloatArray
+    labels: LabelArray
+    predicted: LabelArray
+    right: BoolArray
+
+    def balanced(self, right: BoolArray) -> float:
+        """Accuracy with each class weighing the same, so that always naming the commonest earns nothing."""
+        classes = np.unique(self.labels, return_inverse=True)[1]
+        return float(np.mean(np.bincount(classes, right) / np.bincount(classes)))
+
+    def is_surely_beaten(self, right: BoolArray) -> bool:
+        """A sign test on the rows in which the two differ."""
+        wins, losses = np.sum(right & ~self.right), np.sum(self.right & ~right)
+        return bool(wins > losses and special.bdtr(losses, wins + losses, 0.5) < _SETTINGS.significance)
+
+    def is_clearly_beaten(self, right: BoolArray) -> bool:
+        n_classes = len(np.unique(self.labels))
+        needed = max(
+            _above(1 / n_classes, _SETTINGS.clearly_right),
+            _above(self.balanced(self.right), _SETTINGS.mended),
+            self.balanced(self.right) + _SETTINGS.gain,
+        )
+        return n_classes > 1 and self.balanced(right) >= needed and self.is_surely_beaten(right)
+
+    def refusal(self, right: BoolArray, way: str, advice: str) -> InputError:
+        return InputError(
+            f"{self.classifier.name} is right on {self.right.sum()} of {count(len(right), 'probed row')} as "
+            f"it was given, but on {right.sum()} {way}. {advice}"
+        )
+
+
+def check_accuracy(
+    model: Model, classifier: LabelsOnly, head: Head, data: Dataset, sample: Dataset, labels: list[Any]
+) -> tuple[str, ...]:
+    """Refuse a model that is fed or read wrongly, mend a matching in text order, and return any notes.
+
+    `sample` holds the probed rows, and `labels` are the data's distinct ones.
+    """
+    trial = _trial(classifier, head, sample)
+    if trial is None or trial.right.mean() >= _SETTINGS.good:
+        return ()
+    size = min(len(data), _SETTINGS.rows, _SETTINGS.values // data.n_features)
+    if size > len(sample):
+        chosen = np.sort(np.random.default_rng(0).choice(len(data), size, replace=False))
+        trial = _trial(classifier, head, data.take(chosen)) or trial
+    if (matching := _in_text_order(trial, data, labels)) is not None:
+        classifier.matching = matching
+        return ()
+    _check_other_ways(trial, _other_ways(model, head, data, trial.rows))
+    _check_order(trial)
+    constant = len(set(trial.predicted.tolist())) == 1
+    return low_accuracy(classifier, trial.right, "probed row", constant)
+
+
+def _trial(classifier: LabelsOnly, head: Head, data: Dataset) -> _Trial | None:
+    """None if the model has no accuracy on these rows."""
+    if data.labels is None or classifier.matching.to_model is None:
+        return None
+    rows = data.read()
+    answered = probe.answered(head.runner, rows)
+    if not answered.any():
+        return None
+    rows, labels = rows[answered], data.labels[answered]
+    predicted = classifier.decode(classifier.predict(rows))
+    right = classifier.is_right(predicted, labels)
+    return None if right is None else _Trial(classifier, rows, labels, predicted, right)
+
+
+def _other_ways(model: Model, head: Head, data: Dataset, rows: FloatArray) -> Iterator[tuple[Head, str, str]]:
+    """Each other way to run the model, the words for it, and what to do if it is right."""
+    if head.reading is not None and model.threshold is None:
+        winner, decision = ("highest", "max") if head.reading.lowest else ("lowest", "min")
+        advice = (
+            f"Pass {option('decision', decision)}, or number the labels in the model's order of classes. To "
+            "measure it as it was given, leave out the labels."
+        )
+        turned = replace(head.reading, lowest=not head.reading.lowest)
+        yield Head(head.runner, turned), f"if its {winner} score wins", advice
+    as_it_is = np.array_equal(model.mean, [0]) and np.array_equal(model.std, [1])
+    if as_it_is or (head.runner.backend.white is not None and model.mean is None and model.std is None):
+        return
+    for scale in usual_scales(data, rows):
+        advice = f"To feed it at that scale, pass {scale.options()}. Distances stay in the data's units."
+        if model.mean is None and model.std is None and head.runner.layout.gain is None:
+            advice += (
+                f" To measure it on the values as they are, pass {option('mean', 0)} and {option('std', 1)}."
+            )
+        yield Head(scale.applied(head.runner, data), head.reading), f"with values {scale.name}", advice
+
+
+def _check_other_ways(trial: _Trial, ways: Iterator[tuple[Head, str, str]]) -> None:
+    wrong = np.flatnonzero(~trial.right)
+    if not trial.is_surely_beaten(np.ones_like(trial.right)):
+        return
+    first = wrong[np.linspace(0, len(wrong) - 1, min(len(wrong), _SETTINGS.first_rows)).astype(np.int64)]
+    better = []
+    for head, way, advice in ways:
+        is_right = _marking(trial, head)
+        if is_right(first).mean() < 1 / 4:
+            continue
+        right = is_right(np.arange(len(trial.rows)))
+        if trial.is_clearly_beaten(right):
+            better.append((right, way, advice))
+    if better:
+        raise trial.refusal(*max(better, key=lambda found: found[0].sum()))
+
+
+def _marking(trial: _Trial, head: Head) -> Callable[[IntArray], BoolArray]:
+    """The function that says which of some of the trial's rows `head` gets right."""
+    given = trial.classifier
+    other = LabelsOnly(head, given.classes if isinstance(given, Scorer) else None, given.device)
+
+    def is_right(which: IntArray) -> BoolArray:
+        try:
+            with np.errstate(all="ignore"):
+                predicted = other.decode(other.predict(trial.rows[which]))
+        except ModelError:
+            return np.zeros(len(which), bool)
+        return np.asarray(given.is_right(predicted, trial.labels[which]))
+
+    return is_right
+
+
+def _check_order(trial: _Trial) -> None:
+    """Refuse labels that are the model's classes in another order.
+
+    The order is fitted to three quarters of the rows and judged on the others, for each quarter in turn.
+    """
+    from scipy.optimize import linear_sum_assignment  # slow to import
+
+    guesses, guess = np.unique([label_key(v) for v in trial.predicted.tolist()], return_inverse=True)
+    names, label = np.unique(trial.labels, return_inverse=True)
+
+    def fitted(rows: BoolArray) -> IntArray:
+        """For each label, the guess that stands for it, or -1."""
+        together = np.zeros((len(names), len(guesses)))
+        np.add.at(together, (label[rows], guess[rows]), 1)
+        paired, partners = linear_sum_assignment(together, maximize=True)
+        order = np.full(len(names), -1)
+        order[paired] = np.where(together[paired, partners] > 0, partners, -1)
+        return order
+
+    fold = np.random.default_rng(0).permutation(len(label)) % 4
+    right = np.zeros(len(label), bool)
+    for held_out in range(4):
+        rows = fold == held_out
+        right[rows] = fitted(~rows)[label[rows]] == guess[rows]
+    if trial.is_clearly_beaten(right):
+        order = fitted(np.ones(len(label), bool))
+        pairs = [f"{name} is its class {guesses[k]}" for name, k in zip(names, order, strict=True) if k >= 0]
+        raise trial.refusal(
+            right,
+            f"with its classes in another order (the label {', '.join(pairs[:10])})",
+            f"Give {option('labels')} in the model's own numbering. To measure it as it was given, leave "
+            "them out.",
+        )
+
+
+def _in_text_order(trial: _Trial, data: Dataset, labels: list[Any]) -> Matching | None:
+    """The matching that sorts numbered classes as text, if the model's answers show it to be right."""
+    model, size = trial.classifier, trial.classifier.n_classes
     numbered = not isinstance(model, Scorer) or model.classes.tolist() == list(range(size))
-    if (
-        matching.to_model is None
-        or not numbered
-        or sample.class_names
-        or not all(type(v) is int for v in labels)
-    ):
-        return matching
-    assert sample.labels is not None
+    if not numbered or data.class_names or not all(type(label) is int for label in labels):
+        return None
     # Some classes may be missing from the data, and the numbers may start at 1.
-    numbers = labels if len(labels) == size else range(max(labels) >= size, size + (max(labels) >= size))
-    other = in_order({key: key for key in sorted(map(str, numbers))}, "text order")
-    assert other.to_model is not None
-    pairs = list(zip(map(label_key, predicted.tolist()), map(label_key, sample.labels.tolist()), strict=True))
-    as_numbers, as_text = (
-        np.array([guess in to_model.get(label, ()) for guess, label in pairs])
-        for to_model in (matching.to_model, other.to_model)
-    )
-    wins, losses = np.sum(as_text & ~as_numbers), np.sum(as_numbers & ~as_text)
-    if wins <= losses:
-        return matching
-    found = (
-        "If its classes are in text order (1, 10, 11, 2...), as torchvision's ImageFolder and Keras sort "
-        f"numbered folders, the model gets {as_text.sum()} of {count(len(pairs), 'probed row')} right, and "
-        f"otherwise {as_numbers.sum()}."
-    )
-    if special.bdtr(losses, wins + losses, 0.5) < 0.002 and as_text.mean() > 0.5:  # a sign test
-        return replace(other, note="", warning=f"{found} Labels were therefore matched in text order.")
-    if as_text.mean() > max(0.5, 1.5 * as_numbers.mean()):
-        return replace(matching, warning=f"{found} If it was trained so, give labels in its own numbering.")
-    return matching
+    start = 1 if max(labels) >= size else 0
+    numbers = labels if len(labels) == size else range(start, start + size)
+    matching = in_order({key: key for key in sorted(map(str, numbers))}, "text order")
+    assert matching.to_model is not None
+    pairs = zip(trial.predicted.tolist(), trial.labels.tolist(), strict=True)
+    right = np.array([label_key(guess) in matching.to_model.get(str(label), ()) for guess, label in pairs])
+    way = "with its classes in text order (1, 10, 11, 2...), as torchvision's ImageFolder and Keras sort them"
+    if right.mean() > 0.5 and trial.is_surely_beaten(right):
+        warning = (
+            f"Labels were matched in text order. The model gets {trial.right.sum()} of "
+            f"{count(len(right), 'probed row')} right by their numbers, and {right.sum()} {way}."
+        )
+        return replace(matching, note="", warning=warning)
+    if right.mean() > max(0.5, 1.5 * trial.right.mean()):
+        advice = f"The rows are too few to settle it: give more, or {option('labels')} in its own numbering."
+        raise trial.refusal(right, way, advice)
+    return None

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from elbowroom._arrays import Device, FloatArray, to_numpy
+from elbowroom._arrays import Device, FloatArray
 from elbowroom._data import Dataset
 from elbowroom._errors import ElbowroomWarning, InputError, option, warn
 from elbowroom._models.classifier import Classifier
@@ -15,8 +15,8 @@ from elbowroom._models.graph.read import read_network
 from elbowroom._models.labels import Matching, label_key, match_labels
 from elbowroom._models.model import Model, load_model
 from elbowroom._models.probing import probe
-from elbowroom._models.probing.accuracy import in_text_order, low_accuracy
-from elbowroom._models.probing.fingerprint import fingerprint
+from elbowroom._models.probing.accuracy import check_accuracy
+from elbowroom._models.probing.fingerprint import Identity, answers, fingerprint
 from elbowroom._models.probing.gaps import check_gaps, rows_with_gaps
 from elbowroom._models.probing.gradients import find_gradients
 from elbowroom._models.probing.meaning import Meaning, find_meaning
@@ -29,6 +29,7 @@ from elbowroom._models.probing.probed import (
     WithWeights,
 )
 from elbowroom._models.probing.runner import Runner
+from elbowroom._models.probing.scale import at_own_scale
 from elbowroom._models.probing.structure import find_structure
 from elbowroom._models.probing.surrogate import guides_from
 from elbowroom._models.weights import Weights
@@ -44,46 +45,64 @@ def bind(model: Any, data: Dataset, device: Device | None = None) -> Classifier:
     sample = data.take(np.union1d(np.linspace(0, len(data) - 1, size).astype(np.int64), rows_with_gaps(data)))
     sample.stored()  # NaN is reported with its row in the whole data
     sample = replace(sample, features=np.asarray(sample.features))
-    labels = [] if data.labels is None else np.unique(data.labels).tolist()
+    labels = data.classes.tolist()
     model = load_model(model)
     check_gaps(model, data, sample)
-    return _bind(model, sample, labels, device or Device())
+    device = device or Device()
+    classifier, head = _bind(model, sample, labels, device)
+    accuracy = check_accuracy(model, classifier, head, data, sample, labels)
+    matching, classifier.class_names = classifier.matching, classifier.matching.names
+    notes = [*classifier.notes, matching.note, warn(matching.warning) if matching.warning else "", *accuracy]
+    classifier.notes = tuple(filter(None, notes))
+    classifier.recipe = _on_worker, (model, sample, labels, device, matching, Identity(classifier, sample))
+    return classifier
 
 
-def _rebind(*arguments: Any) -> Classifier:
+def _on_worker(
+    model: Model, sample: Dataset, labels: list[Any], device: Device, matching: Matching, identity: Identity
+) -> Classifier:
+    """Bind the model again in another process, and check that it is the one that was sent."""
+    classifier = _quietly_bound(model, sample, labels, device)
+    classifier.matching, classifier.class_names = matching, matching.names
+    identity.check(classifier)
+    return classifier
+
+
+def _quietly_bound(model: Model, sample: Dataset, labels: list[Any], device: Device) -> LabelsOnly:
     with warnings.catch_warnings(action="ignore", category=ElbowroomWarning):
-        return _bind(*arguments)
+        return _bind(model, sample, labels, device)[0]
 
 
-def _bind(model: Model, sample: Dataset, labels: list[Any], device: Device) -> LabelsOnly:
+def _bind(model: Model, sample: Dataset, labels: list[Any], device: Device) -> tuple[LabelsOnly, Head]:
+    """The classifier, and the way of running the model that gives its own outputs."""
     runner, rows = probe.find_runner(model, sample, device, len(labels))
     backend = runner.backend
     if len(rows) == 0:
         raise InputError(f"{backend.name} returned NaN for every row tried. Check its weights and its input.")
-    notes = [*backend.notes, runner.layout.note]
-    near = to_numpy(runner.outputs(rows))
-    probe.check_deterministic(runner, rows, near)
-    if not runner.fixed and probe.depends_on_batch(runner, rows, near):
-        runner.fixed = backend.batch_range[0]
-        near = to_numpy(runner.outputs(rows))
-        notes.append(warn("The model's answer for a row depends on its batch, so each row is run alone."))
+    runner, scale_note = at_own_scale(model, runner, sample, rows)
+    near, batch_note = probe.steadied(runner, rows)
+    notes = [*backend.notes, runner.layout.note, scale_note, batch_note]
     meaning = find_meaning(model, runner, rows, near, labels)
     classifier, note = _richest(model, meaning, rows, device if device.name else backend.device)
-    classifier.name, classifier.recipe = model.name, (_rebind, (model, sample, labels, device))
+    classifier.name = model.name
+    classifier.n_classes = max(2, len(labels if meaning.classes is None else meaning.classes))
+    classifier.matching = _matching(meaning, sample, labels)
+    classifier.class_names = classifier.matching.names
     classifier.digest = partial(fingerprint, model, classifier, meaning.original, rows)
+    classifier.answers = partial(answers, meaning.original)
     classifier.network = cache(partial(read_network, meaning.original, classifier.predict, rows))
-    notes += [*meaning.notes, note, *_match(classifier, meaning, sample, labels, len(rows) == len(sample))]
+    notes += [*meaning.notes, note]
     if model.surrogate is not None:
         guides, note = guides_from(_bind_surrogate(model.surrogate, sample, device), classifier, rows)
         classifier.guides += guides
         notes.append(note)
     classifier.notes = tuple(filter(None, notes))
-    return classifier
+    return classifier, meaning.original
 
 
 def _bind_surrogate(surrogate: Model, sample: Dataset, device: Device) -> Classifier:
     try:
-        return _rebind(surrogate, replace(sample, labels=None), [], device)
+        return _quietly_bound(surrogate, replace(sample, labels=None), [], device)
     except InputError as error:
         raise InputError(f"The {option('surrogate')} cannot be used. {error}") from error
 
@@ -119,30 +138,18 @@ def _richest(model: Model, meaning: Meaning, rows: FloatArray, device: Device) -
     return classifier, unused or found.note
 
 
-def _match(
-    classifier: LabelsOnly, meaning: Meaning, sample: Dataset, labels: list[Any], answers_all: bool
-) -> list[str]:
-    """Match the data's labels to the classifier's classes, and return the notes that its accuracy gives."""
-    backend, classes, accuracy = meaning.original.runner.backend, meaning.classes, tuple[str, ...]()
-    classifier.n_classes = max(2, len(labels if classes is None else classes))
-    names = backend.class_names if meaning.own_classes else None
-    if names and classes is not None and classes.tolist() == [1, 0]:
-        names = names[::-1]
-    if meaning.own_classes or set(map(label_key, labels)) <= {"0", "1"}:
-        classifier.matching = match_labels(
-            labels, sample.class_names if meaning.own_classes else None, classes, names
-        )
-    else:
-        warning = (
-            "The model's classes are 1 beyond the threshold and 0 short of it, but the data has other "
-            "labels, so accuracy is not measured. Give labels of 0 and 1."
-        )
-        classifier.matching = Matching(None, {}, warning=warning)
-    if sample.labels is not None and answers_all:
-        codes = classifier.predict(sample.read())
-        predicted = classifier.decode(codes)
-        classifier.matching = in_text_order(classifier, sample, predicted, labels)
-        right = classifier.is_right(predicted, sample.labels)
-        accuracy = low_accuracy(classifier, right, "probed row", constant=bool((codes == codes[0]).all()))
-    matching, classifier.class_names = classifier.matching, classifier.matching.names
-    return [matching.note, matching.warning and warn(matching.warning), *accuracy]
+def _matching(meaning: Meaning, sample: Dataset, labels: list[Any]) -> Matching:
+    """How the data's labels correspond to the classifier's classes."""
+    classes = meaning.classes
+    if meaning.own_classes:
+        names = meaning.original.runner.backend.class_names
+        if names and classes is not None and classes.tolist() == [1, 0]:
+            names = names[::-1]
+        return match_labels(labels, sample.class_names, classes, names)
+    if set(map(label_key, labels)) <= {"0", "1"}:
+        return match_labels(labels, None, classes, None)
+    warning = (
+        "The model's classes are 1 beyond the threshold and 0 short of it, but the data has other "
+        "labels, so accuracy is not measured. Give labels of 0 and 1."
+    )
+    return Matching(None, {}, warning=warning)

@@ -162,7 +162,7 @@ def with_units(layout: Layout, data: Dataset, mean: FloatArray | None, std: Floa
     # What is normalised is neither whole nor original.
     if mean is not None or std is not None:
         columns = layout.columns and tuple(replace(column, rounded=False) for column in layout.columns)
-        return replace(layout, gain=gain, shift=shift, columns=columns)
+        return replace(layout, gain=gain, shift=shift, columns=columns, originals=None)
     return replace(layout, gain=gain, shift=shift, originals=data.originals)
 
 

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from elbowroom._arrays import Device, FloatArray, to_numpy
+from elbowroom._arrays import BoolArray, Device, FloatArray, to_numpy
 from elbowroom._data import Dataset
-from elbowroom._errors import InputError, ModelError
+from elbowroom._errors import InputError, ModelError, warn
 from elbowroom._models.backend import Backend
 from elbowroom._models.model import Model
 from elbowroom._models.probing.choice import with_one_output
@@ -53,15 +53,20 @@ def find_runner(
     ) from first_error
 
 
-def usable(runner: Runner, rows: FloatArray) -> FloatArray:
-    """The rows for which the model gives an answer."""
+def answered(runner: Runner, rows: FloatArray) -> BoolArray:
+    """For which rows the model gives an answer."""
     try:
         outputs = to_numpy(runner.outputs(rows))
     except ModelError:
-        if len(rows) == 1:
-            return rows[:0]
-        return np.concatenate([usable(runner, half) for half in np.array_split(rows, 2)])
-    return rows[~np.isnan(outputs).any(axis=1)] if outputs.dtype.kind == "f" else rows
+        if len(rows) <= 1:
+            return np.zeros(len(rows), bool)
+        return np.concatenate([answered(runner, half) for half in np.array_split(rows, 2)])
+    return ~np.isnan(outputs).any(axis=1) if outputs.dtype.kind == "f" else np.ones(len(rows), bool)
+
+
+def usable(runner: Runner, rows: FloatArray) -> FloatArray:
+    """The rows for which the model gives an answer."""
+    return rows[answered(runner, rows)]
 
 
 def far_rows(rows: FloatArray) -> FloatArray:
@@ -129,9 +134,39 @@ def past_boundaries(runner: Runner, points: FloatArray, outputs: NDArray[Any]) -
     return to_numpy(runner.outputs(found)) if len(found) else outputs[:0]
 
 
-def depends_on_batch(runner: Runner, rows: FloatArray, outputs: NDArray[Any]) -> bool:
+def steadied(runner: Runner, rows: FloatArray) -> tuple[NDArray[Any], str]:
+    """Make sure that each row has one answer, whatever its batch. Return the outputs, and a note."""
+    backend = runner.backend
+    if backend.is_training(runner.batches(np.repeat(rows[:1], 2, axis=0))[0]):
+        raise InputError(
+            f"{backend.name} was saved in training mode, so its batch normalisation uses each batch's own "
+            "statistics. Call .eval() on the module, and export it again."
+        )
+    outputs = to_numpy(runner.outputs(rows))
+    check_deterministic(runner, rows, outputs)
+    if runner.fixed == 1:
+        return outputs, ""
     alone = np.concatenate([to_numpy(runner.outputs(row[None])) for row in rows[:3]])
-    return not agree(outputs[:3], alone, runner.backend, slack=10)
+    if agree(outputs[:3], alone, backend, slack=10):
+        return outputs, ""
+    runner.fixed = runner.fixed or backend.batch_range[0]
+    alone = np.concatenate([to_numpy(runner.outputs(row[None])) for row in rows])
+    changed = np.sum(_winners(alone) != _winners(outputs))
+    if runner.fixed > 1 or changed > max(2, len(rows) / 4):
+        raise InputError(
+            f"The answer of {backend.name} for a row depends on the other rows of its batch, so it has no "
+            "fixed decision boundary. Normalise with the training data's statistics, not with each batch's."
+        )
+    return alone, warn("The model's answer for a row depends on its batch, so each row is run alone.")
+
+
+def _winners(outputs: NDArray[Any]) -> NDArray[Any]:
+    """Roughly the classes, for use before the outputs' meaning is known."""
+    if outputs.shape[1] > 1:
+        return outputs.argmax(axis=1)
+    if outputs.dtype.kind != "f":
+        return outputs[:, 0]
+    return outputs[:, 0] > (0.5 if ((outputs >= 0) & (outputs <= 1)).all() else 0)
 
 
 def agree(a: NDArray[Any], b: NDArray[Any], backend: Backend, slack: float = 1) -> bool:

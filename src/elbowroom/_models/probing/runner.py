@@ -10,6 +10,7 @@ from elbowroom._arrays import Array, like, namespace, to_numpy
 from elbowroom._errors import ModelError
 from elbowroom._models.backend import Backend
 from elbowroom._models.probing.layout import Layout
+from elbowroom._parallel import is_saving, report_failure
 
 
 @dataclass
@@ -26,7 +27,7 @@ class Runner:
             return (_by_row(self.backend.forward(self._input(rows)), len(rows)),)
 
         (outputs,) = self._batched(step, x)
-        return outputs
+        return _watched(outputs)
 
     def gradient(self, x: Array, weigh: Callable[..., Array], *per_row: Array) -> tuple[Array, Array]:
         """The outputs, and the gradient of their sum weighted by `weigh(outputs, *per_row)`."""
@@ -38,7 +39,7 @@ class Runner:
             return outputs, self.layout.to_data(namespace(rows).astype(gradient, rows.dtype, copy=False))
 
         outputs, gradient = self._batched(step, x, *per_row)
-        return outputs, gradient
+        return _watched(outputs), gradient
 
     def batches(self, x: Array) -> list[Array]:
         """A few rows as the backend takes them."""
@@ -68,6 +69,7 @@ class Runner:
                 answers = step(*(_padded(a[start : start + used], size) for a in arrays))
             except Exception as error:
                 if not _out_of_memory(error) or used <= least or self.fixed:
+                    report_failure()
                     cause = (str(error).strip().splitlines() or [""])[-1][:300]
                     raise ModelError(f"The model raised {type(error).__name__}: {cause}") from error
                 self.limit = used // 2
@@ -84,6 +86,12 @@ def beside(values: Array, x: Array) -> Array:
     if isinstance(x, np.ndarray):
         return to_numpy(values)
     return like(values, x) if isinstance(values, np.ndarray) else values.to(x.device)
+
+
+def _watched(outputs: Array) -> Array:
+    if is_saving() and (outputs != outputs).any():  # NaN, in any kind of array
+        report_failure()
+    return outputs
 
 
 def _by_row(raw: Any, n: int) -> Array:
