@@ -35,7 +35,7 @@ def test_changes_are_told_in_the_tables_terms(tmp_path):
     found = with_points(data, points, er.Features(step={"Income": 1}, unit={"Income": 46}, swap=1))
     expected = LOANS.assign(Income=[143, 86, 200], Job=pd.Categorical(["temp", "temp", "fixed"]))
     pd.testing.assert_frame_equal(found.changed_rows(), expected)
-    found.save(tmp_path / "r.json")
+    found.save(tmp_path / "r.json", points=True)
     loaded = er.load_result(tmp_path / "r.json")
     pd.testing.assert_frame_equal(loaded.changed_rows(), expected.reset_index(drop=True))
     assert loaded.to_frame()["changes"].tolist() == [

@@ -1,7 +1,7 @@
 """The result of `compare`."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -12,7 +12,6 @@ from elbowroom._audit.difference import Difference, Pair, signed
 from elbowroom._measure.accuracy_result import AccuracyResult
 from elbowroom._measure.noise import NoiseAccuracyResult
 from elbowroom._norm import Norm
-from elbowroom._results.records import Record
 from elbowroom._results.result import Frame, Result, Status, Table, frame_of
 from elbowroom._style import COLOURS, GREY, axes, count, enumerated, percent, points
 
@@ -230,11 +229,6 @@ class ComparisonResult(Result):
             ax.axvline(-100 * self.max_drop, color=COLOURS[1], ls="--", label="the gate's limit")
             ax.legend(frameon=False)
         return ax
-
-    def to_json(self) -> str:
-        """Strict JSON. The points are as large as the data, so they are left out."""
-        old, new = (replace(found, point=None, given=None) for found in (self.old, self.new))
-        return Record.to_json(replace(self, old=old, new=new))
 
 
 def _rows_to_settle(unsure: list[Pair], max_drop: float, confidence: float) -> float:

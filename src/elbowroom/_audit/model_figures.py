@@ -25,6 +25,7 @@ from elbowroom._measure.prediction_result import NoiseComparison
 from elbowroom._measure.quantization import half_step_radius, quantize_rows, quantizer_range, widths
 from elbowroom._measure.quantization_result import QuantizationResult
 from elbowroom._models import Classifier, low_accuracy
+from elbowroom._results.records import private
 from elbowroom._spec import Specification
 
 _KEPT_VALUES = 2_000_000
@@ -45,7 +46,7 @@ class ModelFigures:
     noise_accuracy: NoiseAccuracyResult | None = None
     quantization: QuantizationResult | None = None
     dithered: QuantizationResult | None = None
-    examples: tuple[Example, ...] = ()
+    examples: tuple[Example, ...] = private(())
 
 
 def measure_model(

@@ -18,6 +18,7 @@ from elbowroom._limits.ceiling import CeilingResult
 from elbowroom._limits.concentration import ConcentrationResult
 from elbowroom._limits.floor import FloorResult
 from elbowroom._norm import Norm
+from elbowroom._results.records import private
 from elbowroom._results.result import Frame, Result, Table, frame_of
 from elbowroom._spec import Rules, said
 from elbowroom._statistics import proportion_interval
@@ -75,11 +76,11 @@ class AuditResult(Result, ModelFigures):
     limit: TextArray | None = None
     verdicts: tuple[Verdict, ...] = ()
     certify: bool = False
-    pair_inputs: FloatArray | None = None
-    offset: FloatArray | None
-    spread: FloatArray | None
+    pair_inputs: FloatArray | None = private()
+    offset: FloatArray | None = private()
+    spread: FloatArray | None = private()
     rules: Rules | None = None
-    columns: tuple[Column, ...] | None = None
+    columns: tuple[Column, ...] | None = private()
     command: str | None = None
     min_robust_accuracy: float | None = None
     confidence: float

@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -36,10 +36,8 @@ class Output:
     """Write every row's or budget's figures."""
     plot: Path | None = None
     """Draw the result to a .png, .svg or .pdf file."""
-    points: Annotated[bool, Parameter(parse=False)] = False  # set by `accuracy`
-
-    def _json_options(self, result: "Result") -> dict[str, bool]:
-        return {"points": True} if self.points and isinstance(result, er.AccuracyResult) else {}
+    examples: Flag = False
+    """Let JSON, CSV and reports hold the data's cells, ids, pictures and points."""
 
     @contextmanager
     def collect(self, report: Path | None = None) -> Iterator[list["Result"]]:
@@ -51,11 +49,13 @@ class Output:
         results: list[Any] = []
         with reserving(paths), working():
             yield results
+            if self.examples:
+                results = [replace(result, with_examples=True) for result in results]
             note(message for result in results for message in result.notes)
             failures = self._write(results, report)
         if self.json:
             for result in results:
-                print(result.to_json(**self._json_options(result)), flush=True)
+                print(result.to_json(), flush=True)
         else:
             show(_blocks(results))
         if failures:
@@ -75,7 +75,7 @@ class Output:
 
     def _writes(self, result: Any, number: int, count: int) -> list[tuple[Path, Callable[[Path], None]]]:
         writers: list[Any] = [
-            partial(result.save, **self._json_options(result)),
+            result.save,
             lambda path: er.write_csv(result, path),
             partial(_draw, result),
         ]

@@ -64,7 +64,7 @@ def accuracy(
         budget: One or more, such as 0.5 or 8/255. Without any, no attack is made.
         bounds: The range of valid inputs: two numbers or two .npy files. 8-bit images get 0 1.
         target: The class that a change must reach. By default any other will do.
-        save_points: Put the adversarial points in what --save and --json write. They take much room.
+        save_points: Put the adversarial points in what --save and --json write, as --examples does.
         fall: Under noise, say at which level accuracy has fallen by this much.
     """
     from elbowroom._spec import clipping_bounds
@@ -72,7 +72,8 @@ def accuracy(
 
     if save_points and not (shared.output.save or shared.output.json):
         raise InputError("--save-points adds to what --save or --json writes. Pass one of them.")
-    with replace(shared, output=replace(shared.output, points=save_points)).opened(data, model) as work:
+    output = replace(shared.output, examples=shared.output.examples or save_points)
+    with replace(shared, output=output).opened(data, model) as work:
         threat = rules.settings(bounds=read_bounds(bounds), target=target)
         threat["confidence"] = confidence
         noisy = levels.settings(norm)

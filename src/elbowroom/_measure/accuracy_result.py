@@ -1,25 +1,36 @@
 """The result of `robust_accuracy`."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from elbowroom._arrays import BoolArray, FloatArray, IntArray, LabelArray, TextArray
 from elbowroom._data import Bounds
-from elbowroom._files import PathLike, atomic_write
-from elbowroom._measure.changes import Changes, Given
-from elbowroom._measure.numbering import in_one_numbering
+from elbowroom._measure.changes import Changes
 from elbowroom._norm import Norm
-from elbowroom._results.records import Record
-from elbowroom._results.result import Frame, Result, Status, Table, caveats, ends_or_all, frame_of
-from elbowroom._spec import Rules, at_budgets, said
+from elbowroom._results.figures import Figure, FigureKind, Range
+from elbowroom._results.result import Status, Table, caveats, ends_or_all
+from elbowroom._spec import at_budgets, said
 from elbowroom._statistics import proportion_interval
 from elbowroom._style import COLOURS, bracket, count, enumerated, percent, share_axes
 
 
+def broken_and_proved(
+    correct: BoolArray, distance: FloatArray, proved_distance: FloatArray, budget: FloatArray
+) -> tuple[BoolArray, BoolArray]:
+    """Each row's outcome at each budget, as two (rows, budgets) arrays. All robust accuracy comes from this.
+
+    A row is broken if it is wrong, if the model failed on it, or if a change within the budget succeeds. It
+    is proved if it is not broken and no such change can succeed.
+    """
+    broken = (~correct | np.isnan(distance))[:, None] | at_budgets(distance, budget)
+    return broken, ~broken & ~at_budgets(proved_distance, budget)
+
+
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class AccuracyResult(Changes, Result):
+class AccuracyResult(Changes):
     """Clean accuracy, and both ends of the robust accuracy at each budget.
 
     Attributes:
@@ -33,12 +44,12 @@ class AccuracyResult(Changes, Result):
         proved_distance: (n,) no shorter change succeeds.
         status: (n,) words of `Status`, for `distance`.
         point: The input at that distance, shaped like the data: the row itself if it is wrong, and NaN
-            where none was found. None without a budget, and in a file that was saved without points.
+            where none was found. None without a budget, and in a file that was saved without examples.
         found_by: (n,) the method that found each point.
         predicted, labels: The model's label and the data's, for each row.
         target: (n,) the class that each row had to reach, or None.
         queries: (n,) inputs given to the model, gradient passes included.
-        model_labels, rules, given: As in a `DistanceResult`.
+        finished, protocol, model_labels, rules, given, ranking: As in a `DistanceResult`.
 
     >>> from elbowroom import LinearModel, robust_accuracy
     >>> result = robust_accuracy(LinearModel([1.0]), [[-3.0], [1.0]], [0, 1], budget=2)
@@ -55,20 +66,15 @@ class AccuracyResult(Changes, Result):
     distance: FloatArray
     proved_distance: FloatArray
     status: TextArray
-    point: FloatArray | None
     found_by: TextArray
     predicted: LabelArray
     labels: LabelArray
     target: LabelArray | None
     queries: IntArray
-    norm: float
     bounds: Bounds | None
     certify: bool
     confidence: float
     effort: float
-    model_labels: LabelArray | None = None
-    rules: Rules | None = None
-    given: Given | None = None
 
     def __post_init__(self) -> None:
         # They follow from the rows, and are fields so that the JSON has them.
@@ -82,12 +88,12 @@ class AccuracyResult(Changes, Result):
 
         A row on which the model failed counts as broken.
         """
-        return (~self.correct | np.isnan(self.distance))[:, None] | at_budgets(self.distance, self.budget)
+        return broken_and_proved(self.correct, self.distance, self.proved_distance, self.budget)[0]
 
     @property
     def proved(self) -> BoolArray:
         """(rows, budgets): whether a row is right, and no change within the budget can succeed."""
-        return ~self.broken & ~at_budgets(self.proved_distance, self.budget)
+        return broken_and_proved(self.correct, self.distance, self.proved_distance, self.budget)[1]
 
     def interval(self, share: Any) -> tuple[Any, Any]:
         """How a share of these rows would vary on others like them: its Clopper-Pearson interval.
@@ -111,10 +117,10 @@ class AccuracyResult(Changes, Result):
         return 1 if len(self.correct) <= 1000 else 2
 
     def _bracket(self, k: int) -> str:
-        lower, upper = self.lower[k], self.upper[k]
-        return ("exactly " if lower == upper else "from " if lower else "") + bracket(
-            lower, upper, self._digits
-        )
+        ends = bracket(self.lower[k], self.upper[k], self._digits)
+        if self.lower[k] == self.upper[k]:
+            return f"exactly {ends}"
+        return f"from {ends}" if self.lower[k] > 0 else ends
 
     def answer(self) -> str:
         rows = count(len(self.correct), "row")
@@ -136,60 +142,65 @@ class AccuracyResult(Changes, Result):
                 else "No row is proved, so a stronger attack may lower these figures by any amount."
             )
         sentences += caveats(self.status, {})
-        sentences += ["Those rows count as broken."] * (Status.MODEL_FAILED in self.status)
+        if Status.MODEL_FAILED in self.status:
+            sentences.append("Those rows count as broken.")
         sentences.append("The intervals say how the figures would vary on other rows like these.")
-        return sentences + self._ranking_sentences() + said(self.rules if len(self.budget) else None)
+        return sentences + self._on_changes() + said(self.rules if len(self.budget) else None)
 
     def table(self) -> Table:
-        def interval(lower: float, upper: float) -> str:
-            return bracket(self.interval(lower)[0], self.interval(upper)[1], self._digits)
-
-        lines = [("clean", percent(self.accuracy, self._digits), interval(self.accuracy, self.accuracy))]
-        for k, name in enumerate(self.budget_names):
-            lines.append((name, self._bracket(k), interval(self.lower[k], self.upper[k])))
+        """A line for the clean rows, and one for each budget."""
+        lower = np.append(self.accuracy, self.lower)
+        upper = np.append(self.accuracy, self.upper)
+        cells = [percent(self.accuracy, self._digits), *map(self._bracket, range(len(self.budget)))]
         title = f"{Norm(self.norm)} budget" if len(self.budget) else "input"
-        return Table((title, "accuracy", f"{percent(self.confidence, 0)} interval"), tuple(lines))
+        return Table._of_figures(
+            [
+                Figure(None, ["clean", *self.budget_names], title=title),
+                Figure(None, cells, title="accuracy"),
+                Range.interval(
+                    self.interval(lower)[0],
+                    self.interval(upper)[1],
+                    self.confidence,
+                    format=partial(bracket, digits=self._digits),
+                ),
+            ]
+        )
 
-    def tables(self) -> tuple[Table, ...]:
-        return (self.table(), *self._ranking_tables())
-
-    def to_frame(self) -> Frame:
+    def _columns(self) -> list[Figure]:
         """A line for each row, with a column for each budget that says "broken", "proved" or "unbroken"."""
-        columns = {"label": self.labels, "predicted": self.predicted, "correct": self.correct}
-        outcomes = np.select([self.broken, self.proved], ["broken", "proved"], "unbroken")
-        columns |= {f"at {name}": column for name, column in zip(self.budget_names, outcomes.T, strict=True)}
-        names = ("distance", "proved_distance", "status", "found_by", "queries") if len(self.budget) else ()
-        frame = frame_of(columns | {name: getattr(self, name) for name in names} | self._told())
-        return in_one_numbering(frame, self.model_labels).rename_axis("row")
+        label, data_label = self._label_columns(self.labels)
+        columns = [label, Figure("predicted", self.predicted), Figure("correct", self.correct)]
+        if len(self.budget):
+            outcomes = np.select([self.broken, self.proved], ["broken", "proved"], "unbroken")
+            columns += [Figure(f"at {name}", outcomes[:, k]) for k, name in enumerate(self.budget_names)]
+            columns += [
+                Figure("distance", self.distance, FigureKind.of(self.status, FigureKind.UPPER_BOUND)),
+                Figure("proved_distance", self.proved_distance, FigureKind.LOWER_BOUND),
+                Figure("status", self.status),
+                Figure("found_by", self.found_by),
+                Figure("queries", self.queries),
+            ]
+        return [*columns, Figure("changes", self._in_words()), data_label]
 
     def plot(self, ax: Any = None) -> Any:
         """Both ends of the robust accuracy against the budget, each with its sampling interval."""
-        ax, order = share_axes(ax, f"Budget ({Norm(self.norm)})", "Robust accuracy"), np.argsort(self.budget)
-        ends = {"exact": self.upper} if (self.lower == self.upper).all() else {"at most": self.upper}
-        ends |= {"at least": self.lower} if "at most" in ends and self.lower.any() else {}
+        ax = share_axes(ax, f"Budget ({Norm(self.norm)})", "Robust accuracy")
+        order = np.argsort(self.budget)
+        if (self.lower == self.upper).all():
+            ends = {"exact": self.upper}
+        elif self.lower.any():
+            ends = {"at most": self.upper, "at least": self.lower}
+        else:
+            ends = {"at most": self.upper}
         for colour, (label, shares) in zip(COLOURS, ends.items(), strict=False):
             shares = np.append(self.accuracy, shares[order])
-            errors = np.abs(np.array(self.interval(shares)) - shares)
-            if label != "exact":  # sampling limits a bound on its own side only
-                errors[int(label == "at least"), 1:] = 0
-            ax.errorbar(np.append(0, self.budget[order]), shares, errors, fmt="o:", color=colour, label=label)
+            below, above = np.abs(np.array(self.interval(shares)) - shares)
+            # Sampling limits a bound on its own side only.
+            if label == "at most":
+                below[1:] = 0
+            elif label == "at least":
+                above[1:] = 0
+            budgets = np.append(0, self.budget[order])
+            ax.errorbar(budgets, shares, [below, above], fmt="o:", color=colour, label=label)
         ax.legend(frameon=False)
         return ax
-
-    def to_json(self, *, points: bool = False) -> str:
-        """Strict JSON. The points are as large as the data, so they are written only on request.
-
-        Args:
-            points: Include `point`, and the rows that `changed_rows()` needs.
-        """
-        return Record.to_json(self if points else replace(self, point=None, given=None))
-
-    def save(self, path: PathLike, *, points: bool = False) -> None:
-        """Write `to_json(points=points)` to `path`, atomically.
-
-        Args:
-            path: The file to write, which `load_result` reads.
-            points: Include `point`, and the rows that `changed_rows()` needs.
-        """
-        with atomic_write(path) as file:
-            file.write(self.to_json(points=points).encode())

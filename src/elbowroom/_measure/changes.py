@@ -1,24 +1,27 @@
 """Adversarial points in the data's own terms: as its rows, in words, and by the features that they use."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from elbowroom._arrays import BoolArray, FloatArray
+from elbowroom._arrays import BoolArray, FloatArray, IntArray, LabelArray
 from elbowroom._data import EMPTY, Column, Dataset
 from elbowroom._data.dataset import BLOCK_BYTES
 from elbowroom._data.table import spelt_change
-from elbowroom._errors import InputError
+from elbowroom._errors import InputError, option
+from elbowroom._files import PathLike, atomic_write
 from elbowroom._norm import Norm
-from elbowroom._results.records import Record
-from elbowroom._results.result import Frame, Table, frame_of
+from elbowroom._results.figures import Figure
+from elbowroom._results.records import Record, private
+from elbowroom._results.result import Frame, Result, Table, frame_of
 from elbowroom._spec import Perturbation, Rules
 from elbowroom._style import enumerated, percent
 
 _TOLD_FEATURES = 12  # of a row's changes, in words
 _RANKED_FEATURES = 10
+_RANKED_VALUES = 2_000_000  # larger arrays are not ranked merely to be saved
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -43,11 +46,11 @@ class Given(Record):
 
     @staticmethod
     def of(data: Dataset, points: FloatArray) -> "Given":
-        rescaled, flat = data.spread is not None, points.reshape(len(data), -1)
+        rescaled = data.spread is not None
         before = data.unscaled(data.read()) if rescaled else data.stored()
         return Given(
             before=before.copy() if before.nbytes < BLOCK_BYTES else before,  # large data is not doubled
-            after=data.unscaled(flat) if rescaled else None,
+            after=data.unscaled(points.reshape(len(data), -1)) if rescaled else None,
             dtype="float64" if rescaled else data.features.dtype.name,
             divisor=1.0 if rescaled else data.divisor,
             spread=None if data.spread is None else np.ravel(data.spread),
@@ -57,13 +60,56 @@ class Given(Record):
         )
 
 
-class Changes:
-    """What a result with points offers. It has these attributes."""
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Ranking(Record):
+    """The columns of `feature_ranking()`. They hold no cell, so they are saved when the points are not."""
 
-    point: Any
-    given: Given | None
-    rules: Rules | None
+    features: IntArray
+    names: tuple[str, ...] | None
+    share: FloatArray
+    changed: FloatArray
+    raised: FloatArray
+    lowered: FloatArray
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Changes(Result):
+    """What the results that have adversarial points share."""
+
+    point: FloatArray | None = private()
+    given: Given | None = private()
+    ranking: Ranking | None = None
     norm: float
+    rules: Rules | None = None
+    model_labels: LabelArray | None = None
+    finished: BoolArray | None = None
+    protocol: str = ""
+
+    def _without_examples(self) -> Self:
+        shared = super()._without_examples()
+        if self.point is None or self.given is None:
+            return shared
+        if self._is_table or (self.point.ndim == 2 and self.point.size <= _RANKED_VALUES):
+            return replace(shared, ranking=self._rank_features())
+        return shared
+
+    def to_json(self, *, points: bool = False) -> str:
+        """Strict JSON. The points are made from the data, so they are written only on request.
+
+        Args:
+            points: Include `point`, and the rows that `changed_rows()` needs, as `examples=True` does.
+        """
+        return Record.to_json(replace(self, with_examples=True) if points else self)
+
+    def save(self, path: PathLike, *, points: bool = False) -> None:
+        """Write `to_json(points=points)` to `path`, atomically.
+
+        Args:
+            path: The file to write, which `load_result` reads.
+            points: Include `point`, and the rows that `changed_rows()` needs, as `examples=True` does.
+        """
+        with atomic_write(path) as file:
+            file.write(self.to_json(points=points).encode())
 
     def changed_rows(self) -> Any:
         """The points, in the form in which the rows were given and with any rescaling undone.
@@ -86,7 +132,7 @@ class Changes:
 
             frame = frame_from(given.columns, after, library_of(given.columns))
             return frame if given.index is None else frame.set_axis(given.index)
-        after = np.where(after == EMPTY, np.nan, after).reshape(self.point.shape)
+        after = np.where(after == EMPTY, np.nan, after).reshape(np.shape(self.point))
         with np.errstate(invalid="ignore"):
             typed = after.astype(given.dtype)
         return typed if np.array_equal(typed, after, equal_nan=True) else after
@@ -104,29 +150,62 @@ class Changes:
         >>> ranking["share"].round(2).to_dict()
         {1: 0.64, 0: 0.36}
         """
+        ranking = self.ranking or self._rank_features()
+        columns = {name: getattr(ranking, name) for name in ("share", "changed", "raised", "lowered")}
+        features = ranking.features if ranking.names is None else list(ranking.names)
+        return frame_of(columns).set_axis(features).rename_axis("feature")
+
+    def _rank_features(self) -> Ranking:
         given, before, after = self._ends()
-        sizes, steps = self._sizes(), after - before
-        sizes, steps = sizes[sizes.any(axis=1)], steps[sizes.any(axis=1)]
-        parts = (sizes / sizes.max(axis=1, keepdims=True)) ** (self.norm if self.norm < np.inf else 2)
-        numeric = ~np.array([column.coded for column in given.columns or ()] or False)
-        shares = {"share": parts / parts.sum(axis=1, keepdims=True), "changed": sizes > 0}
-        shares |= {"raised": (steps > 0) & numeric, "lowered": (steps < 0) & numeric}
-        frame = frame_of({name: values.sum(axis=0) / max(1, len(values)) for name, values in shares.items()})
-        frame = frame.set_axis(given.feature_names or frame.index).rename_axis("feature")
-        return frame[frame["changed"] > 0].sort_values("share", ascending=False, kind="stable")
+        sizes = self._sizes()
+        moved = sizes.any(axis=1)
+        sizes = sizes[moved]
+        steps = (after - before)[moved]
+        if given.columns:  # a category has no up or down
+            steps[:, [column.coded for column in given.columns]] = 0
+
+        def mean(values: NDArray[Any]) -> Any:
+            return values.sum(axis=0) / max(1, len(values))
+
+        parts = (sizes / sizes.max(axis=1, keepdims=True)) ** self._power
+        share = mean(parts / parts.sum(axis=1, keepdims=True))
+        changed = mean(sizes > 0)
+        order = np.argsort(-share, kind="stable")
+        order = order[changed[order] > 0]
+        return Ranking(
+            features=order,
+            names=None if given.feature_names is None else tuple(given.feature_names[j] for j in order),
+            share=share[order],
+            changed=changed[order],
+            raised=mean(steps > 0)[order],
+            lowered=mean(steps < 0)[order],
+        )
+
+    @property
+    def _power(self) -> float:
+        """That of the sizes whose sum the features share."""
+        return self.norm if self.norm < np.inf else 2
 
     @property
     def _is_table(self) -> bool:
+        if self.ranking is not None:
+            return self.ranking.names is not None
         return self.point is not None and self.given is not None and self.given.feature_names is not None
 
     def _ends(self) -> tuple[Given, FloatArray, FloatArray]:
         """Each row before and after, in its stored units."""
-        if (given := self.given) is None or self.point is None:
-            raise InputError("This result was saved without its rows or its points. Measure it again.")
-        before, point = given.before.astype(np.float64), self.point.reshape(given.before.shape)
+        given = self.given
+        if given is None or self.point is None:
+            raise InputError(
+                "This result has no rows or no points, as it was saved without them. Measure it again with "
+                f"{option('examples', True)} to save them."
+            )
+        before = given.before.astype(np.float64)
+        point = self.point.reshape(before.shape)
         after = point if given.after is None else given.after
         if given.divisor != 1:
-            after, levels = after * given.divisor, np.rint(after * given.divisor)
+            after = after * given.divisor
+            levels = np.rint(after)
             # A sum of whole steps misses its level by a rounding.
             stepped = self.rules is not None and self.rules.step > 0
             whole = (levels / given.divisor == point) | (stepped & (np.abs(after - levels) < 1e-9))
@@ -142,36 +221,52 @@ class Changes:
         for choice in () if self.rules is None else self.rules.choices:
             moved: BoolArray = steps[:, choice.columns] != 0
             n_moved = np.maximum(1, moved.sum(axis=1, keepdims=True))
-            sizes[:, choice.columns] = (
-                moved * choice.price / n_moved ** (1 / self.norm if self.norm < np.inf else 0.5)
-            )
+            sizes[:, choice.columns] = moved * choice.price / n_moved ** (1 / self._power)
         return sizes
 
-    def _told(self) -> dict[str, list[str]]:
-        """A table's changes in words, largest first, as a column for `to_frame`."""
-        if not self._is_table:
-            return {}
-        (given, before, after), lines = self._ends(), []
+    def _in_words(self) -> list[str] | None:
+        """Each change to a table's row, largest feature first."""
+        if self.point is None or not self._is_table:
+            return None
+        given, before, after = self._ends()
         assert given.feature_names is not None
+        lines = []
         for start, end, sizes in zip(before, after, self._sizes(), strict=True):
             moved = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
-            told = [
-                f"{given.feature_names[j]} "
-                f"{' to '.join(spelt_change(given.columns and given.columns[j], start[j], end[j]))}"
-                for j in moved[:_TOLD_FEATURES]
-            ]
-            lines.append("; ".join(told + [f"{len(moved) - len(told):,} more"] * (len(moved) > len(told))))
-        return {"changes": lines}
+            told = []
+            for j in moved[:_TOLD_FEATURES]:
+                old, new = spelt_change(given.columns[j] if given.columns else None, start[j], end[j])
+                told.append(f"{given.feature_names[j]} {old} to {new}")
+            if len(moved) > len(told):
+                told.append(f"{len(moved) - len(told):,} more")
+            lines.append("; ".join(told))
+        return lines
 
-    def _ranking_tables(self) -> tuple[Table, ...]:
-        if not self._is_table or (ranking := self.feature_ranking()[:_RANKED_FEATURES]).empty:
-            return ()
+    def _label_columns(self, labels: LabelArray | None) -> tuple[Figure, Figure]:
+        """`label` in the numbering of `predicted`; and `data_label`, if the data has another."""
+        if self.model_labels is None:
+            return Figure("label", labels), Figure("data_label", None)
+        return Figure("label", self.model_labels), Figure("data_label", labels)
+
+    def tables(self) -> tuple[Table, ...]:
+        ranking = self._most_used()
+        if ranking is None:
+            return (self.table(),)
         titles = ("share of the change", "rows changed", "raised", "lowered")
         columns = {title: map(percent, ranking[name]) for title, name in zip(titles, ranking, strict=True)}
-        return (Table.of_columns({"feature": ranking.index} | columns),)
+        return (self.table(), Table.of_columns({"feature": ranking.index} | columns))
 
-    def _ranking_sentences(self) -> list[str]:
-        tables = self._ranking_tables()
-        return [
-            f"The changes use {enumerated([line[0] for line in table.rows[:3]])} most." for table in tables
-        ]
+    def _most_used(self) -> "Frame | None":
+        """The top of a table's `feature_ranking()`, if anything changed."""
+        if not self._is_table:
+            return None
+        ranking = self.feature_ranking()[:_RANKED_FEATURES]
+        return None if ranking.empty else ranking
+
+    def _on_changes(self) -> list[str]:
+        """Sentences on how the changes were sought, and on the features that they use."""
+        sentences = [self.protocol] if self.protocol else []
+        ranking = self._most_used()
+        if ranking is not None:
+            sentences.append(f"The changes use {enumerated(list(ranking.index[:3]))} most.")
+        return sentences

@@ -9,18 +9,22 @@ from elbowroom._arguments import budgets
 from elbowroom._arrays import BoolArray, FloatArray, IntArray, LabelArray, TextArray
 from elbowroom._data import Bounds
 from elbowroom._errors import InputError
-from elbowroom._measure.changes import Changes, Given
-from elbowroom._measure.numbering import in_one_numbering
+from elbowroom._measure.accuracy_result import broken_and_proved
+from elbowroom._measure.changes import Changes
 from elbowroom._norm import Norm
-from elbowroom._results.result import Frame, Result, Status, Table, caveats, ranked_rows
-from elbowroom._spec import Rules, said, within
+from elbowroom._results.figures import Figure, FigureKind
+from elbowroom._results.records import private
+from elbowroom._results.result import Status, Table, caveats, ranked_rows
+from elbowroom._spec import said
 from elbowroom._statistics import median
 from elbowroom._style import COLOURS, count, figure, share_axes
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class DistanceResult(Changes, Result):
+class DistanceResult(Changes):
     """Each row's distance to a change of the model's prediction.
+
+    `point`, `normal` and `given` are saved only with `examples=True`, and are otherwise None once loaded.
 
     Attributes:
         distance: (n,) in the norm; inf where none was found, NaN where the model failed.
@@ -41,7 +45,11 @@ class DistanceResult(Changes, Result):
         model_labels: Those labels as the model numbers or names them; None if it does so as the data does.
         queries: Inputs given to the model for each row, gradient passes included.
         rules: The feature rules that the points obey, or None.
+        finished: (n,) whether a row was settled, or searched to the end by an attack that is known to be
+            adequate for it. None in older files.
+        protocol: The attack and its version, in a line that can be cited.
         given: The rows themselves, for `changed_rows()` and `feature_ranking()`.
+        ranking: What `feature_ranking()` reads in a result that was saved without its rows.
 
     >>> from elbowroom import LinearModel, adversarial_distance
     >>> result = adversarial_distance(LinearModel([1.0]), [[-3.0], [1.0]], labels=[0, 1])
@@ -49,36 +57,19 @@ class DistanceResult(Changes, Result):
     ([3.0, 1.0], [1, 0])
     """
 
-    _COLUMNS = (
-        "distance",
-        "status",
-        "predicted",
-        "reached",
-        "labels",
-        "correct",
-        "queries",
-        "lower",
-        "found_by",
-        "target",
-    )
     distance: FloatArray
-    point: FloatArray
     status: TextArray
     predicted: LabelArray
     reached: LabelArray
-    normal: FloatArray
+    normal: FloatArray | None = private()
     correct: BoolArray | None
     labels: LabelArray | None
     queries: IntArray
-    norm: float
     bounds: Bounds | None
     effort: float
     lower: FloatArray = field(default_factory=lambda: np.zeros(0))
     found_by: TextArray | None = None
     target: LabelArray | None = None
-    model_labels: LabelArray | None = None
-    rules: Rules | None = None
-    given: Given | None = None
 
     def __post_init__(self) -> None:
         if len(self.lower) == 0:  # a file that was saved without it
@@ -101,7 +92,8 @@ class DistanceResult(Changes, Result):
         >>> result.robust_accuracy([0.5, 2]).tolist()
         [1.0, 0.5]
         """
-        return self._share_beyond(self.distance, budget)
+        broken, _ = self._at(budgets(budget))
+        return _shares(~broken, budget)
 
     def proved_accuracy(self, budget: Any) -> Any:
         """The share of rows that are correct and proved beyond `budget`: `robust_accuracy`'s lower end.
@@ -117,16 +109,15 @@ class DistanceResult(Changes, Result):
         >>> result.proved_accuracy(2)
         0.5
         """
-        return self._share_beyond(self.lower, budget)
+        _, proved = self._at(budgets(budget))
+        return _shares(proved, budget)
 
-    def _share_beyond(self, ends: FloatArray, budget: Any) -> Any:
+    def _at(self, sizes: Any) -> tuple[BoolArray, BoolArray]:
+        """Which rows are broken and which are proved at each of some budgets."""
         if self.correct is None:
             raise InputError("Robust accuracy needs labels. Pass labels= to adversarial_distance.")
-        sizes = np.array(budgets(budget))
-        # No proof is needed at a budget of 0, unless the row lies on the boundary.
-        reached = within(np.where(sizes > 0, ends[:, None], self.distance[:, None]), sizes)
-        shares = (self.correct[:, None] & (~reached | self._arrived[:, None])).mean(axis=0)
-        return shares if np.ndim(budget) else float(shares[0])
+        distance, lower = np.where(self._arrived, np.inf, [self.distance, self.lower])
+        return broken_and_proved(self.correct, distance, lower, np.array(sizes))
 
     @property
     def _arrived(self) -> BoolArray:
@@ -150,89 +141,131 @@ class DistanceResult(Changes, Result):
     def _wrong_left_out(self) -> BoolArray:
         return ~np.isnan(self.distance) & ~self._arrived & ~self._summarized
 
-    def answer(self) -> str:
-        distance, lower = self.distance[self._summarized], self.lower[self._summarized]
-        n, middle, sentences = len(distance), median(distance), []
-        inside = "" if self.bounds is None else f" inside {self.bounds}"
-        if other := "other " * bool(self._arrived.any()):
-            rows = f"{self._arrived.sum():,} of {count(len(self.distance), 'row')}"
-            sentences.append(f"For {rows} the prediction is the target already, so the distance is 0.")
-        if n == 0:
-            return " ".join(sentences) or "The model failed on every row, so no distance was measured."
-        rows = f"{other}{'row' if n == 1 else count(n, 'row')}"
-        rows += " that the model gets right" * bool(self._wrong_left_out.any())
-        if np.isfinite(middle):
-            one, many = ("changes its prediction", "change their prediction")
-            one, many = (one, many) if self.target is None else ("reaches its target", "reach their target")
-            share = f"The {rows} {one}" if n == 1 else f"Half of the {rows} {many}"
-            sentences.append(f"{share} within an {Norm(self.norm)} distance of {figure(middle)}{inside}.")
-        else:
-            most = "" if n == 1 else "most of " if np.isfinite(distance).any() else "any of "
-            sentences.append(f"No {self._sought} was found{inside} for {most}the {rows}.")
-        if self.bracketed:
-            who, proved = "It is" if n == 1 else "At least half of them are", median(lower)
-            sentences.append(
-                f"{who} proved safe {'at any distance' if proved == np.inf else f'below {figure(proved)}'}."
-                if proved > 0
-                else f"A lower end is proved for only {np.sum(lower > 0):,} of them."
-            )
-        return " ".join(sentences)
+    @property
+    def _kind(self) -> FigureKind:
+        return FigureKind.of(self.status, FigureKind.UPPER_BOUND)
+
+    @property
+    def _inside(self) -> str:
+        return "" if self.bounds is None else f" inside {self.bounds}"
 
     @property
     def _sought(self) -> str:
         return "change of prediction" if self.target is None else "change to the target"
 
+    def answer(self) -> str:
+        sentences = []
+        if self._arrived.any():
+            rows = f"{self._arrived.sum():,} of {count(len(self.distance), 'row')}"
+            sentences.append(f"For {rows} the prediction is the target already, so the distance is 0.")
+        if self._summarized.any():
+            sentences.append(self._median_found())
+            if self.bracketed:
+                sentences.append(self._median_proved())
+        return " ".join(sentences) or "The model failed on every row, so no distance was measured."
+
+    def _median_found(self) -> str:
+        distance = self.distance[self._summarized]
+        single = len(distance) == 1
+        rows = "row" if single else count(len(distance), "row")
+        if self._arrived.any():
+            rows = f"other {rows}"
+        if self._wrong_left_out.any():
+            rows += " that the model gets right"
+        middle = median(distance)
+        if not np.isfinite(middle):
+            which = "most of the" if np.isfinite(distance).any() else "any of the"
+            if single:
+                which = "the"
+            return f"No {self._sought} was found{self._inside} for {which} {rows}."
+        if single:
+            what = "changes its prediction" if self.target is None else "reaches its target"
+        else:
+            what = "change their prediction" if self.target is None else "reach their target"
+        who = "The" if single else "Half of the"
+        return f"{who} {rows} {what} within an {Norm(self.norm)} distance of {figure(middle)}{self._inside}."
+
+    def _median_proved(self) -> str:
+        lower = self.lower[self._summarized]
+        middle = median(lower)
+        if not middle > 0:
+            return f"A lower end is proved for only {np.sum(lower > 0):,} of them."
+        who = "It is" if len(lower) == 1 else "At least half of them are"
+        where = "at any distance" if middle == np.inf else f"below {figure(middle)}"
+        return f"{who} proved safe {where}."
+
     def _details(self) -> list[str]:
         sentences = []
-        inside = "" if self.bounds is None else f" inside {self.bounds}"
         if self.bracketed:
             sentences.append("A true distance lies between its proved end and that of the change found.")
         elif Status.UPPER_BOUND in self.status:
             sentences.append("The distances come from a search, so they are upper bounds.")
         elif Status.EXACT in self.status[~self._arrived]:
             sentences.append("The distances are exact.")
-        missing = f"no {self._sought} was found{inside}; their distance counts as infinite"
+        missing = f"no {self._sought} was found{self._inside}; their distance counts as infinite"
         sentences += caveats(self.status, {Status.NOT_FOUND: missing})
-        if self.correct is not None and (wrong := int(np.sum(~self.correct & ~np.isnan(self.distance)))):
-            overall, counted = median(self.distance[~self._arrived]), "included"
-            if self._wrong_left_out.any():
-                counted = "left out" + f"; with them the median is {figure(overall)}" * (overall < np.inf)
-            rows = f"{wrong:,} of {count(len(self.distance), 'row')}"
-            sentences.append(f"The model gets {rows} wrong, and such rows are {counted}.")
-        return sentences + self._ranking_sentences() + said(self.rules)
+        return sentences + self._on_wrong_rows() + self._on_changes() + said(self.rules)
+
+    def _on_wrong_rows(self) -> list[str]:
+        n_wrong = 0 if self.correct is None else int(np.sum(~self.correct & ~np.isnan(self.distance)))
+        if n_wrong == 0:
+            return []
+        overall = median(self.distance[~self._arrived])
+        if not self._wrong_left_out.any():
+            treated = "included"
+        elif overall < np.inf:
+            treated = f"left out; with them the median is {figure(overall)}"
+        else:
+            treated = "left out"
+        rows = f"{n_wrong:,} of {count(len(self.distance), 'row')}"
+        return [f"The model gets {rows} wrong, and such rows are {treated}."]
+
+    def _columns(self) -> list[Figure]:
+        label, data_label = self._label_columns(self.labels)
+        return [
+            Figure("distance", self.distance, self._kind),
+            Figure("status", self.status),
+            Figure("predicted", self.predicted),
+            Figure("reached", self.reached),
+            label,
+            Figure("correct", self.correct),
+            Figure("queries", self.queries),
+            Figure("lower", self.lower, FigureKind.LOWER_BOUND),
+            Figure("found_by", self.found_by),
+            Figure("target", self.target),
+            data_label,
+            Figure("changes", self._in_words()),
+        ]
+
+    def _quartiles(self) -> tuple[list[str], FloatArray, FloatArray]:
+        """Their names, and those of `lower` and of `distance`. The true ones lie between the two."""
+        lower, distance = np.sort([self.lower[self._summarized], self.distance[self._summarized]])
+        ranks = ranked_rows(distance)
+        at = list(ranks.values())
+        return list(ranks), lower[at], distance[at]
 
     def table(self) -> Table:
-        ends = (
-            {"at least": self.lower, "at most": self.distance} if self.bracketed else {"value": self.distance}
-        )
-        # Each end has its own quartiles, and those of the true distances lie between them.
-        ordered = [np.sort(values[self._summarized]) for values in ends.values()]
-        rows = [
-            (f"{name} {Norm(self.norm)} distance", *(figure(values[rank]) for values in ordered))
-            for name, rank in ranked_rows(ordered[-1]).items()
-        ]
+        names, lower, distance = self._quartiles()
         counts = {f"rows: {s}": f"{np.sum(self.status == s):,}" for s in Status if s in self.status}
-        counts |= {"rows in their target class": f"{self._arrived.sum():,}"} if self._arrived.any() else {}
+        if self._arrived.any():
+            counts["rows in their target class"] = f"{self._arrived.sum():,}"
         counts["queries per row"] = figure(self.queries.mean())
-        rows += [(name, *[""] * self.bracketed, value) for name, value in counts.items()]
-        return Table(("figure", *ends), tuple(rows))
-
-    def tables(self) -> tuple[Table, ...]:
-        return (self.table(), *self._ranking_tables())
-
-    def to_frame(self) -> Frame:
-        """A line for each row. That of a table with named columns also tells its changes in words."""
-        return in_one_numbering(super().to_frame(), self.model_labels).assign(**self._told())
+        columns = {"figure": [f"{name} {Norm(self.norm)} distance" for name in names] + list(counts)}
+        if self.bracketed:
+            columns["at least"] = [*map(figure, lower), *("" for _ in counts)]
+        columns["at most" if self.bracketed else "value"] = [*map(figure, distance), *counts.values()]
+        return Table.of_columns(columns)
 
     def plot(self, ax: Any = None) -> Any:
         """Robust accuracy against the budget; without labels, the share of predictions that hold."""
         what = "Predictions that hold" if self.correct is None else "Robust accuracy"
-        kind = "exact" if (self.status == Status.EXACT).all() else "upper bound"
-        ax = share_axes(ax, f"Budget ({Norm(self.norm)})", what if self.bracketed else f"{what} ({kind})")
+        if not self.bracketed:
+            what += f" ({self._kind.word})"
+        ax = share_axes(ax, f"Budget ({Norm(self.norm)})", what)
         counted = ~np.isnan(self.distance) if self.correct is None else self.correct
         ends = np.sort(np.where(self._arrived, np.inf, [self.distance, self.lower])[:, counted])
         finite = np.unique(ends[np.isfinite(ends) & (ends > 0)])
-        sizes = np.concatenate([[0], finite, [1.05 * finite.max(initial=0) or 1]])
+        sizes = np.concatenate([[0], finite, [1.05 * finite[-1] if len(finite) else 1]])
         upper, lower = ((len(end) - np.searchsorted(end, sizes, side="right")) / len(counted) for end in ends)
         ax.step(sizes, upper, where="post", color=COLOURS[0], label="at most (attacks)")
         if self.bracketed:
@@ -241,3 +274,9 @@ class DistanceResult(Changes, Result):
             ax.legend(frameon=False)
         ax.set_xlim(0, sizes[-1])
         return ax
+
+
+def _shares(kept: BoolArray, budget: Any) -> Any:
+    """A float for one budget, and an array for several."""
+    shares = kept.mean(axis=0)
+    return shares if np.ndim(budget) else float(shares[0])

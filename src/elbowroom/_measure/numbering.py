@@ -4,7 +4,6 @@ import numpy as np
 
 from elbowroom._arrays import LabelArray
 from elbowroom._models import Classifier, label_key
-from elbowroom._results.result import Frame
 
 
 def renumbered(model: Classifier, predicted: LabelArray, labels: LabelArray | None) -> LabelArray | None:
@@ -13,8 +12,3 @@ def renumbered(model: Classifier, predicted: LabelArray, labels: LabelArray | No
         return None
     same = list(map(label_key, truths.tolist())) == list(map(label_key, labels.tolist()))
     return None if same else np.array(truths.tolist())
-
-
-def in_one_numbering(frame: Frame, model_labels: LabelArray | None) -> Frame:
-    """Give `label` the numbering of `predicted`, and move the data's own to `data_label`."""
-    return frame if model_labels is None else frame.assign(label=model_labels, data_label=frame["label"])

@@ -32,6 +32,8 @@ def load_result(path: PathLike) -> Any:
 def write_csv(result: Result, path: PathLike) -> None:
     """Write `result.to_frame()`, atomically. Text that a spreadsheet would run gets a leading apostrophe.
 
+    The column `changes` quotes cells, so it is written only for a result made with `examples=True`.
+
     Args:
         result: What any measurement returned.
         path: The file to write, in UTF-8 with a byte-order mark.
@@ -39,7 +41,7 @@ def write_csv(result: Result, path: PathLike) -> None:
     >>> from elbowroom import accuracy_ceiling
     >>> write_csv(accuracy_ceiling([[0.5], [1.5]], [0, 1], budget=1), "ceiling.csv")
     """
-    frame = result.to_frame()
+    frame = result._to_share().to_frame()
     if any(frame.index.names):
         frame = frame.reset_index()
     frame = frame.astype(object).map(_inert).rename(columns=_inert)

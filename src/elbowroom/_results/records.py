@@ -2,6 +2,10 @@
 
 A record's keys are its attribute names, and its annotations say how to read them back. A class's name
 is its "type" in the file, so renaming a record or a field is a change of format.
+
+A field that holds cells, ids or pictures from the user's data is declared `private()`. What is written of a
+result (its JSON, its CSV and its report) is made from a copy without those fields, unless it was asked for
+`examples`.
 """
 
 import dataclasses
@@ -9,6 +13,7 @@ import json
 import math
 import types
 import typing
+from collections.abc import Callable
 from enum import Enum
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -21,6 +26,20 @@ from elbowroom._files import PathLike, atomic_write
 FORMAT_VERSION = 1
 
 
+def private(default: Any = None, *, when: Callable[[Any], bool] | None = None) -> Any:
+    """Declare a field that holds the user's data: cells, ids, pictures, or points made from them.
+
+    Args:
+        default: What stands in its place once it is withheld: None or ().
+        when: Whether a value holds such data, for a field in which only some do.
+    """
+    return dataclasses.field(default=default, metadata={"private": when or _always})
+
+
+def _always(value: Any) -> bool:
+    return True
+
+
 class Record:
     """Base of frozen dataclasses that hold scalars, enums, NumPy arrays, records and tuples of these."""
 
@@ -29,8 +48,31 @@ class Record:
     def __init_subclass__(cls) -> None:
         Record._types[cls.__name__] = cls
 
+    def _to_share(self) -> Self:
+        """What may be written. A region or a classifier is saved in order to be used, so it is whole."""
+        return self
+
+    def _without_examples(self) -> Self:
+        """A copy in which every `private` field, at any depth, has its default."""
+        assert dataclasses.is_dataclass(self)
+        changes = {}
+        for field in dataclasses.fields(self):
+            value = getattr(self, field.name)
+            if value is None:
+                continue
+            if "private" in field.metadata and field.metadata["private"](value):
+                changes[field.name] = field.default
+            elif isinstance(value, Record):
+                changes[field.name] = value._without_examples()
+            elif isinstance(value, tuple) and any(isinstance(item, Record) for item in value):
+                changes[field.name] = tuple(item._without_examples() for item in value)
+        return dataclasses.replace(self, **changes) if changes else self
+
     def to_json(self) -> str:
         """Strict JSON: inf, -inf and nan are written as those strings.
+
+        A result leaves out the data's cells, ids, pictures and points, unless it was made with
+        `examples=True`. One that was loaded is written back whole.
 
         Returns:
             One line of text, whose keys are the attributes' names.
@@ -40,7 +82,7 @@ class Record:
         >>> json.loads(accuracy_ceiling([[0.5], [1.5]], [0, 1], budget=1, norm="inf").to_json())["norm"]
         'inf'
         """
-        return json.dumps({"format_version": FORMAT_VERSION, **encode(self)}, allow_nan=False)
+        return json.dumps({"format_version": FORMAT_VERSION, **encode(self._to_share())}, allow_nan=False)
 
     def save(self, path: PathLike) -> None:
         """Write `to_json()` to `path`, atomically.
@@ -110,8 +152,10 @@ def _decode(value: Any, hint: Any) -> Any:
     if hint_origin in (types.UnionType, typing.Union):
         if value is None:
             return None
-        options = [a for a in arguments if a is not type(None)]
-        return _decode(value, options[0] if len(options) == 1 else Record if type(value) is dict else Any)
+        options = [option for option in arguments if option is not type(None)]
+        if len(options) == 1:
+            return _decode(value, options[0])
+        return _decode(value, Record if type(value) is dict else Any)
     if hint_origin is tuple:
         hints = [arguments[0]] * len(value) if arguments[-1] is ... else arguments
         return tuple(_decode(item, h) for item, h in zip(value, hints, strict=True))
@@ -122,10 +166,18 @@ def _decode(value: Any, hint: Any) -> Any:
         kind = Record._types[value["type"]]
         if not issubclass(kind, hint):
             raise TypeError(f"it holds a {kind.__name__}")
-        assert dataclasses.is_dataclass(kind)
-        annotations = typing.get_type_hints(kind)
-        names = [f.name for f in dataclasses.fields(kind) if f.name in value]
-        return kind(**{name: _decode(value[name], annotations[name]) for name in names})
+        return _decode_record(value, kind)
     if hint is float or (isinstance(hint, type) and issubclass(hint, Enum)):
         return hint(value)
     return value
+
+
+def _decode_record(saved: dict[str, Any], kind: Any) -> Any:
+    annotations = typing.get_type_hints(kind)
+    values = {}
+    for field in dataclasses.fields(kind):
+        if "once loaded" in field.metadata:
+            values[field.name] = field.metadata["once loaded"]
+        elif field.name in saved:
+            values[field.name] = _decode(saved[field.name], annotations[field.name])
+    return kind(**values)

@@ -2,13 +2,15 @@
 
 import html
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 
 from elbowroom._arrays import FloatArray, IntArray, TextArray
+from elbowroom._results.figures import Declared, Figure
 from elbowroom._results.records import Record
 from elbowroom._statistics import rank_of
 from elbowroom._style import count, escaped, figure
@@ -19,7 +21,8 @@ if TYPE_CHECKING:
 
 Frame: TypeAlias = "pd.DataFrame"
 
-_SHOWN_ROWS, _TOLD = 20, 4
+_SHOWN_ROWS = 20  # in a table of rows
+_TOLD = 4  # figures in an answer
 _QUARTILES = {"least": 0, "lower quartile": 0.25, "median": 0.5, "upper quartile": 0.75, "greatest": 1}
 
 
@@ -69,8 +72,10 @@ def caveats(status: TextArray, words: dict[Status, str]) -> list[str]:
 def ranked_rows(values: FloatArray) -> dict[str, int]:
     """The rows at the ends and quartiles of `values`, NaN aside."""
     order = np.argsort(values, kind="stable")[: np.sum(~np.isnan(values))]
+    if len(order) == 0:
+        return {}
     shares = _QUARTILES if len(order) > 1 else {"only row": 1}
-    return {name: int(order[rank_of(share, len(order)) - 1]) for name, share in shares.items() if len(order)}
+    return {name: int(order[rank_of(share, len(order)) - 1]) for name, share in shares.items()}
 
 
 def ends_or_all(order: IntArray) -> IntArray:
@@ -118,6 +123,12 @@ class Table:
         (('0.5', '75%'), ('1', '50%'))
         """
         return Table(tuple(columns), tuple(zip(*columns.values(), strict=True)))
+
+    @staticmethod
+    def _of_figures(figures: Sequence[Declared]) -> "Table":
+        """From the declared figures that have a title."""
+        columns = {str(declared.title): declared.cells() for declared in figures}
+        return Table.of_columns({title: cells for title, cells in columns.items() if cells is not None})
 
     @staticmethod
     def of_rows(columns: dict[str, Any]) -> "Table":
@@ -183,18 +194,29 @@ class Result(Record, ABC):
         seed: The seed of the call, or None where nothing is random.
         notes: Its assumptions and warnings, as sentences.
         version: The version of elbowroom that made it.
+        with_examples: Whether its JSON, CSV and report may hold the data's cells, ids, pictures and points.
+            It is the measurement's `examples`, and True of a result that was loaded.
 
     >>> from elbowroom import accuracy_ceiling
     >>> isinstance(accuracy_ceiling([[0.5], [1.5]], [0, 1], budget=1), Result)
     True
     """
 
-    _COLUMNS: ClassVar[tuple[str, ...]] = ()  # the per-row attributes that make up its frame
+    _COLUMNS: ClassVar[tuple[str, ...]] = ()
+    _PER_ROW: ClassVar[bool] = True  # whether its columns run over the data's rows, or over budgets or levels
 
     method: str
     seed: int | None
     notes: tuple[str, ...] = ()
     version: str = VERSION
+    with_examples: bool = field(default=False, metadata={"saved": False, "once loaded": True})
+
+    def _to_share(self) -> Self:
+        return self if self.with_examples else self._without_examples()
+
+    def _columns(self) -> Sequence[Declared]:
+        """Each of its figures, declared once, in the order of the frame and the table."""
+        return [Figure(name.replace("labels", "label"), getattr(self, name)) for name in self._COLUMNS]
 
     @abstractmethod
     def answer(self) -> str:
@@ -230,7 +252,6 @@ class Result(Record, ABC):
         blocks: list[str | Table] = [answer, *self.tables(), self.summary().removeprefix(answer).strip()]
         return [block for block in blocks if block]
 
-    @abstractmethod
     def table(self) -> Table:
         """The main figures, formatted, in a screenful at most.
 
@@ -242,6 +263,10 @@ class Result(Record, ABC):
         >>> [row[0] for row in result.table().rows]
         ['0.25', '1']
         """
+        table = Table._of_figures(self._columns())
+        if self._PER_ROW:
+            return Table.of_rows(dict(zip(table.header, zip(*table.rows, strict=True), strict=True)))
+        return table
 
     def tables(self) -> tuple[Table, ...]:
         """`table()`, and any that belong beside it.
@@ -260,15 +285,18 @@ class Result(Record, ABC):
         """Every row's (or budget's) figures in full precision.
 
         Returns:
-            A pandas frame, which is what `write_csv` writes.
+            A pandas frame, which is what `write_csv` writes. Its `attrs["kinds"]` says of each measured
+            column whether it is exact, a bound, an estimate or a confidence limit.
 
         >>> from elbowroom import accuracy_ceiling
         >>> result = accuracy_ceiling([[0.5], [1.5]], [0, 1], budget=[0.25, 1])
         >>> result.to_frame()["ceiling"].tolist()
         [1.0, 0.5]
         """
-        columns = {name: getattr(self, name) for name in self._COLUMNS if getattr(self, name) is not None}
-        return frame_of(columns).rename(columns={"labels": "label"}).rename_axis("row")
+        figures = [part for declared in self._columns() for part in declared.parts()]
+        frame = frame_of({part.name: part.values for part in figures})
+        frame.attrs["kinds"] = {part.name: part.kind.word for part in figures if part.kind is not None}
+        return frame.rename_axis("row") if self._PER_ROW else frame
 
     @abstractmethod
     def plot(self, ax: Any = None) -> Any:

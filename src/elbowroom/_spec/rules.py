@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from elbowroom._arrays import BoolArray, FloatArray, IntArray
-from elbowroom._results.records import Record
+from elbowroom._results.records import Record, private
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,8 +16,8 @@ class Choice(Record):
     """
 
     columns: IntArray
-    options: FloatArray  # (categories, columns): the values that each category gives them
-    price: float
+    options: FloatArray = private(())  # (categories, columns): the values that each category gives them
+    price: float = 1.0
 
 
 @dataclass(frozen=True, eq=False)
