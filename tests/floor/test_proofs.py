@@ -9,7 +9,6 @@ from scipy import optimize
 from sklearn.datasets import load_digits, make_moons
 
 import elbowroom as er
-from elbowroom._limits.floor.allowance import Allowance
 from elbowroom._limits.floor.classifier import proved_rows
 from elbowroom._limits.floor.proof import Prover
 from elbowroom._limits.floor.reach import Reach
@@ -17,6 +16,7 @@ from elbowroom._limits.floor.search import Search
 from elbowroom._norm import Norm
 from elbowroom._norm.projection import least_step
 from elbowroom._parallel import Run
+from elbowroom._spec.allowance import Allowance
 from elbowroom._specify import specify
 
 NORMS = [1, 1.3, 2, 4, math.inf]

@@ -50,6 +50,32 @@ def steepest_step(
     return sign * fill(norm, size, xp.minimum(room, radius) / radius)[0] * radius
 
 
+def greatest_gain(
+    norm: Norm, w: Array, down: Array | None, up: Array | None, rounds: int
+) -> tuple[Array, Array]:
+    """max w.s subject to ||s||_p <= 1 and -down <= s <= up: a step that attains it, and an upper bound.
+
+    `down` and `up` lie in [0, 1], or are None. The bound is Lagrange's: ||a||_q + room.(|w| - a) holds for
+    any 0 <= a <= |w|, where room is the limit on the side that raises w.s. So it is sound after any number
+    of `rounds` of Newton's method, and exact once they converge.
+    """
+    xp = namespace(w)
+    if down is None or up is None:
+        if norm.p != 2:
+            return norm.steepest(w), norm.dual.length(w)
+        length = xp.sqrt(xp.vecdot(w, w))  # the usual case, in a fifth of the time
+        return w / xp.where(length > 0, length, 1)[..., None], length
+    sign = xp.sign(w)
+    room = xp.maximum(sign * up, sign * -down)
+    size = sign * w
+    if norm.p == math.inf:
+        return sign * room, xp.vecdot(size, room)
+    size = size * (room > 0)
+    step, price = fill(norm, size, room, rounds)
+    a = xp.minimum(size, price * room ** (norm.p - 1))
+    return sign * step, norm.dual.length(a) + xp.vecdot(room, size - a)
+
+
 def fill(norm: Norm, size: Array, room: Array, refills: int = _REFILLS) -> tuple[Array, Array]:
     """argmax size.s subject to ||s||_p <= 1 and 0 <= s <= room <= 1, and the price of its length.
 

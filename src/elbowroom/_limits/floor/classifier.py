@@ -9,13 +9,13 @@ import numpy as np
 from elbowroom._arrays import BoolArray, FloatArray, IntArray, LabelArray
 from elbowroom._data import Column, Dataset, as_dataset, with_gaps
 from elbowroom._errors import ElbowroomWarning
-from elbowroom._limits.floor.allowance import Allowance
 from elbowroom._limits.floor.backend import FloorBackend
 from elbowroom._limits.floor.encoding import Encoding
 from elbowroom._limits.floor.proof import Prover
 from elbowroom._models import bind
 from elbowroom._models.backend import Backend
 from elbowroom._results.records import Record
+from elbowroom._spec.allowance import Allowance
 from elbowroom._style import count
 
 _ROUND_TRIP = 2.0**-44  # of a point's sum, and of the way to a rescaled table's raw values and back

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from elbowroom._arrays import FloatArray, IntArray
-from elbowroom._limits.floor.allowance import Allowance
 from elbowroom._limits.floor.reach import Reach
 from elbowroom._norm import Norm
 from elbowroom._results.records import Record
+from elbowroom._spec.allowance import Allowance
 
 _CATEGORY = 2.0  # a category's feature, so that two of them lie as far apart as unlike standardised numbers
 

@@ -8,7 +8,6 @@ import numpy as np
 from elbowroom._arguments import Numbers, budget_names
 from elbowroom._arrays import FloatArray
 from elbowroom._data import Bounds, BoundsLike, Dataset
-from elbowroom._limits.floor.allowance import Allowance
 from elbowroom._limits.floor.classifier import FloorClassifier, proved_rows
 from elbowroom._limits.floor.result import FloorResult
 from elbowroom._limits.floor.rows import check_search, held_out, labelled
@@ -17,6 +16,7 @@ from elbowroom._norm import NormLike
 from elbowroom._parallel import Run, progress
 from elbowroom._results.result import distinct
 from elbowroom._spec import FeaturesLike, Perturbation
+from elbowroom._spec.allowance import Allowance
 from elbowroom._spec.inferred import warn_of_whole_numbers
 from elbowroom._specify import specify
 

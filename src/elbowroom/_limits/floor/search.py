@@ -9,7 +9,6 @@ import numpy as np
 from elbowroom._arrays import FloatArray, LabelArray
 from elbowroom._data import Dataset
 from elbowroom._errors import option
-from elbowroom._limits.floor.allowance import Allowance
 from elbowroom._limits.floor.classifier import FloorClassifier
 from elbowroom._limits.floor.encoding import Encoding
 from elbowroom._limits.floor.reach import Reach
@@ -18,6 +17,7 @@ from elbowroom._limits.floor.training import SHARP, Plan, trained
 from elbowroom._norm import Norm
 from elbowroom._norm.pairwise import has_square_balls, is_euclidean
 from elbowroom._parallel import Run
+from elbowroom._spec.allowance import Allowance
 
 _SAMPLE_ROWS, _SAMPLE_VALUES, _LEAST_ROWS = 2000, 2_000_000, 16  # from which features are selected
 _EPOCHS, _LINEAR_EPOCHS, _BATCH = 30, 5, 256

@@ -4,8 +4,8 @@ import numpy as np
 
 from elbowroom._arrays import BoolArray, FloatArray, IntArray
 from elbowroom._data import EMPTY
-from elbowroom._limits.floor.allowance import Allowance
 from elbowroom._limits.floor.encoding import Encoding
+from elbowroom._spec.allowance import Allowance
 
 _RARE = 0.01  # a rarer category gets no feature, so a column of names costs nothing
 _RANGE = 1 / 6  # of a column's range, the least scale: a pixel that is seldom lit must not be magnified
