@@ -29,6 +29,20 @@ def broken_and_proved(
     return broken, ~broken & ~at_budgets(proved_distance, budget)
 
 
+def effective_rows(n: int, clusters: IntArray | None) -> float:
+    """How many independent rows n are worth, where each cluster's rows are copies (Kish, 1965).
+
+    >>> effective_rows(6, np.array([0, 0, 0, 1, 1, 1]))
+    2.0
+    """
+    return n if clusters is None else float(n**2 / np.sum(np.bincount(clusters) ** 2))
+
+
+def share_interval(share: Any, n_effective: float, confidence: float) -> tuple[Any, Any]:
+    """Clopper and Pearson's interval at an effective number of rows (Korn and Graubard, 1998)."""
+    return proportion_interval(np.multiply(share, n_effective), n_effective, confidence)
+
+
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class AccuracyResult(Changes):
     """Clean accuracy, and both ends of the robust accuracy at each budget.
@@ -49,7 +63,9 @@ class AccuracyResult(Changes):
         predicted, labels: The model's label and the data's, for each row.
         target: (n,) the class that each row had to reach, or None.
         queries: (n,) inputs given to the model, gradient passes included.
-        finished, protocol, model_labels, rules, given, ranking: As in a `DistanceResult`.
+        clusters: (n,) rows with one number are copies, which the intervals count as one draw. None in
+            older files.
+        finished, protocol, why_open, model_labels, rules, given, ranking: As in a `DistanceResult`.
 
     >>> from elbowroom import LinearModel, robust_accuracy
     >>> result = robust_accuracy(LinearModel([1.0]), [[-3.0], [1.0]], [0, 1], budget=2)
@@ -75,6 +91,7 @@ class AccuracyResult(Changes):
     certify: bool
     confidence: float
     effort: float
+    clusters: IntArray | None = None
 
     def __post_init__(self) -> None:
         # They follow from the rows, and are fields so that the JSON has them.
@@ -98,6 +115,8 @@ class AccuracyResult(Changes):
     def interval(self, share: Any) -> tuple[Any, Any]:
         """How a share of these rows would vary on others like them: its Clopper-Pearson interval.
 
+        Copies of a row keep their weight in the share, but count as one draw in the interval.
+
         Args:
             share: One share or an array of them, such as `accuracy` or `upper`.
 
@@ -109,8 +128,7 @@ class AccuracyResult(Changes):
         >>> [round(float(limit), 3) for limit in result.interval(result.accuracy)]
         [0.158, 1.0]
         """
-        n = len(self.correct)
-        return proportion_interval(np.rint(np.multiply(share, n)), n, self.confidence)
+        return share_interval(share, effective_rows(len(self.correct), self.clusters), self.confidence)
 
     @property
     def _digits(self) -> int:
@@ -180,7 +198,7 @@ class AccuracyResult(Changes):
                 Figure("found_by", self.found_by),
                 Figure("queries", self.queries),
             ]
-        return [*columns, Figure("changes", self._in_words()), data_label]
+        return [*columns, Figure("changes", self._in_words()), data_label, self._why_open_column()]
 
     def plot(self, ax: Any = None) -> Any:
         """Both ends of the robust accuracy against the budget, each with its sampling interval."""

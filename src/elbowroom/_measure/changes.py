@@ -84,6 +84,7 @@ class Changes(Result):
     model_labels: LabelArray | None = None
     finished: BoolArray | None = None
     protocol: str = ""
+    why_open: TextArray | None = None
 
     def _without_examples(self) -> Self:
         shared = super()._without_examples()
@@ -247,6 +248,10 @@ class Changes(Result):
         if self.model_labels is None:
             return Figure("label", labels), Figure("data_label", None)
         return Figure("label", self.model_labels), Figure("data_label", labels)
+
+    def _why_open_column(self) -> Figure:
+        told = self.why_open is not None and (self.why_open != "").any()
+        return Figure("why_open", self.why_open if told else None)
 
     def tables(self) -> tuple[Table, ...]:
         ranking = self._most_used()

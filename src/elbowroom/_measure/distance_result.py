@@ -48,6 +48,7 @@ class DistanceResult(Changes):
         finished: (n,) whether a row was settled, or searched to the end by an attack that is known to be
             adequate for it. None in older files.
         protocol: The attack and its version, in a line that can be cited.
+        why_open: (n,) what kept a proof from closing the row, such as "time limit"; empty if nothing did.
         given: The rows themselves, for `changed_rows()` and `feature_ranking()`.
         ranking: What `feature_ranking()` reads in a result that was saved without its rows.
 
@@ -196,7 +197,9 @@ class DistanceResult(Changes):
 
     def _details(self) -> list[str]:
         sentences = []
-        if self.bracketed:
+        if Status.CLOSED in self.status and Status.UPPER_BOUND not in self.status:
+            sentences.append("Proofs and attacks agree on each distance that was found to 0.1%.")
+        elif self.bracketed:
             sentences.append("A true distance lies between its proved end and that of the change found.")
         elif Status.UPPER_BOUND in self.status:
             sentences.append("The distances come from a search, so they are upper bounds.")
@@ -235,6 +238,7 @@ class DistanceResult(Changes):
             Figure("target", self.target),
             data_label,
             Figure("changes", self._in_words()),
+            self._why_open_column(),
         ]
 
     def _quartiles(self) -> tuple[list[str], FloatArray, FloatArray]:

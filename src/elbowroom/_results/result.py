@@ -36,6 +36,8 @@ class Status(StrEnum):
 
     EXACT = "exact"
     """From a closed form, a proof, or trying every case."""
+    CLOSED = "closed"
+    """A proof and an attack agree on the figure to 0.1%. `lower` and the figure are the two ends."""
     COMPUTED = "computed"
     """From a linear model's weights, by a numerical integral or series that is close to exact."""
     ESTIMATE = "estimate"
