@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from elbowroom._arrays import BoolArray, FloatArray, IntArray, LabelArray
+from elbowroom._arrays import BoolArray, FloatArray, IntArray, LabelArray, TextArray
 from elbowroom._data import EMPTY, Column, Dataset
 from elbowroom._data.dataset import BLOCK_BYTES
 from elbowroom._data.table import spelt_change
