@@ -166,8 +166,8 @@ class Problem:
         return steps * (xp.where(long, limit, 1) / xp.where(long, length, 1))[..., None]
 
     def labels(self, points: Array) -> Array:
-        """Class codes for (n, features) points, and -1 where the model refuses one."""
-        return self._answers(self.model.predict, points, -1)
+        """The answers for (n, features) points, and the model's `blank` where it refuses one."""
+        return self._answers(self.model.predict, points, self.model.blank)
 
     def scores(self, points: Array) -> Array:
         """Scores for (n, features) points, and NaN where the model refuses one."""

@@ -12,8 +12,10 @@ from elbowroom._data import Bounds, BoundsLike, Dataset, as_dataset, with_gaps
 from elbowroom._data.columns import warn_of_step
 from elbowroom._errors import InputError, option
 from elbowroom._files import PathLike
+from elbowroom._models import Classifier, Model
 from elbowroom._norm import Norm, NormLike
 from elbowroom._parallel import Run
+from elbowroom._results.records import encode
 from elbowroom._spec import (
     ClassChange,
     Criterion,
@@ -52,11 +54,13 @@ def specify(
     client: Any = None,
     checkpoint: PathLike | None = None,
     changes: bool = True,
+    sparse: bool = False,
 ) -> tuple[Dataset, Specification]:
     """Check a public function's arguments, and return its rows and what it asks. No model is called.
 
     A measurement of the data alone has no `models`. One that `changes` no row, as clean accuracy, needs no
-    feature that may move. The other arguments are those of `robust_accuracy`.
+    feature that may move. One that allows `sparse` changes takes a norm of 0.
+    The other arguments are those of `robust_accuracy`.
     """
     data = as_dataset(x, labels)
     if models:
@@ -70,8 +74,8 @@ def specify(
         notes += warn_of_step(data, sizes)
     data = marked(data, rules)
     spec = Specification(
-        perturbation=Perturbation(norm_of(norm, typed), box, rules),
-        criterion=_criterion(target, data),
+        perturbation=Perturbation(norm_of(norm, typed, sparse), box, rules),
+        criterion=_criterion(models, target, data),
         run=run,
         shape=data.sample_shape,
         starts=_starts(data) if models else np.zeros((0, data.n_features)),
@@ -85,10 +89,10 @@ def specify(
     return data, spec
 
 
-def norm_of(norm: NormLike, typed_budgets: Sequence[Any]) -> Norm:
+def norm_of(norm: NormLike, typed_budgets: Sequence[Any], sparse: bool = True) -> Norm:
     """The norm is l2 unless one is given, but papers mean l-inf by a budget such as 8/255."""
     if norm is not None:
-        return Norm.of(norm)
+        return Norm.of(norm, sparse)
     for typed in typed_budgets:
         levels = 255 * budgets(typed)[0]
         whole_levels = 0 < round(levels) < _ROUND_LEVELS and math.isclose(levels, round(levels))
@@ -113,8 +117,28 @@ def _bounds(bounds: BoundsLike, data: Dataset) -> tuple[Bounds | None, tuple[str
     return box, ()
 
 
-def _criterion(target: Any, data: Dataset) -> Criterion:
-    return ClassChange() if target is None else TargetClass.of(target, len(data))
+def _criterion(models: Sequence[Any], target: Any, data: Dataset) -> Criterion:
+    """What the models' options make a failure, unless a target is given."""
+    criteria = [m.criterion if isinstance(m, Model | Classifier) else ClassChange() for m in models]
+    criterion = criteria[0] if criteria else ClassChange()
+    if any(encode(other) != encode(criterion) for other in criteria):
+        raise InputError(
+            f"The models must be judged alike. Load both with the same {option('tolerance')} and "
+            f"{option('decision')}."
+        )
+    if criterion.on_classes and data.labels is not None and data.labels.ndim > 1:
+        raise InputError(
+            f"{data.name} has labels of shape {data.labels.shape}, but classes need one label a row. For "
+            f"one-hot labels, pass labels.argmax(axis=1). For tags, load the model with "
+            f"{option('decision', 'each')}, and for a regressor with {option('tolerance')}."
+        )
+    if target is None:
+        return criterion
+    if not criterion.on_classes:
+        raise InputError(
+            f"{option('target')} names a class, but a failure here is a {criterion.words.change}."
+        )
+    return TargetClass.of(target, len(data))
 
 
 def _time_limit(time_limit: float | None, certify: bool) -> float | None:

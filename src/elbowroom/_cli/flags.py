@@ -93,8 +93,10 @@ class ModelOptions:
     """The one score that --threshold cuts: its position from 0, or its class's name."""
     model_output: str | None = None
     """Which of several outputs holds the scores: its name, or its position from 0."""
-    decision: Literal["max", "min"] = "max"
-    """Whether the highest score wins or the lowest."""
+    decision: Literal["max", "min", "each"] | None = None
+    """Whether the highest score wins, the lowest, or each is an independent tag."""
+    tolerance: Annotated[list[str] | None, SEVERAL] = None
+    """For a regressor, how far an output may move, such as 5 or 5%. One value, or one for each output."""
     surrogate: str | None = None
     """A similar model whose gradients steer the search, such as a quantized model's float twin."""
     channels: Literal["first", "last"] | None = None

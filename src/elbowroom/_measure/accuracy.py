@@ -128,7 +128,8 @@ def measure_accuracy(model: Classifier, data: Dataset, spec: Specification) -> A
         return {name: values for name, values in found.items() if name != "point"}
 
     if len(rows := np.flatnonzero(at_risk & sizes.any())):
-        found, more = solve_rows(model, data.take(rows), spec.take(rows), "Robust accuracy", kept=place)
+        judged = replace(spec, criterion=spec.criterion.for_accuracy(data.labels))
+        found, more = solve_rows(model, data.take(rows), judged.take(rows), "Robust accuracy", kept=place)
         notes += more
         for name, values in columns.items():
             columns[name] = values.astype(np.promote_types(values.dtype, found[name].dtype))
@@ -172,4 +173,4 @@ def _predict(model: Classifier, x: FloatArray, settings: None) -> Columns:
 
 
 def _failed(model: Classifier, x: FloatArray, settings: None) -> Columns:
-    return {"predicted": np.full(len(x), None), "failed": np.ones(len(x), bool)}
+    return {"predicted": model.unanswered(len(x)), "failed": np.ones(len(x), bool)}

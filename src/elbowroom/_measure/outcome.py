@@ -1,8 +1,11 @@
 """What a solved problem reports. The original model has the last word on every point."""
 
-import numpy as np
+from typing import Any
 
-from elbowroom._arrays import FloatArray, IntArray, TextArray, to_numpy, unit
+import numpy as np
+from numpy.typing import NDArray
+
+from elbowroom._arrays import FloatArray, TextArray, to_numpy, unit
 from elbowroom._errors import UnsoundProofError, option, warn
 from elbowroom._models import Classifier
 from elbowroom._parallel import Columns
@@ -35,7 +38,8 @@ def outcome(problem: Problem, found_by: TextArray, on_boundary: bool) -> Columns
     # At a budget there is no length to spare, and a point is seldom within rounding of the boundary.
     beyond = 0 if on_boundary or at_budgets else _BEYOND_A_SEARCH
     points, reached = _confirm(problem, beyond, alone=on_boundary or not at_budgets)
-    found, lower, exact = reached >= 0, to_numpy(problem.lower), to_numpy(problem.exact)
+    found = ~np.isnan(points[:, 0])
+    lower, exact = to_numpy(problem.lower), to_numpy(problem.exact)
     length = np.where(found, perturbation.length(np.where(found[:, None], points - x, 0)), np.inf)
     check_sound(lower[~exact], length[~exact])
     distance = np.where(exact & found, lower, length)
@@ -62,11 +66,10 @@ def failed(model: Classifier, x: FloatArray, spec: Specification) -> Columns:
         "distance": np.nan,
         "lower": 0.0,
         "status": Status.MODEL_FAILED,
-        "predicted": None,
-        "reached": None,
     }
     blank |= {"queries": 0, "misled": False} | dict.fromkeys(("found_by", "notes", "refusal"), "")
     columns = {name: np.full(len(x), value) for name, value in blank.items()}
+    columns |= dict.fromkeys(("predicted", "reached"), model.unanswered(len(x)))
     return columns | {"point": np.nan * x, "normal": np.nan * x[:, : _normal_width(x, spec)]}
 
 
@@ -98,12 +101,12 @@ def _normal_width(x: FloatArray, spec: Specification) -> int:
     return x.shape[1] if spec.budgets is None else 0
 
 
-def _confirm(problem: Problem, beyond: float, alone: bool) -> tuple[FloatArray, IntArray]:
-    """Each row's point as its user would store it, and its class; NaN and -1 if it fails when asked again."""
+def _confirm(problem: Problem, beyond: float, alone: bool) -> tuple[FloatArray, NDArray[Any]]:
+    """Each row's point as its user would store it, and its answer; blank if it fails when asked again."""
     model, (given, perturbation, failure), x = problem.model, problem.on_host(), to_numpy(problem.x)
-    points, reached = np.full(x.shape, np.nan), np.full(len(x), -1)
+    points, reached = np.full(x.shape, np.nan), np.full_like(to_numpy(problem.answers), model.blank)
     for share in dict.fromkeys((beyond, *_FURTHER)):
-        if len(rows := np.flatnonzero(np.isfinite(to_numpy(problem.upper)) & (reached < 0))) == 0:
+        if len(rows := np.flatnonzero(np.isfinite(to_numpy(problem.upper)) & np.isnan(points[:, 0]))) == 0:
             break
         found, start = (v[model.device.put(rows)] for v in (problem.point, problem.x))
         tried = to_numpy(problem.perturbation.project(start, found + share * (found - start), swaps=True))

@@ -17,7 +17,7 @@ from elbowroom._models.graph.graph import Network
 from elbowroom._models.labels import label_key
 from elbowroom._models.trees import Ensemble
 from elbowroom._models.weights import Levels
-from elbowroom._spec import Cotangent
+from elbowroom._spec import ClassChange, Cotangent, Criterion, OnOutputs
 
 # Rows of this many features, as of a photograph, make every pass costly, so searches stop once they settle.
 WIDE = 2**14
@@ -29,22 +29,42 @@ class Classifier(ABC):
     name: str
     dtype: np.dtype[Any]  # the precision in which the model takes its input
     device: Device = Device()  # where inputs cost least; work on arrays from `device.put`
+    criterion: Criterion = ClassChange()  # what its options make a failure, unless a call names a target
     notes: tuple[str, ...] = ()
     class_names: dict[str, str]  # readable names, by str(label), for the model's labels that have one
-    n_classes: int = 2  # for a model that gives labels alone, those of the data
+    n_classes: int = 2  # for a model that gives labels alone, those of the data; for values, their number
     # Other models over the same rows and class codes, whose scores and gradients may steer a search.
     guides: tuple["Differentiable", ...] = ()
     role: str = ""  # for a guide, what it is to the model: "surrogate", "softened" or the like
+    # A few numbers for each row, by which a checkpoint or a worker knows the model. NaN is not compared.
+    answers: Callable[[FloatArray], FloatArray]
     # The model's layers, read on request within some bytes of memory. It raises `Unreadable` with the reason.
     network: Callable[[int], Network]
 
     @abstractmethod
     def predict(self, x: Array) -> Array:
-        """(n,) int64 class codes. They mean something only within this process; see `decode`."""
+        """The model's own answers, which a `FailureSet` judges and `decode` makes readable.
+
+        They are (n,) int64 class codes, which mean something only within this process. Where the criterion
+        is not `on_classes`, they are (n, outputs) float64: a regressor's values, or tags of 0 and 1.
+        """
+
+    @property
+    def blank(self) -> float:
+        """What stands for no answer among those of `predict`."""
+        return -1 if self.criterion.on_classes else np.nan
 
     @abstractmethod
     def decode(self, codes: Array) -> LabelArray:
-        """The model's own labels for class codes, as an object array. The code -1 gives None."""
+        """The model's own labels for class codes, as an object array. The code -1 gives None.
+
+        Values stay floats, with one axis fewer if there is one a row.
+        """
+
+    def unanswered(self, n_rows: int) -> LabelArray:
+        """What stands for the decoded answers to rows on which the model fails."""
+        shape = (n_rows,) if self.criterion.on_classes else (n_rows, self.n_classes)
+        return self.decode(np.full(shape, self.blank))
 
     def encode(self, labels: LabelArray) -> IntArray:
         """Class codes for the data's labels, the model's own or their names. A guide needs none."""
@@ -63,6 +83,8 @@ class Classifier(ABC):
 
     def is_right(self, predicted: LabelArray, labels: LabelArray) -> BoolArray | None:
         """Which decoded predictions agree with the data's labels; None if these are not its classes."""
+        if isinstance(self.criterion, OnOutputs):
+            return self.criterion.is_right(predicted, labels)
         if (truths := self.truths(predicted, labels)) is None:
             return None
         pairs = zip(predicted.tolist(), truths.tolist(), strict=True)
@@ -71,6 +93,8 @@ class Classifier(ABC):
     def classes_of(self, data: Dataset, predicted: LabelArray) -> TextArray:
         """What each row's true class is called: by the data, or else by the model."""
         assert data.labels is not None
+        if not self.criterion.on_classes:
+            return np.full(len(data), "all rows")
         names, truths = dict(enumerate(data.class_names or ())), self.truths(predicted, data.labels)
         pairs = zip(data.labels.tolist(), (data.labels if truths is None else truths).tolist(), strict=True)
         return np.array([names.get(v) or self.class_names.get(label_key(own), str(v)) for v, own in pairs])

@@ -14,6 +14,7 @@ from elbowroom._arrays import FloatArray
 from elbowroom._errors import InputError, option
 from elbowroom._models.backend import Backend
 from elbowroom._models.sources import adapt, open_source
+from elbowroom._spec import ClassChange, Criterion, TagChange, Tolerance
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +26,7 @@ class Model:
         backend: The adapter that runs it, for elbowroom's own use.
         name: What messages and reports call it.
         mean, std, threshold, channels, trust, model_output, column, decision, surrogate: As in `load_model`.
+        tolerance: As in `load_model`.
 
     >>> from elbowroom import LinearModel, load_model
     >>> model = load_model(LinearModel([1.0, -1.0]), threshold=2)
@@ -42,8 +44,16 @@ class Model:
     trust: bool
     model_output: int | str | None
     column: int | str | None
-    decision: str
+    decision: str | None
     surrogate: "Model | None"
+    tolerance: Any = None
+
+    @property
+    def criterion(self) -> Criterion:
+        """What its options make a failure, for elbowroom's own use."""
+        if self.tolerance is not None:
+            return Tolerance.of(self.tolerance)
+        return TagChange() if self.decision == "each" else ClassChange()
 
     def __reduce__(self) -> tuple[Any, ...]:
         options = {k: v for k, v in vars(self).items() if k not in ("source", "backend", "name")}
@@ -60,8 +70,9 @@ def load_model(
     trust: bool = False,
     model_output: int | str | None = None,
     column: int | str | None = None,
-    decision: str = "max",
+    decision: str | None = None,
     surrogate: Any = None,
+    tolerance: Any = None,
 ) -> Model:
     """Open a model, or attach options to one that is already in memory.
 
@@ -74,15 +85,18 @@ def load_model(
         threshold: The value above which the model predicts its second class. Between 0 and 1 it is a
             probability, if the model has probabilities; otherwise it cuts the raw score.
         channels: "first" or "last": where the model wants an image's channels, if probing cannot tell.
-        trust: Allow a file that can run code when loaded, which is a pickle, a joblib file, a pickled
-            torch module, a .keras file with a Python function, or a .skops file with types from outside
-            scikit-learn and the boosting libraries.
+        trust: Allow a file that can run code or crash the process: a pickle, any torch file, a .keras file
+            with a Python function, or a .skops file with a type that skops does not trust, such as a tree.
         model_output: The name or position of the scores, for a model with several outputs.
         column: The position or class of the one score that `threshold` cuts, as for a multi-label model
             or a regressor with several targets. The classes are then 0 (at most) and 1 (above).
-        decision: "min" for a model whose lowest score wins, such as one that gives distances.
+        decision: How scores decide. By default the greatest wins, if they look like class scores, and "max"
+            says that they are. "min" is for a model whose lowest score wins, such as one that gives
+            distances. "each" is for independent tags, of which none may change.
         surrogate: A similar model with gradients, such as a quantized model's float twin. It steers the
             search, and decides nothing. It takes these same options, unless it is loaded already.
+        tolerance: For a regressor, how far an output may move, such as 5 or "5%"; or one such for each
+            output. Distances and radii take it from the row's own output, and accuracies from its label.
 
     Returns:
         A `Model`, which every measurement takes.
@@ -93,8 +107,8 @@ def load_model(
     [1.5]
     """
     if isinstance(source, Model):
-        given = (mean, std, threshold, channels, model_output, column, surrogate)
-        if decision != "max" or any(value is not None for value in given):
+        given = (mean, std, threshold, channels, model_output, column, decision, surrogate, tolerance)
+        if any(value is not None for value in given):
             raise InputError("This model is loaded already. Give its options in the first load_model call.")
         return source
     centre, width = (
@@ -119,7 +133,8 @@ def load_model(
         "trust": trust,
     }
     options |= {"model_output": _key("model_output", model_output), "column": _key("column", column)}
-    options |= {"decision": choice("decision", decision, ("max", "min"))}
+    options |= {"decision": decision, "tolerance": tolerance}
+    _check_decision(decision, tolerance, threshold, column)
     if isinstance(source, str | os.PathLike):
         path = Path(source).expanduser()
         source = str(path.resolve()) if path.exists() else os.fspath(source)
@@ -129,6 +144,19 @@ def load_model(
     if surrogate is not None and not isinstance(surrogate, Model):
         surrogate = load_model(surrogate, **options)
     return Model(source, backend, backend.name, surrogate=surrogate, **options)
+
+
+def _check_decision(decision: str | None, tolerance: Any, threshold: float | None, column: Any) -> None:
+    if decision is not None:
+        choice("decision", decision, ("max", "min", "each"))
+    if decision == "each" and column is not None:
+        raise InputError(f"{option('decision', 'each')} measures every tag, so leave out {option('column')}.")
+    if tolerance is None:
+        return
+    Tolerance.of(tolerance)
+    if threshold is not None or decision is not None:
+        other = option("decision" if threshold is None else "threshold")
+        raise InputError(f"{option('tolerance')} and {other} each say what a failure is. Pass one of them.")
 
 
 def _key(name: str, value: Any) -> int | str | None:

@@ -13,7 +13,10 @@ NormLike: TypeAlias = "float | str | Norm | None"
 
 @dataclass(frozen=True)
 class Norm:
-    """The lp norm for p in [1, inf]. Methods work along the last axis, on NumPy arrays and tensors."""
+    """The lp norm for p in [1, inf]. Methods work along the last axis, on NumPy arrays and tensors.
+
+    With p = 0 it counts the entries that are not zero. That is no norm, so it has a `length` and no dual.
+    """
 
     p: float
 
@@ -21,23 +24,32 @@ class Norm:
         object.__setattr__(self, "p", float(self.p))
 
     @staticmethod
-    def of(value: NormLike) -> "Norm":
-        """Read 2, math.inf, "inf", "l2" or "linf"."""
+    def of(value: NormLike, sparse: bool = False) -> "Norm":
+        """Read 2, math.inf, "inf", "l2" or "linf"; and 0, for a caller that takes `sparse` changes."""
         if isinstance(value, Norm):
-            return value
+            value = value.p
         text = value.lower().removeprefix("l").lstrip("_") if isinstance(value, str) else value
         try:
             p = number("norm", "inf" if value == "l-inf" else text)
         except InputError:
             p = math.nan
-        if not p >= 1:
+        if p == 0 and not sparse:
             raise InputError(
-                f"{option('norm')} is {value!r}, but must be a number p >= 1, such as 1, 2 or inf."
+                f"{option('norm', 0)} counts the features changed, but this measurement needs p >= 1. "
+                "Distance, robust accuracy, their comparison and the ceiling take it."
+            )
+        if not (p >= 1 or p == 0):
+            raise InputError(
+                f"{option('norm')} is {value!r}, but must be a number p >= 1, such as 1, 2 or inf, or else 0."
             )
         return Norm(p)
 
     def __str__(self) -> str:
         return "l-inf" if self.p == math.inf else f"l{self.p:g}"
+
+    @property
+    def sparse(self) -> bool:
+        return self.p == 0
 
     @property
     def q(self) -> float:
@@ -57,6 +69,8 @@ class Norm:
         """
         xp = namespace(x)
         size = xp.abs(x)
+        if self.sparse:
+            return xp.sum(xp.sign(size), axis=-1)
         if self.p == 1:
             return xp.sum(size, axis=-1)
         top = xp.max(size, axis=-1)

@@ -3,6 +3,7 @@
 from elbowroom._spec.budgets import at_budgets, within
 from elbowroom._spec.criteria.base import Cotangent, Criterion, FailureSet
 from elbowroom._spec.criteria.classes import ClassChange, OtherClass, TargetClass
+from elbowroom._spec.criteria.outputs import OnOutputs, Polytopes, TagChange, Tolerance
 from elbowroom._spec.features import Features, FeaturesLike
 from elbowroom._spec.geometry import WHOLE
 from elbowroom._spec.images import clipping_bounds, note_on_range

@@ -22,6 +22,7 @@ from elbowroom._models.trees import TreeSource, UnreadableError, Wire
 from elbowroom._models.trees.scikit import trees_of
 
 _SCORES = ("decision_function", "predict_proba")
+_DETECTED = (-1, 1)  # an anomaly and an ordinary row, as scikit-learn's detectors answer
 _SCALERS = ("StandardScaler", "MinMaxScaler", "MaxAbsScaler", "RobustScaler", "FunctionTransformer")
 
 
@@ -45,8 +46,9 @@ class EstimatorBackend(Backend):
         # A moved threshold decides the label away from where the scores cross.
         methods = () if "Threshold" in self.name or self.task == "regression" else _SCORES
         self._method = next((method for method in methods if hasattr(self._called, method)), "predict")
-        if self.task == "classification":
-            self.classes = np.array(np.asarray(self._called.classes_).tolist())
+        if self.task in ("classification", "anomaly"):
+            classes = _DETECTED if self.task == "anomaly" else self._called.classes_
+            self.classes = np.array(np.asarray(classes).tolist())
             if len(self.classes) < 2:
                 raise InputError(f"The {self.name} was fitted on one class, so its prediction cannot change.")
             if self._method == "decision_function" and len(self.classes) == 2:
@@ -79,7 +81,7 @@ class EstimatorBackend(Backend):
         return other
 
     def verdict(self) -> Backend:
-        return self if self._method == "predict" or self.classes is None else self._with("predict")
+        return self if self._method == "predict" else self._with("predict")
 
     def probabilities(self) -> Backend | None:
         has = hasattr(self._called, "predict_proba") and getattr(self.last, "has_probabilities", True)
@@ -135,14 +137,19 @@ def _inputs_of(last: Any) -> tuple[Any, list[Wire]]:
 
 
 def _task_of(estimator: Any) -> str:
-    from sklearn.base import is_regressor
+    from sklearn.base import is_outlier_detector, is_regressor
 
     if isinstance(estimator, Booster):
         return estimator.task
     name, last = type(estimator).__name__, steps_of(estimator)[-1]
     if not hasattr(estimator, "classes_"):
-        if hasattr(last, "n_features_in_") and hasattr(last, "__sklearn_tags__") and is_regressor(last):
+        is_fitted = hasattr(last, "n_features_in_") and hasattr(last, "__sklearn_tags__")
+        if is_fitted and is_regressor(last):
             return "regression"
+        if is_fitted and is_outlier_detector(last):
+            if not hasattr(last, "predict"):
+                raise InputError(f"The {name} cannot judge new rows. Fit it with novelty=True.")
+            return "anomaly"
         raise InputError(f"The {name} has no classes_: it is not a classifier, or it has not been fitted.")
     if np.ndim(estimator.classes_[0]):
         if all(len(classes) == 2 for classes in estimator.classes_):

@@ -1,6 +1,7 @@
 """Joining a model to the data that it will be measured on."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any
@@ -28,6 +29,7 @@ from elbowroom._models.probing.probed import (
     WithTrees,
     WithWeights,
 )
+from elbowroom._models.probing.reading import Tags
 from elbowroom._models.probing.runner import Runner
 from elbowroom._models.probing.scale import at_own_scale
 from elbowroom._models.probing.structure import find_structure
@@ -45,12 +47,12 @@ def bind(model: Any, data: Dataset, device: Device | None = None) -> Classifier:
     sample = data.take(np.union1d(np.linspace(0, len(data) - 1, size).astype(np.int64), rows_with_gaps(data)))
     sample.stored()  # NaN is reported with its row in the whole data
     sample = replace(sample, features=np.asarray(sample.features))
-    labels = data.classes.tolist()
     model = load_model(model)
+    labels = data.classes.tolist() if model.criterion.on_classes else []
     check_gaps(model, data, sample)
     device = device or Device()
     classifier, head = _bind(model, sample, labels, device)
-    accuracy = check_accuracy(model, classifier, head, data, sample, labels)
+    accuracy = check_accuracy(model, classifier, head, data, sample, labels) if labels else ()
     matching, classifier.class_names = classifier.matching, classifier.matching.names
     notes = [*classifier.notes, matching.note, warn(matching.warning) if matching.warning else "", *accuracy]
     classifier.notes = tuple(filter(None, notes))
@@ -85,12 +87,14 @@ def _bind(model: Model, sample: Dataset, labels: list[Any], device: Device) -> t
     meaning = find_meaning(model, runner, rows, near, labels)
     classifier, note = _richest(model, meaning, rows, device if device.name else backend.device)
     classifier.name = model.name
-    classifier.n_classes = max(2, len(labels if meaning.classes is None else meaning.classes))
+    for member in (classifier, *classifier.guides):
+        member.criterion = model.criterion
+    classifier.n_classes = max(2, len(labels)) if meaning.classes is None else len(meaning.classes)
     classifier.matching = _matching(meaning, sample, labels)
     classifier.class_names = classifier.matching.names
     classifier.digest = partial(fingerprint, model, classifier, meaning.original, rows)
     classifier.answers = partial(answers, meaning.original)
-    classifier.network = cache(partial(read_network, meaning.original, classifier.predict, rows))
+    classifier.network = cache(partial(read_network, meaning.original, _winner(classifier, meaning), rows))
     notes += [*meaning.notes, note]
     if model.surrogate is not None:
         guides, note = guides_from(_bind_surrogate(model.surrogate, sample, device), classifier, rows)
@@ -112,12 +116,15 @@ def _richest(model: Model, meaning: Meaning, rows: FloatArray, device: Device) -
     runner = verdict.runner
     if verdict.reading is None or classes is None:
         return LabelsOnly(verdict, classes, device), ""
-    if model.threshold is None and model.decision == "max" and runner.backend.verdict() is not runner.backend:
-        verdict = Head(replace(runner, backend=runner.backend.verdict()), None)
+    own = replace(runner, backend=runner.backend.verdict())  # the model's own `predict`, if it has one
+    if own.backend is not runner.backend and model.threshold is None and model.decision == "each":
+        verdict = Head(own, Tags(True, 0.5))
+    elif own.backend is not runner.backend and model.threshold is None and model.decision != "min":
+        verdict = Head(own, None)
         plain, scores = LabelsOnly(verdict, classes, device), scorer.scores(points)
         if scores.shape[1] != len(classes) or np.mean(plain.predict(points) == scores.argmax(axis=1)) < 0.9:
             return plain, "The model's scores do not decide its labels, so only its labels are used."
-    structure, unused = find_structure(scorer, points, LabelsOnly(verdict, classes, device).predict)
+    structure, unused = find_structure(scorer, points, _winner(LabelsOnly(verdict, classes, device), meaning))
     if isinstance(structure, Weights):
         return WithWeights(verdict, classes, device, structure), ""
     if structure is not None:
@@ -138,11 +145,24 @@ def _richest(model: Model, meaning: Meaning, rows: FloatArray, device: Device) -
     return classifier, unused or found.note
 
 
+def _winner(classifier: Classifier, meaning: Meaning) -> Callable[[FloatArray], Any]:
+    """What weights, trees and graphs must agree with: the model's class, or else its greatest output."""
+    reading = meaning.original.reading
+    if reading is None or reading.gives_classes:
+        return classifier.predict
+    return lambda rows: meaning.scorer.scores(rows).argmax(axis=1)
+
+
 def _matching(meaning: Meaning, sample: Dataset, labels: list[Any]) -> Matching:
     """How the data's labels correspond to the classifier's classes."""
-    classes = meaning.classes
+    classes, backend = meaning.classes, meaning.original.runner.backend
+    if backend.task == "anomaly" and not set(map(label_key, labels)) <= {"-1", "1"}:
+        raise InputError(
+            f"{backend.name} answers -1 for an anomaly and 1 for an ordinary row, but the labels are "
+            f"{labels[:5]}, which could mean either. Give them as it does."
+        )
     if meaning.own_classes:
-        names = meaning.original.runner.backend.class_names
+        names = backend.class_names
         if names and classes is not None and classes.tolist() == [1, 0]:
             names = names[::-1]
         return match_labels(labels, sample.class_names, classes, names)

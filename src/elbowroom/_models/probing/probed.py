@@ -44,7 +44,7 @@ class LabelsOnly(Classifier):
     def predict(self, x: Array) -> Array:
         xp = namespace(x)
         if self._verdict.reading is not None:
-            return xp.argmax(self._verdict.scores(x), axis=1)
+            return self._verdict.reading.answers(self._verdict.scores(x))
         labels, position = np.unique(to_numpy(self._verdict.runner.outputs(x))[:, 0], return_inverse=True)
         return like(
             np.array([self._code(label) for label in labels.tolist()], np.int64)[position], x, xp.int64
@@ -59,6 +59,8 @@ class LabelsOnly(Classifier):
         return self._codes[key]
 
     def decode(self, codes: Array) -> LabelArray:
+        if not self.criterion.on_classes:
+            return to_numpy(codes[:, 0] if codes.shape[1] == 1 else codes)
         return np.array([*self._labels, None], object)[to_numpy(codes)]
 
     def encode(self, labels: LabelArray) -> IntArray:
@@ -79,6 +81,8 @@ class LabelsOnly(Classifier):
         return np.array([known[label_key(label)] for label in labels.tolist()], np.int64)
 
     def truths(self, predicted: LabelArray, labels: LabelArray) -> LabelArray | None:
+        if not self.criterion.on_classes:
+            return labels
         if (to_model := self.matching.to_model) is None:
             return None
         own, truths = {label_key(label): label for label in self._labels}, []

@@ -1,11 +1,12 @@
-"""From a model's outputs to a score for each class."""
+"""From a model's outputs to scores, and from those to its answer."""
 
 import math
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
-from elbowroom._arrays import Array, FloatArray, namespace
+from elbowroom._arrays import Array, FloatArray, like, namespace
 from elbowroom._errors import ModelError
 
 
@@ -17,6 +18,7 @@ class Reading:
     `against` if there is one, is above it. With `lowest`, every comparison is turned round.
     """
 
+    gives_classes: ClassVar[bool] = True
     probabilities: bool
     threshold: float | None = None
     column: int = 0
@@ -37,6 +39,10 @@ class Reading:
             values = xp.clip(values, -1e300, 1e300) - self.threshold
         return xp.concat([xp.zeros_like(values), -values if self.lowest else values], axis=1)
 
+    def answers(self, scores: Array) -> Array:
+        """The class with the greatest score."""
+        return namespace(scores).argmax(scores, axis=1)
+
     def value(self, outputs: Array) -> Array:
         """The outputs that decide: all of them, or the one number that the threshold cuts."""
         if self.threshold is None:
@@ -45,7 +51,7 @@ class Reading:
         return value if self.against is None else value - outputs[:, self.against, None]
 
     def affine(self, width: int) -> tuple[FloatArray, FloatArray]:
-        """(matrix, offset) such that the class is argmax(outputs @ matrix + offset), for `width` outputs."""
+        """(matrix, offset) such that `width` outputs @ matrix + offset decide as the scores do."""
         sign, matrix = -1 if self.lowest else 1, self.value(np.eye(width))
         if self.threshold is None:
             return sign * matrix, np.zeros(width)
@@ -58,8 +64,47 @@ class Reading:
             weights = weights[:, 1:] * self.value(xp.eye(outputs.shape[1], device=weights.device)).T
         if self.probabilities:
             slope = outputs if self.threshold is None else outputs * (1 - outputs)
-            weights = weights / xp.clip(xp.astype(slope, xp.float64), 1e-30, None)
+            weights = weights / _at_least_tiny(slope)
         return -weights if self.lowest else weights
+
+
+@dataclass(frozen=True)
+class Values(Reading):
+    """A regressor's outputs are its scores, and its answer too."""
+
+    gives_classes: ClassVar[bool] = False
+    probabilities: bool = False
+
+    def answers(self, scores: Array) -> Array:
+        return scores
+
+
+@dataclass(frozen=True)
+class Tags(Reading):
+    """Each output is a tag of its own, which is 1 above the `threshold`. So it has one score for each."""
+
+    gives_classes: ClassVar[bool] = False
+
+    def scores(self, outputs: Array) -> Array:
+        return super().scores(outputs)[:, outputs.shape[1] :]
+
+    def answers(self, scores: Array) -> Array:
+        return like(scores > 0, scores)
+
+    def value(self, outputs: Array) -> Array:
+        return outputs
+
+    def affine(self, width: int) -> tuple[FloatArray, FloatArray]:
+        assert self.threshold is not None
+        return np.eye(width), np.full(width, -self.threshold)
+
+    def pullback(self, outputs: Array, weights: Array) -> Array:
+        return weights / _at_least_tiny(outputs * (1 - outputs)) if self.probabilities else weights
+
+
+def _at_least_tiny(slope: Array) -> Array:
+    xp = namespace(slope)
+    return xp.clip(xp.astype(slope, xp.float64), 1e-30, None)
 
 
 def logit(p: float) -> float:

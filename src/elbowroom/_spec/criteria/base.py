@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, Protocol, Self, TypeAlias
+from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeAlias
 
 from elbowroom._arrays import Array, Device, FloatArray, IntArray, LabelArray, namespace
 from elbowroom._results.records import Record
@@ -19,8 +19,23 @@ class Labelling(Protocol):
     def encode(self, labels: LabelArray) -> Array: ...
 
 
+class Words(NamedTuple):
+    """How results speak of a failure."""
+
+    change: str  # as in "no ... was found"
+    one: str  # as in "the row ..."
+    many: str  # as in "half of the rows ..."
+    right: str = "right"  # as in "the model is ... on 90% of the rows"
+
+
 class Criterion(Record, ABC):
     """What was asked, as a frozen record that a result can store."""
+
+    on_classes: ClassVar[bool] = True  # whether the model answers with a class, and not with a row of numbers
+
+    @property
+    @abstractmethod
+    def words(self) -> Words: ...
 
     @abstractmethod
     def failure_set(self, model: Labelling, answers: Array) -> "FailureSet":
@@ -30,6 +45,10 @@ class Criterion(Record, ABC):
     def targets(self) -> LabelArray | None:
         """The class that each row must reach, if it names one."""
         return None
+
+    def for_accuracy(self, labels: LabelArray) -> Self:
+        """The criterion under which a row that is right turns wrong. For most, any failure does that."""
+        return self
 
     def take(self, rows: IntArray) -> Self:
         """The criterion for some of the rows, if it says something of each."""
@@ -62,6 +81,10 @@ class FailureSet(ABC):
     @abstractmethod
     def contains(self, answers: Array) -> Array:
         """(rows, tries): which of `model.predict`'s answers are failures. A blank answer is none."""
+
+    @abstractmethod
+    def polytope_of(self, answers: Array) -> Array:
+        """(rows, tries): a polytope that each answer lies in, where it is a failure."""
 
     @abstractmethod
     def answers(self, scores: Array) -> Array:

@@ -7,12 +7,16 @@ import numpy as np
 
 from elbowroom._arrays import Array, FloatArray, IntArray, LabelArray, namespace, to_numpy
 from elbowroom._errors import InputError, option
-from elbowroom._spec.criteria.base import Criterion, FailureSet, Labelling
+from elbowroom._spec.criteria.base import Criterion, FailureSet, Labelling, Words
 
 
 @dataclass(frozen=True, eq=False)
 class ClassChange(Criterion):
     """A failure is any class but the one that the row has."""
+
+    @property
+    def words(self) -> Words:
+        return Words("change of prediction", "changes its prediction", "change their prediction")
 
     def failure_set(self, model: Labelling, answers: Array) -> FailureSet:
         return OtherClass(answers)
@@ -39,6 +43,10 @@ class TargetClass(Criterion):
         return GivenClass(model.device.put(model.encode(self.labels)))
 
     @property
+    def words(self) -> Words:
+        return Words("change to the target", "reaches its target", "reach their target")
+
+    @property
     def targets(self) -> LabelArray:
         return self.labels
 
@@ -60,6 +68,9 @@ class _ByClass(FailureSet):
 
     def on_host(self) -> Self:
         return replace(self, codes=to_numpy(self.codes))
+
+    def polytope_of(self, answers: Array) -> Array:
+        return answers
 
     def answers(self, scores: Array) -> Array:
         return namespace(scores).argmax(scores, axis=1)
