@@ -56,7 +56,7 @@ def test_nan_is_named_by_its_place_in_the_whole_data():
         ([[1, 2], [3]], None, "rows of one shape"),
         ([["a"]], None, "numbers are needed"),
         (np.zeros((0, 3)), None, "a row and a feature"),
-        (np.zeros((3, 2)), np.eye(3), "one-hot"),
+        (np.zeros((3, 2)), np.eye(2), r"labels have shape \(2, 2\)"),
         (np.zeros((3, 2)), ["a", None, "b"], "no label in row 1"),
     ],
 )

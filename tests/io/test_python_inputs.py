@@ -24,9 +24,7 @@ def test_typo_among_numbers_is_no_category(frame):
         as_dataset(frame({"a": [1, 2, 3], "b": ["10", "2O", "30"]}))
 
 
-def test_frame_warns_of_labels_and_units(frame):
-    with pytest.warns(ElbowroomWarning, match="'target'.* count as features"):
-        as_dataset(frame({"a": [1, 2], "target": [0, 1]}))
+def test_frame_warns_of_units(frame):
     with pytest.warns(ElbowroomWarning, match="units differ"):
         as_dataset(frame({"a": [1, 2], "b": [0, 5000]}))
 

@@ -43,7 +43,7 @@ def test_pandas_frame_arrives_with_its_types():
         branch=pd.Categorical([30, 10, 10, 20, 30]),
         band=pd.cut(PLAIN["age"], [0, 30, 60]),
         postcode=["02134", "10001", "02134", "94110", "10001"],
-        note=pd.Series(["x", None, "y", "x", "x"], dtype=object),
+        mark=pd.Series(["x", None, "y", "x", "x"], dtype=object),
         agreed=pd.array([True, None, False, True, True], "boolean"),
         rate=np.float32([0.1, 0.2, 0.3, 0.4, 0.5]),
         seen=pd.date_range("2024-03-30 01:02:03.000004", periods=5, tz="Europe/Paris"),

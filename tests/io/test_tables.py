@@ -131,7 +131,7 @@ def test_no_row_is_lost_or_misread(read, content, options, values):
         (CLEAN + "3.5,", "no label in line 6"),
         (CLEAN + CLEAN, "line 6"),
         ("a,price\n1,$5\n2,$6\n", r"'\$5' in line 2, column 'price'.*drop"),
-        ("a,sex,kind\n1,f,cat\n2,m,dog\n", "'sex', 'kind' could be the label.*label"),
+        ("a,sex,kind\n1,f,cat\n2,m,dog\n", "'sex' and 'kind' could be the label.*label"),
         (CLEAN.replace("cat", "g\xe2t").encode("cp1252"), "encoding"),
         (CLEAN.encode("utf-16"), "encoding"),
         (CLEAN.encode("utf-16-le"), "encoding"),
@@ -180,21 +180,6 @@ def test_label_and_drop_by_name(read):
     with pytest.raises(InputError, match=r"no such column\. It has: kind"):
         read(CLEAN, label="kinds")
     assert read("1,2,0\n3,4,1\n", label="3").labels.tolist() == [0, 1]
-
-
-def test_index_and_label_do_not_pass_as_features_unnoticed(read):
-    rows = "".join(f"{i},{1.5 * i},{i % 2}\n" for i in range(8))
-    with pytest.warns(ElbowroomWarning) as caught:
-        read(rows)
-    assert ["counts the rows" in str(caught[0].message), "with label" in str(caught[1].message)] == [
-        True,
-        True,
-    ]
-
-
-def test_labels_spelt_two_ways_are_pointed_out(read):
-    with pytest.warns(ElbowroomWarning, match="'Cat.' and 'cat' count as two classes"):
-        assert read(CLEAN.replace("cat", "Cat.", 1)).labels.tolist() == ["Cat.", *LABELS[1:]]
 
 
 def test_whole_numbers_are_not_taken_for_pixels(tmp_path):

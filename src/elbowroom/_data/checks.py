@@ -55,24 +55,29 @@ def holds_pixels(features: Any) -> bool:
 
 
 def checked_labels(values: Any, n_rows: int, name: str) -> LabelArray:
-    """One label for each row, as integers where they are whole, and else as floats, booleans or text."""
+    """A label, or several numbers, for each row: integers if whole, and else floats, booleans or text."""
     labels = to_numpy(values)
     if labels.ndim == 2 and labels.shape[1] == 1:
         labels = labels[:, 0]
-    if labels.shape != (n_rows,):
-        hint = " For one-hot labels, pass labels.argmax(axis=1)." if labels.ndim == 2 else ""
-        raise InputError(f"{name} has {n_rows} rows, but the labels have shape {labels.shape}.{hint}")
-    missing = np.zeros(n_rows, bool)
+    if labels.ndim not in (1, 2) or len(labels) != n_rows or not labels.size:
+        raise InputError(f"{name} has {n_rows} rows, but the labels have shape {labels.shape}.")
+    absent = np.zeros(labels.size, bool)
     if labels.dtype.kind in "Of":
-        missing |= [label is None or str(label) in ("nan", "<NA>") for label in labels.tolist()]
+        absent |= [label is None or str(label) in ("nan", "<NA>") for label in labels.ravel().tolist()]
     if np.ma.is_masked(values):
-        missing |= values.mask.ravel()
+        absent |= values.mask.ravel()
+    missing = absent.reshape(n_rows, -1).any(axis=1)
     if missing.any():
         raise InputError(
             f"{name} has no label in row {missing.argmax()} (counting from 0). Add it or drop the row."
         )
     if labels.dtype.kind in "Of":
         labels = np.array(labels.tolist())
+    if labels.ndim == 2 and labels.dtype.kind not in "biuf":
+        raise InputError(
+            f"{name} has {labels.shape[1]} labels for each row, so they must be numbers or truth values, "
+            "but some are words. Give one label for each row, or a 0/1 column for each tag."
+        )
     if labels.dtype.kind in "iu" or (labels.dtype.kind == "f" and (labels % 1 == 0).all()):
         return labels.astype(np.int64)
     if labels.dtype.kind == "S":

@@ -18,9 +18,12 @@ from elbowroom._style import enumerated, figure
 _LABEL = re.compile(r"(?i)(true|class|target)?[ _]?(labels?|class|target)([ _]?(id|name))?|y|y_true")
 SAVED_INDEX = r"Unnamed: 0|__index_level_\d+__|__null_dask_index__"  # as pandas and Dask name one
 _ID = re.compile(
-    r"(?i:id|idx|index|row|uuid|name|file ?_?(name|path)?|path|unnamed: ?\d+(\.\d+)?|.*[ _.-]id|#)"
+    r"(?i:id|idx|index|row|row[ _.]?(id|names?|no|num|number)|uuid|name|file ?_?(name|path)?|path"
+    r"|unnamed: ?\d+(\.\d+)?|.*[ _.-]id|#)"
     rf"|{SAVED_INDEX}|.*[a-z]I[dD]|"
 )
+_ALPHABET_PAIRS = 5  # so many pairs such as "a" and "A" are the classes of handwritten letters
+_EMBEDDING = 32  # so many columns of fractions are taken to be in one unit, if a quarter are alike
 _UNLIKE = 100  # the ratio of ranges at which one budget stops meaning much
 
 
@@ -51,54 +54,71 @@ def position(data: Dataset, key: Any, argument: str) -> int:
     names = data.feature_names or ()
     if isinstance(key, str):
         alike = [j for j, name in enumerate(names) if name == key]
-        if len(alike := alike or [j for j, name in enumerate(names) if folded(name) == folded(key)]) == 1:
+        if not alike:
+            alike = [j for j, name in enumerate(names) if folded(name) == folded(key)]
+        if len(alike) == 1:
             return alike[0]
-        key = int(key) if key.isdecimal() and not any(name.isdecimal() for name in names) else key
-    if (
-        isinstance(key, Integral)
-        and not isinstance(key, bool)
-        and -data.n_features <= int(key) < data.n_features
-    ):
+        if key.isdecimal() and not any(name.isdecimal() for name in names):
+            key = int(key)
+    is_index = isinstance(key, Integral) and not isinstance(key, bool)
+    if is_index and -data.n_features <= int(key) < data.n_features:
         return int(key) % data.n_features
-    known = f"Its features are numbered 0 to {data.n_features - 1:,}"
-    if names:
-        near = difflib.get_close_matches(str(key), names)
-        known = f"Did you mean {near[0]!r}?" if near else f"{known}: {enumerated(names, 20)}."
     raise InputError(
-        f"{option(argument)} names {key!r}, but {data.name} has no such feature. "
-        + (known if names else f"{known}, and have no names.")
+        f"{option(argument)} names {key!r}, but {data.name} has no such feature. {_hint(data, key)}"
     )
 
 
-def warn_of_spellings(labels: NDArray[Any] | None) -> tuple[str, ...]:
-    """Warn of classes that may be one. They stay apart, since "a" and "A" can be two."""
+def _hint(data: Dataset, key: Any) -> str:
+    for column in data.left_out:
+        if column.name == key:
+            return f"That column is left out, as it is {column.role.value}."
+    numbered = f"Its features are numbered 0 to {data.n_features - 1:,}"
+    if not data.feature_names:
+        return f"{numbered}, and have no names."
+    near = difflib.get_close_matches(str(key), data.feature_names)
+    return f"Did you mean {near[0]!r}?" if near else f"{numbered}: {enumerated(data.feature_names, 20)}."
+
+
+def check_spellings(data: Dataset) -> None:
+    """Refuse classes that differ only in case, spacing or a final full stop, unless they are an alphabet."""
+    if data.classes.dtype.kind != "U":
+        return
     first: dict[str, str] = {}
-    for name in np.unique(labels).tolist() if labels is not None and labels.dtype.kind == "U" else ():
-        if (other := first.setdefault(folded(name), name)) != name:
-            return (
-                warn(f"The labels {other!r} and {name!r} count as two classes. If they are one, mend them."),
-            )
-    return ()
+    pairs = []
+    for name in data.classes.tolist():
+        other = first.setdefault(folded(name), name)
+        if other != name:
+            pairs.append((other, name))
+    alphabet = len(pairs) >= _ALPHABET_PAIRS and all(len(one) == len(two) == 1 for one, two in pairs)
+    if pairs and not alphabet:
+        raise InputError(
+            f"{data.name} has the labels {pairs[0][0]!r} and {pairs[0][1]!r}, which differ only in how they "
+            "are typed. Spell them alike if they are one class; if they are two, give them other names or "
+            "numbers."
+        )
 
 
 def warn_of_step(data: Dataset, budgets: Iterable[float]) -> tuple[str, ...]:
     """Warn of a budget below the step between whole-numbered values, such as 0.1 on pixels of 0 to 255."""
-    step, top = 1 / data.divisor, 0.0
+    step = 1 / data.divisor
     small = [budget for budget in budgets if 0 < budget < step * (1 - 1e-6)]
-    for rows in data.slices() if small else ():
+    if not small:
+        return ()
+    largest = 0.0
+    for rows in data.slices():
         block = data.stored(rows)
         if block.dtype.kind == "f" and (block != np.rint(block)).any():
             return ()
-        top = max(top, float(block.max()), -float(block.min()))
-    if top == 0:
+        largest = max(largest, float(block.max()), -float(block.min()))
+    if largest == 0:
         return ()
-    hint = f" If they are on a scale of 0 to 255, pass {option('scale', 255)}."
-    return (
-        warn(
-            f"A budget of {max(small):g} is below the data's step of {step:g}, so it cannot move one "
-            f"value to the next.{hint if step == 1 and top > 1 else ''}"
-        ),
+    message = (
+        f"A budget of {max(small):g} is below the data's step of {step:g}, so it cannot move one value to "
+        "the next."
     )
+    if step == 1 and largest > 1:
+        message += f" If they are on a scale of 0 to 255, pass {option('scale', 255)}."
+    return (warn(message),)
 
 
 def warn_of_units(
@@ -107,20 +127,31 @@ def warn_of_units(
     """Warn if the columns' ranges differ widely. A few nearly constant ones, like corner pixels, may."""
     ranges = values.max(axis=0).astype(np.float64) - values.min(axis=0)
     for j, column in enumerate(columns or ()):
-        if column.coded or column.gap:
+        if column.coded or column.fixed:
+            ranges[j] = 0
+        elif column.gap:
             numbers = values[values[:, j] != EMPTY, j]
-            ranges[j] = 0 if column.coded or not len(numbers) else np.ptp(numbers)
-    varied = [i for i in np.argsort(ranges) if 0 < ranges[i] < np.inf]
+            ranges[j] = np.ptp(numbers) if len(numbers) else 0
+    varied = [j for j in np.argsort(ranges) if 0 < ranges[j] < np.inf]
     if not varied or ranges[varied[-1]] < _UNLIKE * ranges[varied[len(varied) // 10]]:
         return ()
-    wide, narrow = (
-        f"{repr(names[i]) if names else f'column {i + 1}'} spans {figure(ranges[i])}"
-        for i in (varied[-1], varied[0])
+    if _is_embedding(ranges[varied]):
+        return ()
+
+    def span(j: int) -> str:
+        name = repr(names[j]) if names else f"column {j}"
+        return f"{name} spans {figure(ranges[j])}"
+
+    message = (
+        f"The features' units differ widely ({span(varied[-1])} and {span(varied[0])}), so one budget means "
+        f"little unless feature rules give them units. Otherwise pass {option('rescale', 'standard')} or "
+        f"{option('rescale', 'minmax')} to put them on one scale."
     )
-    return (
-        warn(
-            f"The features' units differ widely ({wide} and {narrow}), so one budget means little unless "
-            f"feature rules give them units. Otherwise pass {option('rescale', 'standard')} or "
-            f"{option('rescale', 'minmax')} to put them on one scale."
-        ),
-    )
+    return (warn(message),)
+
+
+def _is_embedding(ranges: NDArray[Any]) -> bool:
+    """Whether the narrow columns are just dead dimensions among many that are alike. `ranges` ascend."""
+    if len(ranges) < _EMBEDDING or (ranges == np.rint(ranges)).any():
+        return False
+    return bool(10 * np.quantile(ranges, 0.75) >= ranges[-1])

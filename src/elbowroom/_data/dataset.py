@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 from elbowroom._arguments import positive
 from elbowroom._arrays import BoolArray, FloatArray, LabelArray
 from elbowroom._data.checks import checked_features, checked_labels, holds_pixels
-from elbowroom._data.originals import Originals
 from elbowroom._data.sources import BLOCK_BYTES, RowView, Source
-from elbowroom._data.table import EMPTY, Column, is_raw, snapped
+from elbowroom._data.table import EMPTY, Column, LeftOut, Originals, is_raw, snapped
 from elbowroom._errors import InputError, option
+from elbowroom._style import enumerated
 
 _WHITE = {"uint8": 255.0, "uint16": 65535.0}
 
@@ -27,7 +27,7 @@ class Dataset:
 
     Attributes:
         features: The values as stored, shaped (rows, ...). A 1-D array is rows of one feature.
-        labels: One number or string for each row, or None.
+        labels: One number or string for each row; (rows, m) numbers, for m targets or tags; or None.
         scale: Stored values are divided by this when used. The default is white's level if they are
             `pixels`, and else 1.
         pixels: Whether uint8 or uint16 values are the levels of images. By default uint8 values are, unless
@@ -39,6 +39,7 @@ class Dataset:
         feature_names: A table's column names.
         columns: What each of a table's columns holds. Among the features, a word or a date is its place in
             its column's `levels`, and an empty cell is a marker next to zero.
+        left_out: A table's label, ids and other columns that are no features. `column` gives their cells.
         class_names: What labels 0, 1, 2... are called.
         row_names: What each row is called, such as its file's name.
         index: The index of the pandas frame that the rows came from.
@@ -59,6 +60,7 @@ class Dataset:
     originals: Originals | None = field(default=None, kw_only=True)
     feature_names: tuple[str, ...] | None = field(default=None, kw_only=True)
     columns: tuple[Column, ...] | None = field(default=None, kw_only=True)
+    left_out: tuple[LeftOut, ...] = field(default=(), kw_only=True)
     class_names: tuple[str, ...] | None = field(default=None, kw_only=True)
     row_names: tuple[str, ...] | None = field(default=None, kw_only=True)
     index: Any = field(default=None, kw_only=True)
@@ -123,6 +125,37 @@ class Dataset:
         """Which features are codes of words or dates."""
         return np.array([c.coded for c in self.columns]) if self.columns else np.zeros(self.n_features, bool)
 
+    @property
+    def fixed(self) -> BoolArray:
+        """Which features never change, as they are ids or the like that a model takes."""
+        return np.array([c.fixed for c in self.columns]) if self.columns else np.zeros(self.n_features, bool)
+
+    def column(self, name: str) -> NDArray[Any]:
+        """A table's column in its own terms, whether it is a feature, the label or left out.
+
+        Args:
+            name: The column's name.
+
+        Returns:
+            One number or word for each row. An empty cell is NaN, or None in a polars column of words.
+
+        >>> Dataset([[1.0, 2.0], [3.0, 4.0]], feature_names=("a", "b")).column("b").tolist()
+        [2.0, 4.0]
+        """
+        left_out = {column.name: column.cells for column in self.left_out}
+        if name in left_out:
+            return np.asarray(left_out[name].to_numpy())
+        names = list(self.feature_names or ())
+        if name not in names:
+            known = enumerated([*names, *left_out] or ["none with a name"], 30)
+            raise InputError(f"{self.name} has no column {name!r}. It has {known}.")
+        j = names.index(name)
+        values = np.concatenate([self.unscaled(block)[:, j] for _, block in self.blocks()])
+        if self.columns and self.columns[j].coded:
+            levels = np.array([*self.columns[j].levels, np.nan], object)
+            return levels[np.where(values == EMPTY, -1, values).astype(np.int64)]
+        return np.where(values == EMPTY, np.nan, values)
+
     def feature_name(self, j: Any) -> str:
         """What messages call a feature.
 
@@ -153,9 +186,9 @@ class Dataset:
             return x.copy()
         spread, offset = np.ravel(self.spread), np.ravel(self.offset)
         values = snapped(x * spread + offset, self.columns, np.abs(offset) + spread)
-        return np.where(
-            x == EMPTY, x, values if self.originals is None else self.originals.restore(x, values)
-        )
+        if self.originals is not None:
+            values = self.originals.restore(x, values)
+        return np.where(x == EMPTY, x, values)
 
     def take(self, rows: Any) -> "Dataset":
         """Some of the rows, with their labels and names.
@@ -176,6 +209,7 @@ class Dataset:
             features=self.features[rows] if sliced else RowView(self.features, index),
             labels=None if self.labels is None else self.labels[index],
             all_labels=self.classes,
+            left_out=tuple(column.take(index) for column in self.left_out),
             row_names=None if self.row_names is None else tuple(self.row_names[i] for i in index),
             index=None if self.index is None else self.index[index],
         )
@@ -269,7 +303,8 @@ class Dataset:
             digest.update(self.stored(rows).tobytes())
         digest.update(repr(None if self.labels is None else self.labels.tolist()).encode())
         for column in self.columns or ():
-            digest.update(repr(column.levels).encode() if column.coded else b"")
+            if column.coded:
+                digest.update(repr(column.levels).encode())
         return digest.hexdigest()
 
 

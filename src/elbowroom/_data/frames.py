@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,33 +14,97 @@ from elbowroom._arrays import FloatArray
 from elbowroom._data.table import EMPTY, Column, Kind, number_column
 
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "empty")
-_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _TIMES = ("datetime64", "datetime", "date", "time", "timedelta64", "timedelta", "period")
 
 
-def encoded(series: Any, place: Callable[[int], str]) -> tuple[FloatArray, Column]:
-    """A pandas or polars column as floats. `place` says where a row is, given its position."""
-    own, series = series, as_pandas(series)
+def encoded_table(
+    table: list[Any], place: Callable[[Any, int], str], has_words: bool
+) -> tuple[FloatArray, tuple[Column, ...]]:
+    """pandas or polars columns as rows of floats, so that 8-bit integers are not taken for pixels.
+
+    A table that is numbers throughout, however they are typed, is read as numbers, unless `has_words` says
+    that some are meant as words.
+    """
+    plain = None if has_words else _as_numbers(table)
+    if plain is not None:
+        return plain
+    pairs = [encoded(series, partial(place, series.name)) for series in table]
+    return np.stack([values for values, _ in pairs], axis=1), tuple(column for _, column in pairs)
+
+
+def _as_numbers(table: list[Any]) -> tuple[FloatArray, tuple[Column, ...]] | None:
+    typed = [as_pandas(series) for series in table]
+    if any(cells.dtype.kind in "mM" or cells.dtype == "category" or cells.hasnans for cells in typed):
+        return None
+    floats = [cells.dtype if isinstance(cells.dtype, np.dtype) else np.dtype(object) for cells in typed]
+    dtype = np.result_type(*{own if own.kind == "f" else np.dtype(np.float64) for own in floats})
+    values = np.empty((len(typed[0]), len(typed)), dtype)
+    columns = []
+    for j, (own, cells) in enumerate(zip(table, typed, strict=True)):
+        try:
+            numbers = cells.to_numpy().astype(dtype)
+        except (TypeError, ValueError):
+            return None
+        if np.isnan(numbers).any():
+            return None
+        values[:, j] = numbers
+        in_polars = None if own is cells else own[:0]
+        columns.append(
+            number_column(own.name, numbers, str(cells.dtype), integer=_is_integer(own), cells=in_polars)
+        )
+    return values, tuple(columns)
+
+
+def encoded(own: Any, place: Callable[[int], str]) -> tuple[FloatArray, Column]:
+    """A pandas or polars column as floats. `place` says where a cell is, given its row."""
+    series = as_pandas(own)
+    dtype = str(series.dtype)
     empty = series.isna().to_numpy()
-    gaps = np.flatnonzero(empty)[:1].tolist()
-    gap, inferred = "".join(map(place, gaps)), pd.api.types.infer_dtype(series)
+    gap = place(int(empty.argmax())) if empty.any() else ""
+    inferred = pd.api.types.infer_dtype(series)
     if inferred in _NUMBERS:
         values = np.full(len(series), EMPTY)
         values[~empty] = series[~empty].to_numpy(np.float64)
-        return values, number_column(own.name, values[~empty], str(series.dtype), gap, own[:0])
-    if inferred == "categorical":
-        codes, levels = series.cat.codes.to_numpy(), series.cat.categories
+        integer = _is_integer(own)
+        return values, number_column(own.name, values[~empty], dtype, gap=gap, integer=integer, cells=own[:0])
+    codes, levels, cells = _categories(series)
+    if own is not series:
+        cells = type(own)(own.name, [None if pd.isna(cell) else cell for cell in cells.tolist()], own.dtype)
+    column = Column(own.name, _kind(inferred, levels), dtype, levels, gap, cells=cells)
+    return np.where(empty, EMPTY, codes), column
+
+
+def _is_integer(own: Any) -> bool:
+    if isinstance(own, pd.Series):
+        return pd.api.types.infer_dtype(own) == "integer"
+    return bool(own.dtype.is_integer())
+
+
+def _categories(series: "pd.Series[Any]") -> tuple[Any, tuple[Any, ...], "pd.Series[Any]"]:
+    """Each row's code, what the codes stand for, and `Column.cells`."""
+    if series.dtype == "category":
+        codes = series.cat.codes.to_numpy()
+        levels = series.cat.categories
         cells = pd.Series(pd.Categorical.from_codes([*range(len(levels)), -1], dtype=series.dtype))
     else:
         codes, levels = pd.factorize(series, sort=True)
-        cells = series.iloc[[*np.unique(codes, return_index=True)[1][len(gaps) :], *gaps]]
-    if own is not series:
-        cells = type(own)(own.name, [None if pd.isna(cell) else cell for cell in cells.tolist()], own.dtype)
-    kind = Kind.BOOLEAN if inferred == "boolean" else Kind.DATE if inferred in _TIMES else Kind.CATEGORY
-    plain = tuple(v if isinstance(v, int | float | str) else str(v) for v in levels.tolist())
-    if inferred == "string" and all(_ISO_DATE.match(str(level)) for level in plain):
-        kind = Kind.DATE
-    return np.where(empty, EMPTY, codes), Column(own.name, kind, str(series.dtype), plain, gap, cells=cells)
+        # An empty cell has the code -1, which this puts last.
+        cells = series.iloc[np.unique(codes % (len(levels) + 1), return_index=True)[1]]
+    plain = tuple(level if isinstance(level, int | float | str) else str(level) for level in levels.tolist())
+    return codes, plain, cells
+
+
+def _kind(inferred: str, levels: tuple[Any, ...]) -> Kind:
+    if inferred == "boolean":
+        return Kind.BOOLEAN
+    if inferred in _TIMES or (inferred == "string" and all(ISO_DATE.match(level) for level in levels)):
+        return Kind.DATE
+    return Kind.CATEGORY
+
+
+def as_text(cell: Any) -> str:
+    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
 
 
 def as_pandas(series: Any) -> "pd.Series[Any]":
@@ -93,10 +158,13 @@ def _in_pandas(column: Column, values: FloatArray) -> Any:
         taken = cells.array.take(codes)
         return pd.Series(taken, dtype=object) if cells.dtype == object else taken
     # A value that the column's own type cannot hold must not be rounded, or wrap around.
-    floats = column.dtype.lower().startswith("float") or column.dtype == "object"
-    for dtype in map(
-        pd.api.types.pandas_dtype, (column.dtype,) if floats else (column.dtype, "int64") * column.rounded
-    ):
+    if column.dtype.lower().startswith("float") or column.dtype == "object":
+        candidates = [column.dtype]
+    elif column.rounded:
+        candidates = [column.dtype, "int64"]
+    else:
+        candidates = []
+    for dtype in map(pd.api.types.pandas_dtype, candidates):
         with suppress(ValueError, TypeError), np.errstate(invalid="ignore", over="ignore"):
             typed = values.astype(dtype) if isinstance(dtype, np.dtype) else pd.Series(values).astype(dtype)
             if dtype == np.float64 or np.array_equal(typed.astype(np.float64), values, equal_nan=True):
@@ -123,5 +191,6 @@ def _codes(column: Column, values: FloatArray) -> Any:
 
 
 def _saved_cells(column: Column) -> "pd.Series[Any]":
-    cells = pd.Series([*column.levels, *[np.nan] * bool(column.gap)], dtype=object)
+    empty_cell = [np.nan] if column.gap else []
+    cells = pd.Series([*column.levels, *empty_cell], dtype=object)
     return cells.astype(pd.CategoricalDtype(column.levels) if column.dtype == "category" else column.dtype)

@@ -81,14 +81,14 @@ def read_file(path: Path, options: Options) -> Dataset:
         return images.read_image(path, options)
     if kind in ("npy", "idx"):
         return Dataset(_array(path), name=path.name)
-    from elbowroom._io.tables import delimited, roles, workbooks  # pandas is slow to import
+    from elbowroom._io.tables import cells, delimited, workbooks  # pandas is slow to import
 
     read = {
         "CSV": delimited.delimited_sheet,
         "xlsx": workbooks.xlsx_sheet,
         "Parquet": workbooks.parquet_sheet,
     }
-    return roles.table_dataset(read[kind](path, options), options)
+    return cells.sheet_dataset(read[kind](path, options), options)
 
 
 def with_labels(data: Dataset, path: Path, encoding: str | None = None) -> Dataset:

@@ -4,12 +4,13 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from elbowroom._arguments import choice
 from elbowroom._data import Dataset, Source
-from elbowroom._data.columns import warn_of_spellings, warn_of_units
+from elbowroom._data.columns import check_spellings, warn_of_units
 from elbowroom._errors import InputError
 from elbowroom._files import PathLike
 from elbowroom._io.folders import data_files, read_files
@@ -30,7 +31,7 @@ def load_data(
     source: PathLike,
     *,
     split: str | None = None,
-    label: str | None = None,
+    label: str | Sequence[str] | None = None,
     drop: str | Sequence[str] | None = (),
     text: str | Sequence[str] | None = (),
     scale: float | None = None,
@@ -50,7 +51,8 @@ def load_data(
             Parquet or xlsx file; or mnist, fashion-mnist, cifar-10 or svhn, which are downloaded once.
         split: train, validation or test. By default they are pooled, in that order. Files, arrays and
             top folders are assigned by their names, such as t10k, x_test or val.
-        label: The column, or the array, that holds the labels.
+        label: The column, or the array, that holds the labels; "none" for a table without any.
+            Several columns give several targets or tags.
         drop: Columns to leave out.
         text: Columns to keep as words although they look like numbers or ids, such as postal codes.
         scale: Divide the values by this. The default is 255 for 8-bit images, 65535 for 16-bit image
@@ -83,7 +85,7 @@ def load_data(
         choice("rescale", rescale, RESCALINGS)
     options = Options(
         split=split,
-        label=None if label is None else str(label),
+        label=_names(label),
         drop=_names(drop),
         text=_names(text),
         resize=None if resize is None else image_size(resize),
@@ -103,7 +105,8 @@ def load_data(
     if not isinstance(data.features, Source):  # what stays on disk is checked as it is read
         for rows in data.slices():
             data.stored(rows)
-    data = replace(data, notes=(_description(data, rescale), *data.notes, *warn_of_spellings(data.labels)))
+    check_spellings(data)
+    data = replace(data, notes=(_description(data, rescale), *data.notes))
     if rescale is not None:
         return rescaled(data, rescale)
     if data.features.ndim == 2 and not data.is_image and not isinstance(data.features, Source):
@@ -126,8 +129,11 @@ def splits(source: PathLike) -> tuple[str, ...]:
     return splits_among(file.name for file in files) if files else image_splits(images)
 
 
-def _names(names: str | Sequence[str] | None) -> tuple[str, ...]:
-    return (names,) if isinstance(names, str) else tuple(map(str, () if names is None else names))
+def _names(names: Any) -> tuple[str, ...]:
+    """From None, one name or several. A table without a header has numbers for names."""
+    if names is None:
+        return ()
+    return (str(names),) if isinstance(names, str | int) else tuple(map(str, names))
 
 
 def _read(source: PathLike, options: Options) -> Dataset:
@@ -188,7 +194,14 @@ def _contents(folder: Path) -> tuple[list[Path], list[Path], list[Path]]:
 def _description(data: Dataset, rescale: str | None) -> str:
     shape = data.sample_shape
     rows = count(shape[0], "feature") if len(shape) == 1 else f"shape {shape}"
-    scale = f"divided by {data.divisor:g}" if data.divisor != 1 else "rescaled" if rescale else "as they are"
-    labels = "no labels" if data.labels is None else count(len(np.unique(data.labels)), "distinct label")
     place = ", read from disk in blocks" if isinstance(data.features, Source) else ""
-    return f"{data.name}: {count(len(data), 'row')} of {rows}{place}; values {scale}; {labels}."
+    values = "rescaled" if rescale else "as they are"
+    if data.divisor != 1:
+        values = f"divided by {data.divisor:g}"
+    if data.labels is None:
+        labels = "no labels"
+    elif data.labels.ndim == 2:
+        labels = f"{data.labels.shape[1]:,} labels for each row"
+    else:
+        labels = count(len(np.unique(data.labels)), "distinct label")
+    return f"{data.name}: {count(len(data), 'row')} of {rows}{place}; values {values}; {labels}."

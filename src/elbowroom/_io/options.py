@@ -14,7 +14,7 @@ class Options:
     """The keywords of `load_data` that readers use, checked. None leaves the choice to the reader."""
 
     split: str | None = None
-    label: str | None = None
+    label: tuple[str, ...] = ()
     drop: tuple[str, ...] = ()
     text: tuple[str, ...] = ()
     resize: tuple[int, int] | None = None

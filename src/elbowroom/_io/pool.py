@@ -17,21 +17,24 @@ class Stack(Source):
     """Arrays end to end, each left where it is."""
 
     def __init__(self, parts: Sequence[Any]) -> None:
-        self.parts, self.starts = parts, np.cumsum([0, *map(len, parts)])
+        self.parts = parts
+        self.starts = np.cumsum([0, *map(len, parts)])
         self.shape = (int(self.starts[-1]), *parts[0].shape[1:])
         self.dtype = np.result_type(*(part.dtype for part in parts))
 
     def span(self, start: int, stop: int) -> NDArray[Any]:
-        pieces = zip(self.parts, self.starts, strict=False)
-        return np.concatenate(
-            [p[max(start - at, 0) : stop - at] for p, at in pieces if at < stop and start < at + len(p)]
-        )
+        pieces = []
+        for part, first in zip(self.parts, self.starts, strict=False):
+            if first < stop and start < first + len(part):
+                pieces.append(part[max(start - first, 0) : stop - first])
+        return np.concatenate(pieces)
 
 
 def pooled(parts: Sequence[tuple[str | None, Dataset]], name: str) -> Dataset:
     """The rows of each (split, part) in turn. Labels are kept only if every part has them."""
     sets = [data for _, data in parts]
-    first, sizes = sets[0], Counter[str]()
+    first = sets[0]
+    sizes = Counter[str]()
     for split, data in parts:
         _check_alike(first, data)
         if split:
@@ -48,52 +51,60 @@ def pooled(parts: Sequence[tuple[str | None, Dataset]], name: str) -> Dataset:
     if not any(isinstance(part, Source) for part in features.parts):
         check_size(name, sum(part.nbytes for part in features.parts))
         features = features.span(0, len(features))
-    columns = first.columns
-    if any(is_raw(data.columns) for data in sets):
-        features, columns = _joined(sets, features)
-    elif columns:
-        parts_of = zip(*(data.columns or columns for data in sets), strict=True)
-        columns = tuple(max(alike, key=lambda c: c.kind is Kind.NUMBER) for alike in parts_of)
-    return replace(
+    row_names = tuple(row for data in sets for row in data.row_names or ())
+    data = replace(
         first,
         features=features,
         pixels=None,  # judged anew, from all the rows
-        columns=columns,
         labels=np.concatenate(labels) if len(labels) == len(sets) else None,
-        row_names=tuple(r for d in sets for r in d.row_names or ())
-        if all(d.row_names for d in sets)
-        else None,
+        row_names=row_names if len(row_names) == len(features) else None,
         name=name,
         notes=tuple(notes),
     )
+    return _with_joined_columns(data, sets) if first.columns else data
 
 
-def _joined(tables: list[Dataset], values: Any) -> tuple[Any, tuple[Column, ...]]:
-    """The tables' columns as one each. Every file has numbered its own words, so they are numbered anew."""
+def _with_joined_columns(data: Dataset, tables: list[Dataset]) -> Dataset:
+    """Every file has typed its own columns and numbered its own words, so that is done anew."""
+    import pandas as pd  # slow to import
+
+    left_out = []
+    for own in data.left_out:
+        cells = [other.cells for table in tables for other in table.left_out if other.name == own.name]
+        if len(cells) == len(tables):
+            left_out.append(replace(own, cells=pd.concat(cells, ignore_index=True)))
+    values = data.features.astype(np.float64, copy=False)
+    raw = any(is_raw(table.columns) for table in tables)
+    columns = []
+    for j, parts in enumerate(zip(*(table.columns or () for table in tables), strict=True)):
+        if raw:
+            values[:, j], column = _joined(tables, parts, j)
+        else:
+            column = next((part for part in parts if part.kind is Kind.NUMBER), parts[0])
+        columns.append(replace(column, integer=all(part.integer for part in parts)))
+    return replace(data, features=values, columns=tuple(columns), left_out=tuple(left_out))
+
+
+def _joined(tables: list[Dataset], parts: Sequence[Column], j: int) -> tuple[Any, Column]:
+    """Feature `j` of all the tables, which `parts` describe, as one column."""
     import pandas as pd
 
     from elbowroom._data.frames import encoded, frame_from
 
-    columns = []
-    for j, parts in enumerate(zip(*(table.columns or () for table in tables), strict=True)):
-        cells = [
-            frame_from([replace(part, rounded=part.kind is Kind.WHOLE)], table.read()[:, [j]], "pandas").iloc[
-                :, 0
-            ]
-            for part, table in zip(parts, tables, strict=True)
-        ]
-        if len({part.worded for part, own in zip(parts, cells, strict=True) if own.count()}) > 1:
-            raise InputError(
-                f"The column {parts[0].name!r} has words in some files and numbers in others. Correct it, "
-                f"name it with {option('text')}, or pick one file with {option('split')}."
-            )
-        joined = pd.concat(cells, ignore_index=True)
-        if all(part.dtype == "category" for part in parts):
-            joined = joined.astype("category")
-        gap = next((f"{c.gap} of {t.name}" for c, t in zip(parts, tables, strict=True) if c.gap), "")
-        values[:, j], column = encoded(joined, str)
-        columns.append(replace(column, gap=gap))
-    return values, tuple(columns)
+    cells = []
+    for part, table in zip(parts, tables, strict=True):
+        typed = replace(part, rounded=part.kind is Kind.WHOLE)
+        cells.append(frame_from([typed], table.stored()[:, [j]], "pandas").iloc[:, 0])
+    if len({part.worded for part, own in zip(parts, cells, strict=True) if own.count()}) > 1:
+        raise InputError(
+            f"The column {parts[0].name!r} has words in some files and numbers in others. Correct it, "
+            f"name it with {option('text')}, or pick one file with {option('split')}."
+        )
+    joined = pd.concat(cells, ignore_index=True)
+    if all(part.dtype == "category" for part in parts):
+        joined = joined.astype("category")
+    gaps = [f"{part.gap} of {table.name}" for part, table in zip(parts, tables, strict=True) if part.gap]
+    return encoded(joined, lambda row: gaps[0])
 
 
 def split_notes(sizes: Counter[str]) -> list[str]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from elbowroom._data import EMPTY, Dataset
-from elbowroom._data.originals import Originals
+from elbowroom._data.table import Originals
 from elbowroom._errors import option
 from elbowroom._io.limits import check_size
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from elbowroom._errors import InputError, option
-from elbowroom._files import PathLike
+from elbowroom._files import PathLike, remember_input
 from elbowroom._spec.rules import Rules
 
 FeaturesLike: TypeAlias = "Features | Rules | Mapping[str, Any] | PathLike | None"
@@ -71,8 +71,10 @@ def as_features(features: Any) -> Features:
 
 def read_toml(path: PathLike) -> dict[str, Any]:
     try:
-        return tomllib.loads(Path(path).expanduser().read_text("utf-8-sig"))
+        rules = tomllib.loads(Path(path).expanduser().read_text("utf-8-sig"))
     except (OSError, ValueError) as error:
         raise InputError(
             f"{option('features')} must be auto or a TOML file, but {path} cannot be read as one: {error}"
         ) from error
+    remember_input(path)
+    return rules

@@ -31,9 +31,10 @@ def infer(data: Dataset) -> Inferred:
     size = min(len(data), max(_TELLING_ROWS, _SAMPLE_VALUES // data.n_features))
     x = data.unscaled(data.read(np.linspace(0, len(data) - 1, size).astype(np.int64)))
     x[x == EMPTY] = np.nan
-    numeric = ~data.coded & ~np.isnan(x).all(axis=0)
+    numeric = ~data.coded & ~data.fixed & ~np.isnan(x).all(axis=0)
     varied, none = numeric & (np.fmax.reduce(x) > np.fmin.reduce(x)), np.zeros(data.n_features, bool)
     whole, table = numeric & _on_grid(x, 1, 1e-9), len(data.sample_shape) == 1
+    whole &= ~_dead(x, data, whole)
     for levels in () if whole.all() else dict.fromkeys((data.divisor, _LEVELS)):
         # Fifths and thirds lie on the grid of 255 too, but a table's named columns are no pixels.
         pixels = levels != 1 and (data.divisor != 1 or not data.columns)
@@ -46,6 +47,17 @@ def infer(data: Dataset) -> Inferred:
     switches = binary & varied & (size >= _TELLING_ROWS)
     switches[[j for group in groups for j in group]] = False
     return Inferred(whole.astype(np.float64), switches & (switches.sum() <= _MOST_SWITCHES), groups, varied)
+
+
+def _dead(x: FloatArray, data: Dataset, whole: BoolArray) -> BoolArray:
+    """Columns of floats that only rest at one whole number, as an embedding's unused dimensions do at 0."""
+    resting = np.fmax.reduce(x) - np.fmin.reduce(x) < 0.5
+    if (whole & ~resting).any():  # beside counts or codes, it is a rare one that these rows do not show
+        return resting & (np.fmax.reduce(x) > np.fmin.reduce(x))
+    declared = (
+        [column.integer for column in data.columns] if data.columns else data.features.dtype.kind != "f"
+    )
+    return resting & ~np.array(declared)
 
 
 def _on_grid(x: FloatArray, levels: float, rounding: float) -> BoolArray:

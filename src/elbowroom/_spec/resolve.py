@@ -30,7 +30,7 @@ def rules_of(features: FeaturesLike, data: Dataset) -> Rules | None:
                 f"{data.n_features:,}."
             )
         return features
-    if features is None and not is_raw(data.columns):
+    if features is None and not is_raw(data.columns) and not data.fixed.any():
         return None
     asked = Features() if features is None else as_features(features)
     groups = groups_of(asked.one_hot, data)
@@ -43,7 +43,8 @@ def rules_of(features: FeaturesLike, data: Dataset) -> Rules | None:
         switches |= (found.switches | truths) & np.isnan(step)
         step = np.where(np.isnan(step), found.step, step)
     spread = np.ones(data.n_features) if data.spread is None else np.ravel(data.spread)
-    scaled_unit, frozen = np.where(np.isnan(unit), 1, unit / spread), _frozen(asked.frozen, groups, data)
+    scaled_unit = np.where(np.isnan(unit), 1, unit / spread)
+    frozen = _frozen(asked.frozen, groups, data) | data.fixed
 
     # A switch is a category of two, so that no step takes it past 1. Its price is that of the step.
     grouped = np.isin(np.arange(data.n_features), [j for group in groups.values() for j in group])

@@ -55,15 +55,13 @@ class _Stretched(Source):
 def cells(rules: Rules | None, data: Dataset) -> IntArray:
     """A number for each row. Rows can only reach one point if theirs are equal.
 
-    They then share every frozen value and every empty cell.
+    They then share every frozen value and every empty cell. An id that only a model needs does not count.
     """
     if rules is None or not (rules.frozen.any() or rules.empty is not None):
         return np.zeros(len(data), np.int64)
-    digests = [
-        hashlib.blake2b(row, digest_size=16).digest()
-        for _, x in data.blocks()
-        for row in np.ascontiguousarray(
-            np.hstack([x[:, rules.frozen] + 0.0, x == EMPTY])
-        )  # adding 0 drops a sign
-    ]
+    digests = []
+    for _, x in data.blocks():
+        frozen = x[:, rules.frozen & ~data.fixed] + 0.0  # adding 0 drops a sign
+        keys = np.ascontiguousarray(np.hstack([frozen, (x == EMPTY) & ~data.fixed]))
+        digests += [hashlib.blake2b(row, digest_size=16).digest() for row in keys]
     return np.unique(digests, return_inverse=True)[1]

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import pandas as pd
 
@@ -20,6 +20,13 @@ from elbowroom._io.tables.numerals import decimal_mark, is_number
 from elbowroom._io.tables.sheet import Sheet, laid_out
 
 _DELIMITERS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
+_PLAIN_READING: dict[str, Any] = {
+    "header": None,
+    "index_col": False,
+    "keep_default_na": False,
+    "na_values": [""],
+    "skip_blank_lines": False,
+}
 _GZIP_GROWTH = 4
 _TEXT_GROWTH = 4  # "0," becomes eight bytes
 
@@ -40,47 +47,31 @@ def delimited_sheet(path: Path, options: Options) -> Sheet:
 
 
 def _read(path: Path, file: IO[str], options: Options) -> Sheet:
-    lines = list(
-        islice((line[:2000] for line in _from(file, options.header or 1) if line.strip()), HEAD_ROWS)
-    )
+    start = options.header or 1
+    lines = list(islice((line[:2000] for line in _from(file, start) if line.strip()), HEAD_ROWS))
     delimiter = options.delimiter or _find_delimiter(lines, options.decimal)
-    head = first_rows(_rows(file, options.header or 1, delimiter))
+    head = first_rows(_rows(file, start, delimiter))
     header = find_header(path, head, options.header)
     decimal = options.decimal or _find_decimal(path, file, header, head, delimiter)
     # With fewer names than the first row has fields, pandas would drop some.
     width = max(header.width, *(len(row.cells) for row in head if row.line >= header.start))
-    # Postal codes keep their leading zeros.
-    words = {
-        c
-        for c, name in enumerate(header.names or map(str, range(1, width + 1)))
-        if folded(name) in map(folded, options.text)
+    names = header.names or [str(column + 1) for column in range(width)]
+    as_words = set(map(folded, options.text))  # so that postal codes keep their leading zeros
+    numeric = {c for c in header.numeric if c >= len(names) or folded(names[c]) not in as_words}
+    dialect = {
+        "sep": r"\s+" if delimiter == " " else delimiter,
+        "decimal": "." if decimal == delimiter else decimal,
+        "skipinitialspace": any(f"{delimiter} " in line for line in lines),  # it costs a third more
+        "names": range(width),
+        "dtype": dict.fromkeys(set(range(width)) - numeric, object) or None,
     }
     try:
-        # A column may hold both numbers and text: each cell is judged afterwards.
-        with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
-            frame = pd.read_csv(
-                _from(file, header.start),
-                sep=r"\s+" if delimiter == " " else delimiter,
-                decimal="." if decimal == delimiter else decimal,
-                header=None,
-                names=range(width),
-                index_col=False,
-                dtype=dict.fromkeys(set(range(width)) - set(header.numeric) | words, object) or None,
-                keep_default_na=False,
-                na_values=[""],
-                skip_blank_lines=False,
-                skipinitialspace=any(f"{delimiter} " in line for line in lines),  # it costs a third more
-            )
+        frame = _body(file, header.start, dialect)
     except pd.errors.ParserError as error:
-        cause = str(error).rpartition("error: ")[2].strip()
-        cause = re.sub(
-            r"(line|row) (\d+)", lambda m: f"line {int(m[2]) + header.start - (m[1] == 'line')}", cause
-        )
         raise InputError(
-            f"{path} does not split into columns at {delimiter!r}: {cause}. "
+            f"{path} does not split into columns at {delimiter!r}: {_cause(error, header.start)}. "
             f"Mend that line, or pass {option('delimiter')}."
         ) from error
-    frame.index += header.start
     notes = []
     if delimiter != "," or decimal != ".":
         mark = "comma" if decimal == "," else "point"
@@ -88,6 +79,41 @@ def _read(path: Path, file: IO[str], options: Options) -> Sheet:
             f"Fields are split at {_DELIMITERS.get(delimiter, repr(delimiter))}, with a decimal {mark}."
         )
     return laid_out(path, frame, header, decimal, notes)
+
+
+def _body(file: IO[str], start: int, dialect: dict[str, Any]) -> pd.DataFrame:
+    """The lines from `start` on, indexed by their numbers. Columns written without fractions are integers."""
+
+    def read(**more: Any) -> pd.DataFrame:
+        # A column may hold both numbers and text: each cell is judged afterwards.
+        with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+            frame: pd.DataFrame = pd.read_csv(_from(file, start), **_PLAIN_READING, **dialect, **more)
+        return frame
+
+    frame = read(float_precision="round_trip")  # the default misses the last digit
+    # An empty cell or line turns integers into floats, and only a second reading tells 1 from 1.0.
+    doubtful = [
+        column
+        for column, cells in frame.items()
+        if cells.dtype.kind == "f" and 0 < cells.count() < len(cells) and (cells.dropna() % 1 == 0).all()
+    ]
+    if doubtful:
+        nullable = read(dtype_backend="numpy_nullable")
+        for column in doubtful:
+            if nullable[column].dtype == "Int64":
+                frame[column] = nullable[column]
+    frame.index += start
+    return frame
+
+
+def _cause(error: Exception, start: int) -> str:
+    """pandas' reason, with the file's own line numbers. It counts lines from 1, and rows from 0."""
+
+    def renumbered(match: re.Match[str]) -> str:
+        first = 1 if match[1] == "line" else 0
+        return f"line {int(match[2]) - first + start}"
+
+    return re.sub(r"(line|row) (\d+)", renumbered, str(error).rpartition("error: ")[2].strip())
 
 
 def _from(file: IO[str], line: int) -> IO[str]:

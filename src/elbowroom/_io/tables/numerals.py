@@ -49,10 +49,6 @@ def to_number(cell: Any, decimal: str) -> float:
         return math.nan
 
 
-def as_text(cell: Any) -> str:
-    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
-
-
 def decimal_mark(name: object, cells: Iterable[tuple[int, str]], doubt_points: bool) -> str:
     """The mark that the first telling (line, cell) uses. 1,234 alone does not tell; nor may 1.234."""
     doubtful = None

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from elbowroom._arrays import FloatArray
+from elbowroom._arrays import BoolArray, FloatArray
 from elbowroom._errors import InputError, option
 from elbowroom._io.tables.header import Header
 from elbowroom._io.tables.numerals import to_number
@@ -33,18 +33,13 @@ class Sheet:
     def numbers(self, name: str) -> FloatArray:
         """A column's values, with NaN for whatever is not a number."""
         column = self.frame[name]
-        if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
-            return np.asarray(column, np.float64)
+        if column.dtype.kind in "biuf":
+            return column.to_numpy(np.float64, na_value=np.nan)
         read = cache(partial(to_number, decimal=self.decimal))  # words repeat
         return np.array(
             [read(c) if isinstance(c, str) else to_number(c, self.decimal) for c in column.tolist()],
             np.float64,
         )
-
-    def dtype(self, name: str, numbers: FloatArray) -> str:
-        """The type of a column of numbers, had they all been spelt plainly."""
-        dtype = self.frame[name].dtype
-        return str(dtype) if self.typed or dtype.kind != "O" else "int64" if _whole(numbers) else "float64"
 
     def where(self, name: str, row: Any) -> str:
         return f"{self.place.format(self.frame.index[row])}, column {name!r}"
@@ -53,48 +48,64 @@ class Sheet:
 def laid_out(path: Path, frame: pd.DataFrame, header: Header, decimal: str, notes: list[str]) -> Sheet:
     """Name the columns of a frame of raw cells, and take away empty rows and what stands below the table."""
     for column in frame.columns[frame.dtypes == "object"].union(frame.columns[frame.dtypes == "str"]):
-        cells = [(cell.strip() or None) if isinstance(cell, str) else cell for cell in frame[column].tolist()]
-        frame[column] = pd.Series(cells, frame.index, object)
+        frame[column] = pd.Series([_stripped(cell) for cell in frame[column].tolist()], frame.index, object)
     filled = frame.notna().to_numpy()
-    keep = filled.any(axis=1)
+    footer = _footer(frame, filled, header.width, decimal)
     notes = [*notes, *header.notes]
-    for i in np.flatnonzero(keep)[:0:-1]:
-        first = frame.iat[i, int(filled[i].argmax())]
-        if not isinstance(first, str) or not np.isnan(to_number(first, decimal)):
-            break
-        remark = first.startswith(("#", "```", "\x1a")) or (
-            filled[i].sum() == 1 and (" " in first or not keep[i - 1])
-        )
-        total = _TOTAL.fullmatch(first) and (frame.iloc[:, int(filled[i].argmax())] == first).sum() == 1
-        if not (total or (remark and header.width > 1)):
-            break
-        keep[i] = False
-        notes.append(f"Line {frame.index[i]} is skipped as a footer: {first[:60]!r}.")
+    notes += [f"Line {frame.index[i]} is skipped as a footer: {text[:60]!r}." for i, text in footer.items()]
+    keep = filled.any(axis=1)
+    keep[list(footer)] = False
     if not keep.all():
-        frame, filled = frame[keep], filled[keep]
-        floats = frame.select_dtypes(float)  # an empty row turns integers into these
-        frame = frame.astype(dict.fromkeys(floats.columns[_whole(floats.to_numpy())], np.int64))
-    if (beyond := filled[:, header.width :].any(axis=1)).any():
+        frame = frame[keep]
+        filled = filled[keep]
+    gapless = frame.columns[(frame.dtypes == "Int64") & filled.all(axis=0)]
+    frame = frame.astype(dict.fromkeys(gapless, np.int64))
+    beyond = filled[:, header.width :].any(axis=1)
+    if beyond.any():
         raise InputError(
             f"Line {frame.index[beyond.argmax()]} of {path} has more fields than the table's {header.width} "
             f"columns. Mend that line, or pass {option('delimiter')} or {option('header')} if the columns "
             "were mistaken."
         )
-    names = header.names or [""] * header.width
-    columns = [c for c, name in enumerate(names) if name or filled[:, c : c + 1].any()]
-    frame = frame.reindex(columns=columns)
-    frame.columns = distinct([names[c] or (f"Unnamed: {c}" if header.names else str(c + 1)) for c in columns])
+    names = {}
+    for column, name in enumerate(header.names or [""] * header.width):
+        if name:
+            names[column] = name
+        elif filled[:, column : column + 1].any():
+            names[column] = f"Unnamed: {column}" if header.names else str(column + 1)
+    frame = frame.reindex(columns=list(names))
+    frame.columns = distinct(list(names.values()))
     return Sheet(path, frame, tuple(notes), decimal, named=header.names is not None)
 
 
-def _whole(values: FloatArray) -> Any:
-    """Which columns are integers throughout."""
-    return ((values == np.rint(values)) & (np.abs(values) < 2**53)).all(axis=0)
+def _stripped(cell: Any) -> Any:
+    if not isinstance(cell, str):
+        return cell
+    return cell.strip() or None
+
+
+def _footer(frame: pd.DataFrame, filled: BoolArray, width: int, decimal: str) -> dict[int, str]:
+    """The last rows that are totals or remarks, by position, each with its first cell."""
+    footer = {}
+    in_use = filled.any(axis=1)
+    for i in reversed(np.flatnonzero(in_use)[1:].tolist()):
+        column = int(filled[i].argmax())
+        first = frame.iat[i, column]
+        if not isinstance(first, str) or not np.isnan(to_number(first, decimal)):
+            break
+        set_apart = filled[i].sum() == 1 and (" " in first or not in_use[i - 1])
+        is_remark = width > 1 and (set_apart or first.startswith(("#", "```", "\x1a")))
+        is_total = _TOTAL.fullmatch(first) and (frame.iloc[:, column] == first).sum() == 1
+        if not (is_total or is_remark):
+            break
+        footer[i] = first
+    return footer
 
 
 def distinct(names: list[str]) -> list[str]:
     """Repeated names numbered as pandas does, since that is what a fitted model has seen."""
-    seen, result = Counter[str](), []
+    seen = Counter[str]()
+    result = []
     for name in names:
         while seen[name]:
             seen[name] += 1

@@ -52,7 +52,9 @@ def xlsx_sheet(path: Path, options: Options) -> Sheet:
     texts = ((line, cell) for line, row in body.items() for cell in row if isinstance(cell, str))
     decimal = options.decimal or decimal_mark(path, texts, doubt_points=False)
     padded = [row + [None] * (width - len(row)) for row in body.values()]
-    frame = pd.DataFrame(padded, list(body), dtype=object).infer_objects()
+    frame = pd.DataFrame(padded, list(body), dtype=object)
+    integers = [column for column in frame if pd.api.types.infer_dtype(frame[column]) == "integer"]
+    frame = frame.astype(dict.fromkeys(integers, "Int64")).infer_objects()
     notes = [f"The sheet is {title!r}; {option('key')} picks another."] if len(titles) > 1 else []
     sheet = replace(laid_out(path, frame, header, decimal, notes), place="row {}")
     _refuse_uncomputed(sheet, grid, header, options)
