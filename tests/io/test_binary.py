@@ -13,7 +13,7 @@ from scipy.io import savemat
 
 from elbowroom import InputError, load_data
 from elbowroom._data import Source
-from elbowroom._io import limits, splits
+from elbowroom._io import reading, splits
 from elbowroom._io.arrays import containers
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (5, 32, 32, 3), np.uint8)
@@ -191,7 +191,7 @@ def test_header_that_claims_too_much_is_refused_before_allocating(read, name, co
 
 
 def test_size_limit(read, monkeypatch):
-    monkeypatch.setattr(limits, "MAX_BYTES", 50)
+    monkeypatch.setattr(reading, "MAX_BYTES", 50)
     for name, content in (("a-ubyte", idx(GREY)), ("a.npz", saved(np.savez, GREY)), ("a.csv", b"1,2\n" * 9)):
         with pytest.raises(InputError, match="the limit is"):
             read(name, content)

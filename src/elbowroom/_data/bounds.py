@@ -41,8 +41,10 @@ class Bounds(Record):
             ) from error
         if not (lower <= upper).all() or (lower == upper).all():
             raise InputError("bounds must be (lower, upper), with lower below upper.")
-        if (coded := data.coded).any():  # words have no limits
-            lower, upper = np.where(coded, -np.inf, lower), np.where(coded, np.inf, upper)
+        unlimited = data.coded | data.fixed  # words and ids
+        if unlimited.any():
+            lower = np.where(unlimited, -np.inf, lower)
+            upper = np.where(unlimited, np.inf, upper)
         result = Bounds(lower, upper)
         result._check(data)
         return result
@@ -61,24 +63,26 @@ class Bounds(Record):
             outside = ((block < lower) | (block > upper)) & (block != EMPTY)
             if outside.any():
                 row, column = np.argwhere(outside)[0]
-                hint = (
-                    f"pass {option('scale', 255)}" if 200 < block.max() <= 255 else "undo any normalisation"
-                )
-                if data.spread is not None:
-                    hint = "give them by the features' names: a plain pair is in rescaled units"
+                name = repr(data.feature_names[column]) if data.feature_names else column
                 raise InputError(
-                    f"{data.name} has {block[row, column]:g} in row {rows.start + row}, column "
-                    f"{repr(data.feature_names[column]) if data.feature_names else column}, outside the "
-                    f"bounds ({self}); its values run from {block.min():g} to "
-                    f"{block.max():g}. Give the bounds in the data's units, or {hint}."
+                    f"{data.name} has {block[row, column]:g} in row {rows.start + row}, column {name}, "
+                    f"outside the bounds ({self}); its values run from {block.min():g} to {block.max():g}. "
+                    f"Give the bounds in the data's units, or {_remedy(data, block.max())}."
                 )
+
+
+def _remedy(data: Dataset, largest: float) -> str:
+    if data.spread is not None:
+        return "give them by the features' names: a plain pair is in rescaled units"
+    return f"pass {option('scale', 255)}" if 200 < largest <= 255 else "undo any normalisation"
 
 
 def _by_name(bounds: Mapping[Any, Any], data: Dataset) -> tuple[FloatArray, FloatArray]:
     """From {feature: (lower, upper)} in the table's own units, where "*" stands for the other features."""
     ends = np.tile([-np.inf, np.inf], (data.n_features, 1))
     for key, pair in sorted(bounds.items(), key=lambda item: item[0] != "*"):
-        if len(limits := numbers("bounds", pair)) != 2:
+        limits = numbers("bounds", pair)
+        if len(limits) != 2:
             raise InputError(f"bounds has {pair!r} for {key!r}, but needs a pair (lower, upper).")
         ends[slice(None) if key == "*" else position(data, key, "bounds")] = limits
     lower, upper = rescaled(ends.T, data.offset, data.spread)

@@ -46,9 +46,10 @@ class Source(ABC):
 
     def __getitem__(self, key: Any) -> NDArray[Any]:
         first, *rest = key if isinstance(key, tuple) else (key,)
-        rows = (
-            np.arange(*first.indices(len(self))) if isinstance(first, slice) else np.arange(len(self))[first]
-        )
+        if isinstance(first, slice):
+            rows = np.arange(*first.indices(len(self)))
+        else:
+            rows = np.arange(len(self))[first]
         block = self.gather(np.atleast_1d(rows))
         return block[(slice(None) if np.ndim(rows) else 0, *rest)]
 
@@ -75,7 +76,9 @@ class SlicedArray(Source):
     """Anything that slices by rows, such as a Zarr array."""
 
     def __init__(self, array: Any) -> None:
-        self.array, self.shape, self.dtype = array, tuple(array.shape), np.dtype(array.dtype)
+        self.array = array
+        self.shape = tuple(array.shape)
+        self.dtype = np.dtype(array.dtype)
 
     def span(self, start: int, stop: int) -> NDArray[Any]:
         return np.asarray(self.array[start:stop])
@@ -103,7 +106,8 @@ class RowView(Source):
     def __init__(self, base: "Source | NDArray[Any]", rows: IntArray) -> None:
         self.base: Source | NDArray[Any] = base.base if isinstance(base, RowView) else base
         self.rows: IntArray = base.rows[rows] if isinstance(base, RowView) else rows
-        self.shape, self.dtype = (len(rows), *base.shape[1:]), base.dtype
+        self.shape = (len(rows), *base.shape[1:])
+        self.dtype = base.dtype
 
     def span(self, start: int, stop: int) -> NDArray[Any]:
         return self.gather(np.arange(start, stop))

@@ -1,7 +1,8 @@
-"""Which reader a file's name calls for."""
+"""Which reader a file's name calls for, and which files of a folder belong together."""
 
 import csv
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,14 +11,14 @@ import numpy as np
 
 from elbowroom._data import Dataset
 from elbowroom._errors import InputError, option
+from elbowroom._files import remember_input
 from elbowroom._io import images
 from elbowroom._io.arrays import containers
-from elbowroom._io.arrays.cifar import BATCH_NAME, read_cifar
-from elbowroom._io.arrays.idx import read_idx
 from elbowroom._io.arrays.keys import read_entries
-from elbowroom._io.limits import reading
-from elbowroom._io.names import chosen_splits, splits_among
-from elbowroom._io.options import Options
+from elbowroom._io.arrays.published import BATCH_NAME, read_cifar, read_idx
+from elbowroom._io.names import chosen_splits, names_labels, natural_order, split_of, splits_among
+from elbowroom._io.pool import pooled
+from elbowroom._io.reading import Options, reading
 from elbowroom._io.tables.numerals import is_number, to_number
 
 _SUFFIXES = {
@@ -128,3 +129,54 @@ def _listed_labels(path: Path, n_rows: int, encoding: str | None) -> Any:
 
 def _array(path: Path) -> Any:
     return read_idx(path) if format_of(path) == "idx" else containers.read_npy(path)
+
+
+def data_files(folder: Path) -> list[Path]:
+    """The data files of a folder, or of the one folder inside it that an archive made."""
+    with reading(folder, "a folder"):
+        visible = [path for path in folder.iterdir() if not path.name.startswith((".", "~$"))]
+    visible.sort(key=natural_order)
+    files = [path for path in visible if format_of(path) in ("idx", "CIFAR")]
+    if not files:
+        readable = [path for path in visible if format_of(path) not in (None, "image")]
+        # A .txt file is more likely a readme, unless it is named for a split.
+        files = [path for path in readable if path.suffix != ".txt" or split_of(path.name)]
+    folders = [path for path in visible if path.is_dir() and not path.is_symlink()]
+    if not files and len(folders) == 1:
+        return data_files(folders[0])
+    # A file that has been unpacked beside its .gz is read once.
+    return [path for path in files if not (path.suffix == ".gz" and path.with_suffix("") in files)]
+
+
+def read_files(folder: Path, files: list[Path], options: Options) -> Dataset:
+    """A folder's `data_files`, pooled, each with the labels file of its split."""
+    for path in files:
+        remember_input(path)
+    feature_files = [path for path in files if not names_labels(path.name)] or files
+    label_files = [path for path in files if path not in feature_files]
+    available = splits_among(path.name for path in feature_files)
+    splits: Sequence[str | None] = [None]
+    if available:
+        splits = chosen_splits(folder, available, options.split)
+        options = replace(options, split=None)
+    parts = []
+    used = []
+    for split in splits:
+        features = [path for path in feature_files if split_of(path.name) == split]
+        labels = [path for path in label_files if split_of(path.name) == split]
+        series = {re.sub(r"\d+", "", path.name) for path in features}  # part-1 and part-2 are one
+        if len(series) > 1 or len(labels) not in (0, len(features)):
+            listed = ", ".join(path.name for path in [*features, *labels][:10])
+            raise InputError(f"{folder} holds several data files ({listed}). Give the one to read.")
+        for i, path in enumerate(features):
+            if labels:
+                data = read_file(path, replace(options, labels_file=labels[i]))
+                data = with_labels(data, labels[i], options.encoding)
+            else:
+                data = read_file(path, options)
+            parts.append((split, data))
+        used += [*features, *labels]
+    data = pooled(parts, folder.resolve().name)
+    if unused := [path.name for path in files if path not in used and not split_of(path.name)]:
+        data = replace(data, notes=(*data.notes, f"Files not used: {', '.join(unused[:8])}."))
+    return data

@@ -13,9 +13,9 @@ from elbowroom._data.columns import folded
 from elbowroom._errors import InputError
 from elbowroom._files import remember_input
 from elbowroom._io.names import chosen_splits, natural_order, split_of, splits_among
-from elbowroom._io.options import Options
 from elbowroom._io.pixels import decode
 from elbowroom._io.pool import split_notes
+from elbowroom._io.reading import Options
 from elbowroom._style import count, enumerated
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm", ".avif")

@@ -9,22 +9,25 @@ from typing import Any
 import numpy as np
 
 from elbowroom._arguments import choice
-from elbowroom._data import Dataset, Source
+from elbowroom._data import EMPTY, Dataset, Originals, Source
 from elbowroom._data.columns import check_spellings, warn_of_units
-from elbowroom._errors import InputError
+from elbowroom._errors import InputError, option
 from elbowroom._files import PathLike
-from elbowroom._io.folders import data_files, read_files
-from elbowroom._io.formats import file_splits, format_of, read_file, with_labels
+from elbowroom._io.formats import data_files, file_splits, format_of, read_file, read_files, with_labels
 from elbowroom._io.images import find_images, image_splits, read_images
-from elbowroom._io.limits import reading
 from elbowroom._io.named import PUBLISHED, fetch
 from elbowroom._io.names import splits_among
-from elbowroom._io.options import Options, image_size
 from elbowroom._io.pixels import resized
-from elbowroom._io.scaling import RESCALINGS, rescaled
+from elbowroom._io.reading import Options, check_size, image_size, reading
 from elbowroom._style import count
 
 _SPELT_OUT = {"tab": "\t", "\\t": "\t", "space": " "}
+_RESCALINGS = {
+    "standard": "Each feature is rescaled to mean 0 and standard deviation 1, so distances are in standard "
+    "deviations. A model still gets the original units.",
+    "minmax": "Each feature is rescaled to run from 0 to 1, so distances are shares of a feature's range. "
+    "A model still gets the original units.",
+}
 
 
 def load_data(
@@ -82,7 +85,7 @@ def load_data(
             "Pass arrays and frames straight to a measurement."
         )
     if rescale is not None:
-        choice("rescale", rescale, RESCALINGS)
+        choice("rescale", rescale, _RESCALINGS)
     options = Options(
         split=split,
         label=_names(label),
@@ -108,12 +111,10 @@ def load_data(
     check_spellings(data)
     data = replace(data, notes=(_description(data, rescale), *data.notes))
     if rescale is not None:
-        return rescaled(data, rescale)
-    if data.features.ndim == 2 and not data.is_image and not isinstance(data.features, Source):
-        return replace(
-            data, notes=(*data.notes, *warn_of_units(data.features, data.feature_names, data.columns))
-        )
-    return data
+        return _rescaled(data, rescale)
+    if data.features.ndim != 2 or data.is_image or isinstance(data.features, Source):
+        return data
+    return replace(data, notes=(*data.notes, *warn_of_units(data.features, data.feature_names, data.columns)))
 
 
 def splits(source: PathLike) -> tuple[str, ...]:
@@ -153,19 +154,23 @@ def _read(source: PathLike, options: Options) -> Dataset:
 
 def _with_classes(data: Dataset, files: list[Path]) -> Dataset:
     """The publisher's class names, for its own files in a folder named after it."""
-    published = PUBLISHED.get(_spelt(data.name) or "")
-    own = published and all(file.name.removesuffix(".gz") in published.files for file in files)
-    return replace(data, class_names=data.class_names or published.classes) if published and own else data
+    name = _standard_name(data.name)
+    if name is None or data.class_names:
+        return data
+    if all(file.name.removesuffix(".gz") in PUBLISHED[name].files for file in files):
+        return replace(data, class_names=PUBLISHED[name].classes)
+    return data
 
 
-def _spelt(text: str) -> str | None:
+def _standard_name(text: str) -> str | None:
+    """Such as fashion-mnist for FashionMNIST."""
     names = {name.replace("-", ""): name for name in PUBLISHED}
     return names.get(text.lower().replace("-", "").replace("_", ""))
 
 
 def _published_name(source: PathLike) -> str | None:
     """The data set meant, unless a file or folder has that name."""
-    name = _spelt(str(source))
+    name = _standard_name(str(source))
     return None if name is None or Path(source).exists() else name
 
 
@@ -205,3 +210,37 @@ def _description(data: Dataset, rescale: str | None) -> str:
     else:
         labels = count(len(np.unique(data.labels)), "distinct label")
     return f"{data.name}: {count(len(data), 'row')} of {rows}{place}; values {values}; {labels}."
+
+
+def _rescaled(data: Dataset, method: str) -> Dataset:
+    """Features as (raw - offset) / spread. A constant feature keeps its unit, and words their codes."""
+    remedy = f"Rescale it before saving, and leave out {option('rescale')}."
+    check_size(data.name, 8 * len(data) * data.n_features, remedy)
+    raw = data.read()
+    empty = raw == EMPTY
+    untouched = data.coded | empty.all(axis=0)
+    counted: dict[str, Any] = {"axis": 0}
+    if empty.any():
+        counted["where"] = ~empty | untouched
+    least = raw.min(initial=np.inf, **counted)
+    width = raw.max(initial=-np.inf, **counted) - least
+    if method == "standard":
+        offset = np.where(
+            width > 0, raw.mean(**counted), least
+        )  # a constant's mean may miss it by a rounding
+        spread = raw.std(**counted)
+    else:
+        offset = least
+        spread = width
+    offset = np.where(untouched, 0.0, offset)
+    spread = np.where(untouched | (width == 0) | (spread == 0), 1.0, spread)
+    scaled = np.where(empty, EMPTY, (raw - offset) / spread)
+    return replace(
+        data,
+        features=scaled.reshape(data.features.shape),
+        scale=None,
+        offset=offset,
+        spread=spread,
+        originals=Originals(raw, scaled),
+        notes=(*data.notes, _RESCALINGS[method]),
+    )

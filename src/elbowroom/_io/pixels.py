@@ -13,7 +13,7 @@ from PIL import Image, ImageOps
 
 from elbowroom._data import Dataset
 from elbowroom._errors import InputError, option
-from elbowroom._io.limits import check_size, reading
+from elbowroom._io.reading import check_size, reading
 from elbowroom._style import count
 
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF")  # not EPS, which starts a program

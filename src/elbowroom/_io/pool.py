@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from elbowroom._data import Column, Dataset, Kind, Source, is_raw
 from elbowroom._errors import InputError, option
-from elbowroom._io.limits import check_size
+from elbowroom._io.reading import check_size
 
 
 class Stack(Source):

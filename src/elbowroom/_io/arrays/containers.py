@@ -15,7 +15,7 @@ from elbowroom._data import MappedFile
 from elbowroom._data.sources import Hdf5Array, SlicedArray
 from elbowroom._errors import InputError, require
 from elbowroom._files import remember_input
-from elbowroom._io.limits import DEFLATE_RATIO, ON_DISK_BYTES, check_claim, check_size, reading
+from elbowroom._io.reading import DEFLATE_RATIO, ON_DISK_BYTES, check_claim, check_size, reading
 
 
 @dataclass(frozen=True)
@@ -109,9 +109,8 @@ def hdf5_entries(path: Path) -> dict[str, Entry]:
     def visit(name: str, item: Any) -> None:
         if isinstance(item, h5py.Dataset) and item.shape:
             source = Hdf5Array(str(path.resolve()), name, item.shape, item.dtype)
-            entries[name] = Entry(
-                item.shape, partial(read, source, item.is_virtual or item.id.get_storage_size())
-            )
+            written = item.is_virtual or item.id.get_storage_size() > 0
+            entries[name] = Entry(item.shape, partial(read, source, written))
 
     def read(source: Hdf5Array, written: bool) -> Any:
         if not written:  # HDF5 would supply zeros

@@ -9,8 +9,8 @@ from elbowroom._data import Dataset
 from elbowroom._errors import InputError, option
 from elbowroom._io.arrays.containers import Entry
 from elbowroom._io.names import chosen_splits, names_features, names_labels, split_of, splits_among
-from elbowroom._io.options import Options
 from elbowroom._io.pool import pooled
+from elbowroom._io.reading import Options
 
 
 def read_entries(path: Path, entries: dict[str, Entry], options: Options) -> Dataset:

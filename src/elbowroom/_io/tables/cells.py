@@ -16,7 +16,7 @@ from elbowroom._data.roles import Cells, copies_of_label, named_label, unnamed_l
 from elbowroom._data.table import Role
 from elbowroom._data.tabular import refuse_nested, table_dataset, without
 from elbowroom._errors import InputError, option
-from elbowroom._io.options import Options
+from elbowroom._io.reading import Options
 from elbowroom._io.tables.numerals import MISSING, is_number, to_number
 from elbowroom._io.tables.sheet import Sheet
 

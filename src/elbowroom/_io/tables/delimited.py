@@ -13,8 +13,7 @@ import pandas as pd
 
 from elbowroom._data.columns import folded
 from elbowroom._errors import InputError, option
-from elbowroom._io.limits import check_size, reading
-from elbowroom._io.options import Options
+from elbowroom._io.reading import Options, check_size, reading
 from elbowroom._io.tables.header import HEAD_ROWS, Header, Row, find_header, first_rows
 from elbowroom._io.tables.numerals import decimal_mark, is_number
 from elbowroom._io.tables.sheet import Sheet, laid_out

@@ -36,52 +36,44 @@ class Header:
 
 def first_rows(rows: Iterable[Row]) -> list[Row]:
     """Enough rows to judge the header by: fewer of a very wide table."""
-    head, cells = [], 0
+    head = []
+    n_cells = 0
     for row in rows:
         head.append(row)
-        cells += len(row.cells)
-        if len(head) == HEAD_ROWS or (len(head) > 10 and cells > _HEAD_CELLS):
+        n_cells += len(row.cells)
+        if len(head) == HEAD_ROWS or (len(head) > 10 and n_cells > _HEAD_CELLS):
             break
     return head
 
 
 def find_header(name: object, rows: list[Row], header: int | None) -> Header:
-    """Read the header from the first rows that are not empty. `header` is a line, or 0 for none."""
-    sample = rows[len(rows) // 2 :] if len(rows) > 20 else rows
-    sample = [row for row in sample if any(map(is_number, row.cells))] or sample
-    if not sample:
-        raise InputError(f"{name} is empty" + (f" from line {header} on." if header else "."))
-    width = Counter(row.filled[-1] + 1 for row in reversed(sample)).most_common(1)[0][0]
-    used = [c for c in range(width) if any(row.at(c) for row in sample)]
-    numeric = [c for c in used if _mostly_numbers([row.at(c) for row in sample[-9:]])]
-    if not numeric and len(rows) == 1:
-        raise InputError(f"{name} has no rows of numbers: its only line reads {_shown(rows[0])}.")
-    if not numeric and not header:
-        raise InputError(
-            f"{name} has no column of numbers; line {rows[-1].line} reads {_shown(rows[-1])}. Write numbers "
-            f"without units, and pass {option('delimiter')}, {option('header')} or {option('encoding')} if "
-            f"the file was misread. A table of words alone needs {option('header')}."
-        )
-    first = next((i for i, r in enumerate(rows) if 2 * _count(r, numeric) > len(numeric)), len(rows) - 1)
-    if header:
-        if rows[0].line != header:
-            raise InputError(f"header is {header}, but that line of {name} is empty. Lines count from 1.")
-        top: int | None = 0
+    """Read the header from the first rows that are not empty. `header` is a line, or 0 for none.
+
+    The later rows show which columns hold numbers. The data starts where those columns first do, and the
+    header is the row above it that fills the most columns. Whatever else stands above the data is a title.
+    """
+    width, used, numeric = _columns(name, rows, header)
+    with_numbers = (i for i, row in enumerate(rows) if 2 * _n_numbers(row, numeric) > len(numeric))
+    first_numbers = next(with_numbers, len(rows) - 1)
+    top: int | None  # the header's place among the rows
+    if header is None:
+        top = _header_row(name, rows, first_numbers, used, numeric)
+    elif header == 0:
+        top = None
+    elif rows[0].line == header:
+        top = 0
     else:
-        top = None if header == 0 else _find_header(name, rows, first, used, numeric)
+        raise InputError(f"header is {header}, but that line of {name} is empty. Lines count from 1.")
     if top is None:
-        start = next(i for i, row in enumerate(rows) if i == first or not _is_title(row))
-    else:  # past any line of units or dashes
+        start = next(i for i, row in enumerate(rows) if i == first_numbers or not _is_title(row))
+    else:
         below = range(top + 1, len(rows))
         start = next((i for i in below if not _is_caption(rows[i], numeric)), len(rows))
     if start == len(rows):
         raise InputError(
             f"{name} has no rows below its header. If it has no header, pass {option('header', 0)}."
         )
-    skipped = [row for i, row in enumerate(rows[:start]) if i != top]
-    notes = [f"Line {row.line} is skipped as a title: {_shown(row)}." for row in skipped[:3]]
-    if len(skipped) > 3:
-        notes.append(f"So are {len(skipped) - 3} more lines above line {rows[start].line}.")
+    notes = _title_notes([row for i, row in enumerate(rows[:start]) if i != top], rows[start])
     if top is None:
         notes.append(
             f"There is no header, so the columns are called 1 to {width}. {option('header')} overrides this."
@@ -95,41 +87,75 @@ def find_header(name: object, rows: list[Row], header: int | None) -> Header:
     return Header(names, rows[start].line, len(names), numeric, tuple(notes))
 
 
-def _find_header(
-    name: object, rows: list[Row], first: int, used: list[int], numeric: list[int]
+def _columns(name: object, rows: list[Row], header: int | None) -> tuple[int, list[int], list[int]]:
+    """The table's width, the columns that are not empty, and those that mostly hold numbers."""
+    if not rows:
+        raise InputError(f"{name} is empty from line {header} on." if header else f"{name} is empty.")
+    sample = rows[len(rows) // 2 :] if len(rows) > 20 else rows  # well below any title
+    sample = [row for row in sample if any(map(is_number, row.cells))] or sample
+    width = Counter(row.filled[-1] + 1 for row in reversed(sample)).most_common(1)[0][0]
+    used = [c for c in range(width) if any(row.at(c) for row in sample)]
+    numeric = [c for c in used if _mostly_numbers([row.at(c) for row in sample[-9:]])]
+    if not numeric and len(rows) == 1:
+        raise InputError(f"{name} has no rows of numbers: its only line reads {_shown(rows[0])}.")
+    if not numeric and not header:
+        raise InputError(
+            f"{name} has no column of numbers; line {rows[-1].line} reads {_shown(rows[-1])}. Write numbers "
+            f"without units, and pass {option('delimiter')}, {option('header')} or {option('encoding')} if "
+            f"the file was misread. A table of words alone needs {option('header')}."
+        )
+    return width, used, numeric
+
+
+def _title_notes(titles: list[Row], first_data: Row) -> list[str]:
+    notes = [f"Line {row.line} is skipped as a title: {_shown(row)}." for row in titles[:3]]
+    if len(titles) > 3:
+        notes.append(f"So are {len(titles) - 3} more lines above line {first_data.line}.")
+    return notes
+
+
+def _header_row(
+    name: object, rows: list[Row], first_numbers: int, used: list[int], numeric: list[int]
 ) -> int | None:
-    above = [i for i in range(first) if any(_is_word(cell) for cell in rows[i].cells)]
-    cover = {i: sum(bool(rows[i].at(c)) for c in used) for i in above}
-    # A saved index has no name, so its header may cover as little as half of the columns.
-    found = [
-        i for i in above if 2 * cover[i] > len(used) or (2 * cover[i] == len(used) and not _is_title(rows[i]))
-    ]
-    if _is_numbered_header(name, rows[first], rows[first + 1 :], numeric, headed=bool(found)):
-        return first
-    lone_name = not found and len(used) == 2 and above and len(rows[above[-1]].cells) == 1
-    if lone_name and all(cell.lstrip("-").isdigit() for row in rows[first:] for cell in row.cells):
-        raise InputError(
-            f"{name} has one name in line {rows[above[-1]].line} above two fields in the next. "
-            f"For one column with decimal commas, pass {option('decimal', ',')} and for a title, "
-            f"{option('header', 0)}."
-        )
-    found = [i for i in found if not rows[i].cells[0].startswith("#")] or found[-1:]
-    if len(used) == 1:
-        found = found[-1:]
-    found = [i for i in found if cover[i] == max(cover[j] for j in found)]
-    if len(found) > 1:
-        one, two = rows[found[0]], rows[found[-1]]
-        raise InputError(
-            f"In {name}, line {one.line} ({_shown(one)}) and line {two.line} ({_shown(two)}) could each "
-            f"name the columns. Pass {option('header', one.line)} or {option('header', two.line)}."
-        )
-    if not found:
+    """The place of the row that names the columns, if one does."""
+    worded = [i for i in range(first_numbers) if any(_is_word(cell) for cell in rows[i].cells)]
+    n_filled = {i: sum(bool(rows[i].at(c)) for c in used) for i in worded}
+    # A saved index has no name, so its header may fill as little as half of the columns.
+    half = len(used) / 2
+    candidates = [i for i in worded if n_filled[i] > half or (n_filled[i] == half and not _is_title(rows[i]))]
+    body = rows[first_numbers + 1 :]
+    if _is_numbered_header(name, rows[first_numbers], body, numeric, headed=bool(candidates)):
+        return first_numbers
+    if not candidates:
+        if worded and len(used) == 2:
+            _refuse_lone_name(name, rows[worded[-1]], rows[first_numbers:])
         return None
-    row = rows[found[0]]
+    uncommented = [i for i in candidates if not rows[i].cells[0].startswith("#")]
+    candidates = uncommented or candidates[-1:]
+    if len(used) == 1:
+        candidates = candidates[-1:]
+    most = max(n_filled[i] for i in candidates)
+    fullest = [i for i in candidates if n_filled[i] == most]
+    row = rows[fullest[0]]
+    if len(fullest) > 1:
+        other = rows[fullest[-1]]
+        raise InputError(
+            f"In {name}, line {row.line} ({_shown(row)}) and line {other.line} ({_shown(other)}) could each "
+            f"name the columns. Pass {option('header', row.line)} or {option('header', other.line)}."
+        )
     lettered = any(character.isalpha() for cell in row.cells for character in cell)  # unlike (1.5) or $5
-    if (_count(row, numeric) or not lettered) and not any(map(_is_known_name, row.cells)):
+    if (_n_numbers(row, numeric) or not lettered) and not any(map(_is_known_name, row.cells)):
         raise _ambiguous(name, row)
-    return found[0]
+    return fullest[0]
+
+
+def _refuse_lone_name(name: object, above: Row, body: list[Row]) -> None:
+    """One name above lines such as 7,5 is a column with decimal commas, or a title above two columns."""
+    if len(above.cells) == 1 and all(cell.lstrip("-").isdigit() for row in body for cell in row.cells):
+        raise InputError(
+            f"{name} has one name in line {above.line} above two fields in the next. For one column with "
+            f"decimal commas, pass {option('decimal', ',')} and for a title, {option('header', 0)}."
+        )
 
 
 def _is_numbered_header(name: object, row: Row, body: list[Row], numeric: list[int], headed: bool) -> bool:
@@ -179,7 +205,7 @@ def _mostly_numbers(cells: list[str]) -> bool:
     return sum(map(is_number, cells)) >= max(1, sum(map(_is_word, cells)))
 
 
-def _count(row: Row, numeric: list[int]) -> int:
+def _n_numbers(row: Row, numeric: list[int]) -> int:
     return sum(is_number(row.at(c)) for c in numeric)
 
 
@@ -196,9 +222,12 @@ def _is_title(row: Row) -> bool:
 
 
 def _is_caption(row: Row, numeric: list[int]) -> bool:
+    """Whether a row below the header is units or dashes."""
     cells = [row.at(c) for c in numeric]
     digits = any(character.isdigit() for cell in cells for character in cell[:2])
-    return not digits and not _count(row, numeric) and any(_is_word(cell) or cell == "-" for cell in cells)
+    return (
+        not digits and not _n_numbers(row, numeric) and any(_is_word(cell) or cell == "-" for cell in cells)
+    )
 
 
 def _shown(row: Row) -> str:

@@ -10,8 +10,7 @@ import pandas as pd
 
 from elbowroom._data.columns import folded
 from elbowroom._errors import InputError, option, require
-from elbowroom._io.limits import check_size, reading
-from elbowroom._io.options import Options
+from elbowroom._io.reading import Options, check_size, reading
 from elbowroom._io.tables.header import Header, Row, find_header, first_rows
 from elbowroom._io.tables.numerals import decimal_mark, is_number
 from elbowroom._io.tables.sheet import Sheet, distinct, laid_out

@@ -1,20 +1,25 @@
-"""CIFAR-10 and CIFAR-100 batches, binary or pickled."""
+"""The formats of the published image sets: CIFAR's batches, binary or pickled, and MNIST's idx."""
 
+import gzip
 import io
 import pickle
 import pickletools
 import re
+import struct
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from elbowroom._data import Dataset
 from elbowroom._errors import InputError
-from elbowroom._io.limits import check_size, reading
+from elbowroom._io.reading import DEFLATE_RATIO, check_claim, check_size, reading
 
 BATCH_NAME = re.compile(r"(data_batch_\d+|test_batch|train|test)(\.bin)?")
 _PIXELS = 3 * 32 * 32
+_IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
+_CHUNK_BYTES = 1 << 24
 
 
 def read_cifar(path: Path) -> Dataset:
@@ -27,13 +32,15 @@ def read_cifar(path: Path) -> Dataset:
 
 def _binary(path: Path) -> tuple[Any, Any]:
     n_labels, n_classes = (1, 10) if "batch" in path.name else (2, 100)  # CIFAR-100: coarse, then fine
-    content, width = np.fromfile(path, np.uint8), n_labels + _PIXELS
+    content = np.fromfile(path, np.uint8)
+    width = n_labels + _PIXELS
     if not content.size or content.size % width:
         raise ValueError(f"its {content.size:,} bytes are not whole records of {width:,}")
     records = content.reshape(-1, width)
-    if (largest := records[:, n_labels - 1].max()) >= n_classes:
-        raise ValueError(f"it has label {largest}, with only {n_classes} classes")
-    return records[:, n_labels:], records[:, n_labels - 1]
+    labels = records[:, n_labels - 1]
+    if labels.max() >= n_classes:
+        raise ValueError(f"it has label {labels.max()}, with only {n_classes} classes")
+    return records[:, n_labels:], labels
 
 
 def _pickled(path: Path) -> tuple[Any, Any]:
@@ -97,3 +104,26 @@ def _unpickle(path: Path) -> dict[str, Any]:
 
 def _text(value: Any) -> str:
     return value.decode() if isinstance(value, bytes) else str(value)
+
+
+def read_idx(path: Path) -> NDArray[Any]:
+    """An idx file is two zero bytes, a type, a rank, the shape and then the values, all big-endian."""
+    with reading(path, "an idx file"), path.open("rb") as raw:
+        zipped = raw.peek(2)[:2] == b"\x1f\x8b"  # browsers unzip downloads and keep the name
+        file = gzip.GzipFile(fileobj=raw) if zipped else raw
+        zeros, code, rank = struct.unpack(">HBB", file.read(4))
+        if zeros or code not in _IDX_TYPES or not rank:
+            raise ValueError("it does not start with an idx header")
+        shape = struct.unpack(f">{rank}I", file.read(4 * rank))
+        dtype = np.dtype(_IDX_TYPES[code])
+        size = path.stat().st_size
+        held = size * DEFLATE_RATIO if zipped else size - file.tell()
+        claimed = check_claim(path, shape, dtype.itemsize, held)
+        check_size(path, claimed)
+        content = bytearray()  # grows with what is there, whatever the header claims
+        while len(content) <= claimed and (chunk := file.read(_CHUNK_BYTES)):
+            content += chunk
+        check_claim(path, shape, dtype.itemsize, len(content))
+        if len(content) > claimed:
+            raise InputError(f"{path} holds more than the {shape} values of its header. Fetch it again.")
+        return np.frombuffer(content, dtype).reshape(shape).astype(dtype.newbyteorder("="), copy=False)
