@@ -13,6 +13,7 @@ from elbowroom._data.columns import warn_of_step
 from elbowroom._errors import InputError, option
 from elbowroom._files import PathLike
 from elbowroom._models import Classifier, Model
+from elbowroom._models.left_out import with_needed_columns
 from elbowroom._norm import Norm, NormLike
 from elbowroom._parallel import Run
 from elbowroom._results.records import encode
@@ -56,16 +57,16 @@ def specify(
     changes: bool = True,
     sparse: bool = False,
 ) -> tuple[Dataset, Specification]:
-    """Check a public function's arguments, and return its rows and what it asks. No model is called.
+    """Check a public function's arguments, and return its rows and what it asks.
 
     A measurement of the data alone has no `models`. One that `changes` no row, as clean accuracy, needs no
     feature that may move. One that allows `sparse` changes takes a norm of 0.
     The other arguments are those of `robust_accuracy`.
     """
     data = as_dataset(x, labels)
-    if models:
-        data = with_gaps(data)
     run = Run.of(effort, seed, device, client, checkpoint, memory)
+    if models:
+        data = with_gaps(with_needed_columns(data, models))
     typed = [] if budget is None else listed(budget)
     sizes = None if budget is None else tuple(budgets(typed))
     box, notes = _bounds(bounds, data)
@@ -108,7 +109,7 @@ def _bounds(bounds: BoundsLike, data: Dataset) -> tuple[Bounds | None, tuple[str
     """The checked bounds, which are [0, 1] for images unless some are given; and a note if so."""
     if bounds is UNBOUNDED:
         return None, ()
-    if bounds is None and data.features.dtype == np.uint8 and data.divisor == 255:
+    if bounds is None and data.is_image:
         note = f"Changed images are kept inside [0, 1]. To lift that, pass {option('bounds', UNBOUNDED)}."
         return Bounds(np.zeros(1), np.ones(1)), (note,)
     box = Bounds.of(bounds, data)

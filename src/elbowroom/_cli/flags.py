@@ -36,8 +36,8 @@ class DataOptions:
     """By default a model is measured on the test split, and data alone on all splits pooled."""
     rows: int | None = None
     """Use only this many rows, from the first."""
-    label: str | None = None
-    """The column or array that holds the labels."""
+    label: list[str] | None = None
+    """The column or array that holds the labels, or none. Repeat it for several targets or tags."""
     labels_file: Path | None = None
     """A .npy, idx or text file with one label for each row."""
     drop: Annotated[list[str] | None, SEVERAL] = None
@@ -45,7 +45,7 @@ class DataOptions:
     text: Annotated[list[str] | None, SEVERAL] = None
     """Columns to keep as words although they look like numbers or ids, such as postal codes."""
     scale: float | None = None
-    """Divide values by this. The default is 255 for 8-bit arrays and images, else 1."""
+    """Divide values by this. The default is 255 for 8-bit images, 65535 for 16-bit ones, else 1."""
     rescale: Literal["standard", "minmax"] | None = None
     """Put all features on one scale. The model still gets its own units."""
     resize: str | None = None

@@ -73,6 +73,8 @@ def checked_labels(values: Any, n_rows: int, name: str) -> LabelArray:
         )
     if labels.dtype.kind in "Of":
         labels = np.array(labels.tolist())
+    if labels.ndim == 2 and labels.shape[1] == 1:  # a MATLAB cell array holds each word in an array
+        labels = labels[:, 0]
     if labels.ndim == 2 and labels.dtype.kind not in "biuf":
         raise InputError(
             f"{name} has {labels.shape[1]} labels for each row, so they must be numbers or truth values, "

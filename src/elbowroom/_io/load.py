@@ -227,7 +227,7 @@ def _rescaled(data: Dataset, method: str) -> Dataset:
     if method == "standard":
         offset = np.where(
             width > 0, raw.mean(**counted), least
-        )  # a constant's mean may miss it by a rounding
+        )  # a constant's mean is inexact
         spread = raw.std(**counted)
     else:
         offset = least
