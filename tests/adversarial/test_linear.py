@@ -111,3 +111,19 @@ def test_a_class_that_can_never_win_is_infinitely_far(seed):
     w = rng.standard_normal(3)
     found = er.adversarial_distance(er.LinearModel([w, 0 * w, -w], [0, -1, 0]), rng.random((3, 3)), target=1)
     assert np.isinf(found.lower).all() and np.isinf(found.distance).all()
+
+
+def test_a_proved_end_is_checked_on_the_models_own_predict():
+    x = np.random.default_rng(0).standard_normal((400, 2))
+    plain = LogisticRegression().fit(x, x[:, 0] > 0)
+
+    class Overridden(LogisticRegression):
+        """A rule that fires only in a speck, just short of one row's boundary."""
+
+        def predict(self, rows):
+            return super().predict(rows) ^ (np.linalg.norm(rows - speck, axis=1) < 0.002 * exact.distance[1])
+
+    exact = er.adversarial_distance(plain, x)
+    speck = x[1] + 0.998 * (exact.point[1] - x[1])
+    with pytest.raises(er.InputError, match="its own prediction changes at"):
+        er.adversarial_distance(Overridden().fit(x, x[:, 0] > 0), x)

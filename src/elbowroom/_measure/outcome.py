@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from elbowroom._arrays import FloatArray, TextArray, to_numpy, unit
-from elbowroom._errors import UnsoundProofError, option, warn
+from elbowroom._errors import InputError, UnsoundProofError, option, warn
 from elbowroom._models import Classifier
 from elbowroom._parallel import Columns
 from elbowroom._problem import Problem
@@ -17,6 +17,8 @@ from elbowroom._style import count
 # Rounding differs between batches, so a point goes these shares beyond its step until it succeeds.
 _BEYOND_A_SEARCH, _FURTHER = 1e-4, (0, 1e-3, 1e-2, 0.1, 1, 10)
 _CLOSED = 1e-9  # ends that differ by this share are one, up to float64's rounding
+# A proved end is checked this share inside, and by so many roundings of the row's values more.
+_JUST_INSIDE, _ROUNDINGS = 1e-3, 64
 _NOW_AND_THEN = 0.05  # of the rows: more failures than chance gives a sound network
 
 
@@ -42,6 +44,7 @@ def outcome(problem: Problem, found_by: TextArray, on_boundary: bool) -> Columns
     lower, exact = to_numpy(problem.lower), to_numpy(problem.exact)
     length = np.where(found, perturbation.length(np.where(found[:, None], points - x, 0)), np.inf)
     check_sound(lower[~exact], length[~exact])
+    _check_just_inside(problem, points, length)
     distance = np.where(exact & found, lower, length)
     exact = exact | (length <= lower * (1 + _CLOSED))
     normal = unit(to_numpy(problem.normal).astype(np.float64))[:, : _normal_width(x, problem.spec)]
@@ -59,6 +62,33 @@ def outcome(problem: Problem, found_by: TextArray, on_boundary: bool) -> Columns
         "notes": np.full(len(x), "\n".join(sorted(problem.notes))),
         "refusal": np.full(len(x), "".join(problem.refusals)),
     }
+
+
+def _check_just_inside(problem: Problem, points: FloatArray, length: FloatArray) -> None:
+    """Ask the user's own model just inside each proved end, on the way to the row's point.
+
+    A proof is about weights, trees or layers, and the model may decide by something else as well.
+    """
+    x, perturbation, _ = problem.on_host()
+    lower = to_numpy(problem.lower)
+    rounding = _ROUNDINGS * np.finfo(problem.model.dtype).eps * (perturbation.length(x) + lower)
+    inside = np.where(np.isfinite(length), lower * (1 - _JUST_INSIDE) - np.nan_to_num(rounding), 0)
+    rows = np.flatnonzero(inside > 0)
+    if len(rows) == 0:
+        return
+    steps = (points - x)[rows] * (inside[rows] / length[rows])[:, None]
+    with problem.part(problem.model.device.put(rows)) as part:
+        tried = part.at(part.array(steps)[:, None])
+        succeeded = to_numpy(part.succeeds(tried))[:, 0]
+        lengths = to_numpy(part.perturbation.length(tried[:, 0] - part.x))
+    # A whole step may have been rounded outwards again.
+    refuted = succeeded & (lengths < (inside + lower)[rows] / 2)
+    if refuted.any():
+        raise InputError(
+            f"What was read from {problem.model.name} proves a distance of {lower[rows][refuted][0]:g}, "
+            f"but its own prediction changes at {lengths[refuted][0]:g}, so it decides by more than that. To "
+            "have it searched by its answers alone, pass a function that calls it."
+        )
 
 
 def failed(model: Classifier, x: FloatArray, spec: Specification) -> Columns:
