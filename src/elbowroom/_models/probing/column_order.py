@@ -11,8 +11,11 @@ from elbowroom._errors import InputError, option
 def column_order(wanted: tuple[str, ...], given: tuple[str, ...]) -> IntArray | None:
     """Where the model's columns are in the data; None if they are in place already."""
 
+    # LightGBM stores spaces as underscores, and skl2onnx does so with every sign.
+    unsafe = r"\W" if all(map(str.isidentifier, wanted)) and not set(wanted) <= set(given) else r"\s"
+
     def key(name: str) -> str:
-        return re.sub(r"\s", "_", name.strip())  # LightGBM stores names so
+        return re.sub(unsafe, "_", name.strip()).lstrip("_")
 
     if all(re.fullmatch(r"Column_\d+", name) for name in wanted) and not set(wanted) & set(given):
         return None  # LightGBM's names for a model fitted without any
