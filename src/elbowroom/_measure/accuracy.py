@@ -56,7 +56,8 @@ def robust_accuracy(
         x: Rows, as an array or a `Dataset`.
         labels: One for each row. A `Dataset` brings its own.
         budget: One or several, such as 0.5 or "8/255". Without any, only clean accuracy is measured.
-        norm: Any p in [1, inf]. The default is 2, but a budget such as 8/255 needs its norm given.
+        norm: Any p in [1, inf], or 0 for the number of features changed.
+            The default is 2, but a budget such as 8/255 needs its norm given.
         bounds: The range of valid inputs. 8-bit images get (0, 1); pass (-inf, inf) to lift that.
         confidence: Of the sampling intervals.
         memory: Working memory for a proof, in bytes or as text such as "2GB".
@@ -90,6 +91,7 @@ def robust_accuracy(
         device=device,
         client=client,
         checkpoint=checkpoint,
+        sparse=True,
         changes=budget is not None,
     )
     notes = warn_of_whole_numbers(data) if spec.budgets and features is None else ()

@@ -185,7 +185,7 @@ class Changes(Result):
     @property
     def _power(self) -> float:
         """That of the sizes whose sum the features share."""
-        return self.norm if self.norm < np.inf else 2
+        return self.norm if 0 < self.norm < np.inf else 2
 
     @property
     def _is_table(self) -> bool:
@@ -223,7 +223,7 @@ class Changes(Result):
             moved: BoolArray = steps[:, choice.columns] != 0
             n_moved = np.maximum(1, moved.sum(axis=1, keepdims=True))
             sizes[:, choice.columns] = moved * choice.price / n_moved ** (1 / self._power)
-        return sizes
+        return np.sign(sizes) if Norm(self.norm).sparse else sizes
 
     def _in_words(self) -> list[str] | None:
         """Each change to a table's row, largest feature first."""

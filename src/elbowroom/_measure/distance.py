@@ -46,7 +46,8 @@ def adversarial_distance(
     Args:
         model: A classifier, in any form that `load_model` describes.
         x: Rows, as an array or a `Dataset`.
-        norm: Any p in [1, inf]. The default is 2.
+        norm: Any p in [1, inf], or 0 for the number of features changed.
+            The default is 2.
         bounds: (lower, upper), each a number or one for each feature; or such a pair by name. 8-bit
             images get (0, 1); pass (-inf, inf) to lift that.
         labels: True labels, for `correct` and `robust_accuracy`. A `Dataset` brings its own.
@@ -85,6 +86,7 @@ def adversarial_distance(
         device=device,
         client=client,
         checkpoint=checkpoint,
+        sparse=True,
     )
     notes = warn_of_whole_numbers(data) if features is None else ()
     classifier = bind(model, data, spec.run.device)

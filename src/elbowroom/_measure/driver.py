@@ -14,6 +14,8 @@ from elbowroom._attacks.coordinates import FEW_FEATURES
 from elbowroom._attacks.gradient import search_from_outside, search_gradients
 from elbowroom._attacks.queries import search_forest, search_labels, search_scores
 from elbowroom._attacks.rays import rounded
+from elbowroom._attacks.sparse_gradient import attack_sparse_gradient
+from elbowroom._attacks.sparse_random import attack_sparse_random
 from elbowroom._attacks.swaps import search_swaps
 from elbowroom._data import Dataset
 from elbowroom._errors import ModelError
@@ -25,6 +27,7 @@ from elbowroom._results.result import distinct
 from elbowroom._spec import Specification
 from elbowroom._verify.linear import solve_linear
 from elbowroom._verify.network import prove_network
+from elbowroom._verify.sparse_linear import solve_sparse_linear
 from elbowroom._verify.trees import solve_ensemble, solve_tree
 
 # Rows and values in a piece: enough to fill a batch, and few enough that a checkpoint loses little.
@@ -81,9 +84,19 @@ METHODS = (
     Method("swaps", _swap, Classifier, lambda model, spec: bool(spec.perturbation.geometry.choices)),
     Method("proof", prove_network, Classifier, lambda m, q: q.certify and not isinstance(m, Linear | Forest)),
 )
+# The count of changed features has no gradient and no dual, so l0 has methods of its own.
+SPARSE_METHODS = (
+    Method("linear", solve_sparse_linear, Linear),
+    Method("trees", solve_tree, Forest, lambda model, spec: len(model.trees) == 1),
+    Method("trees", solve_ensemble, Forest),
+    Method("gradients", attack_sparse_gradient, Differentiable),
+    Method("random search", attack_sparse_random, Classifier, weaker=True),
+)
 
 
 def methods_for(model: Classifier, spec: Specification) -> list[Method]:
+    if spec.perturbation.norm.sparse:
+        return [m for m in SPARSE_METHODS if isinstance(model, m.needs) and m.when(model, spec)]
     guided = [
         Method(guide.role, partial(_follow_gradients, guide=guide), Classifier) for guide in model.guides
     ]
@@ -92,7 +105,7 @@ def methods_for(model: Classifier, spec: Specification) -> list[Method]:
 
 def main_method(model: Classifier, spec: Specification) -> str:
     """The name of the best that the model itself allows."""
-    return next(m.name for m in methods_for(model, spec) if m in SOLVERS + METHODS)
+    return next(m.name for m in methods_for(model, spec) if m in SOLVERS + METHODS + SPARSE_METHODS)
 
 
 def solve_rows(
