@@ -13,10 +13,6 @@ Numbers: TypeAlias = float | str | Iterable[float | str]
 _BYTES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
 
 
-class Default(int):
-    """A default that can be told from the same number given by the caller."""
-
-
 def number(name: str, value: Any) -> float:
     """Read a number, also from text such as `8/255` or `inf`.
 

@@ -1,6 +1,7 @@
 """The verdict blames a model only when it can show a better one."""
 
 import math
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -10,8 +11,7 @@ from scipy import stats
 from sklearn.linear_model import LogisticRegression
 
 import elbowroom as er
-from elbowroom._arguments import Default
-from elbowroom._audit import audit
+from elbowroom._audit import audit, limits
 from elbowroom._audit.verdict import Lead
 
 SEEDS = 8
@@ -31,10 +31,9 @@ def limit(monkeypatch):
     def skipped(*arguments, **settings):
         raise er.InputError("Skipped.")
 
-    monkeypatch.setitem(audit.__globals__, "concentration", skipped)
-    return lambda model, x, labels, seed: audit(
-        model, x, labels=labels, budget=0.5, sample=Default(10), seed=seed
-    ).limit[0]
+    monkeypatch.setitem(audit.__globals__, "concentration_of", skipped)
+    monkeypatch.setitem(audit.__globals__, "ALLOWANCES", replace(limits.ALLOWANCES, sample=10))
+    return lambda model, x, labels, seed: audit(model, x, labels=labels, budget=0.5, seed=seed).limit[0]
 
 
 @pytest.mark.filterwarnings("ignore::elbowroom.ElbowroomWarning")

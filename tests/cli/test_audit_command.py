@@ -1,8 +1,4 @@
-import json
-import shutil
 from pathlib import Path
-
-import numpy as np
 
 
 def test_demo(run):
@@ -18,21 +14,20 @@ def test_the_threshold_sets_the_exit_status(run):
     assert run(f"{line} --min-robust-accuracy {least}").status == 0
     failed = run(f"{line} --min-robust-accuracy {least + 0.001} --report failed.html")
     assert failed.status == 1
-    assert "Failed: line.npz" in failed.err
+    assert "Failed: line.npz" in failed.out and "Failed" not in failed.err
     assert "Gate failed" in Path("failed.html").read_text(encoding="utf-8")
 
 
-def test_several_models_share_budgets_and_a_report_that_can_be_rebuilt(run):
-    Path("new").mkdir()
-    np.savez("new/line.npz", coef=[[3.0, -4.0]], intercept=[1.5])
-    finished = run("audit line.npz new/line.npz data.npz --sample 20 --json --save a.json --report a.html")
-    first, second = map(json.loads, finished.out.splitlines())
-    assert (first["model_name"], second["model_name"]) == ("line.npz", "new/line.npz")
-    assert first["budget"] == second["budget"]
-    assert first["accuracy"] > second["accuracy"]
-    shutil.rmtree("new")
-    assert run("report a-1.json a-2.json --report b.html").status == 0
+def test_a_report_can_be_rebuilt_from_what_was_saved(run):
+    assert run("audit line.npz data.npz --sample 20 --save a.json --report a.html").status == 0
+    assert run("report a.json --report b.html").status == 0
     assert Path("b.html").read_bytes() == Path("a.html").read_bytes()
+
+
+def test_several_models_are_sent_to_compare(run):
+    for line in ("audit line.npz line.npz data.npz", "report a.json b.json --report both.html"):
+        refused = run(line)
+        assert refused.status == 2 and "elbowroom compare" in refused.err
 
 
 def test_with_certify_the_gate_judges_the_proved_figure(run, monkeypatch, tmp_path):
@@ -42,4 +37,4 @@ def test_with_certify_the_gate_judges_the_proved_figure(run, monkeypatch, tmp_pa
     assert run(f"audit opaque_line:predict {flags}").status == 0
     assert run(f"audit line.npz {flags} --certify").status == 0
     unproved = run(f"audit opaque_line:predict {flags} --certify")
-    assert unproved.status == 1 and "is proved to keep 0.0%" in unproved.err
+    assert unproved.status == 1 and "is proved to keep 0.0%" in unproved.out

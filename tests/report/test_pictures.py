@@ -16,7 +16,7 @@ import elbowroom as er
 pytestmark = pytest.mark.filterwarnings("ignore::elbowroom.ElbowroomWarning")
 
 FIGURE = re.compile(r'<img src="data:image/png;base64,([^"]+)".*?<small>(.*?)</small>(.*?)</figcaption>')
-QUICK = {"sample": 12, "effort": 0.1, "budget": 0.1}
+QUICK = {"sample": 12, "effort": 0.1, "budget": 0.1, "examples": True}
 
 
 @pytest.fixture

@@ -16,7 +16,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::elbowroom.ElbowroomWarning")
 MARKUP = "<img src=x onerror=alert(1)>&amp;{{ 7 * 7 }}$\\x$ 猫"
 UNLABELLED = ["distance", "noise", "bits", "classes", "fragile"]
 OF_MODELS = ["distance", "noisy", *UNLABELLED[1:]]
-QUICK = {"sample": 8, "effort": 0.25}
+QUICK = {"sample": 8, "effort": 0.25, "examples": True}
 rng = np.random.default_rng(0)
 LABELS = np.arange(240) % 2
 TABLE = rng.normal(size=(240, 3)) + LABELS[:, None]
@@ -39,7 +39,7 @@ def audits():
     brightness = er.LinearModel(np.ones(144), -144 * 114.5 / 255)
     found = {
         "table": er.audit(er.LinearModel([1.0, 0, 0], -105), table, budget=[0.2, 0.8], **QUICK),
-        "rival": er.audit(er.LinearModel([1.0, 1, 1], -315), table, budget=[0.5], **QUICK),
+        "private": er.audit(er.LinearModel([1.0, 0, 0], -105), table, budget=0.8, sample=8, effort=0.25),
         "images": er.audit(brightness, images, budget=[0.3, 2], **QUICK),
         "searched": er.audit(lambda x: (x**2).sum(axis=1) > 3, TABLE, labels=LABELS, budget=0.3, sample=3),
         "unlabelled": er.audit(er.LinearModel([1.0, 0, 0]), TABLE, budget=0.3, **QUICK),
@@ -64,9 +64,9 @@ def browser():
 @pytest.fixture(scope="module")
 def written(tmp_path_factory):
     @cache
-    def written(*results):
+    def written(result):
         path = tmp_path_factory.mktemp("report") / "report.html"
-        er.write_report(results, path)
+        er.write_report(result, path)
         return path
 
     return written
@@ -80,8 +80,8 @@ def opened(browser, written):
     page.on("console", lambda message: events.append(message.text))
     page.on("pageerror", lambda error: events.append(error.message))
 
-    def opened(*results, unfolded=True):
-        page.goto(written(*results).as_uri())
+    def opened(result, unfolded=True):
+        page.goto(written(result).as_uri())
         if unfolded:
             page.evaluate("document.querySelectorAll('details').forEach(section => section.open = true)")
         return page
@@ -99,6 +99,7 @@ def cells(table):
     ("kind", "sections", "n_charts"),
     [
         ("table", ["limit", *OF_MODELS, "conflicts"], 6),
+        ("private", ["limit", *OF_MODELS, "conflicts"], 6),
         ("images", ["limit", *OF_MODELS, "conflicts"], 6),
         ("unlabelled", ["limit", *UNLABELLED], 5),
         ("constant", ["limit", *OF_MODELS], 6),
@@ -119,15 +120,12 @@ def test_the_page_shows_its_findings_and_figures(opened, audits, kind, sections,
 
 
 @pytest.mark.parametrize(("width", "height"), [(390, 800), (1280, 720)])
-@pytest.mark.parametrize("kind", ["one", "two", "comparison"])
+@pytest.mark.parametrize("kind", ["audit", "comparison"])
 def test_the_first_screen_holds_the_verdict_the_gate_and_a_chart(
     opened, audits, compared, kind, width, height
 ):
-    table, rival = (
-        replace(audits[name], model_name=f"{name}.onnx", data_name="rows.csv", min_robust_accuracy=required)
-        for name, required in [("table", 0.9), ("rival", None)]
-    )
-    page = opened(*{"one": [table], "two": [table, rival], "comparison": [compared]}[kind], unfolded=False)
+    table = replace(audits["table"], model_name="table.onnx", data_name="rows.csv", min_robust_accuracy=0.9)
+    page = opened(table if kind == "audit" else compared, unfolded=False)
     page.set_viewport_size({"width": width, "height": height})
     for part in (".answer", ".gate.failed", "#verdict .chart"):
         box = page.locator(part).bounding_box()
@@ -137,9 +135,9 @@ def test_the_first_screen_holds_the_verdict_the_gate_and_a_chart(
 
 
 def test_what_is_folded_still_prints(opened, audits):
-    page = opened(audits["table"], audits["rival"], unfolded=False)
+    page = opened(audits["table"], unfolded=False)
     hidden = "[...document.querySelectorAll('table, img')].filter(e => !e.checkVisibility()).length"
-    assert page.evaluate(hidden) > 20
+    assert page.evaluate(hidden) > 10
     page.emulate_media(media="print")
     assert page.evaluate(hidden) == 0
 
@@ -205,25 +203,13 @@ def test_names_stay_text(opened, audits, kind, name):
     assert page.locator("[onerror], script").count() == 0
 
 
-@pytest.mark.slow
-def test_two_audits_get_the_verdict_of_a_comparison(opened):
-    audits = [er.audit(model, TABLE, labels=LABELS, budget=0.2, sample=240, effort=0.1) for model in PAIR]
-    page = opened(*(replace(audit, model_name=name) for audit, name in zip(audits, "ab", strict=True)))
-    assert page.inner_text(".answer").startswith("Against a, b is worse on clean rows, under attack")
-    expected = er.compare(*PAIR, TABLE, LABELS, budget=0.2).table().rows
-    assert [row[:5] for row in cells(page.locator("#figures"))[:2]] == [[*row[:5]] for row in expected]
-    same = opened(audits[0], replace(audits[0], model_name="twin"))
-    assert same.inner_text(".answer").startswith("No figure shows twin to be better or worse")
-
-
-def test_audits_at_other_budgets_are_compared_at_the_first_ones(opened, audits):
-    shown = cells(opened(audits["table"], audits["rival"]).locator("#figures"))[1]
-    rows = audits["table"].rows
-    margins = (TABLE[rows, 0] - 0.5, (TABLE[rows].sum(axis=1) - 1.5) / np.sqrt(3))
-    assert shown[:3] == [
-        "l2 budget 0.2",
-        *(f"{np.mean(m * (2 * LABELS[rows] - 1) > 0.2):.1%}" for m in margins),
-    ]
+def test_without_examples_the_fragile_rows_are_named_by_number(opened, audits):
+    page, rows = opened(audits["private"]), audits["private"].rows
+    margin = (TABLE[rows, 0] - 0.5) * (2 * LABELS[rows] - 1)
+    nearest = np.where(margin > 0, margin, np.inf).argmin()
+    first = cells(page.locator("#fragile"))[0]
+    assert (first[0], first[4]) == (str(rows[nearest]), f"{margin[nearest]:.3g}")
+    assert cells(page.locator("#distance table").last)[0][:2] == [f"column {MARKUP}", "100.0%"]
 
 
 def test_a_comparison_has_its_own_page(opened, compared):
@@ -237,7 +223,7 @@ def test_a_comparison_has_its_own_page(opened, compared):
     assert page.evaluate("document.documentElement.scrollWidth") == 390
 
 
-@pytest.mark.parametrize("kind", ["images", "table", "constant"])
+@pytest.mark.parametrize("kind", ["images", "table", "private", "constant"])
 def test_saved_results_give_the_same_page_whatever_the_plot_style(audits, written, tmp_path, kind):
     figures = plt.get_fignums()
     audits[kind].save(tmp_path / "audit.json")
@@ -247,16 +233,12 @@ def test_saved_results_give_the_same_page_whatever_the_plot_style(audits, writte
     assert plt.get_fignums() == figures
 
 
-def test_what_does_not_belong_on_a_page_is_refused(audits, compared, tmp_path):
+def test_what_does_not_belong_on_a_page_is_refused(audits, tmp_path):
     table, path = audits["table"], tmp_path / "r.html"
     path.write_text("the last report")
     for results, message in [
-        ([], "got none"),
         (table.ceiling, "got a CeilingResult"),
-        ([table, compared], "ComparisonResult among 2"),
-        ([table, audits["images"]], "same data"),
-        ([table, replace(table, norm=1.0)], "same norm"),
-        ([table, replace(table, noise=replace(table.noise, flip_probability=0.1))], "same noise"),
+        ([table, table], "got a list.*use compare"),
     ]:
         with pytest.raises(er.InputError, match=message):
             er.write_report(results, path)

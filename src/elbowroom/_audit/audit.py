@@ -2,41 +2,43 @@
 
 import math
 import platform
+import re
+import sys
+from collections.abc import Iterable
 from dataclasses import replace
 from importlib import metadata
-from sys import modules
 from typing import Any
 
 import numpy as np
 
-from elbowroom._arguments import Default, Numbers, budget_names, budgets, listed, probability, whole
-from elbowroom._audit.budgets import choose_budgets
+from elbowroom._arguments import Numbers, budget_names, budgets, listed, probability, whole
+from elbowroom._arrays import FloatArray
 from elbowroom._audit.examples import examples_kept
-from elbowroom._audit.floor import HELD_OUT, FloorTask
-from elbowroom._audit.model_figures import ModelFigures, measure_model
+from elbowroom._audit.limits import FloorTask, ceiling_of, concentration_of
+from elbowroom._audit.model_figures import ModelFigures, measure_model, score_model
 from elbowroom._audit.result import AuditResult
-from elbowroom._audit.scored import Scored, score_more
-from elbowroom._audit.subsets import Subsets
-from elbowroom._audit.verdict import Verdict, leads_of, verdict_of
-from elbowroom._data import BoundsLike
-from elbowroom._errors import InputError
+from elbowroom._audit.sampling import ALLOWANCES, Scored, Subsets, affordable_rows
+from elbowroom._audit.verdict import verdicts_of
+from elbowroom._data import BoundsLike, Dataset, as_dataset, with_gaps
+from elbowroom._errors import InputError, option
 from elbowroom._files import PathLike
-from elbowroom._limits.ceiling import CeilingResult, accuracy_ceiling
-from elbowroom._limits.concentration import concentration
-from elbowroom._limits.floor import FloorResult
+from elbowroom._limits.ceiling import CeilingResult
+from elbowroom._measure.distance_result import DistanceResult
 from elbowroom._measure.noise import Gaussian, Levels, Noise, Settings
 from elbowroom._models import bind
-from elbowroom._norm import NormLike
-from elbowroom._results.result import distinct
-from elbowroom._spec import FeaturesLike, clipping_bounds
+from elbowroom._norm import Norm, NormLike
+from elbowroom._results.result import Result
+from elbowroom._spec import FeaturesLike, Specification, clipping_bounds
 from elbowroom._spec.inferred import warn_of_whole_numbers
 from elbowroom._spec.space import coordinates
 from elbowroom._specify import specify
+from elbowroom._statistics import median
 from elbowroom._style import count, percent
 
-_CEILING_ROWS, _CEILING_WORK = 10_000, 3e11  # rows, and rows^2 x features
-_CONCENTRATION_VALUES = 2e8
+_DEFAULT_RISK = 0.05
 _SEARCH = 100  # queries a row, above which distances took a search
+_PAIR_VALUES = 3e7  # differences formed while looking for neighbours
+_NEIGHBOURS = 16  # rows whose nearest neighbours suggest a budget
 _LIBRARIES = {
     **{name: name for name in ("numpy", "scipy", "torch", "onnxruntime", "jax", "timm", "transformers")},
     "sklearn": "scikit-learn",
@@ -58,7 +60,8 @@ def audit(
     clip: bool = False,
     fast: bool = False,
     risk: float | None = None,
-    sample: int = Default(100),
+    sample: int | None = None,
+    examples: bool = False,
     certify: bool = False,
     time_limit: float | None = None,
     confidence: float = 0.95,
@@ -82,9 +85,10 @@ def audit(
         clip: Clip noisy inputs to the bounds. The theory's bounds then do not apply.
         fast: Predict noise radii from 500 queries a row rather than measure them.
         risk: The error rate at which to estimate concentration: by default the model's, or else 0.05.
-        sample: How many rows, drawn at random, the model is measured on. If it is left out, robust accuracy
-            is measured on up to 5,000, as far as about the same work goes.
-        certify: Also prove the sample's distances from below, as `adversarial_distance` does.
+        sample: How many rows, drawn at random, the model is measured on. By default distances, noise radii
+            and bits take 100, and robust accuracy up to 5,000, as far as about the same work goes.
+        examples: Let the report and the saved result hold cells, ids and pictures from the data.
+        certify: Also prove the sample's distances and its robust accuracy from below.
         norm, time_limit, memory: As for `adversarial_distance`.
         noise, flip_probability: As for `noise_radius`.
         confidence: Of every interval, and of the verdict.
@@ -99,14 +103,19 @@ def audit(
     >>> result.robust_accuracy.tolist(), result.ceiling.ceiling.tolist()
     ([1.0, 0.5], [1.0, 0.5])
     """
+    if isinstance(model, list | tuple):
+        raise InputError(
+            f"An audit takes one model, but got {len(model)}. To set two side by side, use compare."
+        )
     snr = Levels.of(listed(snr_db), None, None)
     assert snr is not None
     risk = None if risk is None else probability("risk", risk)
-    more, sample = isinstance(sample, Default) and not certify, whole("sample", sample)
+    n_sampled = ALLOWANCES.sample if sample is None else whole("sample", sample)
+    given = as_dataset(x, labels)
+    subsets = Subsets.of(given if model is None else with_gaps(given), n_sampled, whole("seed", seed, 0))
     data, spec = specify(
         [] if model is None else [model],
-        x,
-        labels,
+        subsets.data,
         budget=budget,
         norm=norm,
         bounds=bounds,
@@ -121,121 +130,187 @@ def audit(
         client=client,
         checkpoint=checkpoint,
     )
-    perturbation, run, confidence = spec.perturbation, spec.run, spec.confidence
-    lp, rules = perturbation.norm, perturbation.rules
-    subsets = Subsets(data, seed)
-    part, measured, scored = subsets.first(sample), ModelFigures(), None
-    notes = list(spec.notes)
-    if model is not None:
-        notes += warn_of_whole_numbers(data) if features is None else ()
-        level = probability("flip_probability", flip_probability)
-        noisy = Settings.of(part, spec, noise, level, "fast" if fast else "auto")
-        noisy = replace(noisy, bounds=clipping_bounds(perturbation.bounds, clip))
-        model = bind(model, data, spec.run.device)
-        measured = measure_model(model, subsets, sample, replace(spec, budgets=None), noisy, snr, notes)
-    chosen, names = list(spec.budgets or ()), spec.budget_names
-    if budget is None:
-        typed, note = choose_budgets(coordinates(rules, data), lp, measured.distance)
-        chosen, names = budgets(typed), budget_names(typed)
-        notes.append(note)
-    sizes, cost = np.array(chosen), 0.0 if measured.distance is None else measured.distance.queries.mean()
-    if measured.distance is not None and measured.distance.correct is not None:
-        scored = Scored.of(measured.rows, measured.distance, sizes)
-        if more:
-            scored, told = score_more(model, subsets, scored, cost, replace(spec, budgets=tuple(chosen)))
-            notes += told
-    if model is not None and len(part) < len(data):
-        used = [f"distances, noise radii and bits on {len(part):,}"]
-        if scored:
-            used[:0] = [f"accuracy on {measured.n_accuracy:,}", f"robust accuracy on {len(scored.rows):,}"]
-        notes.append(f"From {count(len(data), 'row')}, samples were drawn at random: {'; '.join(used)}.")
+    subsets = replace(subsets, data=data)
+    notes = [*data.notes, *spec.notes]
+    if model is None:
+        spec = _with_budgets(spec, data, None, notes)
+        return _with_limits(ModelFigures(), None, subsets, spec, risk, examples, notes)
 
-    place: dict[str, Any] = run.arguments("memory", "device", "client") | {"features": rules}
-    ceiling = pair_inputs = floor = None
-    verdicts: tuple[Verdict, ...] = ()
-    if data.labels is not None:
-        size = max(sample, min(_CEILING_ROWS, math.sqrt(_CEILING_WORK / data.n_features)))
-        ceiling = accuracy_ceiling(subsets.first(size), budget=chosen, norm=lp, **place)
-        ceiling = replace(ceiling, pair_rows=subsets.numbers(size)[ceiling.pair_rows])
-        if len(pairs := ceiling.pair_rows[: examples_kept(data)]):
-            pair_inputs = data.read(pairs.ravel()).reshape(-1, 2, *data.sample_shape)
-        task = FloorTask(
-            subsets, len(scored.rows) if scored else HELD_OUT, cost > _SEARCH, perturbation, confidence, run
-        )
-        try:
-            floor = task.measure(sizes)
-        except InputError as error:
-            notes.append(f"There is no floor. {error}")
-        verdicts = _verdicts(scored, ceiling, floor, task) if scored else ()
-    risk = risk or _error_rate(measured.accuracy, notes)
+    if features is None:
+        notes += warn_of_whole_numbers(data)
+    level = probability("flip_probability", flip_probability)
+    noisy = Settings.of(subsets.first(n_sampled), spec, noise, level, "fast" if fast else "auto")
+    noisy = replace(noisy, bounds=clipping_bounds(spec.perturbation.bounds, clip))
+    classifier = bind(model, data, spec.run.device)
+    measured = measure_model(classifier, subsets, replace(spec, budgets=None), noisy, snr, notes)
+    spec = _with_budgets(spec, data, measured.distance, notes)
+    scored = None
+    if measured.accuracy is not None:
+        n_scored = n_sampled
+        if sample is None and not certify:
+            n_scored = affordable_rows(n_sampled, measured._queries, data.n_features)
+        scored = score_model(classifier, subsets, n_scored, spec, notes)
+    if n_sampled < subsets.n_rows:
+        notes.append(_note_on_samples(measured, scored, subsets.n_rows))
+    return _with_limits(measured, scored, subsets, spec, risk, examples, notes)
+
+
+def _with_limits(
+    measured: ModelFigures,
+    scored: Scored | None,
+    subsets: Subsets,
+    spec: Specification,
+    risk: float | None,
+    examples: bool,
+    notes: list[str],
+) -> AuditResult:
+    """Measure what the data allows, and set it beside what was measured of the model."""
+    data = subsets.data
+    parts = _labelled_limits(measured, scored, subsets, spec, notes)
     try:
-        pool = subsets.first(max(2000, _CONCENTRATION_VALUES / data.n_features))
-        found = concentration(
-            pool, risk=risk, budget=chosen, norm=lp, confidence=confidence, effort=effort, seed=seed, **place
-        )
+        parts["concentration"] = concentration_of(subsets, spec, risk or _error_rate(measured, notes))
     except InputError as error:
-        if model is None and ceiling is None:
+        if measured.distance is None and parts["ceiling"] is None:  # there would be nothing to tell
             raise
-        found = None
+        parts["concentration"] = None
         notes.append(f"Concentration was not estimated. {error}")
-
-    parts = [
-        ceiling,
-        floor,
-        found,
-        measured.distance,
-        measured.noise,
-        measured.noise_accuracy,
-        measured.quantization,
-    ]
+    parts |= vars(measured)
+    for name, part in parts.items():
+        if isinstance(part, Result):
+            notes += part.notes
+            parts[name] = replace(part, with_examples=part.with_examples or bool(examples))
     return AuditResult(
-        **vars(measured),
+        **parts,
+        scored=scored,
         data_name=data.name,
-        n_rows=len(data),
+        n_rows=subsets.n_rows,
         sample_shape=data.sample_shape,
         feature_names=data.feature_names,
-        budget=sizes,
-        budget_names=names,
-        norm=lp.p,
-        scored=scored,
-        floor=floor,
-        ceiling=ceiling,
-        verdicts=verdicts,
-        certify=spec.certify,
-        concentration=found,
-        pair_inputs=pair_inputs,
-        rules=rules,
         columns=data.columns,
         offset=data.offset,
         spread=data.spread,
-        confidence=confidence,
-        effort=run.effort,
+        budget=np.array(spec.budgets),
+        budget_names=spec.budget_names,
+        norm=spec.perturbation.norm.p,
+        rules=spec.perturbation.rules,
+        certify=spec.certify,
+        confidence=spec.confidence,
+        effort=spec.run.effort,
+        seed=spec.run.seed,
         versions=_versions(),
         method="audit",
-        seed=seed,
-        notes=distinct(data.notes, tuple(notes), *(part.notes for part in parts if part is not None)),
+        notes=_each_once(notes),
+        with_examples=bool(examples),
     )
 
 
-def _verdicts(
-    scored: Scored, ceiling: CeilingResult, floor: FloorResult | None, task: FloorTask
-) -> tuple[Verdict, ...]:
-    leads = [None] * len(ceiling.budget) if floor is None else leads_of(floor, scored)
-    learnable = floor is not None and any(lead and lead.shown for lead in leads) and task.learnable(floor)
-    return tuple(
-        verdict_of(scored, ceiling, k, lead, learnable, task.confidence) for k, lead in enumerate(leads)
-    )
+def _labelled_limits(
+    measured: ModelFigures, scored: Scored | None, subsets: Subsets, spec: Specification, notes: list[str]
+) -> dict[str, Any]:
+    """The fields of the result that need labels: the ceiling, the floor and the verdicts."""
+    if subsets.data.labels is None:
+        return {"ceiling": None}
+    try:
+        ceiling = ceiling_of(subsets, spec)
+    except InputError as error:
+        notes.append(f"There is no floor or ceiling. {error}")
+        return {"ceiling": None}
+    n_held = ALLOWANCES.held_out_rows if scored is None else len(scored.rows)
+    task = FloorTask(subsets, spec, n_held, searched=measured._queries > _SEARCH)
+    try:
+        floor = task.measure()
+    except InputError as error:
+        floor = None
+        notes.append(f"There is no floor. {error}")
+    return {
+        "ceiling": ceiling,
+        "pair_inputs": _closest_pairs(subsets, ceiling),
+        "floor": floor,
+        "verdicts": () if scored is None else verdicts_of(scored, ceiling, floor, task),
+    }
 
 
-def _error_rate(accuracy: float | None, notes: list[str]) -> float:
-    if accuracy is None:
-        return 0.05
-    if 0 < (error := 1 - accuracy) < 0.9:
+def _closest_pairs(subsets: Subsets, ceiling: CeilingResult) -> FloatArray | None:
+    pairs = ceiling.pair_rows[: examples_kept(subsets.data)]
+    if len(pairs) == 0:
+        return None
+    return subsets.take(pairs.ravel()).read().reshape(-1, 2, *subsets.data.sample_shape)
+
+
+def _with_budgets(
+    spec: Specification, data: Dataset, distance: DistanceResult | None, notes: list[str]
+) -> Specification:
+    """If no budget was given, choose four round ones at which something happens."""
+    if spec.budgets is not None:
+        return spec
+    norm = spec.perturbation.norm
+    data = coordinates(spec.perturbation.rules, data)
+    centre = math.nan if distance is None else median(distance.distance[np.isfinite(distance.distance)])
+    origin = "around the median adversarial distance"
+    if not centre > 0:
+        centre = _neighbour_distance(data, norm) / 8
+        origin = "from the distance between a row and its nearest neighbour"
+        if data.labels is not None:
+            origin += " of another class"
+    multiples = (0.5, 1, 2, 4)
+    typed: list[float | str]
+    if data.divisor == 255 and norm.p == math.inf and centre >= 1 / 255:
+        levels = 2 ** max(1, round(math.log2(255 * centre)))
+        typed = [f"{multiple * levels:.0f}/255" for multiple in multiples]
+    else:
+        typed = [multiple * float(f"{centre:.1g}") for multiple in multiples]
+    names = budget_names(typed)
+    notes.append(f"The budgets ({', '.join(names)}) were chosen {origin}. Set them with {option('budget')}.")
+    return replace(spec, budgets=tuple(budgets(typed)), budget_names=names)
+
+
+def _neighbour_distance(data: Dataset, norm: Norm) -> float:
+    """The median distance to the nearest row of another label, on a sample."""
+    affordable = int(np.clip(_PAIR_VALUES / _NEIGHBOURS / data.n_features, _NEIGHBOURS, 2000))
+    size = min(len(data), affordable)
+    sample = data.take(np.linspace(0, len(data) - 1, size).astype(np.int64))
+    x = sample.read()
+    labels = sample.labels if sample.labels is not None and len(set(sample.labels)) > 1 else np.arange(size)
+    nearest = []
+    for row in range(0, size, max(1, size // _NEIGHBOURS)):
+        lengths = norm.length(x[labels != labels[row]] - x[row])
+        nearest.append(lengths[lengths > 0].min(initial=math.inf))
+    middle = median(np.array(nearest))
+    if not math.isfinite(middle):
+        raise InputError(f"The rows are too few or too alike to suggest a budget. Pass {option('budget')}.")
+    return middle
+
+
+def _error_rate(measured: ModelFigures, notes: list[str]) -> float:
+    """The risk at which concentration is estimated."""
+    if measured.accuracy is None:
+        return _DEFAULT_RISK
+    error = 1 - measured.accuracy
+    if 0 < error < 0.9:
         return error
-    notes.append(f"The model's error rate is {percent(error)}, so concentration is estimated at 5% instead.")
-    return 0.05
+    instead = percent(_DEFAULT_RISK, 0)
+    notes.append(
+        f"The model's error rate is {percent(error)}, so concentration is estimated at {instead} instead."
+    )
+    return _DEFAULT_RISK
+
+
+def _note_on_samples(measured: ModelFigures, scored: Scored | None, n_rows: int) -> str:
+    used = []
+    if scored is not None:
+        used += [f"accuracy on {measured.n_accuracy:,}", f"robust accuracy on {len(scored.rows):,}"]
+    used.append(f"distances, noise radii and bits on {len(measured.rows):,}")
+    return f"From {count(n_rows, 'row')}, samples were drawn at random: {'; '.join(used)}."
+
+
+def _each_once(notes: Iterable[str]) -> tuple[str, ...]:
+    """Several parts may say the same of their own rows. The first is kept, which is robust accuracy's."""
+    kept: dict[str, str] = {}
+    for note in filter(None, notes):
+        kept.setdefault(re.sub(r"(\d[\d,]* of )?\d[\d,]* rows?\b", "rows", note), note)
+    return tuple(kept.values())
 
 
 def _versions() -> tuple[tuple[str, str], ...]:
-    used = [(name, metadata.version(name)) for module, name in _LIBRARIES.items() if module in modules]
+    used = [(name, metadata.version(name)) for module, name in _LIBRARIES.items() if module in sys.modules]
     return (("Python", platform.python_version()), *used)

@@ -16,6 +16,7 @@ from elbowroom._results.result import distinct
 from elbowroom._spec import FeaturesLike, clipping_bounds
 from elbowroom._spec.inferred import warn_of_whole_numbers
 from elbowroom._specify import specify
+from elbowroom._statistics import number_copies
 
 
 def compare(
@@ -34,6 +35,7 @@ def compare(
     noise: Noise = Gaussian(),  # noqa: B008 - frozen
     clip: bool = False,
     max_drop: float | None = None,
+    examples: bool = False,
     certify: bool = False,
     time_limit: float | None = None,
     confidence: float = 0.95,
@@ -56,6 +58,7 @@ def compare(
         snr_db, noise_sd, radius, noise: As for `noise_accuracy`. Without a level, no noise is added.
         clip: Clip noisy inputs to the bounds.
         max_drop: A gate, such as 0.02. It is `passed` only if every interval rules out a larger drop.
+        examples: Let the saved result hold the adversarial points, and the rows that they were made from.
         certify: Also prove rows. The intervals then hold for the true robust accuracies, however the rows
             that are neither proved nor broken would be settled.
         confidence: Of each interval.
@@ -65,7 +68,7 @@ def compare(
         A `ComparisonResult`, whose `difference`, `lower` and `upper` have one value for each budget.
 
     >>> from elbowroom import LinearModel
-    >>> x, labels = [[-0.9], [0.9]] * 50, [0, 1] * 50
+    >>> x, labels = [[sign * (0.9 + k / 1000)] for k in range(50) for sign in (-1, 1)], [0, 1] * 50
     >>> result = compare(LinearModel([1.0]), LinearModel([1.0], 0.6), x, labels, budget=0.5, max_drop=0.02)
     >>> result.difference.tolist(), result.passed
     ([-0.5], False)
@@ -102,7 +105,8 @@ def compare(
         warned += low_accuracy(model, found[side].correct)
     measured: dict[str, Any] = {}
     for (side, model), other in zip(models.items(), ("new", "old"), strict=True):
-        measured[side] = with_transfers(found[side], found[other], model, data, spec.saving_to(side))
+        attacked = with_transfers(found[side], found[other], model, data, spec.saving_to(side))
+        measured[side] = replace(attacked, with_examples=bool(examples))
         measured[f"{side}_noise"] = None
         if levels and noisy:
             settings = replace(noisy, run=spec.run.part(side))
@@ -112,6 +116,8 @@ def compare(
         old_name=models["old"].name,
         new_name=models["new"].name,
         data_name=data.name,
+        clusters=number_copies(data),
+        with_examples=bool(examples),
         classes=models["old"].classes_of(data, found["old"].predicted),
         max_drop=max_drop,
         confidence=spec.confidence,

@@ -2,21 +2,24 @@
 
 import math
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from elbowroom._arrays import FloatArray, IntArray, TextArray
-from elbowroom._audit.difference import Difference, Pair, signed
+from elbowroom._audit.difference import Difference, Pair, signed, signed_range
 from elbowroom._measure.accuracy_result import AccuracyResult
 from elbowroom._measure.noise import NoiseAccuracyResult
 from elbowroom._norm import Norm
+from elbowroom._results.figures import Figure, FigureKind, Range
 from elbowroom._results.result import Frame, Result, Status, Table, frame_of
 from elbowroom._style import COLOURS, GREY, axes, count, enumerated, percent, points
 
 # What is printed must fit in 20 lines of a terminal.
-_SHOWN_FIGURES, _SHOWN_ROWS, _SHOWN_CLASSES = 6, 5, 3
+_SHOWN_FIGURES = 6
+_SHOWN_ROWS = 5
+_SHOWN_CLASSES = 3
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -37,6 +40,7 @@ class ComparisonResult(Result):
         old_noise, new_noise: Each model's `NoiseAccuracyResult`, or None.
         old_name, new_name, data_name: What they are called.
         classes: (n,) what each row's class is called.
+        clusters: (n,) rows with one number are copies, which the intervals count as one draw.
 
     >>> from elbowroom import LinearModel, compare
     >>> result = compare(LinearModel([1.0]), LinearModel([1.0], -2), [[-1.0], [1.0], [3.0]], [0, 1, 1])
@@ -61,6 +65,7 @@ class ComparisonResult(Result):
     data_name: str
     classes: TextArray
     confidence: float
+    clusters: IntArray | None = None
 
     def __post_init__(self) -> None:
         # They follow from the rows, and are fields so that the JSON has them.
@@ -71,7 +76,8 @@ class ComparisonResult(Result):
             end: np.array([getattr(f, end) for f in robust]) for end in ("difference", "lower", "upper")
         }
         derived["worse"] = np.unique(np.concatenate([figure.worse for figure in figures]))
-        if (drop := self.max_drop) is not None:
+        drop = self.max_drop
+        if drop is not None:
             unsure = [pair for (_, pair), f in zip(self._pairs, figures, strict=True) if f.lower < -drop]
             derived["passed"] = not unsure
             if unsure and all(figure.upper >= -drop for figure in figures):
@@ -81,16 +87,18 @@ class ComparisonResult(Result):
 
     @cached_property
     def _pairs(self) -> list[tuple[str, Pair]]:
+        """The two models' scores on each row, for each figure."""
         old, new = self.old, self.new
-        pairs = [("clean", Pair.of(old.correct, new.correct))]
+        paired = partial(Pair.of, clusters=self.clusters)
+        pairs = [("clean", paired(old.correct, new.correct))]
         doubts = [~found.broken & ~found.proved & found.certify for found in (old, new)]
         for k, name in enumerate(old.budget_names):
             columns = (rows[:, k] for rows in (~old.broken, ~new.broken, *doubts))
-            pairs.append((f"{Norm(old.norm)} budget {name}", Pair.of(*columns)))
+            pairs.append((f"{Norm(old.norm)} budget {name}", paired(*columns)))
         if self.old_noise and self.new_noise:
             for k, name in enumerate(self.old_noise._levels.names):
                 pairs.append(
-                    (f"noise {name}", Pair.of(self.old_noise.right[:, k], self.new_noise.right[:, k]))
+                    (f"noise {name}", paired(self.old_noise.right[:, k], self.new_noise.right[:, k]))
                 )
         return pairs
 
@@ -109,10 +117,11 @@ class ComparisonResult(Result):
         lines = []
         for label in np.unique(self.classes).tolist():
             for name, pair in self._pairs:
-                if n := len((part := pair.take(self.classes == label).counted).old):
+                part = pair.take(self.classes == label).counted
+                if len(part.old):
                     found = vars(Difference.of(name, part, self.confidence))
                     shares = {key: found[key] for key in ("old", "new", "difference", "lower", "upper")}
-                    lines.append({"class": label, "figure": name, "rows": n} | shares)
+                    lines.append({"class": label, "figure": name, "rows": len(part.old)} | shares)
         return frame_of(lines).sort_values("difference", kind="stable", ignore_index=True)
 
     def answer(self) -> str:
@@ -121,7 +130,8 @@ class ComparisonResult(Result):
     def _gate(self) -> str:
         if self.max_drop is None:
             return ""
-        drop, rows = f"a drop of more than {points(self.max_drop)}", count(len(self.classes), "row")
+        drop = f"a drop of more than {points(self.max_drop)}"
+        rows = count(len(self.classes), "row")
         if self.passed:
             return f"The gate passes: every interval rules out {drop}."
         if self.rows_needed is None:
@@ -135,7 +145,7 @@ class ComparisonResult(Result):
                 f"{self.rows_needed:,.0f} like these would tell."
             )
         hopeless = {
-            name: pair.old_doubt.any() or pair.new_doubt.any()
+            name: pair.in_doubt
             for (name, pair), figure in zip(self._pairs, self.figures, strict=True)
             if figure.lower < -self.max_drop and pair.rows_to_tell(self.max_drop, self.confidence) == math.inf
         }
@@ -157,16 +167,16 @@ class ComparisonResult(Result):
             return "in every figure"
         return enumerated(names, 2) if names else ""
 
-    @property
-    def _in_doubt(self) -> bool:
-        return any(pair.old_doubt.any() or pair.new_doubt.any() for _, pair in self._pairs)
-
     def _details(self) -> list[str]:
-        cut = f"The table has the {_SHOWN_FIGURES} lowest of {len(self.figures)} intervals."
-        return self._findings() + [cut] * (len(self.figures) > _SHOWN_FIGURES)
+        sentences = self._findings()
+        if len(self.figures) > _SHOWN_FIGURES:
+            sentences.append(f"The table has the {_SHOWN_FIGURES} lowest of {len(self.figures)} intervals.")
+        return sentences
 
     def _findings(self) -> list[str]:
-        n, old, sentences = len(self.classes), self.old, []
+        n = len(self.classes)
+        old = self.old
+        sentences = []
         if len(self.worse):
             sentences.append(
                 f"Of {count(n, 'row')}, these got worse: {enumerated([*self.worse], _SHOWN_ROWS)}."
@@ -178,20 +188,23 @@ class ComparisonResult(Result):
             inside = "" if old.bounds is None else f" inside {old.bounds}"
             exact = all((found.lower == found.upper).all() for found in (old, self.new))
             kind = "exact" if exact else "an upper bound, from attacks"
-            doubt = "; its interval allows for unproved rows" * self._in_doubt
-            sentences.append(f"Robust accuracy{inside} is {kind}{doubt}.")
+            if any(pair.in_doubt for _, pair in self._pairs):
+                kind += "; its interval allows for unproved rows"
+            sentences.append(f"Robust accuracy{inside} is {kind}.")
         if self.old_noise:
             clipped = "clipped" if self.old_noise.bounds else "not clipped"
             sentences.append(f"Both get the same draws of {self.old_noise.noise}, {clipped}.")
         for side, results in {"old": (old, self.old_noise), "new": (self.new, self.new_noise)}.items():
-            if failed := int(np.any([r.status == Status.MODEL_FAILED for r in results if r], axis=0).sum()):
+            failed = int(np.any([r.status == Status.MODEL_FAILED for r in results if r], axis=0).sum())
+            if failed:
                 sentences.append(f"The {side} model failed on {count(failed, 'row')}, counted as wrong.")
         return sentences
 
     def _classes_that_lose(self) -> list[str]:
         name, pair = self._pairs[int(np.argmin([figure.difference for figure in self.figures]))]
         labels, codes = np.unique(self.classes, return_inverse=True)
-        counted = ~np.isnan(change := pair.new - pair.old)
+        change = pair.new - pair.old
+        counted = ~np.isnan(change)
         sums = np.bincount(codes[counted], change[counted], len(labels))
         means = sums / np.maximum(1, np.bincount(codes[counted], minlength=len(labels)))
         # By rows lost and not by share, or a class of one row would always come first.
@@ -202,23 +215,44 @@ class ComparisonResult(Result):
 
     def table(self) -> Table:
         lowest = sorted(np.argsort([figure.lower for figure in self.figures], kind="stable")[:_SHOWN_FIGURES])
-        header = ("accuracy", "old", "new", "points", f"{percent(self.confidence, 0)} interval", "rows worse")
-        lines = [
-            (f.name, percent(f.old), percent(f.new), signed(f.difference), f.interval, f"{len(f.worse):,}")
-            for f in (self.figures[k] for k in lowest)
-        ]
-        return Table(header, tuple(lines))
+        shown = [self.figures[k] for k in lowest]
+        return Table._of_figures(
+            [
+                Figure(None, [f.name for f in shown], title="accuracy"),
+                Figure(None, [f.old for f in shown], format=percent, title="old"),
+                Figure(None, [f.new for f in shown], format=percent, title="new"),
+                Figure(None, [f.difference for f in shown], FigureKind.ESTIMATE, signed, "points"),
+                Range.interval(
+                    [f.lower for f in shown], [f.upper for f in shown], self.confidence, format=signed_range
+                ),
+                Figure(None, [f"{len(f.worse):,}" for f in shown], title="rows worse"),
+            ]
+        )
 
-    def to_frame(self) -> Frame:
+    def _columns(self) -> list[Figure]:
         """A line for each row: its class, whether it got worse, and each model's score in each figure."""
-        columns = {"class": self.classes, "worse": np.isin(np.arange(len(self.classes)), self.worse)}
-        for name, pair in self._pairs:
-            columns |= {f"old, {name}": pair.old, f"new, {name}": pair.new}
-        return frame_of(columns).rename_axis("row")
+        columns = [
+            Figure("class", self.classes),
+            Figure("worse", np.isin(range(len(self.classes)), self.worse)),
+        ]
+        for k, (name, pair) in enumerate(self._pairs):
+            columns.append(Figure(f"old, {name}", pair.old, self._kind(self.old, k)))
+            columns.append(Figure(f"new, {name}", pair.new, self._kind(self.new, k)))
+        return columns
+
+    @staticmethod
+    def _kind(found: AccuracyResult, k: int) -> FigureKind:
+        """That of one model's score in the k-th of the `figures`."""
+        if k > len(found.budget):
+            return FigureKind.ESTIMATE
+        if k == 0 or found.lower[k - 1] == found.upper[k - 1]:
+            return FigureKind.EXACT
+        return FigureKind.UPPER_BOUND
 
     def plot(self, ax: Any = None) -> Any:
         """Each difference inside its interval, beside the gate's limit."""
-        ax, places = axes(ax), np.arange(len(self.figures))
+        ax = axes(ax)
+        places = np.arange(len(self.figures))
         middle, *ends = 100 * np.array([(f.difference, f.lower, f.upper) for f in self.figures]).T
         ax.axvline(0, color=GREY, lw=1)
         ax.errorbar(middle, places, xerr=np.abs(ends - middle), fmt="o", color=COLOURS[0], capsize=4)

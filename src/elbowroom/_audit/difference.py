@@ -22,22 +22,33 @@ class Pair(NamedTuple):
     # How much of each score is in doubt. The interval holds however that is settled.
     old_doubt: FloatArray
     new_doubt: FloatArray
+    clusters: IntArray  # rows with one number are copies
 
     @staticmethod
-    def of(old: Any, new: Any, old_doubt: Any = 0, new_doubt: Any = 0) -> "Pair":
-        return Pair(*np.array(np.broadcast_arrays(old, new, old_doubt, new_doubt), float))
+    def of(old: Any, new: Any, old_doubt: Any = 0, new_doubt: Any = 0, clusters: Any = None) -> "Pair":
+        old, new, old_doubt, new_doubt = np.array(np.broadcast_arrays(old, new, old_doubt, new_doubt), float)
+        return Pair(old, new, old_doubt, new_doubt, np.arange(len(old)) if clusters is None else clusters)
 
     def take(self, rows: Any) -> "Pair":
-        return Pair(*(values[rows] for values in self))
+        return Pair._make(values[rows] for values in self)
 
     @property
     def counted(self) -> "Pair":
         return self.take(~np.isnan(self.new - self.old))
 
-    def interval(self, confidence: float, repeats: float = 1) -> tuple[float, float]:
-        gain, error = self.new - self.old, (1 - confidence) / 2
-        drop = mean_upper(self.new_doubt - gain, 1.0, error, repeats)
-        return 0.0 - drop, mean_upper(self.old_doubt + gain, 1.0, error, repeats)
+    @property
+    def in_doubt(self) -> bool:
+        return bool(self.old_doubt.any() or self.new_doubt.any())
+
+    def interval(self, confidence: float, repeats: float = 1, largest: int = 1) -> tuple[float, float]:
+        """Around the mean of new minus old. `repeats` and `largest` are as for `mean_upper`."""
+        gain = self.new - self.old
+        error = (1 - confidence) / 2
+        most_lost, most_gained = (
+            mean_upper(values, 1.0, error, repeats, clusters=self.clusters, largest=largest)
+            for values in (self.new_doubt - gain, self.old_doubt + gain)
+        )
+        return 0.0 - most_lost, most_gained
 
     def rows_to_tell(self, max_drop: float, confidence: float) -> float:
         """With how many rows like these the interval would clear -max_drop; inf if none would do."""
@@ -48,12 +59,16 @@ class Pair(NamedTuple):
             return not lower < -max_drop <= upper
 
         n = len(pair.old)
-        if not tells(enough := _MOST_ROWS / n):
+        enough = _MOST_ROWS / n
+        if not tells(enough):
             return math.inf
         too_few = 1.0
         while enough > 1.01 * too_few:
             middle = math.sqrt(too_few * enough)
-            too_few, enough = (too_few, middle) if tells(middle) else (middle, enough)
+            if tells(middle):
+                enough = middle
+            else:
+                too_few = middle
         grain = 10 ** max(0, math.floor(math.log10(n * enough)) - 1)  # two digits, rounded up
         return float(math.ceil(n * enough / grain) * grain)
 
@@ -66,7 +81,7 @@ class Difference(Record):
         name: The figure, in words.
         old, new: Each model's share of the rows.
         difference: New minus old.
-        lower, upper: Its interval, which assumes only that the rows are independent.
+        lower, upper: Its interval, which assumes only that distinct rows are independent.
         worse: The rows that the old model keeps and the new one loses.
     """
 
@@ -80,14 +95,19 @@ class Difference(Record):
 
     @staticmethod
     def of(name: str, pair: Pair, confidence: float) -> "Difference":
-        worse, pair = np.flatnonzero(pair.old - pair.new >= _WORSE), pair.counted
+        worse = np.flatnonzero(pair.old - pair.new >= _WORSE)
+        pair = pair.counted
         old, new, difference = (float(v.mean()) for v in (pair.old, pair.new, pair.new - pair.old))
         return Difference(name, old, new, difference, *pair.interval(confidence), worse)
 
     @property
     def interval(self) -> str:
         """In percentage points."""
-        return f"{signed(self.lower)} to {signed(self.upper)}"
+        return signed_range(self.lower, self.upper)
+
+
+def signed_range(lower: float, upper: float) -> str:
+    return f"{signed(lower)} to {signed(upper)}"
 
 
 def signed(difference: float) -> str:

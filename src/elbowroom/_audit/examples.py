@@ -6,23 +6,28 @@ from dataclasses import dataclass
 import numpy as np
 
 from elbowroom._arrays import FloatArray
-from elbowroom._audit.pictures import Camera, Picture, Pictures, Pixels, Shades, is_image
+from elbowroom._audit.pictures import Picture, Pictures, PictureSearch, PixelRange, Pixels, is_image
 from elbowroom._data import Dataset
 from elbowroom._measure.distance_result import DistanceResult
 from elbowroom._measure.noise import NoiseResult, Settings
 from elbowroom._measure.noise.local import localized
 from elbowroom._models import Classifier, answers_or, label_key
-from elbowroom._results.records import Record
+from elbowroom._results.records import Record, private
 from elbowroom._spec import Perturbation
 from elbowroom._statistics import row_generator
 
-_EXAMPLES, _EXAMPLE_VALUES, _DRAW_VALUES = 6, 500_000, 2**21
-_FLIPS, _MOST_DRAWS = 5, 512  # draws enough to expect so many flips, so that seeing none says something
+_EXAMPLES = 6
+_EXAMPLE_VALUES = 500_000  # large rows get fewer examples
+_DRAW_VALUES = 2**21  # in a batch of noisy rows
+_FLIPS = 5  # draws are made to expect so many flips, so that seeing none says something
+_MOST_DRAWS = 512
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Example(Record):
     """One input. Classes are given by name, and arrays have the row's shape, in scaled units.
+
+    Its name, its arrays and its pictures are saved only with `examples=True`, and are otherwise None.
 
     Attributes:
         row: Its number in the data.
@@ -33,17 +38,17 @@ class Example(Record):
     """
 
     row: int
-    name: str
+    name: str | None = private()
     label: str | None
     predicted: str
     reached: str
     noisy_predicted: str | None
     distance: float
     radius: float
-    original: FloatArray
-    adversarial: FloatArray
-    noisy: FloatArray | None
-    pictures: Pictures | None = None
+    original: FloatArray | None = private()
+    adversarial: FloatArray | None = private()
+    noisy: FloatArray | None = private()
+    pictures: Pictures | None = private()
 
 
 def fragile_examples(
@@ -59,17 +64,19 @@ def fragile_examples(
     """The rows nearest to a boundary, those that the model gets right first."""
     wrong = np.zeros(len(sample), bool) if distance.correct is None else ~distance.correct
     order = [i for i in np.lexsort((distance.distance, wrong)) if np.isfinite(distance.distance[i])]
-    chosen, examples = order[: examples_kept(sample)], []
-    shades = _shades(sample) if is_image(sample.sample_shape) else None
-    for i in chosen:
+    assert distance.point is not None
+    examples = []
+    shades = _pixel_range(sample) if is_image(sample.sample_shape) else None
+    for i in order[: examples_kept(sample)]:
         x = sample.read([i])[0]
-        own, size = int(model.predict(x[None])[0]), float(radius.radius[i])
+        own = int(model.predict(x[None])[0])
+        size = float(radius.radius[i])
         noisy, _ = _flipping(model, x, own, _draws(model, x, noise, size, radius.flip_probability))
         pictures = None
         if shades is not None:
             draws = _draws(model, x, noise, size, radius.flip_probability)
             pictures = _pictures(
-                Camera(model, sample, shades, x, own), distance.point[i].ravel(), perturbation, draws
+                PictureSearch(model, sample, shades, x, own), distance.point[i].ravel(), perturbation, draws
             )
         examples.append(
             Example(
@@ -104,9 +111,9 @@ def _answer(model: Classifier, point: FloatArray, x: FloatArray) -> str:
     return model_class(model, model.decode(answers_or(-1, model.predict, point[None], x)[0])[0])
 
 
-def _shades(sample: Dataset) -> Shades:
+def _pixel_range(sample: Dataset) -> PixelRange:
     blocks = (sample.unscaled(block) for _, block in sample.blocks())
-    return Shades.of(np.array([(block.min(), block.max()) for block in blocks]))
+    return PixelRange.of(np.array([(block.min(), block.max()) for block in blocks]))
 
 
 def _draws(
@@ -116,10 +123,12 @@ def _draws(
     local = localized(model, x, noise)
     if local.noise is None or not np.isfinite(radius):
         return
-    rng, batch = row_generator(noise.run.seed, x, 2), max(1, min(64, _DRAW_VALUES // x.size))
+    rng = row_generator(noise.run.seed, x, 2)
+    batch = max(1, min(64, _DRAW_VALUES // x.size))
     for _ in range(0, int(min(_MOST_DRAWS, _FLIPS / flip_probability)), batch):
         draws = local.x + radius * local.noise.draw(rng, batch)
-        if (box := local.settings.bounds) is not None:
+        box = local.settings.bounds
+        if box is not None:
             draws = np.clip(draws, box.lower, box.upper)
         yield local.whole(draws)
 
@@ -128,44 +137,47 @@ def _flipping(
     model: Classifier, x: FloatArray, own: int, batches: Iterator[FloatArray]
 ) -> tuple[FloatArray | None, int]:
     """A row that changes the prediction, or else any; and how many were tried."""
-    row, tried = None, 0
+    row = None
+    tried = 0
     for rows in batches:
         codes, _ = answers_or(-1, model.predict, rows, x)
         flipped = (codes != own) & (codes >= 0)
-        row, tried = np.array(rows[flipped.argmax()]), tried + len(rows)
+        row = np.array(rows[flipped.argmax()])
+        tried += len(rows)
         if flipped.any():
             break
     return row, tried
 
 
 def _pictures(
-    camera: Camera, point: FloatArray, perturbation: Perturbation, draws: Iterator[FloatArray]
+    search: PictureSearch, point: FloatArray, perturbation: Perturbation, draws: Iterator[FloatArray]
 ) -> Pictures:
-    model, x, clipped = camera.model, camera.x, []
+    model, x = search.model, search.x
+    clipped = []
 
     def picture(pixels: Pixels) -> Picture:
-        return Picture(pixels, _answer(model, camera.rows(pixels), x))
+        return Picture(pixels, _answer(model, search.rows(pixels), x))
 
     def along(step: FloatArray) -> list[FloatArray]:
         return [
             perturbation.project(x[None], (x + longer)[None], swaps=True)[0]
-            for longer in camera.stretched(step)
+            for longer in search.stretched(step)
         ]
 
     def pictured(rows: FloatArray) -> FloatArray:
-        clipped.append(camera.clips(rows))
-        return camera.rows(camera.pixels(rows))
+        clipped.append(search.clips(rows))
+        return search.rows(search.pixels(rows))
 
     # These rows are so near to a boundary that rounding alone may take them over it.
-    original = camera.first([x, *along(x - point)], changed=False)
-    adversarial = camera.first(along(point - x), changed=True)
-    noisy, tried = _flipping(model, x, camera.own, map(pictured, draws))
+    original = search.first([x, *along(x - point)], changed=False)
+    adversarial = search.first(along(point - x), changed=True)
+    noisy, tried = _flipping(model, x, search.own, map(pictured, draws))
     return Pictures(
-        shades=camera.shades,
+        shades=search.shades,
         original=picture(original),
         adversarial=picture(adversarial),
-        distance=float(perturbation.length((camera.rows(adversarial) - camera.rows(original))[None])[0]),
-        noisy=None if noisy is None else picture(camera.pixels(noisy[None])[0]),
+        distance=float(perturbation.length((search.rows(adversarial) - search.rows(original))[None])[0]),
+        noisy=None if noisy is None else picture(search.pixels(noisy[None])[0]),
         draws=tried,
         clipped=any(clipped),
     )

@@ -7,15 +7,16 @@ import numpy as np
 
 from elbowroom._arrays import BoolArray, IntArray, TextArray
 from elbowroom._audit.examples import Example, fragile_examples, model_class
-from elbowroom._audit.scored import MOST_SCORED
-from elbowroom._audit.subsets import Subsets
+from elbowroom._audit.sampling import Scored, Subsets
 from elbowroom._data import Dataset
 from elbowroom._errors import InputError, ModelError
+from elbowroom._measure.accuracy import measure_accuracy
 from elbowroom._measure.distance import measure_distance
 from elbowroom._measure.distance_result import DistanceResult
 from elbowroom._measure.noise import (
     Levels,
     NoiseAccuracyResult,
+    NoiseResult,
     Settings,
     measure_noise_accuracy,
     measure_radius,
@@ -25,10 +26,10 @@ from elbowroom._measure.prediction_result import NoiseComparison
 from elbowroom._measure.quantization import half_step_radius, quantize_rows, quantizer_range, widths
 from elbowroom._measure.quantization_result import QuantizationResult
 from elbowroom._models import Classifier, low_accuracy
-from elbowroom._results.records import private
 from elbowroom._spec import Specification
+from elbowroom._statistics import number_copies
 
-_KEPT_VALUES = 2_000_000
+_KEPT_VALUES = 2_000_000  # of the sample's adversarial points
 _NOISE_EFFORT = 1 / 600  # for each sampled row: about a draw a level for each row of the clean accuracy
 
 
@@ -46,48 +47,39 @@ class ModelFigures:
     noise_accuracy: NoiseAccuracyResult | None = None
     quantization: QuantizationResult | None = None
     dithered: QuantizationResult | None = None
-    examples: tuple[Example, ...] = private(())
+    examples: tuple[Example, ...] = ()
+
+    @property
+    def _queries(self) -> float:
+        """What a distance cost, on average."""
+        return 0.0 if self.distance is None else float(self.distance.queries.mean())
 
 
 def measure_model(
-    model: Classifier,
-    subsets: Subsets,
-    sample: int,
-    spec: Specification,
-    noisy: Settings,
-    snr: Levels,
-    notes: list[str],
+    model: Classifier, subsets: Subsets, spec: Specification, noisy: Settings, snr: Levels, notes: list[str]
 ) -> ModelFigures:
-    data, part, rows = subsets.data, subsets.first(sample), subsets.numbers(sample)
-    perturbation = spec.perturbation
-    noise, run, box, rules = noisy.noise, noisy.run, perturbation.bounds, perturbation.rules
-    finite = box is not None and np.isfinite(widths(box, rules)).all()
-    levels, note = (box, "") if box is not None and finite else quantizer_range(None, data, rules)
+    """Everything about the model that needs no budget."""
+    sample = subsets.first(subsets.sizes.sample)
+    rows = subsets.numbers(subsets.sizes.sample)
     # Each checked row costs as much as eight fast ones.
-    radius = measure_radius(model, part, noisy, check_rows=min(3, math.ceil(len(part) / 10)))
-    distance = unbounded = measure_distance(model, part, spec)
-    if box is not None or perturbation.norm != noise.norm or perturbation.discrete:
-        unbounded = measure_distance(
-            model, part, spec.saving_to("unbounded").for_distance(noise_perturbation(noisy))
-        )
-    # Dithering is judged by plain draws, which cannot resolve very rare flips.
-    half_step = half_step_radius(model, part, levels, rules, max(0.005, radius.flip_probability), run)
-    rounded, dithered = (
-        quantize_rows(model, part, levels, rules, half_step, dither, radius.confidence, run, note)
-        for dither in (False, True)
+    radius = measure_radius(model, sample, noisy, check_rows=min(3, math.ceil(len(sample) / 10)))
+    distance = measure_distance(model, sample, spec)
+    unbounded = _distance_for_theory(model, sample, spec, noisy, distance)
+    rounded, dithered = _bits(model, subsets.data, sample, spec, radius)
+    labels = None if sample.labels is None else model.classes_of(sample, distance.predicted).tolist()
+    examples = fragile_examples(
+        model, sample, rows.tolist(), labels, distance, spec.perturbation, noisy, radius
     )
-    labels = None if part.labels is None else model.classes_of(part, distance.predicted).tolist()
-    examples = fragile_examples(model, part, rows.tolist(), labels, distance, perturbation, noisy, radius)
-    if distance.point.size > _KEPT_VALUES:
-        distance = replace(
-            distance, point=np.zeros((len(part), 0)), normal=np.zeros((len(part), 0)), given=None
-        )
+    if len(sample) * sample.n_features > _KEPT_VALUES:
+        distance = replace(distance, point=None, normal=None, given=None)
         notes.append("Adversarial points are kept for the most fragile rows only; `distance` gives them all.")
-    classes = labels or [model_class(model, p) for p in distance.predicted.tolist()]
-    pool, under_noise = subsets.first(MOST_SCORED * sample), None
-    notes += low_accuracy(model, right := _right(model, pool, distance.correct))
+
+    pool = subsets.first(subsets.sizes.accuracy)
+    right = _right(model, pool, distance.correct)
+    notes += low_accuracy(model, right)
+    under_noise = None
     if right is not None:
-        brief = replace(run, effort=run.effort * min(1, _NOISE_EFFORT * sample))
+        brief = replace(noisy.run, effort=noisy.run.effort * min(1, _NOISE_EFFORT * subsets.sizes.sample))
         try:
             under_noise = measure_noise_accuracy(model, pool, replace(noisy, run=brief), snr)
         except InputError as error:
@@ -97,14 +89,51 @@ def measure_model(
         accuracy=None if right is None else float(right.mean()),
         n_accuracy=0 if right is None else len(right),
         rows=rows,
-        row_classes=np.array(classes),
+        row_classes=np.array(labels or [model_class(model, p) for p in distance.predicted.tolist()]),
         distance=distance,
-        noise=beside_theory(model, part, noisy, radius, unbounded, 0.0),
+        noise=beside_theory(model, sample, noisy, radius, unbounded, 0.0),
         noise_accuracy=under_noise,
         quantization=rounded,
         dithered=dithered,
         examples=examples,
     )
+
+
+def score_model(
+    model: Classifier, subsets: Subsets, size: int, spec: Specification, notes: list[str]
+) -> Scored:
+    """What `robust_accuracy` finds on the first rows."""
+    rows = subsets.first(size)
+    found = measure_accuracy(model, rows, spec.saving_to("scored"))
+    notes += found.notes
+    return Scored(subsets.numbers(size), found.broken, found.proved, number_copies(rows))
+
+
+def _distance_for_theory(
+    model: Classifier, sample: Dataset, spec: Specification, noisy: Settings, found: DistanceResult
+) -> DistanceResult:
+    """The theory takes the distance in the noise's norm, without bounds or steps. That may be `found`."""
+    perturbation = spec.perturbation
+    if perturbation.bounds is None and perturbation.norm == noisy.noise.norm and not perturbation.discrete:
+        return found
+    return measure_distance(
+        model, sample, spec.saving_to("unbounded").for_distance(noise_perturbation(noisy))
+    )
+
+
+def _bits(
+    model: Classifier, data: Dataset, sample: Dataset, spec: Specification, radius: NoiseResult
+) -> tuple[QuantizationResult, QuantizationResult]:
+    """The bits that the sample needs, without dithering and with it."""
+    levels, rules, run = spec.perturbation.bounds, spec.perturbation.rules, spec.run
+    note = ""
+    if levels is None or not np.isfinite(widths(levels, rules)).all():
+        levels, note = quantizer_range(None, data, rules)
+    # Dithering is judged by plain draws, which cannot resolve very rare flips.
+    half_step = half_step_radius(model, sample, levels, rules, max(0.005, radius.flip_probability), run)
+    rounded = quantize_rows(model, sample, levels, rules, half_step, False, radius.confidence, run, note)
+    dithered = quantize_rows(model, sample, levels, rules, half_step, True, radius.confidence, run, note)
+    return rounded, dithered
 
 
 def _right(model: Classifier, pool: Dataset, sampled: BoolArray | None) -> BoolArray | None:

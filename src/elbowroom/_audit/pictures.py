@@ -18,7 +18,8 @@ Pixels = NDArray[np.uint8]
 _WHITE = 255
 _LEAST_SIDE = 4
 # A step is stretched by at most this, or until its largest entry spans this many levels.
-_STRETCH, _STRETCHES = 8, 48
+_STRETCH = 8
+_STRETCHES = 48  # lengths that are tried
 
 
 def is_image(shape: tuple[int, ...]) -> bool:
@@ -37,21 +38,21 @@ def upright(values: NDArray[np.generic]) -> NDArray[np.generic]:
 
 
 @dataclass(frozen=True, eq=False)
-class Shades(Record):
+class PixelRange(Record, saved_as="Shades"):
     """The values that a picture shows as black and as white, with any rescaling undone."""
 
     black: float
     white: float
 
     @staticmethod
-    def of(values: FloatArray) -> "Shades":
+    def of(values: FloatArray) -> "PixelRange":
         """The usual range that holds the values, so that 8-bit images are shown as they are."""
         least, most = float(values.min()), float(values.max())
         if least >= -1e-6 and most <= 1 + 1e-6:
-            return Shades(0, 1)
+            return PixelRange(0, 1)
         if least >= 0 and _WHITE / 2 < most <= _WHITE:
-            return Shades(0, _WHITE)
-        return Shades(least, most if most > least else least + 1)
+            return PixelRange(0, _WHITE)
+        return PixelRange(least, most if most > least else least + 1)
 
     def levels(self, values: FloatArray) -> FloatArray:
         return _WHITE * (values - self.black) / (self.white - self.black)
@@ -81,7 +82,7 @@ class Pictures(Record):
         clipped: Whether the noise, as it was measured, went beyond black or white.
     """
 
-    shades: Shades
+    shades: PixelRange
     original: Picture
     adversarial: Picture
     distance: float
@@ -91,12 +92,12 @@ class Pictures(Record):
 
 
 @dataclass(frozen=True)
-class Camera:
-    """Finds the pictures of one row, `x`, whose class has the code `own`."""
+class PictureSearch:
+    """Finds pictures near one row, `x`, whose class has the code `own`. `rows` and `pixels` convert."""
 
     model: Classifier
     data: Dataset
-    shades: Shades
+    shades: PixelRange
     x: FloatArray
     own: int
 
@@ -118,16 +119,15 @@ class Camera:
         """Ever longer multiples of a step."""
         ends = self.shades.levels(self.data.unscaled(self.x + np.outer([0, 1], step)))
         largest = np.abs(ends[1] - ends[0]).max() or 1.0
-        least, most = (
-            max(1, 0.5 / largest),
-            _STRETCH / min(1, largest),
-        )  # half a level is the least that shows
+        least = max(1, 0.5 / largest)  # half a level is the least that shows
+        most = _STRETCH / min(1, largest)
         return [size * step for size in np.geomspace(least, most, _STRETCHES)]
 
     def first(self, rows: list[FloatArray], *, changed: bool) -> Pixels:
         """The first of the rows whose picture has a `changed` class, or the same; or else the first."""
         for row in rows:
-            code = self.code(pixels := self.pixels(row[None])[0])
+            pixels = self.pixels(row[None])[0]
+            code = self.code(pixels)
             if code >= 0 and (code != self.own) == changed:
                 return pixels
         return self.pixels(rows[0][None])[0]

@@ -3,31 +3,29 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
-from elbowroom._arguments import budget_names
-from elbowroom._arrays import FloatArray, TextArray
-from elbowroom._audit.answer import of_audit, of_gate
-from elbowroom._audit.model_figures import ModelFigures
+from elbowroom._audit import wording
+from elbowroom._audit.figures import AuditFigures
 from elbowroom._audit.plot import draw_brackets
-from elbowroom._audit.scored import Scored
-from elbowroom._audit.verdict import Verdict
-from elbowroom._audit.wording import added_error, of_accuracy, of_bits, of_concentration, of_limits, of_radii
-from elbowroom._data import Column
-from elbowroom._limits.ceiling import CeilingResult
-from elbowroom._limits.concentration import ConcentrationResult
-from elbowroom._limits.floor import FloorResult
 from elbowroom._norm import Norm
-from elbowroom._results.records import private
-from elbowroom._results.result import Frame, Result, Table, frame_of
-from elbowroom._spec import Rules, said
-from elbowroom._statistics import proportion_interval
-from elbowroom._style import bracket, percent, points
+from elbowroom._results.figures import Declared, Figure, FigureKind, Range
+from elbowroom._results.result import Result, Table
+from elbowroom._spec import said
+from elbowroom._style import count, percent, points
+
+_CONCENTRATION = {
+    "target_risk": None,
+    "risk": FigureKind.ESTIMATE,
+    "adversarial_risk": FigureKind.ESTIMATE,
+    "upper_bound": FigureKind.UPPER_LIMIT,
+}
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class AuditResult(Result, ModelFigures):
+class AuditResult(Result, AuditFigures):
     """Every measurement of a model and its data. What could not be measured is None.
+
+    `pair_inputs`, `offset`, `spread`, `columns`, the floor's classifiers, the points and the examples' values
+    are saved and reported only with `examples=True`.
 
     Attributes:
         budget: (budgets,) in the norm. `budget_names` spells them as they were given.
@@ -60,92 +58,10 @@ class AuditResult(Result, ModelFigures):
     ['neither']
     """
 
-    data_name: str
-    n_rows: int
-    sample_shape: tuple[int, ...]
-    feature_names: tuple[str, ...] | None
-    budget: FloatArray
-    budget_names: tuple[str, ...] = ()
-    norm: float
-    ceiling: CeilingResult | None
-    concentration: ConcentrationResult | None
-    robust_accuracy: FloatArray | None = None
-    proved_accuracy: FloatArray | None = None
-    scored: Scored | None = None
-    floor: FloorResult | None = None
-    limit: TextArray | None = None
-    verdicts: tuple[Verdict, ...] = ()
-    certify: bool = False
-    pair_inputs: FloatArray | None = private()
-    offset: FloatArray | None = private()
-    spread: FloatArray | None = private()
-    rules: Rules | None = None
-    columns: tuple[Column, ...] | None = private()
-    command: str | None = None
-    min_robust_accuracy: float | None = None
-    confidence: float
-    effort: float
-    versions: tuple[tuple[str, str], ...]
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "budget_names", self.budget_names or budget_names(self.budget))
-        scored = self.scored
-        if scored is None and self.distance is not None and self.distance.correct is not None:
-            scored = Scored.of(self.rows, self.distance, self.budget)  # saved when only the sample was scored
-        if scored is not None:
-            object.__setattr__(self, "scored", scored)
-            object.__setattr__(self, "robust_accuracy", (~scored.broken).mean(axis=0))
-            object.__setattr__(self, "proved_accuracy", scored.proved.mean(axis=0))
-        if self.verdicts:
-            object.__setattr__(self, "limit", np.array([verdict.limit.value for verdict in self.verdicts]))
-
-    def robust_interval(self) -> tuple[FloatArray, FloatArray]:
-        """The interval for sampling the rows, around each share that no attack broke.
-
-        Returns:
-            The lower and the upper limits, each (budgets,). The lower one is a limit on the true robust
-            accuracy only where that share is exact.
-
-        >>> from elbowroom import LinearModel, audit
-        >>> x, labels = [[-3.0], [-1.0], [1.0], [3.0]] * 10, [0, 0, 1, 1] * 10
-        >>> result = audit(LinearModel([1.0]), x, labels=labels, budget=2, effort=0.1)
-        >>> np.round(result.robust_interval(), 2).tolist()
-        [[0.34], [0.66]]
-        """
-        assert self.scored is not None
-        return proportion_interval((~self.scored.broken).sum(axis=0), len(self.scored.rows), self.confidence)
-
-    def _bracket(self, k: int) -> str:
-        """The robust accuracy at the k-th budget, from the proved rows to the unbroken ones."""
-        assert self.proved_accuracy is not None and self.robust_accuracy is not None
-        return bracket(self.proved_accuracy[k], self.robust_accuracy[k])
-
-    def _interval(self, k: int) -> str:
-        """That bracket, widened for sampling the rows. What no proof holds up has no lower limit."""
-        assert self.scored is not None
-        lower, _ = proportion_interval(self.scored.proved[:, k].sum(), len(self.scored.rows), self.confidence)
-        return bracket(lower, self.robust_interval()[1][k])
-
-    @property
-    def _gated(self) -> FloatArray | None:
-        return self.proved_accuracy if self.certify else self.robust_accuracy
-
-    @property
-    def passed(self) -> bool | None:
-        """Whether every budget meets `min_robust_accuracy`, by proof if `certify`. None without a gate."""
-        if self.min_robust_accuracy is None or self._gated is None:
-            return None
-        return bool(self._gated.min() >= self.min_robust_accuracy)
-
-    @property
-    def telling_position(self) -> int:
-        """Which budget leaves the model nearest to half of its accuracy; without a model, the largest."""
-        if self.robust_accuracy is None or self.accuracy is None:
-            return int(self.budget.argmax())
-        return int(np.argmin(np.abs(self.robust_accuracy - self.accuracy / 2)))
+    _PER_ROW = False
 
     def answer(self) -> str:
-        return of_audit(self)
+        return wording.of_audit(self)
 
     def findings(self) -> dict[str, str]:
         """A few sentences on each topic that was measured.
@@ -158,50 +74,82 @@ class AuditResult(Result, ModelFigures):
         >>> "Ceiling" in audit(None, x, labels=labels, budget=2, effort=0.1).findings()
         True
         """
-        found = {"Accuracy": of_accuracy(self), "The limit": of_limits(self)}
+        found = {"Accuracy": wording.of_accuracy(self), "The limit": wording.of_limits(self)}
         if self.distance is not None:
             found["Worst case"] = self.distance.summary()
         if self.noise_accuracy is not None:
             found["Accuracy under noise"] = self.noise_accuracy.answer()
         if self.noise is not None:
-            found |= {"Random noise": of_radii(self), "Theory": self.noise.verdict()}
-        found["Bits"] = of_bits(self)
-        parts = {"Floor": None if self.verdicts else self.floor, "Ceiling": self.ceiling}
-        found |= {topic: part.summary() for topic, part in parts.items() if part is not None}
-        if self.concentration is not None:
-            found["Concentration"] = of_concentration(self, self.telling_position)
+            found |= {"Random noise": wording.of_radii(self), "Theory": self.noise.verdict()}
+        found["Bits"] = wording.of_bits(self)
+        if self.floor is not None and not self.verdicts:
+            found["Floor"] = self.floor.summary()
+        if self.ceiling is not None:
+            found["Ceiling"] = self.ceiling.summary()
+        found["Concentration"] = wording.of_concentration(self)
         for rules in said(self.rules):  # every part tells them, and once is enough
-            found = {"Rules": rules} | {
-                topic: words.replace(f" {rules}", "") for topic, words in found.items()
-            }
+            found = {topic: words.replace(f" {rules}", "") for topic, words in found.items()}
+            found = {"Rules": rules} | found
         return {topic: words for topic, words in found.items() if words}
+
+    def _opening(self) -> list[str]:
+        return [words for words in (self.answer(), wording.of_gate(self)) if words]
 
     def _details(self) -> list[str]:
         """The findings, less the one that the answer and the table have told."""
         return [f"{topic}: {words}" for topic, words in self.findings().items() if topic != "Accuracy"]
 
     def summary(self) -> str:
-        return "\n".join(filter(None, [self.answer(), of_gate(self), *self._details()]))
+        return "\n".join([*self._opening(), *self._details()])
 
     def _blocks(self) -> list[str | Table]:
-        return [*filter(None, [self.answer(), of_gate(self)]), *self.tables(), *self._details()]
+        return [*self._opening(), *self.tables(), *self._details()]
 
-    def table(self) -> Table:
-        columns = {f"{Norm(self.norm)} budget": list(self.budget_names)}
-        if self.scored is not None:
-            places = range(len(self.budget))
-            columns["robust accuracy"] = [*map(self._bracket, places)]
-            columns[f"{percent(self.confidence, 0)} interval"] = [*map(self._interval, places)]
+    def _columns(self) -> list[Declared]:
+        return [
+            Figure("budget", self.budget),
+            Figure(None, self.budget_names, title=f"{Norm(self.norm)} budget"),
+            *self._model_columns(),
+            *self._data_columns(),
+            Figure(None, self.limit, title="limit"),
+        ]
+
+    def _model_columns(self) -> list[Declared]:
+        if self.scored is None:
+            return []
+        columns: list[Declared] = [
+            Range.bracket(
+                self.proved_accuracy, self.robust_accuracy, "robust accuracy", names=(None, "robust_accuracy")
+            ),
+            Figure("lower", self.robust_interval()[0], FigureKind.LOWER_LIMIT),  # of `robust_accuracy`
+            Range.interval(*self._true_interval(), self.confidence, names=(None, "upper")),
+            Figure("limit", self.limit),
+            Figure("proved_accuracy", self.proved_accuracy, FigureKind.LOWER_BOUND),
+        ]
+        if self.verdicts:
+            for name in ("forced", "avoidable", "unknown"):
+                columns.append(Figure(name, [getattr(v, name) for v in self.verdicts], FigureKind.ESTIMATE))
+        return columns
+
+    def _data_columns(self) -> list[Figure]:
+        columns = []
         if self.floor is not None:
-            columns["floor"] = [percent(value) for value in self.floor.floor]
+            sure = f"{percent(self.confidence, 0)} interval"
+            least = [f"{sure}: at least {percent(lower)}" for lower in self.floor.interval()[0]]
+            columns.append(Figure("floor", self.floor.floor, FigureKind.LOWER_BOUND, percent, "floor", least))
         if self.ceiling is not None:
-            columns["ceiling"] = [percent(value) for value in self.ceiling.ceiling]
-        elif self.concentration is not None:
-            added = (points(added_error(estimate)) for estimate in self.concentration.estimates)
-            columns["error that concentration adds"] = [f"at most {size}" for size in added]
-        if self.limit is not None:
-            columns["limit"] = self.limit.tolist()
-        return Table.of_columns(columns)
+            bound = FigureKind.UPPER_BOUND if self.ceiling._looseness else FigureKind.EXACT
+            conflicts = [count(n, "conflict") for n in self.ceiling.conflicts]
+            columns.append(Figure("ceiling", self.ceiling.ceiling, bound, percent, "ceiling", conflicts))
+        if self.concentration is None:
+            return columns
+        estimates = self.concentration.estimates
+        if self.ceiling is None:
+            added = [f"at most {points(wording.added_error(estimate))}" for estimate in estimates]
+            columns.append(Figure(None, added, FigureKind.UPPER_BOUND, title="error that concentration adds"))
+        for name, kind in _CONCENTRATION.items():
+            columns.append(Figure(f"concentration_{name}", [getattr(e, name) for e in estimates], kind))
+        return columns
 
     def loss_table(self) -> Table:
         """The rows that the model loses at each budget, in parts. It needs `verdicts`.
@@ -224,35 +172,18 @@ class AuditResult(Result, ModelFigures):
         return Table.of_columns({f"{Norm(self.norm)} budget": self.budget_names} | parts)
 
     def tables(self) -> tuple[Table, ...]:
-        loss = (self.loss_table(),) if self.verdicts else ()
-        return (self.table(), *loss, *(() if self.distance is None else self.distance.tables()[1:]))
-
-    def to_frame(self) -> Frame:
-        columns: dict[str, Any] = {"budget": self.budget}
-        if self.robust_accuracy is not None:
-            lower, upper = self.robust_interval()
-            columns |= {
-                "robust_accuracy": self.robust_accuracy,
-                "lower": lower,
-                "upper": upper,
-                "limit": self.limit,
-                "proved_accuracy": self.proved_accuracy,
-            }
-        for name in ("forced", "avoidable", "unknown") if self.verdicts else ():
-            columns[name] = [getattr(verdict, name) for verdict in self.verdicts]
-        if self.floor is not None:
-            columns["floor"] = self.floor.floor
-        if self.ceiling is not None:
-            columns["ceiling"] = self.ceiling.ceiling
-        if self.concentration is not None:
-            for name in ("target_risk", "risk", "adversarial_risk", "upper_bound"):
-                columns[f"concentration_{name}"] = [getattr(e, name) for e in self.concentration.estimates]
-        return frame_of(columns)
+        tables = [self.table()]
+        if self.verdicts:
+            tables.append(self.loss_table())
+        if self.distance is not None:
+            tables += self.distance.tables()[1:]
+        return tuple(tables)
 
     def plot(self, ax: Any = None) -> Any:
         """The model's bracket between the floor and the ceiling; without labels, what there is."""
-        if self.ceiling is None and (part := self.distance or self.concentration):
+        part = self.distance or self.concentration
+        if self.ceiling is None and part is not None:
             return part.plot(ax)
-        ax = draw_brackets([self], ax)
+        ax = draw_brackets(self, ax)
         ax.legend(frameon=False, loc="upper center", bbox_to_anchor=(0.5, -0.18), ncols=2)
         return ax

@@ -6,13 +6,15 @@ from enum import StrEnum
 
 import numpy as np
 
-from elbowroom._arrays import BoolArray
+from elbowroom._arrays import BoolArray, IntArray
 from elbowroom._audit.difference import Pair
-from elbowroom._audit.scored import Scored
+from elbowroom._audit.limits import FloorTask
+from elbowroom._audit.sampling import Scored
 from elbowroom._limits.ceiling import CeilingResult
 from elbowroom._limits.floor import FloorResult
+from elbowroom._measure.accuracy_result import effective_rows
 from elbowroom._results.records import Record
-from elbowroom._statistics import proportion_lower, proportion_upper
+from elbowroom._statistics import mean_upper, number_copies, proportion_lower
 
 
 class Limit(StrEnum):
@@ -44,11 +46,22 @@ class Lead(Record):
     shown: bool
 
     @staticmethod
-    def of(one: BoolArray, other: BoolArray, confidence: float, tests: int) -> "Lead":
-        """The `tests` that are made share the chance of showing a lead that is not there."""
-        pair = Pair.of(other, one)
-        lower, upper = pair.interval(confidence)
-        shown = lower > 0 and pair.interval(1 - 2 * (1 - confidence) / max(2, tests))[0] > 0
+    def of(
+        one: BoolArray,
+        other: BoolArray,
+        confidence: float,
+        tests: int,
+        clusters: IntArray | None = None,
+        largest: int = 1,
+    ) -> "Lead":
+        """The `tests` that are made share the chance of showing a lead that is not there.
+
+        `clusters` and `largest` describe copies among the rows, as for `mean_upper`.
+        """
+        pair = Pair.of(other, one, clusters=clusters)
+        lower, upper = pair.interval(confidence, largest=largest)
+        corrected = 1 - 2 * (1 - confidence) / max(2, tests)  # Bonferroni's, for one side
+        shown = lower > 0 and pair.interval(corrected, largest=largest)[0] > 0
         return Lead(float(np.mean(pair.new - pair.old)), lower, upper, shown)
 
 
@@ -71,30 +84,47 @@ class Verdict(Record):
     lead: Lead | None
 
 
-def leads_of(floor: FloorResult, scored: Scored) -> list[Lead]:
+def verdicts_of(
+    scored: Scored, ceiling: CeilingResult, floor: FloorResult | None, task: FloorTask
+) -> tuple[Verdict, ...]:
+    """One for each budget."""
+    leads = [None] * len(ceiling.budget) if floor is None else _leads(floor, scored)
+    ahead = [lead is not None and lead.shown for lead in leads]
+    # No model is blamed for labels that nothing shows to be learnable.
+    learnable = floor is not None and any(ahead) and task.learnable(floor)
+    # Rows are lost in pairs, so the ceiling varies at most as a share of half as many rows does.
+    n_pairs = effective_rows(ceiling.n_rows, number_copies(task.subsets.first(ceiling.n_rows))) / 2
+    error = 1 - task.spec.confidence
+    verdicts = []
+    for k, lead in enumerate(leads):
+        broken = scored.broken[:, k]
+        forced = 1 - float(ceiling.ceiling[k])
+        least_forced = proportion_lower(math.floor(forced * n_pairs), n_pairs, error)
+        if not broken.any():
+            limit = Limit.NEITHER
+        elif least_forced >= mean_upper(broken, 1.0, error, clusters=scored.clusters) / 2:
+            limit = Limit.DATA
+        elif ahead[k] and learnable:
+            limit = Limit.MODEL
+        else:
+            limit = Limit.UNCLEAR
+        verdicts.append(_in_parts(limit, float(broken.mean()), forced, lead))
+    return tuple(verdicts)
+
+
+def _leads(floor: FloorResult, scored: Scored) -> list[Lead]:
     """Proved rows against unbroken ones, so that a weak attack can only flatter the model."""
-    kept = ~scored.broken[np.searchsorted(scored.rows, floor.rows)]
+    assert scored.clusters is not None
+    held = np.searchsorted(scored.rows, floor.rows)
+    largest = int(np.bincount(scored.clusters).max())
     return [
-        Lead.of(*pair, floor.confidence, len(floor.budget))
-        for pair in zip(floor.proved.T, kept.T, strict=True)
+        Lead.of(proved, ~broken, floor.confidence, len(floor.budget), scored.clusters[held], largest)
+        for proved, broken in zip(floor.proved.T, scored.broken[held].T, strict=True)
     ]
 
 
-def verdict_of(
-    scored: Scored, ceiling: CeilingResult, k: int, lead: Lead | None, learnable: bool, confidence: float
-) -> Verdict:
-    """At the k-th budget. No model is blamed for labels that nothing shows to be `learnable`."""
-    n, n_lost, forced = len(scored.rows), int(scored.broken[:, k].sum()), 1 - float(ceiling.ceiling[k])
-    # Rows are lost in pairs, so the ceiling varies at most as a share of half as many rows does.
-    pairs, error = ceiling.n_rows / 2, 1 - confidence
-    if n_lost == 0:
-        limit = Limit.NEITHER
-    elif proportion_lower(math.floor(forced * pairs), pairs, error) >= proportion_upper(n_lost, n, error) / 2:
-        limit = Limit.DATA
-    else:
-        limit = Limit.MODEL if lead and lead.shown and learnable else Limit.UNCLEAR
-    # The three figures come from more or fewer rows, so by chance the parts could outgrow the whole.
-    lost = n_lost / n
+def _in_parts(limit: Limit, lost: float, forced: float, lead: Lead | None) -> Verdict:
+    """The three figures come from more or fewer rows, so by chance the parts could outgrow the whole."""
     forced = min(forced, lost)
-    avoidable = min(max(lead.share, 0.0), lost - forced) if lead else 0.0
+    avoidable = 0.0 if lead is None else min(max(lead.share, 0.0), lost - forced)
     return Verdict(limit, lost, forced, avoidable, lost - forced - avoidable, lead)

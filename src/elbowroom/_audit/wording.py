@@ -1,16 +1,107 @@
-"""The findings of an audit, topic by topic, as sentences."""
-
-from typing import TYPE_CHECKING
+"""An audit in sentences: its answer, the outcome of its gate, and its findings topic by topic."""
 
 import numpy as np
 
+from elbowroom._audit.figures import AuditFigures
 from elbowroom._audit.verdict import Limit
 from elbowroom._limits.concentration.result import ConcentrationEstimate
 from elbowroom._measure.noise import NoiseResult
-from elbowroom._style import count, enumerated, percent, points
+from elbowroom._norm import Norm
+from elbowroom._style import bracket, count, enumerated, percent, points
 
-if TYPE_CHECKING:
-    from elbowroom._audit.result import AuditResult
+_MOST_DIGITS = 8
+
+
+def of_audit(audit: AuditFigures) -> str:
+    k = audit.telling_position
+    change = f"the worst {Norm(audit.norm)} change of {audit.budget_names[k]}"
+    if audit.accuracy is not None and audit.scored is not None:
+        robust = audit._bracket(k)
+        if len(audit.scored.rows) != audit.n_accuracy:
+            robust += f" of a sample of {len(audit.scored.rows):,}"
+        clean = f"{audit.model_name} is right on {percent(audit.accuracy)} of rows"
+        return f"{clean}, and on {robust} under {change}. {_verdict_in_brief(audit, k)}".strip()
+    if audit.distance is not None:
+        return f"{audit.distance.answer()} Without labels that it knows, the model has no accuracy."
+    if audit.ceiling is not None:
+        return f"Under {change}, the best classifier's accuracy on this data lies {_best_range(audit, k)}."
+    assert audit.concentration is not None
+    return audit.concentration.answer()
+
+
+def _verdict_in_brief(audit: AuditFigures, k: int) -> str:
+    if not audit.verdicts:
+        return ""
+    assert audit.ceiling is not None and audit.scored is not None
+    verdict = audit.verdicts[k]
+    exact = audit.scored.exact[k]
+    if verdict.limit is Limit.MODEL:
+        assert verdict.lead is not None
+        more = points(verdict.lead.share) if exact else f"at least {points(verdict.lead.share)}"
+        return f"There the model is the limit: {_floor_classifier(audit, k)} is proved to keep {more} more."
+    if verdict.limit is Limit.DATA:
+        return (
+            "There the data is the limit: rows with different labels lie so close that no classifier keeps "
+            f"more than {percent(audit.ceiling.ceiling[k])}."
+        )
+    if verdict.limit is Limit.UNCLEAR:
+        return (
+            "It is unclear whether the model or the data is the limit there: the best classifier's "
+            f"figure lies {_best_range(audit, k)}."
+        )
+    return "" if exact else "No attack broke a row there, but a stronger one might."
+
+
+def of_gate(audit: AuditFigures) -> str:
+    """Nothing if no gate was set."""
+    shares, required = audit._gated, audit.min_robust_accuracy
+    if shares is None or required is None:
+        return ""
+    assert audit.scored is not None
+    k = max(range(len(shares)), key=lambda k: (-shares[k], audit.budget[k]))
+    # A share that misses by a hair must not read as equal to what was required.
+    digits = next((d for d in range(1, _MOST_DIGITS) if percent(shares[k], d) != percent(required, d)), 1)
+    doubt = ""
+    if audit.certify:
+        keeps = "is proved to keep"
+    elif audit.scored.exact.all():
+        keeps = "keeps"
+    else:
+        keeps = "keeps at most"
+        doubt = " That is evidence and not proof, as a stronger attack may break more rows."
+    found = f"{audit.model_name} {keeps} {percent(shares[k], digits)} at a budget of {audit.budget_names[k]}"
+    if not audit.passed:
+        return f"Failed: {found}, below the required {percent(required, digits)}."
+    return f"Passed: {found}, against the required {percent(required, digits)}.{doubt}"
+
+
+def of_accuracy(audit: AuditFigures) -> str:
+    if audit.scored is None or audit.accuracy is None:
+        return ""
+    k = audit.telling_position
+    n = len(audit.scored.rows)
+    rows = "them" if n == audit.n_accuracy else f"a sample of {n:,}"
+    lower, upper = audit._true_interval()
+    return (
+        f"The model is right on {percent(audit.accuracy)} of {count(audit.n_accuracy, 'row')}. At a "
+        f"budget of {audit.budget_names[k]} it stays right on {audit._bracket(k)} of {rows}, and so on "
+        f"{bracket(lower[k], upper[k])} of all rows like these, with {_confidence(audit)}."
+    )
+
+
+def of_radii(audit: AuditFigures) -> str:
+    assert audit.noise is not None and audit.distance is not None
+    sentences = [audit.noise.answer(), *NoiseResult._details(audit.noise)]
+    if audit.distance.correct is not None and not audit.distance.correct.all():
+        sentences.append("They include the rows that the model gets wrong.")
+    return " ".join(sentences)
+
+
+def of_bits(audit: AuditFigures) -> str:
+    """The noise radius predicts the bits that dithering needs, so only those can judge it."""
+    if audit.quantization is None or audit.dithered is None:
+        return ""
+    return f"{audit.quantization.answer()} {audit.dithered.summary()}"
 
 
 def added_error(estimate: ConcentrationEstimate) -> float:
@@ -18,37 +109,14 @@ def added_error(estimate: ConcentrationEstimate) -> float:
     return max(0.0, estimate.upper_bound - estimate.target_risk) if estimate.budget > 0 else 0.0
 
 
-def of_accuracy(audit: "AuditResult") -> str:
-    if audit.scored is None or audit.accuracy is None:
+def of_concentration(audit: AuditFigures) -> str:
+    if audit.concentration is None:
         return ""
-    k, n = audit.telling_position, len(audit.scored.rows)
-    rows = "them" if n == audit.n_accuracy else f"a sample of {n:,}"
-    return (
-        f"The model is right on {percent(audit.accuracy)} of {count(audit.n_accuracy, 'row')}. At a "
-        f"budget of {audit.budget_names[k]} it stays right on {audit._bracket(k)} of {rows}, and so on "
-        f"{audit._interval(k)} of all rows like these, with {percent(audit.confidence, 0)} confidence."
-    )
-
-
-def of_radii(audit: "AuditResult") -> str:
-    assert audit.noise is not None
-    wrong = audit.distance and audit.distance.correct is not None and not audit.distance.correct.all()
-    counted = ["They include the rows that the model gets wrong."] * bool(wrong)
-    return " ".join([audit.noise.answer(), *NoiseResult._details(audit.noise), *counted])
-
-
-def of_bits(audit: "AuditResult") -> str:
-    """The noise radius predicts the bits that dithering needs, so only those can judge it."""
-    if audit.quantization is None or audit.dithered is None:
-        return ""
-    return f"{audit.quantization.answer()} {audit.dithered.summary()}"
-
-
-def of_concentration(audit: "AuditResult", k: int) -> str:
-    assert audit.concentration is not None
+    k = audit.telling_position
     estimate = audit.concentration.estimates[k]
-    at, added = f"a budget of {audit.budget_names[k]}", added_error(estimate)
-    sure = f"{100 * audit.confidence:.6g}% confidence"
+    added = added_error(estimate)
+    budget = f"a budget of {audit.budget_names[k]}"
+    sure = _confidence(audit)
     if (
         audit.accuracy is None
         or audit.robust_accuracy is None
@@ -56,42 +124,31 @@ def of_concentration(audit: "AuditResult", k: int) -> str:
     ):
         return (
             f"For a classifier that errs on {percent(estimate.target_risk)} of rows, concentration of "
-            f"measure explains at most {points(added)} of the accuracy that {at} takes away ({sure})."
+            f"measure explains at most {points(added)} of the accuracy that {budget} takes away ({sure})."
         )
-    if (gap := audit.accuracy - audit.robust_accuracy[k]) <= added:
+    lost = audit.accuracy - audit.robust_accuracy[k]
+    if lost <= added:
         return (
-            f"Concentration of measure may explain up to {points(added)} of the accuracy that {at} takes "
+            f"Concentration of measure may explain up to {points(added)} of the accuracy that {budget} takes "
             f"away ({sure}), and the model is not seen to lose more than that."
         )
     return (
-        f"Of the {points(gap)} of accuracy that {at} is seen to take from the model, concentration of "
+        f"Of the {points(lost)} of accuracy that {budget} is seen to take from the model, concentration of "
         f"measure explains at most {points(added)} ({sure})."
     )
 
 
-def of_limits(audit: "AuditResult") -> str:
+def of_limits(audit: AuditFigures) -> str:
     """For each word of the verdict, its budgets, and the figures at one of them."""
     if audit.limit is None:
         return ""
     sentences = []
-    for limit in (limit for limit in Limit if limit in audit.limit):
+    for limit in Limit:
         places = np.flatnonzero(audit.limit == limit).tolist()
-        every, listed = (
-            len(places) == len(audit.budget) > 1,
-            enumerated([audit.budget_names[k] for k in places]),
-        )
-        where = "every budget" if every else f"{'a budget' if len(places) == 1 else 'budgets'} of {listed}"
-        if not audit.verdicts:
-            sentences.append(f"At {where} the verdict was `{limit}`.")
-            continue
-        k = (
-            audit.telling_position
-            if audit.telling_position in places
-            else max(places, key=lambda k: audit.budget[k])
-        )
-        sentences += _of_limit(
-            audit, k, where, "There" if len(places) == 1 else f"At {audit.budget_names[k]}"
-        )
+        if places and audit.verdicts:
+            sentences += _of_limit(audit, places)
+        elif places:
+            sentences.append(f"At {_budgets(audit, places)} the verdict was `{limit}`.")
     if not audit.verdicts:
         sentences.append(
             "It was made without a floor, from the ceiling alone, which cannot show that a better model can "
@@ -100,73 +157,93 @@ def of_limits(audit: "AuditResult") -> str:
     return " ".join(sentences)
 
 
-def _of_limit(audit: "AuditResult", k: int, where: str, at: str) -> list[str]:
+def _of_limit(audit: AuditFigures, places: list[int]) -> list[str]:
+    """On the budgets at some `places`, which share their verdict."""
     assert audit.scored is not None and audit.ceiling is not None
-    verdict, exact = audit.verdicts[k], audit.scored.exact[k]
+    k = audit.telling_position
+    if k not in places:
+        k = max(places, key=lambda place: audit.budget[place])
+    verdict = audit.verdicts[k]
+    exact = audit.scored.exact[k]
+    where = _budgets(audit, places)
+    there = "There" if len(places) == 1 else f"At {audit.budget_names[k]}"
     if verdict.limit is Limit.NEITHER:
         return [f"At {where} no row is lost." if exact else f"At {where} no attack broke a row."]
     if verdict.limit is Limit.MODEL:
-        return [f"The model is the limit at {where}.", f"{at} {_beside_floor(audit, k)}"]
+        return [f"The model is the limit at {where}.", f"{there} {_beside_floor(audit, k)}"]
     if verdict.limit is Limit.DATA:
-        loss = f"the {percent(verdict.lost)} that " + (
-            "the model loses" if exact else "attacks took from the model"
-        )
-        return [
+        loss = "the model loses" if exact else "attacks took from the model; stronger attacks may take more"
+        sentences = [
             f"The data is the limit at {where}.",
-            f"{at} conflicts between the rows cost every classifier {percent(1 - audit.ceiling.ceiling[k])} "
-            "of "
-            f"them or more, beside {loss}" + ("." if exact else "; stronger attacks may take more."),
-            *([f"Also, {_beside_floor(audit, k)}"] if verdict.lead else []),
+            f"{there} conflicts between the rows cost every classifier "
+            f"{percent(1 - audit.ceiling.ceiling[k])} of them or more, beside the {percent(verdict.lost)} "
+            f"that {loss}.",
         ]
-    sentences = [f"At {where} it is unclear whether the data or the model is the limit."]
-    sentences.append(
-        f"{at} the best robust accuracy lies {best_range(audit, k)}"
-        + (f", and {_beside_floor(audit, k)}" if verdict.lead else ".")
-    )
+        if verdict.lead:
+            sentences.append(f"Also, {_beside_floor(audit, k)}")
+        return sentences
+    ending = f", and {_beside_floor(audit, k)}" if verdict.lead else "."
     if verdict.lead and verdict.lead.shown:
-        return [
-            *sentences,
+        way_on = (
             "But nothing trained here predicts the labels better than chance, so that is not held against "
-            "the model. More rows may show a classifier that does.",
-        ]
+            "the model. More rows may show a classifier that does."
+        )
+    else:
+        way_on = "More rows would narrow that, and so might a longer training of the floor, with more effort."
     return [
-        *sentences,
-        "More rows would narrow that, and so might a longer training of the floor, with more effort.",
+        f"At {where} it is unclear whether the data or the model is the limit.",
+        f"{there} the best robust accuracy lies {_best_range(audit, k)}{ending}",
+        way_on,
     ]
 
 
-def best_range(audit: "AuditResult", k: int) -> str:
+def _beside_floor(audit: AuditFigures, k: int) -> str:
+    lead, floor = audit.verdicts[k].lead, audit.floor
+    assert lead is not None and floor is not None and audit.scored is not None
+    exact = audit.scored.exact[k]
+    floor_keeps = percent(floor.floor[k])
+    model_keeps = percent(floor.floor[k] - lead.share)
+    if not exact:
+        model_keeps = f"at most {model_keeps}"
+    rows = count(len(floor.rows), "held-out row")
+    if lead.shown:
+        # A stronger attack could only widen the floor's lead, so an unproved model puts no upper limit on it.
+        ahead = (
+            f"{100 * lead.lower:.3g} to {points(lead.upper)}" if exact else f"{points(lead.lower)} or more"
+        )
+        return (
+            f"{_floor_classifier(audit, k)} is proved to keep {floor_keeps} of {rows}, where the model keeps "
+            f"{model_keeps}. With {_confidence(audit)}, it leads by {ahead}."
+        )
+    how = "is above the floor" if exact and lead.upper < 0 else "is not shown to be below the floor"
+    return (
+        f"the model {how}: it keeps {model_keeps} of {rows}, and the best classifier trained here is proved "
+        f"to keep {floor_keeps}."
+    )
+
+
+def _budgets(audit: AuditFigures, places: list[int]) -> str:
+    names = enumerated([audit.budget_names[k] for k in places])
+    if len(places) == 1:
+        return f"a budget of {names}"
+    return "every budget" if len(places) == len(audit.budget) else f"budgets of {names}"
+
+
+def _best_range(audit: AuditFigures, k: int) -> str:
     """Where the best robust accuracy lies. Its ends come from different rows, so by chance they may cross."""
     assert audit.ceiling is not None
-    proved = 0 if audit.proved_accuracy is None else audit.proved_accuracy[k]
-    least, most = max(proved, 0 if audit.floor is None else audit.floor.floor[k]), audit.ceiling.ceiling[k]
+    by_model = 0 if audit.proved_accuracy is None else audit.proved_accuracy[k]
+    by_floor = 0 if audit.floor is None else audit.floor.floor[k]
+    least = max(by_model, by_floor)
+    most = audit.ceiling.ceiling[k]
     return f"between {percent(least)} and {percent(most)}" if least < most else f"near {percent(most)}"
 
 
-def floor_classifier(audit: "AuditResult", k: int) -> str:
+def _floor_classifier(audit: AuditFigures, k: int) -> str:
     assert audit.floor is not None
     constant = audit.floor.classifiers[k].family == "constant"
     return "always giving the commonest label" if constant else "a classifier trained on other rows"
 
 
-def _beside_floor(audit: "AuditResult", k: int) -> str:
-    lead, floor = audit.verdicts[k].lead, audit.floor
-    assert lead is not None and floor is not None and audit.scored is not None
-    exact = audit.scored.exact[k]
-    ours, theirs = (
-        percent(floor.floor[k]),
-        ("" if exact else "at most ") + percent(floor.floor[k] - lead.share),
-    )
-    rows, sure = count(len(floor.rows), "held-out row"), f"{percent(audit.confidence, 0)} confidence"
-    # A stronger attack could only widen the floor's lead, so an unproved model puts no upper limit on it.
-    if lead.shown:
-        ahead = f"{100 * lead.lower:.3g} to " * bool(exact) + points(lead.upper if exact else lead.lower)
-        return (
-            f"{floor_classifier(audit, k)} is proved to keep {ours} of {rows}, where the model keeps "
-            f"{theirs}. With {sure}, it leads by {ahead}{'' if exact else ' or more'}."
-        )
-    how = "is above the floor" if exact and lead.upper < 0 else "is not shown to be below the floor"
-    return (
-        f"the model {how}: it keeps {theirs} of {rows}, and the best classifier trained here is proved to "
-        f"keep {ours}."
-    )
+def _confidence(audit: AuditFigures) -> str:
+    return f"{100 * audit.confidence:.6g}% confidence"

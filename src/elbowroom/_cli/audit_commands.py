@@ -2,15 +2,13 @@
 
 import shlex
 import sys
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
 import elbowroom as er
-from elbowroom._arguments import Default
 from elbowroom._cli.flags import SEVERAL, Confidence, Flag, Limits, Memory, NormName, read_bounds
 from elbowroom._cli.model_commands import Shared
 from elbowroom._cli.noises import NoiseOptions
@@ -20,21 +18,18 @@ from elbowroom._cli.terminal import note, say
 from elbowroom._cli.worst_case import ProofOptions
 from elbowroom._errors import InputError
 
-if TYPE_CHECKING:
-    from elbowroom._audit import AuditResult
-
 TOO_FRAGILE = 1
 
 
 def audit(
-    sources: Annotated[list[str], Parameter(name="[MODEL...] DATA")],
+    sources: Annotated[list[str], Parameter(name="[MODEL] DATA")],
     /,
     *,
     report: Report = None,
     budget: Annotated[list[str] | None, SEVERAL] = None,
     norm: NormName = None,
     bounds: Limits = None,
-    sample: int = Default(100),
+    sample: int | None = None,
     fast: Flag = False,
     snr_db: Annotated[tuple[float, ...], SEVERAL, Parameter(show_default=False)] = (30, 20, 10, 0),
     clip: Flag = False,
@@ -50,25 +45,29 @@ def audit(
     """Every measurement of a model and its data, and a report to hand on.
 
     Args:
-        sources: No model, one, or several to compare, as `distance` takes them; then the data.
+        sources: A model, as `distance` takes it, or none to audit the data alone; then the data.
         budget: One or more, such as 0.5 or 8/255. By default four are chosen.
         bounds: The range of valid inputs: two numbers or two .npy files. 8-bit images get 0 1.
-        sample: How many rows, drawn at random, the model is measured on. If it is left out, robust accuracy
-            is measured on up to 5,000.
+        sample: How many rows, drawn at random, the model is measured on. By default 100, and up to
+            5,000 for robust accuracy.
         fast: Predict noise radii from 500 queries a row rather than measure them.
         snr_db: The signal-to-noise ratios at which to measure accuracy. By default 30 20 10 0.
         clip: Clip noisy inputs to the bounds.
         risk: The error rate at which to estimate concentration. By default the model's.
-        min_robust_accuracy: Exit with 1 if a model falls below this share at any --budget. With --certify,
+        min_robust_accuracy: Exit with 1 if the model falls below this share at any --budget. With --certify,
             only proved rows count.
     """
     *models, data = sources
+    if len(models) > 1:
+        raise InputError(
+            f"An audit takes one model, but got {len(models)}. To set two side by side, use "
+            "`elbowroom compare OLD NEW DATA`, which tries each one's adversarial points on the other."
+        )
     settings: dict[str, Any] = {"norm": norm, "sample": sample, "fast": fast, "clip": clip}
     settings |= vars(proofs) | {"snr_db": snr_db}
     settings |= rules.settings(bounds=read_bounds(bounds))
     settings |= {"noise": kind.build(norm), "flip_probability": kind.flip_probability, "risk": risk}
     settings |= {"confidence": confidence, "effort": shared.effort, "seed": shared.seed, "memory": memory}
-    audits: list[AuditResult] = []
     with shared.output.collect(report) as results:
         rows = shared.reading.load(data, for_model=bool(models))
         if min_robust_accuracy is not None:
@@ -76,29 +75,25 @@ def audit(
                 raise InputError(f"--min-robust-accuracy is {min_robust_accuracy:g}, but must be 0 to 1.")
             if not models or budget is None or rows.labels is None:
                 raise InputError("--min-robust-accuracy needs a model, labels and the --budget to hold at.")
-        loaded = [shared.loading.load(model) for model in models]
+        model = shared.loading.load(models[0]) if models else None
         with shared.compute.start() as place:
-            for k, model in enumerate(loaded or [None]):
-                folder = shared.checkpoint and shared.checkpoint / f"model-{k + 1}"
-                common = budget or (audits[0].budget_names if audits else None)
-                found = er.audit(model, rows, budget=common, checkpoint=folder, **settings, **place)
-                command = shlex.join(["elbowroom", *sys.argv[1:]])
-                audits.append(replace(found, command=command, min_robust_accuracy=min_robust_accuracy))
-        if len({found.model_name for found in audits}) < len(models):  # files of one name in several folders
-            audits = [replace(found, model_name=path) for found, path in zip(audits, models, strict=True)]
-        results += audits
-    return _status(audits)
+            found = er.audit(model, rows, budget=budget, checkpoint=shared.checkpoint, **settings, **place)
+        command = shlex.join(["elbowroom", *sys.argv[1:]])
+        found = replace(found, command=command, min_robust_accuracy=min_robust_accuracy)
+        results.append(found)
+    return _status(found, shared.output)
 
 
-def _status(audits: Sequence["AuditResult"]) -> int:
-    from elbowroom._audit.answer import of_gate
+def _status(found: "er.AuditResult", output: Output) -> int:
+    from elbowroom._audit.wording import of_gate
 
-    for found in audits:
-        if found.min_robust_accuracy is not None and found.passed is None:
-            raise InputError(f"The labels are not classes of {found.model_name}, so it has no accuracy.")
-        if found.passed is False:
-            say(of_gate(found), "red")
-    return TOO_FRAGILE if any(found.passed is False for found in audits) else 0
+    if found.min_robust_accuracy is None or found.passed:
+        return 0
+    if found.passed is None:
+        raise InputError(f"The labels are not classes of {found.model_name}, so it has no accuracy.")
+    if output.json:  # otherwise the result itself has said it
+        say(of_gate(found), "red")
+    return TOO_FRAGILE
 
 
 def demo(*, report: Report = None, output: Output = Output()) -> None:
@@ -111,23 +106,29 @@ def demo(*, report: Report = None, output: Output = Output()) -> None:
         model = LogisticRegression(C=10, max_iter=1000).fit(digits.data[::2] / 16, digits.target[::2])
         note(["Trained a logistic regression on half of scikit-learn's digits; auditing it on the rest."])
         rows = er.Dataset(digits.images[1::2], digits.target[1::2], scale=16, name="digits")
-        found = er.audit(model, rows, budget=[0.25, 0.5, 1], bounds=(0, 1))
+        found = er.audit(model, rows, budget=[0.25, 0.5, 1], bounds=(0, 1), examples=True)
         results.append(found)
 
 
 def report(saved: list[Path], /, *, report: Report = None, output: Output = Output()) -> None:
-    """Show saved results again, or rebuild a report from saved audits or a saved comparison.
+    """Show saved results again, or rebuild the report of a saved audit or comparison.
 
     Args:
         saved: Files that --save wrote.
     """
     from elbowroom._results.result import Result
 
+    if report and len(saved) > 1:
+        raise InputError(
+            f"--report takes one saved result, but got {len(saved)}. To set two models side by side, use "
+            "`elbowroom compare`."
+        )
     with output.collect(report) as results:
         for path in saved:
-            if not isinstance(
-                found := er.load_result(path), (er.AuditResult, er.ComparisonResult) if report else Result
-            ):
-                needed = "--report needs what `audit` or `compare` saved" if report else "a result is needed"
-                raise InputError(f"{path} holds a {type(found).__name__}, but {needed}.")
+            found = er.load_result(path)
+            holds = f"{path} holds a {type(found).__name__}"
+            if report and not isinstance(found, er.AuditResult | er.ComparisonResult):
+                raise InputError(f"{holds}, but --report needs what `audit` or `compare` saved.")
+            if not isinstance(found, Result):
+                raise InputError(f"{holds}, but a result is needed.")
             results.append(found)

@@ -18,7 +18,7 @@ from elbowroom._errors import InputError
 from elbowroom._files import atomic_write, final_path, identity, remember_input, reserving
 
 if TYPE_CHECKING:
-    from elbowroom._results.result import Result, Table
+    from elbowroom._results.result import Result
 
 _PICTURES = (".png", ".svg", ".pdf")
 
@@ -57,14 +57,14 @@ class Output:
             for result in results:
                 print(result.to_json(), flush=True)
         else:
-            show(_blocks(results))
+            show([block for result in results for block in result._blocks()])
         if failures:
             raise failures[0]
 
     def _write(self, results: list[Any], report: Path | None) -> list[Exception]:
         writes = [w for k, result in enumerate(results, 1) for w in self._writes(result, k, len(results))]
         failures = []
-        for path, write in [*writes, (report, lambda path: er.write_report(results, path))]:
+        for path, write in [*writes, (report, lambda path: er.write_report(results[0], path))]:
             try:
                 if path is not None:
                     write(path)
@@ -98,16 +98,6 @@ def _protect_arguments(outputs: list[Path]) -> None:
     for word, file in zip(words, files, strict=True):
         if file not in written and os.path.isfile(final_path(word)):  # noqa: PTH113 - never raises
             remember_input(word)
-
-
-def _blocks(results: list[Any]) -> list["str | Table"]:
-    """Audits of several models open with the verdict between them."""
-    blocks = [block for result in results for block in result._blocks()]
-    if len(results) < 2 or not all(isinstance(result, er.AuditResult) for result in results):
-        return blocks
-    from elbowroom._audit.rivals import Rivals
-
-    return [*rivals.blocks(), *blocks] if (rivals := Rivals.of(results)) else blocks
 
 
 def _draw(result: "Result", path: Path) -> None:

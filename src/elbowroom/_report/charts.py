@@ -2,7 +2,7 @@
 
 import base64
 import io
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
@@ -14,10 +14,11 @@ from matplotlib.ticker import PercentFormatter
 from elbowroom._arrays import FloatArray
 from elbowroom._audit import AuditResult, ComparisonResult
 from elbowroom._audit.plot import budget_axes, draw_brackets, draw_model
+from elbowroom._measure.distance_result import DistanceResult
+from elbowroom._measure.noise import NoiseResult
 from elbowroom._norm import Norm
-from elbowroom._report.measured import Measured
 from elbowroom._results.result import Result
-from elbowroom._style import axes
+from elbowroom._style import COLOURS, axes
 
 _STYLE = {
     "font.size": 9.5,
@@ -33,7 +34,8 @@ def _chart(draw: Callable[..., Any]) -> Callable[..., str]:
     @wraps(draw)
     def data_url(*arguments: Any) -> str:
         with matplotlib.style.context(["default", _STYLE]):
-            drawing, content = Figure((4.6, 3.3), layout="constrained"), io.BytesIO()
+            drawing = Figure((4.6, 3.3), layout="constrained")
+            content = io.BytesIO()
             draw(axes(drawing.subplots()), *arguments)
             drawing.savefig(content, format="svg", metadata={"Date": None}, transparent=True)
         return "data:image/svg+xml;base64," + base64.b64encode(content.getvalue()).decode()
@@ -47,8 +49,8 @@ def of_result(ax: Any, result: Result) -> None:
 
 
 @_chart
-def brackets(ax: Any, audits: Iterable[AuditResult]) -> None:
-    draw_brackets(list(audits), ax)
+def brackets(ax: Any, audit: AuditResult) -> None:
+    draw_brackets(audit, ax)
 
 
 @_chart
@@ -57,41 +59,35 @@ def compared(ax: Any, result: ComparisonResult) -> None:
     budget_axes([result.old.budget_names[k] for k in order], Norm(result.old.norm), True, ax)
     for place, found in enumerate((result.old, result.new)):
         lower, upper = (np.append(found.accuracy, end[order]) for end in (found.lower, found.upper))
-        draw_model(ax, np.arange(len(order) + 1), lower, upper, place, 2)
+        draw_model(ax, lower, upper, place, 2)
 
 
 @_chart
-def distances(ax: Any, models: list[Measured]) -> None:
-    top = _top([model.distance.distance for model in models])
-    for model in models:
-        ends = [end[model.distance._summarized] for end in (model.distance.distance, model.distance.lower)]
-        steps = _steps(top, np.concatenate(ends))
-        _bracket(ax, model, steps, *(_within(end, steps) for end in ends))
-    _shares(ax, top, f"adversarial distance ({Norm(models[0].audit.norm)})", "rows within this distance")
+def distances(ax: Any, result: DistanceResult) -> None:
+    """The attacks' curve, and a band from it to the proofs'."""
+    top = _top(result.distance)
+    ends = [end[result._summarized] for end in (result.distance, result.lower)]
+    steps = _steps(top, np.concatenate(ends))
+    found, proved = (_within(end, steps) for end in ends)
+    ax.step(steps, found, where="post", color=COLOURS[0])
+    if result.bracketed:
+        ax.fill_between(steps, found, proved, step="post", color=COLOURS[0], alpha=0.2, linewidth=0)
+    _shares(ax, top, f"adversarial distance ({Norm(result.norm)})", "rows within this distance")
 
 
 @_chart
-def radii(ax: Any, models: list[Measured]) -> None:
-    top = _top([model.noise.radius for model in models])
-    for model in models:
-        noise = model.noise
-        steps = _steps(top, np.concatenate([noise.radius, noise.lower, noise.upper]))
-        radius, *ends = (_within(values, steps) for values in (noise.radius, noise.lower, noise.upper))
-        ax.step(steps, radius, where="post", color=model.colour)
-        ax.fill_between(steps, *ends, step="post", color=model.colour, alpha=0.2, linewidth=0)
+def radii(ax: Any, noise: NoiseResult) -> None:
+    top = _top(noise.radius)
+    steps = _steps(top, np.concatenate([noise.radius, noise.lower, noise.upper]))
+    radius, *ends = (_within(values, steps) for values in (noise.radius, noise.lower, noise.upper))
+    ax.step(steps, radius, where="post", color=COLOURS[0])
+    ax.fill_between(steps, *ends, step="post", color=COLOURS[0], alpha=0.2, linewidth=0)
     _shares(ax, top, "noise radius", "rows within this radius")
 
 
-def _top(groups: list[FloatArray]) -> float:
-    values = np.concatenate(groups)
-    return 1.04 * float(values[np.isfinite(values)].max(initial=0)) or 1.0
-
-
-def _bracket(ax: Any, model: Measured, steps: FloatArray, found: FloatArray, proved: FloatArray) -> None:
-    """The attacks' curve, and a band from it to the proofs'."""
-    ax.step(steps, found, where="post", color=model.colour)
-    if model.distance.bracketed:
-        ax.fill_between(steps, found, proved, step="post", color=model.colour, alpha=0.2, linewidth=0)
+def _top(values: FloatArray) -> float:
+    greatest = float(values[np.isfinite(values)].max(initial=0))
+    return 1.04 * greatest if greatest > 0 else 1.0
 
 
 def _steps(top: float, values: FloatArray) -> FloatArray:

@@ -3,7 +3,7 @@
 To give a result a new figure, add one `Figure` to the list that its `_columns` returns.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from typing import Any, TypeAlias
@@ -12,6 +12,8 @@ import numpy as np
 
 from elbowroom._arrays import TextArray
 from elbowroom._style import bracket, figure, percent
+
+_SHARES = bracket  # the usual format of a `Range`, whose own `bracket` hides that name
 
 
 class FigureKind(Enum):
@@ -49,6 +51,7 @@ class Figure:
         kind: None for what is no measurement, such as a label, a budget or a count of queries.
         format: From one value to its cell in a table.
         title: Its heading in the table and the report. None keeps it out of them.
+        remarks: Small print under each of its cells in the report.
     """
 
     name: str | None
@@ -56,6 +59,7 @@ class Figure:
     kind: FigureKind | None = None
     format: Callable[[Any], str] = plain
     title: str | None = None
+    remarks: Sequence[str] | None = None
 
     def parts(self) -> list["Figure"]:
         """What it adds to the frame."""
@@ -75,7 +79,7 @@ class Range:
     lower: Figure
     upper: Figure
     title: str | None
-    format: Callable[[Any, Any], str] = bracket
+    format: Callable[[Any, Any], str] = _SHARES
 
     @staticmethod
     def bracket(
@@ -83,7 +87,7 @@ class Range:
         upper: Any,
         title: str | None,
         names: tuple[str | None, str | None] = ("lower", "upper"),
-        format: Callable[[Any, Any], str] = bracket,
+        format: Callable[[Any, Any], str] = _SHARES,
     ) -> "Range":
         """A proved end and a found one, which enclose the true value on the rows measured."""
         if np.array_equal(lower, upper):
@@ -98,7 +102,7 @@ class Range:
         upper: Any,
         confidence: float,
         names: tuple[str | None, str | None] = ("lower", "upper"),
-        format: Callable[[Any, Any], str] = bracket,
+        format: Callable[[Any, Any], str] = _SHARES,
     ) -> "Range":
         """The confidence interval of the figure before it, under which the report prints it."""
         return Range(

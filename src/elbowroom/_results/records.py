@@ -45,8 +45,12 @@ class Record:
 
     _types: ClassVar[dict[str, type["Record"]]] = {}
 
-    def __init_subclass__(cls) -> None:
-        Record._types[cls.__name__] = cls
+    _type: ClassVar[str]
+
+    def __init_subclass__(cls, saved_as: str | None = None) -> None:
+        """A class that was renamed gives the name that files know it by."""
+        cls._type = saved_as or cls.__name__
+        Record._types[cls._type] = cls
 
     def _to_share(self) -> Self:
         """What may be written. A region or a classifier is saved in order to be used, so it is whole."""
@@ -134,7 +138,7 @@ def encode(value: Any) -> Any:
         assert dataclasses.is_dataclass(value)
         saved = [f.name for f in dataclasses.fields(value) if f.metadata.get("saved", True)]
         fields = {name: encode(getattr(value, name)) for name in saved}
-        return {"type": type(value).__name__, **fields}
+        return {"type": value._type, **fields}
     if isinstance(value, Enum):
         return value.value
     if isinstance(value, np.ndarray | np.generic):

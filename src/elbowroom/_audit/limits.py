@@ -1,0 +1,124 @@
+"""The part of an audit that measures the data: its ceiling, its floor and its concentration."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from elbowroom._arrays import IntArray
+from elbowroom._audit.sampling import ALLOWANCES, Subsets
+from elbowroom._limits.ceiling import CeilingResult, accuracy_ceiling
+from elbowroom._limits.concentration import ConcentrationResult, concentration
+from elbowroom._limits.floor import FloorResult, measure_floor
+from elbowroom._limits.floor.rows import check_search
+from elbowroom._spec import Specification
+from elbowroom._statistics import number_copies
+
+_MOST_SHUFFLES = 10_000
+_LEAST_KEPT = 5  # the floor needs so many rows
+# The floor's share of the effort, for all budgets together. It stays a small part of the audit's time.
+_EFFORT = 0.1
+_EFFORT_BESIDE_A_SEARCH = 0.8
+
+
+def ceiling_of(subsets: Subsets, spec: Specification) -> CeilingResult:
+    size = subsets.sizes.ceiling
+    found = accuracy_ceiling(subsets.first(size), **_arguments(spec))
+    return replace(found, pair_rows=subsets.numbers(size)[found.pair_rows])
+
+
+def concentration_of(subsets: Subsets, spec: Specification, risk: float) -> ConcentrationResult:
+    return concentration(
+        subsets.first(subsets.sizes.concentration),
+        risk=risk,
+        confidence=spec.confidence,
+        effort=spec.run.effort,
+        seed=spec.run.seed,
+        **_arguments(spec),
+    )
+
+
+def _arguments(spec: Specification) -> dict[str, Any]:
+    asked = {"budget": spec.budgets, "norm": spec.perturbation.norm, "features": spec.perturbation.rules}
+    return asked | spec.run.arguments("memory", "device", "client")
+
+
+@dataclass(frozen=True)
+class FloorTask:
+    """The floor within an audit: quickly trained, and proved on rows that the model is scored on.
+
+    Attributes:
+        n_scored: The first so many rows are held out, as far as half of the distinct rows stay to train on.
+        searched: Whether the model's distances took a search, which makes the audit a long one.
+    """
+
+    subsets: Subsets
+    spec: Specification
+    n_scored: int
+    searched: bool
+
+    def measure(self, trimmed: bool = False) -> FloorResult:
+        """With `trimmed`, the commonest class is cut to the size of the next, or always giving it may win."""
+        held, training = self._split()
+        search = self.subsets.take(training)
+        check_search(search, np.arange(len(search)))
+        if trimmed:
+            _, codes, counts = np.unique(np.asarray(search.labels), return_inverse=True, return_counts=True)
+            spare = np.flatnonzero(codes == counts.argmax())[max(_LEAST_KEPT, np.sort(counts)[-2]) :]
+            search = self.subsets.take(np.delete(training, spare))
+        share = _EFFORT_BESIDE_A_SEARCH if self.searched else _EFFORT
+        spec = self.spec.with_effort(share / max(2, len(self.spec.budgets or ())))
+        found = measure_floor(
+            search,
+            self.subsets.take(held),
+            spec.perturbation,
+            np.array(spec.budgets),
+            spec.confidence,
+            spec.run,
+        )
+        return replace(found, rows=held)
+
+    def _split(self) -> tuple[IntArray, IntArray]:
+        """The numbers of the held-out rows and of those to train on. Copies of a row stay on one side."""
+        run, subsets = self.spec.run, self.subsets
+        n_training = min(math.ceil(ALLOWANCES.training_rows * run.effort), subsets.sizes.training)
+        order = subsets.order[: self.n_scored + max(self.n_scored, n_training)]
+        place = np.argsort(order)  # of each row in the random order, from the lowest number up
+        _, first_rows, copies = np.unique(
+            number_copies(subsets.take(order[place])), return_index=True, return_inverse=True
+        )
+        # Copies take their turn with the first of them, so that many copies make no row likelier to be held.
+        turns = place[first_rows][copies][np.argsort(place)]
+        held_out = np.isin(turns, np.unique(turns[: self.n_scored])[: len(first_rows) // 2])
+        held = order[: self.n_scored][held_out[: self.n_scored]]
+        return np.sort(held), np.sort(order[~held_out][:n_training])
+
+    def learnable(self, floor: FloorResult) -> bool:
+        """Whether the labels can be learned at all, by the floor's classifiers or by one for clean rows."""
+        error = (1 - self.spec.confidence) / (len(floor.budget) + 1)
+        if self._beats_chance(floor, error):
+            return True
+        # At large budgets the best classifier is a constant one, however plain the labels are.
+        clean = replace(
+            self,
+            spec=replace(self.spec, budgets=(0.0,), budget_names=("0",)),
+            n_scored=max(self.n_scored, ALLOWANCES.held_out_rows),
+        )
+        return self._beats_chance(clean.measure(trimmed=True), error)
+
+    def _beats_chance(self, floor: FloorResult, error: float) -> bool:
+        """A permutation test: some classifier agrees with the held-out labels more than with any shuffle."""
+        held = self.subsets.take(floor.rows)
+        held = held.take(np.unique(number_copies(held), return_index=True)[1])  # a copy is no new evidence
+        labels = np.asarray(held.labels)
+        shuffles = math.ceil(min(2 / error, _MOST_SHUFFLES))
+        rng = np.random.default_rng(self.spec.run.seed)
+        for classifier in dict.fromkeys(floor.classifiers):
+            if classifier.family == "constant":
+                continue
+            predicted = classifier.predict(held)
+            by_chance = max(np.sum(predicted == rng.permutation(labels)) for _ in range(shuffles))
+            if np.sum(predicted == labels) > by_chance:
+                return True
+        return False
