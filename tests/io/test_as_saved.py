@@ -123,3 +123,13 @@ def test_formulas_without_results_are_refused(tmp_path, result):
 )
 def test_formulas_give_their_results(tmp_path, formula, result, value):
     assert load_data(workbook(tmp_path / "a.xlsx", formula, result)).read()[:, 1].tolist() == [value] * 3
+
+
+def test_classes_that_only_the_training_split_has_are_known(tmp_path):
+    arrays = {"x_train": X, "y_train": [1, 2, 3, 4], "x_test": X, "y_test": [1, 1, 2, 4]}
+    np.savez(tmp_path / "a.npz", **arrays)
+    (tmp_path / "files").mkdir()
+    for name, values in arrays.items():
+        np.save(tmp_path / "files" / name, values)
+    for source in ("a.npz", "files"):
+        assert load_data(tmp_path / source, split="test").classes.tolist() == [1, 2, 3, 4]

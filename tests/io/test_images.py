@@ -28,7 +28,7 @@ def test_mixed_modes_are_read_alike_and_strays_are_reported(tmp_path):
     assert (data.labels.tolist(), data.class_names) == ([0, 1, 1, 1, 1, 1], ("cat", "dog"))
     assert data.row_names[0] == "cat/deep.PNG"
     said = " ".join(data.notes)
-    assert "2 stray files: cat/Thumbs.db and labels.csv" in said and "1 I;16" in said
+    assert "2 stray files (.csv and .db)" in said and "1 I;16" in said
 
 
 def test_grey_stays_grey_and_transparency_is_dropped(tmp_path):

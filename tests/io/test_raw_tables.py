@@ -31,7 +31,7 @@ def received(data, accepts=lambda table: True):
     def model(table):
         assert accepts(table)
         calls.append(table)
-        return np.zeros((len(table), 2))
+        return np.full((len(table), 2), 0.5)
 
     bind(model, data).predict(data.read())
     return calls[-1]
@@ -153,6 +153,6 @@ def test_rescaling_hands_back_every_value_that_did_not_move(tmp_path, rescale, d
     np.save(tmp_path / "x.npy", x)
     data, calls = load_data(tmp_path / "x.npy", rescale=rescale), []
     moved = (data.read() + np.array([0, 0, 0, 0.123])).astype(dtype)
-    bind(lambda rows: calls.append(np.asarray(rows)) or np.zeros((len(rows), 2)), data).predict(moved)
+    bind(lambda rows: calls.append(np.asarray(rows)) or np.full((len(rows), 2), 0.5), data).predict(moved)
     assert np.array_equal(calls[-1][:, :3].astype(dtype), x[:, :3].astype(dtype))
     assert calls[-1][:, 3] == pytest.approx(x[:, 3] + 0.123 * data.spread[3], abs=1e-4)

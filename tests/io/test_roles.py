@@ -22,6 +22,7 @@ NO_FEATURES = {
     "rownames": RNG.choice(9999, N, replace=False),
     "shuffled counter": RNG.permutation(N) + 1,
     "first counter": np.arange(N) + 1001,
+    "counter in floats": np.arange(N) + 1.0,
     "email": [f"p{i}@example.org" for i in range(N)],
     "Notes": ["late", "paid"] * (N // 2),
     "outcome": np.where(LABELS, "left", "stayed"),

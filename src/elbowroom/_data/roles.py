@@ -41,7 +41,7 @@ def unused_columns(table: Table) -> dict[str, Role]:
     """The ids, row counters and remarks. What only its values mark stays, if nothing else would."""
     roles = {}
     for place, (name, cells) in enumerate(table.items()):
-        named_as_id = is_id_name(name) or (_SERIAL.fullmatch(name) and cells.dtype.kind in "iu")
+        named_as_id = is_id_name(name) or (_SERIAL.fullmatch(name) and cells.dtype.kind in "iuf")
         by_values = len(table) > 1 and not is_label_name(name)
         if named_as_id and _fits_id_name(name, cells):
             roles[name] = Role.ID
@@ -67,13 +67,15 @@ def _fits_id_name(name: str, cells: Cells) -> bool:
 
 
 def _counts_rows(cells: Cells, first: bool) -> bool:
-    """Integers that count from 0 or 1, in any order; or that count up from anywhere, in the first column."""
-    if cells.dtype.kind not in "iu" or len(cells) < _EVIDENCE.counter_rows:
+    """Integers that count from 0 or 1, in any order; or a first column of any numbers that rise by 1."""
+    if cells.dtype.kind not in "iuf" or len(cells) < _EVIDENCE.counter_rows:
         return False
-    least = int(cells.min()) if cells.count() == len(cells) else None
-    if least is None or int(cells.max()) - least != len(cells) - 1 or not cells.is_unique:
+    values = cells.to_numpy(np.float64, na_value=np.nan)
+    if first and values[0] % 1 == 0 and (np.diff(values) == 1).all():
+        return True
+    if cells.dtype.kind == "f" or values.min() not in (0, 1):
         return False
-    return least in (0, 1) or (first and cells.is_monotonic_increasing)
+    return bool(np.ptp(values) == len(values) - 1 and cells.is_unique)
 
 
 def _is_text(cells: Cells) -> bool:

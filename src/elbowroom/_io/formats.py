@@ -17,9 +17,10 @@ from elbowroom._io.arrays import containers
 from elbowroom._io.arrays.keys import read_entries
 from elbowroom._io.arrays.published import BATCH_NAME, read_cifar, read_idx
 from elbowroom._io.names import chosen_splits, names_labels, natural_order, split_of, splits_among
-from elbowroom._io.pool import pooled
+from elbowroom._io.pool import pooled, with_classes_of
 from elbowroom._io.reading import Options, reading
 from elbowroom._io.tables.numerals import is_number, to_number
+from elbowroom._style import count
 
 _SUFFIXES = {
     "npy": (".npy",),
@@ -177,6 +178,8 @@ def read_files(folder: Path, files: list[Path], options: Options) -> Dataset:
             parts.append((split, data))
         used += [*features, *labels]
     data = pooled(parts, folder.resolve().name)
-    if unused := [path.name for path in files if path not in used and not split_of(path.name)]:
-        data = replace(data, notes=(*data.notes, f"Files not used: {', '.join(unused[:8])}."))
+    unread = [path for path in label_files if path not in used and format_of(path) in ("npy", "idx")]
+    data = with_classes_of(data, [np.asarray(_array(p)) for p in unread if split_of(p.name) == "train"])
+    if unused := [path for path in files if path not in used and not split_of(path.name)]:
+        data = replace(data, notes=(*data.notes, f"Skipped {count(len(unused), 'data file')} of no split."))
     return data

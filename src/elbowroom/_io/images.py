@@ -72,8 +72,9 @@ def read_images(folder: Path, images: list[Path], strays: list[Path], options: O
     else:
         notes.append("There are no labels: they need each image to be in a subfolder named for its class.")
     if strays:
-        listed = enumerated([path.as_posix() for path in strays], 4)
-        notes.append(f"Skipped {count(len(strays), 'stray file')}: {listed}.")
+        # Notes are saved with results, and a file's name may be a person's.
+        kinds = enumerated(sorted({path.suffix.lower() or "no extension" for path in strays}), 4)
+        notes.append(f"Skipped {count(len(strays), 'stray file')} ({kinds}).")
     return replace(data, notes=(*notes, *data.notes))
 
 

@@ -225,9 +225,7 @@ def _rescaled(data: Dataset, method: str) -> Dataset:
     least = raw.min(initial=np.inf, **counted)
     width = raw.max(initial=-np.inf, **counted) - least
     if method == "standard":
-        offset = np.where(
-            width > 0, raw.mean(**counted), least
-        )  # a constant's mean is inexact
+        offset = np.where(width > 0, raw.mean(**counted), least)  # a constant's mean is inexact
         spread = raw.std(**counted)
     else:
         offset = least

@@ -1,7 +1,7 @@
 """Several files, or a file's splits, as one Dataset."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from elbowroom._data import Column, Dataset, Kind, Source, is_raw
+from elbowroom._data.checks import checked_labels
 from elbowroom._errors import InputError, option
 from elbowroom._io.reading import check_size
 
@@ -105,6 +106,18 @@ def _joined(tables: list[Dataset], parts: Sequence[Column], j: int) -> tuple[Any
         joined = joined.astype("category")
     gaps = [f"{part.gap} of {table.name}" for part, table in zip(parts, tables, strict=True) if part.gap]
     return encoded(joined, lambda row: gaps[0])
+
+
+def with_classes_of(data: Dataset, others: Iterable[NDArray[Any]]) -> Dataset:
+    """The data, knowing the labels of a training split that was not read: a model has outputs for those."""
+    if data.labels is None or data.labels.ndim > 1:
+        return data
+    known = [data.labels]
+    for labels in others:
+        if labels.size == max(labels.shape, default=0):  # one-hot labels already count every class
+            known.append(checked_labels(labels.ravel(), labels.size, f"The training split of {data.name}"))
+    alike = [labels for labels in known if labels.dtype.kind == data.labels.dtype.kind]
+    return replace(data, all_labels=np.unique(np.concatenate(alike)))
 
 
 def split_notes(sizes: Counter[str]) -> list[str]:

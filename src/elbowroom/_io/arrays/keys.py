@@ -9,7 +9,7 @@ from elbowroom._data import Dataset
 from elbowroom._errors import InputError, option
 from elbowroom._io.arrays.containers import Entry
 from elbowroom._io.names import chosen_splits, names_features, names_labels, split_of, splits_among
-from elbowroom._io.pool import pooled
+from elbowroom._io.pool import pooled, with_classes_of
 from elbowroom._io.reading import Options
 
 
@@ -27,7 +27,11 @@ def read_entries(path: Path, entries: dict[str, Entry], options: Options) -> Dat
         )
     if not chosen:
         return _split_dataset(path, entries, None, options)
-    return pooled([(split, _split_dataset(path, entries, split, options)) for split in chosen], path.name)
+    data = pooled([(split, _split_dataset(path, entries, split, options)) for split in chosen], path.name)
+    if "train" in chosen or options.label:
+        return data
+    trained_on = [name for name in entries if names_labels(name) and split_of(name) == "train"]
+    return with_classes_of(data, [np.asarray(entries[name].read()) for name in trained_on])
 
 
 def _split_dataset(path: Path, entries: dict[str, Entry], split: str | None, options: Options) -> Dataset:

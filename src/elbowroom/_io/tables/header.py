@@ -108,7 +108,7 @@ def _columns(name: object, rows: list[Row], header: int | None) -> tuple[int, li
 
 
 def _title_notes(titles: list[Row], first_data: Row) -> list[str]:
-    notes = [f"Line {row.line} is skipped as a title: {_shown(row)}." for row in titles[:3]]
+    notes = [f"Line {row.line} is skipped as a title." for row in titles[:3]]
     if len(titles) > 3:
         notes.append(f"So are {len(titles) - 3} more lines above line {first_data.line}.")
     return notes

@@ -52,9 +52,9 @@ def laid_out(path: Path, frame: pd.DataFrame, header: Header, decimal: str, note
     filled = frame.notna().to_numpy()
     footer = _footer(frame, filled, header.width, decimal)
     notes = [*notes, *header.notes]
-    notes += [f"Line {frame.index[i]} is skipped as a footer: {text[:60]!r}." for i, text in footer.items()]
+    notes += [f"Line {frame.index[i]} is skipped as a footer." for i in footer]
     keep = filled.any(axis=1)
-    keep[list(footer)] = False
+    keep[footer] = False
     if not keep.all():
         frame = frame[keep]
         filled = filled[keep]
@@ -84,10 +84,10 @@ def _stripped(cell: Any) -> Any:
     return cell.strip() or None
 
 
-def _footer(frame: pd.DataFrame, filled: BoolArray, width: int, decimal: str) -> dict[int, str]:
-    """The last rows that are totals or remarks, by position, each with its first cell."""
-    footer = {}
-    in_use = filled.any(axis=1)
+def _footer(frame: pd.DataFrame, filled: BoolArray, width: int, decimal: str) -> list[int]:
+    """The positions of the last rows that are totals or remarks."""
+    footer = []
+    in_use = np.asarray(filled.any(axis=1))
     for i in reversed(np.flatnonzero(in_use)[1:].tolist()):
         column = int(filled[i].argmax())
         first = frame.iat[i, column]
@@ -98,7 +98,7 @@ def _footer(frame: pd.DataFrame, filled: BoolArray, width: int, decimal: str) ->
         is_total = _TOTAL.fullmatch(first) and (frame.iloc[:, column] == first).sum() == 1
         if not (is_total or is_remark):
             break
-        footer[i] = first
+        footer.append(i)
     return footer
 
 
