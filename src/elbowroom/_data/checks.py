@@ -41,7 +41,7 @@ def holds_pixels(features: Any) -> bool:
     span the 8-bit range, and not through a few wide columns alone.
     """
     row_shape = features.shape[1:]
-    flat = sum(length > 1 for length in row_shape) < 2
+    flat = len(row_shape) < 2
     step = max(1, BLOCK_BYTES // math.prod(row_shape))
     tops = np.zeros(row_shape, np.uint8)
     for start in range(0, len(features), step):  # images are known as such after the first block
