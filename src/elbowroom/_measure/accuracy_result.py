@@ -65,7 +65,8 @@ class AccuracyResult(Changes):
         queries: (n,) inputs given to the model, gradient passes included.
         clusters: (n,) rows with one number are copies, which the intervals count as one draw. None in
             older files.
-        finished, protocol, why_open, model_labels, rules, given, ranking: As in a `DistanceResult`.
+        criterion, finished, protocol, why_open: As in a `DistanceResult`.
+        model_labels, rules, given, ranking: Likewise.
 
     >>> from elbowroom import LinearModel, robust_accuracy
     >>> result = robust_accuracy(LinearModel([1.0]), [[-3.0], [1.0]], [0, 1], budget=2)
@@ -84,8 +85,6 @@ class AccuracyResult(Changes):
     status: TextArray
     found_by: TextArray
     predicted: LabelArray
-    labels: LabelArray
-    target: LabelArray | None
     queries: IntArray
     bounds: Bounds | None
     certify: bool
@@ -142,7 +141,7 @@ class AccuracyResult(Changes):
 
     def answer(self) -> str:
         rows = count(len(self.correct), "row")
-        clean = f"The model is right on {percent(self.accuracy, self._digits)} of {rows}."
+        clean = f"The model is {self._words.right} on {percent(self.accuracy, self._digits)} of {rows}."
         if not len(self.budget):
             return clean
         told = ends_or_all(np.argsort(self.budget))
@@ -186,7 +185,7 @@ class AccuracyResult(Changes):
 
     def _columns(self) -> list[Figure]:
         """A line for each row, with a column for each budget that says "broken", "proved" or "unbroken"."""
-        label, data_label = self._label_columns(self.labels)
+        label, data_label = self._label_columns()
         columns = [label, Figure("predicted", self.predicted), Figure("correct", self.correct)]
         if len(self.budget):
             outcomes = np.select([self.broken, self.proved], ["broken", "proved"], "unbroken")

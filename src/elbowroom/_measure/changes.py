@@ -16,7 +16,8 @@ from elbowroom._norm import Norm
 from elbowroom._results.figures import Figure
 from elbowroom._results.records import Record, private
 from elbowroom._results.result import Frame, Result, Table, frame_of
-from elbowroom._spec import Perturbation, Rules
+from elbowroom._spec import ClassChange, Criterion, Perturbation, Rules, TargetClass
+from elbowroom._spec.criteria.base import Words
 from elbowroom._style import enumerated, percent
 
 _TOLD_FEATURES = 12  # of a row's changes, in words
@@ -81,6 +82,10 @@ class Changes(Result):
     ranking: Ranking | None = None
     norm: float
     rules: Rules | None = None
+    criterion: Criterion = field(default_factory=ClassChange)
+    target: LabelArray | None = None
+    labels: LabelArray | None
+    correct: BoolArray | None
     model_labels: LabelArray | None = None
     finished: BoolArray | None = None
     protocol: str = ""
@@ -88,11 +93,18 @@ class Changes(Result):
 
     def _without_examples(self) -> Self:
         shared = super()._without_examples()
+        if self.correct is None or not self.criterion.on_classes:  # labels that are no classes are cells
+            shared = replace(shared, labels=None, model_labels=None)
         if self.point is None or self.given is None:
             return shared
         if self._is_table or (self.point.ndim == 2 and self.point.size <= _RANKED_VALUES):
             return replace(shared, ranking=self._rank_features())
         return shared
+
+    @property
+    def _words(self) -> Words:
+        """Older files have a target, but no criterion."""
+        return self.criterion.words if self.target is None else TargetClass(self.target).words
 
     def to_json(self, *, points: bool = False) -> str:
         """Strict JSON. The points are made from the data, so they are written only on request.
@@ -243,11 +255,11 @@ class Changes(Result):
             lines.append("; ".join(told))
         return lines
 
-    def _label_columns(self, labels: LabelArray | None) -> tuple[Figure, Figure]:
+    def _label_columns(self) -> tuple[Figure, Figure]:
         """`label` in the numbering of `predicted`; and `data_label`, if the data has another."""
         if self.model_labels is None:
-            return Figure("label", labels), Figure("data_label", None)
-        return Figure("label", self.model_labels), Figure("data_label", labels)
+            return Figure("label", self.labels), Figure("data_label", None)
+        return Figure("label", self.model_labels), Figure("data_label", self.labels)
 
     def _why_open_column(self) -> Figure:
         told = self.why_open is not None and (self.why_open != "").any()

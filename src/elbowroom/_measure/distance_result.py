@@ -15,7 +15,7 @@ from elbowroom._norm import Norm
 from elbowroom._results.figures import Figure, FigureKind
 from elbowroom._results.records import private
 from elbowroom._results.result import Status, Table, caveats, ranked_rows
-from elbowroom._spec import said
+from elbowroom._spec import Tolerance, said
 from elbowroom._statistics import median
 from elbowroom._style import COLOURS, count, figure, share_axes
 
@@ -41,10 +41,11 @@ class DistanceResult(Changes):
             class; estimated where the model has no gradients, and NaN where there is none, as at a corner
             of a tree's cell.
         correct: Whether each prediction agrees with its label; None without labels.
-        labels: The data's labels, or None.
+        labels: The data's labels, or None. Those that are no classes of the model are saved as `point` is.
         model_labels: Those labels as the model numbers or names them; None if it does so as the data does.
         queries: Inputs given to the model for each row, gradient passes included.
         rules: The feature rules that the points obey, or None.
+        criterion: What counts as a failure.
         finished: (n,) whether a row was settled, or searched to the end by an attack that is known to be
             adequate for it. None in older files.
         protocol: The attack and its version, in a line that can be cited.
@@ -63,14 +64,11 @@ class DistanceResult(Changes):
     predicted: LabelArray
     reached: LabelArray
     normal: FloatArray | None = private()
-    correct: BoolArray | None
-    labels: LabelArray | None
     queries: IntArray
     bounds: Bounds | None
     effort: float
     lower: FloatArray = field(default_factory=lambda: np.zeros(0))
     found_by: TextArray | None = None
-    target: LabelArray | None = None
 
     def __post_init__(self) -> None:
         if len(self.lower) == 0:  # a file that was saved without it
@@ -117,12 +115,19 @@ class DistanceResult(Changes):
         """Which rows are broken and which are proved at each of some budgets."""
         if self.correct is None:
             raise InputError("Robust accuracy needs labels. Pass labels= to adversarial_distance.")
+        if isinstance(self.criterion, Tolerance):
+            raise InputError(
+                "These distances are from each row's own output, but accuracy is judged against its label. "
+                "Measure that with robust_accuracy."
+            )
         distance, lower = np.where(self._arrived, np.inf, [self.distance, self.lower])
         return broken_and_proved(self.correct, distance, lower, np.array(sizes))
 
     @property
     def _arrived(self) -> BoolArray:
         """The rows that are in their target class without any change. Their 0 would swamp a median."""
+        if self.target is None:
+            return np.zeros(len(self.distance), bool)
         return np.asarray((self.distance == 0) & (self.reached == self.predicted), bool)
 
     @property
@@ -150,10 +155,6 @@ class DistanceResult(Changes):
     def _inside(self) -> str:
         return "" if self.bounds is None else f" inside {self.bounds}"
 
-    @property
-    def _sought(self) -> str:
-        return "change of prediction" if self.target is None else "change to the target"
-
     def answer(self) -> str:
         sentences = []
         if self._arrived.any():
@@ -178,11 +179,8 @@ class DistanceResult(Changes):
             which = "most of the" if np.isfinite(distance).any() else "any of the"
             if single:
                 which = "the"
-            return f"No {self._sought} was found{self._inside} for {which} {rows}."
-        if single:
-            what = "changes its prediction" if self.target is None else "reaches its target"
-        else:
-            what = "change their prediction" if self.target is None else "reach their target"
+            return f"No {self._words.change} was found{self._inside} for {which} {rows}."
+        what = self._words.one if single else self._words.many
         who = "The" if single else "Half of the"
         return f"{who} {rows} {what} within an {Norm(self.norm)} distance of {figure(middle)}{self._inside}."
 
@@ -205,7 +203,7 @@ class DistanceResult(Changes):
             sentences.append("The distances come from a search, so they are upper bounds.")
         elif Status.EXACT in self.status[~self._arrived]:
             sentences.append("The distances are exact.")
-        missing = f"no {self._sought} was found{self._inside}; their distance counts as infinite"
+        missing = f"no {self._words.change} was found{self._inside}; their distance counts as infinite"
         sentences += caveats(self.status, {Status.NOT_FOUND: missing})
         return sentences + self._on_wrong_rows() + self._on_changes() + said(self.rules)
 
@@ -224,7 +222,7 @@ class DistanceResult(Changes):
         return [f"The model gets {rows} wrong, and such rows are {treated}."]
 
     def _columns(self) -> list[Figure]:
-        label, data_label = self._label_columns(self.labels)
+        label, data_label = self._label_columns()
         return [
             Figure("distance", self.distance, self._kind),
             Figure("status", self.status),

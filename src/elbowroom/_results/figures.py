@@ -4,7 +4,7 @@ To give a result a new figure, add one `Figure` to the list that its `_columns` 
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 from typing import Any, TypeAlias
 
@@ -62,8 +62,16 @@ class Figure:
     remarks: Sequence[str] | None = None
 
     def parts(self) -> list["Figure"]:
-        """What it adds to the frame."""
-        return [] if self.name is None or self.values is None else [self]
+        """What it adds to the frame. Values with a second axis, as of several outputs, add several."""
+        if self.name is None or self.values is None:
+            return []
+        if getattr(self.values, "ndim", 1) == 1:
+            return [self]
+        if self.values.shape[1] == 1:
+            return [replace(self, values=self.values[:, 0])]
+        return [
+            replace(self, name=f"{self.name}_{j}", values=column) for j, column in enumerate(self.values.T)
+        ]
 
     def cells(self) -> list[str] | None:
         """What it adds to the table."""
