@@ -1,6 +1,7 @@
 """The errors and warnings that users see."""
 
 import inspect
+import json
 import traceback
 import warnings
 from contextvars import ContextVar
@@ -54,6 +55,15 @@ def option(name: str, value: Any = ...) -> str:
         return name if value is ... else f"{name}={value!r}"
     words = () if value is ... or value is True else value if isinstance(value, tuple) else (value,)
     return " ".join([f"--{name.replace('_', '-')}", *map(str, words)])
+
+
+def rule(name: str, value: Any) -> str:
+    """A feature rule as its user writes it.
+
+    >>> print(rule("unit", "spread"))
+    Features(unit="spread")
+    """
+    return option(name, value) if on_command_line.get() else f"Features({name}={json.dumps(value)})"
 
 
 def warn(message: str) -> str:

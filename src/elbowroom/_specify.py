@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,7 @@ from elbowroom._arguments import Numbers, budget_names, budgets, listed, positiv
 from elbowroom._arrays import FloatArray
 from elbowroom._data import Bounds, BoundsLike, Dataset, as_dataset, with_gaps
 from elbowroom._data.columns import warn_of_step
-from elbowroom._errors import InputError, option
+from elbowroom._errors import InputError, option, rule
 from elbowroom._files import PathLike
 from elbowroom._models import Classifier, Model
 from elbowroom._models.left_out import with_needed_columns
@@ -20,13 +22,18 @@ from elbowroom._results.records import encode
 from elbowroom._spec import (
     ClassChange,
     Criterion,
+    Features,
     FeaturesLike,
     Perturbation,
+    Rules,
     Specification,
     TargetClass,
     marked,
     rules_of,
+    within,
 )
+from elbowroom._spec.features import as_features
+from elbowroom._spec.units import observed_bounds
 
 UNBOUNDED = (-math.inf, math.inf)  # as `bounds`, it lifts the range that images have by default
 
@@ -56,26 +63,45 @@ def specify(
     checkpoint: PathLike | None = None,
     changes: bool = True,
     sparse: bool = False,
+    in_units: bool = True,
+    own_units: bool = False,
 ) -> tuple[Dataset, Specification]:
     """Check a public function's arguments, and return its rows and what it asks.
 
-    A measurement of the data alone has no `models`. One that `changes` no row, as clean accuracy, needs no
-    feature that may move. One that allows `sparse` changes takes a norm of 0.
-    The other arguments are those of `robust_accuracy`.
+    The arguments are those of `robust_accuracy`, and a measurement of the data alone has no `models`. The
+    last four say what kind of measurement asks.
+
+    Args:
+        changes: Whether it changes rows at all. Clean accuracy does not, so no feature needs to move.
+        sparse: Whether it takes a norm of 0.
+        in_units: Whether it adds up the changes of different features, which must then be in like units.
+        own_units: Whether a table that was given no units is measured in its columns' standard deviations,
+            inside their observed ranges.
     """
+    if isinstance(x, list | tuple):
+        x = _as_floats(x)
     data = as_dataset(x, labels)
     run = Run.of(effort, seed, device, client, checkpoint, memory)
     if models:
         data = with_gaps(with_needed_columns(data, models))
     typed = [] if budget is None else listed(budget)
     sizes = None if budget is None else tuple(budgets(typed))
+    lp = norm_of(norm, typed, sparse)
+    if features is not None and not isinstance(features, Rules):
+        features = as_features(features)
     box, notes = _bounds(bounds, data)
+    if not _has_units(features, data):
+        if own_units and data.feature_names and not data.is_image:
+            features = replace(features or Features(), unit="spread")
+            box = observed_bounds(data) if bounds is None else box
+        elif changes and in_units and not lp.sparse:
+            _check_like_units(data)
     rules = rules_of(features, data) if changes or features is not None else None
-    if sizes and features is None:
-        notes += warn_of_step(data, sizes)
+    if sizes and not lp.sparse and not _has_steps(features):
+        notes += _check_steps(Perturbation(lp, box, rules), data, sizes)
     data = marked(data, rules)
     spec = Specification(
-        perturbation=Perturbation(norm_of(norm, typed, sparse), box, rules),
+        perturbation=Perturbation(lp, box, rules),
         criterion=_criterion(models, target, data),
         run=run,
         shape=data.sample_shape,
@@ -116,6 +142,51 @@ def _bounds(bounds: BoundsLike, data: Dataset) -> tuple[Bounds | None, tuple[str
     if box is None or not np.isfinite([*box.lower, *box.upper]).any():
         return None, ()
     return box, ()
+
+
+def _as_floats(rows: list[Any] | tuple[Any, ...]) -> Any:
+    """A plain list declares no types, so a number that was typed without a point is no integer column."""
+    values = rows[0] if rows and isinstance(rows[0], list | tuple) else rows
+    if values and all(type(value) is int for value in values):
+        with suppress(ValueError, TypeError):  # `as_dataset` names what is wrong with them
+            return np.array(rows, np.float64)
+    return rows
+
+
+def _has_units(features: Features | Rules | None, data: Dataset) -> bool:
+    return data.spread is not None or (features is not None and features.unit is not None)
+
+
+def _has_steps(features: Features | Rules | None) -> bool:
+    """Whether the user has said how features move, so that the columns' types do not decide it alone."""
+    if features is None:
+        return False
+    return isinstance(features, Rules) or features.auto or features.step is not None or features._is_bare
+
+
+def _check_like_units(data: Dataset) -> None:
+    if data.unlike_units:
+        raise InputError(
+            f"The features' units differ widely ({data.unlike_units}), so a length that adds them up means "
+            f"little. Pass {rule('unit', 'spread')} to measure each in its standard deviation, or "
+            f"{rule('unit', 1)} to measure them as they are."
+        )
+
+
+def _check_steps(perturbation: Perturbation, data: Dataset, sizes: Sequence[float]) -> tuple[str, ...]:
+    """Refuse a budget within which nothing can change. Returns a note on floats that look like steps."""
+    if not perturbation.discrete:
+        return warn_of_step(data, sizes)
+    least = perturbation.least_change()
+    too_small = [size for size in sizes if size > 0 and not within(np.array(least), np.array(size))]
+    if too_small:
+        raise InputError(
+            f"A budget of {max(too_small):g} cannot move any cell of {data.name}, whose columns are whole "
+            f"numbers or categories: the least change is {least:g}. If they are levels, such as pixels, "
+            f"pass {option('scale', 255)}. To let them move by any amount, say so in {option('features')}, as "
+            f"with {rule('step', 0)}."
+        )
+    return ()
 
 
 def _criterion(models: Sequence[Any], target: Any, data: Dataset) -> Criterion:

@@ -1,12 +1,11 @@
 """`Features` against a dataset: what the rules come to, and what is refused."""
 
-import warnings
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from elbowroom import ElbowroomWarning, Features, InputError, LinearModel, adversarial_distance, load_data
+from elbowroom import Features, InputError, load_data
 from elbowroom._cli.rules import FeatureOptions
 from elbowroom._data import Bounds, as_dataset
 from elbowroom._spec import rules_of
@@ -49,7 +48,7 @@ def test_pixel_mask_holds_every_channel(shape, axis):
 def test_sizes_are_in_the_units_before_rescaling(people, tmp_path):
     people.assign(label=0).to_csv(tmp_path / "t.csv", index=False)
     data = load_data(tmp_path / "t.csv", rescale="standard")
-    rules = rules_of(Features(step={"age": 1}, unit={"income": 500}, swap={"job": 2}), data)
+    rules = rules_of(Features(step={"age": 1, "owner": 0}, unit={"income": 500}, swap={"job": 2}), data)
     assert rules.step == pytest.approx([1 / people["age"].std(ddof=0), 0, 0, 0])
     assert rules.unit == pytest.approx([1, 500 / people["income"].std(ddof=0), 1, 1])
     assert (rules.choices[0].options.ravel().tolist(), rules.choices[0].price) == ([0, 1, 2], 2)
@@ -95,15 +94,6 @@ def test_group_with_a_dropped_column_has_the_category_of_zeros(people):
 def test_auto_finds_the_levels_of_images(form):
     x = np.random.default_rng(0).integers(0, 256, (6, 4, 4), np.uint8)
     assert rules_of("auto", as_dataset(form(x))).step == pytest.approx(1 / 255)
-
-
-def test_whole_numbers_without_a_rule_get_a_warning(people):
-    model, frame = LinearModel([1.0, 1.0], -3000), people[["age", "income"]]
-    with pytest.warns(ElbowroomWarning, match=r'whole numbers or codes \(age\).*features="auto"'):
-        assert "auto" in adversarial_distance(model, frame).notes[-1]
-    with warnings.catch_warnings(action="error"):
-        adversarial_distance(model, frame.to_numpy(), features=Features())
-        adversarial_distance(model, frame.to_numpy() + 0.5)
 
 
 def test_flags_add_to_the_file(people, tmp_path):

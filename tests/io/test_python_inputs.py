@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from elbowroom import Dataset, ElbowroomWarning, InputError, load_data
+from elbowroom import Dataset, InputError, load_data
 from elbowroom._data import EMPTY, as_dataset, with_gaps
 
 
@@ -24,9 +24,8 @@ def test_typo_among_numbers_is_no_category(frame):
         as_dataset(frame({"a": [1, 2, 3], "b": ["10", "2O", "30"]}))
 
 
-def test_frame_warns_of_units(frame):
-    with pytest.warns(ElbowroomWarning, match="units differ"):
-        as_dataset(frame({"a": [1, 2], "b": [0, 5000]}))
+def test_a_frame_knows_that_its_units_differ(frame):
+    assert "'b' spans 5,000" in as_dataset(frame({"a": [1, 2], "b": [0, 5000]})).unlike_units
 
 
 def test_torch_tensors_datasets_and_loaders():

@@ -29,7 +29,6 @@ from elbowroom._models import bind
 from elbowroom._norm import Norm, NormLike
 from elbowroom._results.result import Result
 from elbowroom._spec import FeaturesLike, Specification, clipping_bounds
-from elbowroom._spec.inferred import warn_of_whole_numbers
 from elbowroom._spec.space import coordinates
 from elbowroom._specify import specify
 from elbowroom._statistics import median
@@ -129,6 +128,7 @@ def audit(
         device=device,
         client=client,
         checkpoint=checkpoint,
+        own_units=budget is None,
     )
     subsets = replace(subsets, data=data)
     notes = [*data.notes, *spec.notes]
@@ -136,8 +136,6 @@ def audit(
         spec = _with_budgets(spec, data, None, notes)
         return _with_limits(ModelFigures(), None, subsets, spec, risk, examples, notes)
 
-    if features is None:
-        notes += warn_of_whole_numbers(data)
     level = probability("flip_probability", flip_probability)
     noisy = Settings.of(subsets.first(n_sampled), spec, noise, level, "fast" if fast else "auto")
     noisy = replace(noisy, bounds=clipping_bounds(spec.perturbation.bounds, clip))

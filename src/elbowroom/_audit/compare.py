@@ -14,7 +14,6 @@ from elbowroom._models import bind, low_accuracy
 from elbowroom._norm import NormLike
 from elbowroom._results.result import distinct
 from elbowroom._spec import FeaturesLike, clipping_bounds
-from elbowroom._spec.inferred import warn_of_whole_numbers
 from elbowroom._specify import specify
 from elbowroom._statistics import number_copies
 
@@ -97,7 +96,7 @@ def compare(
     )
     box = clipping_bounds(spec.perturbation.bounds, clip)
     noisy = None if levels is None else replace(Settings.of(data, spec, noise, 0.0), bounds=box)
-    warned = warn_of_whole_numbers(data) if spec.budgets and features is None else ()
+    warned: tuple[str, ...] = ()
     models = {"old": bind(old, data, spec.run.device), "new": bind(new, data, spec.run.device)}
     found = {}
     for side, model in models.items():

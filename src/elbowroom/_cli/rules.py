@@ -19,9 +19,9 @@ class FeatureOptions:
     frozen: Several = None
     """Features that keep their values: names, indices from 0, or a .npy mask."""
     step: Several = None
-    """Move by whole steps: 1/255 for every feature, or children=1 for one."""
+    """Move by whole steps: 1/255 for every feature, or children=1 for one. 0 frees a column from its type."""
     unit: Several = None
-    """The change that counts as 1, such as income=5000."""
+    """The change that counts as 1, such as income=5000. spread is each column's standard deviation."""
     one_hot: Several = None
     """Groups of 0/1 columns, each as the prefix of their names or as a,b,c."""
     swap: Several = None

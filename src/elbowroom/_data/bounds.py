@@ -19,10 +19,14 @@ BoundsLike: TypeAlias = "tuple[Any, Any] | Mapping[Any, Any] | Bounds | None"
 
 @dataclass(frozen=True, eq=False)
 class Bounds(Record):
-    """Lower and upper limits in scaled units, each of shape (1,) or (n_features,). Either may be infinite."""
+    """Lower and upper limits in scaled units, each of shape (1,) or (n_features,). Either may be infinite.
+
+    Limits that were `observed` are a table's least and greatest cells, so they are withheld like its others.
+    """
 
     lower: FloatArray
     upper: FloatArray
+    observed: bool = False
 
     @staticmethod
     def of(bounds: BoundsLike, data: Dataset) -> "Bounds | None":
@@ -45,11 +49,16 @@ class Bounds(Record):
         if unlimited.any():
             lower = np.where(unlimited, -np.inf, lower)
             upper = np.where(unlimited, np.inf, upper)
-        result = Bounds(lower, upper)
+        result = Bounds(lower, upper, isinstance(bounds, Bounds) and bounds.observed)
         result._check(data)
         return result
 
+    def _without_examples(self) -> "Bounds":
+        return Bounds(np.array([-np.inf]), np.array([np.inf]), observed=True) if self.observed else self
+
     def __str__(self) -> str:
+        if self.observed:
+            return "the columns' observed ranges"
         if self.lower.size == self.upper.size == 1:
             return f"[{self.lower[0]:g}, {self.upper[0]:g}]"
         return "per-feature bounds"

@@ -121,10 +121,8 @@ def warn_of_step(data: Dataset, budgets: Iterable[float]) -> tuple[str, ...]:
     return (warn(message),)
 
 
-def warn_of_units(
-    values: NDArray[Any], names: Sequence[str] | None, columns: Sequence[Column] | None
-) -> tuple[str, ...]:
-    """Warn if the columns' ranges differ widely. A few nearly constant ones, like corner pixels, may."""
+def unlike_units(values: NDArray[Any], names: Sequence[str] | None, columns: Sequence[Column] | None) -> str:
+    """Words on the columns, if their ranges differ widely. A few nearly constant ones may differ."""
     ranges = values.max(axis=0).astype(np.float64) - values.min(axis=0)
     for j, column in enumerate(columns or ()):
         if column.coded or column.fixed:
@@ -134,20 +132,15 @@ def warn_of_units(
             ranges[j] = np.ptp(numbers) if len(numbers) else 0
     varied = [j for j in np.argsort(ranges) if 0 < ranges[j] < np.inf]
     if not varied or ranges[varied[-1]] < _UNLIKE * ranges[varied[len(varied) // 10]]:
-        return ()
+        return ""
     if _is_embedding(ranges[varied]):
-        return ()
+        return ""
 
     def span(j: int) -> str:
         name = repr(names[j]) if names else f"column {j}"
         return f"{name} spans {figure(ranges[j])}"
 
-    message = (
-        f"The features' units differ widely ({span(varied[-1])} and {span(varied[0])}), so one budget means "
-        f"little unless feature rules give them units. Otherwise pass {option('rescale', 'standard')} or "
-        f"{option('rescale', 'minmax')} to put them on one scale."
-    )
-    return (warn(message),)
+    return f"{span(varied[-1])} and {span(varied[0])}"
 
 
 def _is_embedding(ranges: NDArray[Any]) -> bool:

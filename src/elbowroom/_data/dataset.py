@@ -43,6 +43,7 @@ class Dataset:
         class_names: What labels 0, 1, 2... are called.
         row_names: What each row is called, such as its file's name.
         index: The index of the pandas frame that the rows came from.
+        unlike_units: Set where a table's columns differ widely in range: the widest and the narrowest.
         name: Where the data came from.
         notes: What was assumed while reading it.
 
@@ -64,6 +65,7 @@ class Dataset:
     class_names: tuple[str, ...] | None = field(default=None, kw_only=True)
     row_names: tuple[str, ...] | None = field(default=None, kw_only=True)
     index: Any = field(default=None, kw_only=True)
+    unlike_units: str = field(default="", kw_only=True)
     name: str = field(default="data", kw_only=True)
     notes: tuple[str, ...] = field(default=(), kw_only=True)
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from elbowroom._data.checks import checked_labels
-from elbowroom._data.columns import SAVED_INDEX, warn_of_units
+from elbowroom._data.columns import SAVED_INDEX, unlike_units
 from elbowroom._data.dataset import Dataset
 from elbowroom._data.frames import as_pandas, as_text, encoded, encoded_table
 from elbowroom._data.roles import copies_of_label, named_label, unused_columns
@@ -62,7 +62,7 @@ def frame_dataset(frame: Any, labels: Any) -> Dataset:
         feature_names=data.feature_names if named else None,
         left_out=tuple(replace(column, in_frame=True) for column in data.left_out),
         index=getattr(frame, "index", None),
-        notes=(*data.notes, *warn_of_units(data.features, data.feature_names, data.columns)),
+        unlike_units=unlike_units(data.features, data.feature_names, data.columns),
     )
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from elbowroom._arguments import choice
 from elbowroom._data import EMPTY, Dataset, Originals, Source
-from elbowroom._data.columns import check_spellings, warn_of_units
+from elbowroom._data.columns import check_spellings, unlike_units
 from elbowroom._errors import InputError, option
 from elbowroom._files import PathLike
 from elbowroom._io.formats import data_files, file_splits, format_of, read_file, read_files, with_labels
@@ -114,7 +114,7 @@ def load_data(
         return _rescaled(data, rescale)
     if data.features.ndim != 2 or data.is_image or isinstance(data.features, Source):
         return data
-    return replace(data, notes=(*data.notes, *warn_of_units(data.features, data.feature_names, data.columns)))
+    return replace(data, unlike_units=unlike_units(data.features, data.feature_names, data.columns))
 
 
 def splits(source: PathLike) -> tuple[str, ...]:

@@ -20,7 +20,6 @@ from elbowroom._parallel import Columns, map_rows
 from elbowroom._problem import working_rows
 from elbowroom._results.result import Status, distinct
 from elbowroom._spec import FeaturesLike, Specification
-from elbowroom._spec.inferred import warn_of_whole_numbers
 from elbowroom._specify import specify
 
 _PIECE_VALUES = 2**21  # of a clean pass, which is cheap enough to take many rows at once
@@ -94,10 +93,9 @@ def robust_accuracy(
         sparse=True,
         changes=budget is not None,
     )
-    notes = warn_of_whole_numbers(data) if spec.budgets and features is None else ()
     classifier = bind(model, data, spec.run.device)
     found = measure_accuracy(classifier, data, spec)
-    return replace(found, notes=distinct(found.notes, notes, low_accuracy(classifier, found.correct)))
+    return replace(found, notes=distinct(found.notes, low_accuracy(classifier, found.correct)))
 
 
 def measure_accuracy(model: Classifier, data: Dataset, spec: Specification) -> AccuracyResult:

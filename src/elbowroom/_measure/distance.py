@@ -15,7 +15,6 @@ from elbowroom._models import Classifier, bind, low_accuracy
 from elbowroom._norm import NormLike
 from elbowroom._results.result import Status
 from elbowroom._spec import FeaturesLike, Specification, note_on_range
-from elbowroom._spec.inferred import warn_of_whole_numbers
 from elbowroom._specify import specify
 
 
@@ -88,10 +87,9 @@ def adversarial_distance(
         checkpoint=checkpoint,
         sparse=True,
     )
-    notes = warn_of_whole_numbers(data) if features is None else ()
     classifier = bind(model, data, spec.run.device)
     found = measure_distance(classifier, data, spec)
-    notes = found.notes + notes + low_accuracy(classifier, found.correct)
+    notes = found.notes + low_accuracy(classifier, found.correct)
     if bounds is None and found.bounds is None:
         notes += note_on_range(data, found.point)
     return replace(found, notes=notes)

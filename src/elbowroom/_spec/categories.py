@@ -10,7 +10,7 @@ from elbowroom._arrays import FloatArray
 from elbowroom._data import EMPTY, Dataset
 from elbowroom._data.columns import position
 from elbowroom._errors import InputError, option
-from elbowroom._spec.inferred import stem
+from elbowroom._spec.inferred import first_not_one_hot, stem
 
 Groups: TypeAlias = dict[Any, list[int]]  # each group's columns, by its name
 
@@ -49,14 +49,13 @@ def _members(members: Any, data: Dataset) -> list[int]:
 
 
 def _check(columns: list[int], data: Dataset) -> None:
-    for rows, block in data.blocks():
-        x = data.unscaled(block)[:, columns].round(6)
-        if (wrong := ~np.isin(x, (0, 1)).all(axis=1) | (x.sum(axis=1) > 1)).any():
-            raise InputError(
-                f"{option('one_hot')} groups {', '.join(map(data.feature_name, columns))}, but row "
-                f"{rows.start + wrong.argmax()} (counting from 0) has {x[wrong.argmax()].tolist()} there. A "
-                "group has a single 1 at most, and 0 elsewhere."
-            )
+    row = first_not_one_hot(columns, data)
+    if row is not None:
+        values = data.unscaled(data.read([row]))[0, columns].round(6).tolist()
+        raise InputError(
+            f"{option('one_hot')} groups {', '.join(map(data.feature_name, columns))}, but row {row} "
+            f"(counting from 0) has {values} there. A group has a single 1 at most, and 0 elsewhere."
+        )
 
 
 def options_of(columns: tuple[int, ...], data: Dataset, switch: bool) -> FloatArray:

@@ -20,12 +20,14 @@ class Features:
 
     A feature is given by its name or its index. Steps and units are in the data's own units, before any
     rescaling; 8-bit images count as value / 255. Words, dates and empty cells stay as they are by default.
+    Where nothing else is said of a column, it follows its declared type: an integer moves by whole steps, a
+    truth value flips, and a one-hot group stays as it is. A bare `Features()` frees every number.
 
     Attributes:
         frozen: Features held at each row's own value, or a mask that is True on them. It overrides the rest.
         step: A feature moves by whole multiples of this. One number for all, an array, or {feature: step},
-            where "*" stands for the rest.
-        unit: The change that counts as 1, in the same forms.
+            where "*" stands for the rest. A step of 0 frees a column from its type.
+        unit: The change that counts as 1, in the same forms. "spread" is the column's standard deviation.
         one_hot: Groups of 0/1 columns that each stand for one category: lists of features, the prefixes
             of their names, or {name: features}.
         swap: What a change of category counts as. One number for all, or {column or group: price}. It makes
@@ -46,6 +48,11 @@ class Features:
     swap: Any = None
     _: KW_ONLY
     auto: bool = False
+
+    @property
+    def _is_bare(self) -> bool:
+        settings = (self.frozen, self.step, self.unit, self.one_hot, self.swap)
+        return not self.auto and all(setting is None for setting in settings)
 
 
 def as_features(features: Any) -> Features:

@@ -1,4 +1,4 @@
-"""The rules that a dataset's own values suggest."""
+"""The rules that a dataset's types declare, and those that its values suggest."""
 
 import os
 import re
@@ -8,13 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from elbowroom._arrays import BoolArray, FloatArray
-from elbowroom._data import EMPTY, Dataset
-from elbowroom._errors import option, warn
-from elbowroom._style import enumerated
+from elbowroom._data import EMPTY, Dataset, Kind
 
 _SAMPLE_VALUES = 2_000_000
 _TELLING_ROWS = 20  # in fewer, columns hold only 0 and 1, or exclude each other, by chance
-_WARNED_ROWS = 4  # fewer rows of whole numbers are more likely an example typed by hand
+_LEAST_ROWS = 4  # fewer rows are more likely an example typed by hand
 _MOST_SWITCHES = 64  # each is searched as a category of its own, which is slow for many
 _LEVELS = 255
 
@@ -24,13 +22,38 @@ class Inferred:
     step: FloatArray  # in the data's own units, and 0 where a feature shows none
     switches: BoolArray  # columns that are 0 or 1, and in no group
     groups: list[list[int]]  # one-hot
-    varied: BoolArray
+
+
+def declared(data: Dataset) -> Inferred:
+    """What follows from the columns' types. Floats, images and rows of several axes stay continuous."""
+    none = np.zeros(data.n_features, bool)
+    if len(data.sample_shape) > 1 or data.divisor != 1:
+        return Inferred(np.zeros(data.n_features), none, [])
+    if data.columns:
+        truths = np.array(
+            [c.kind is Kind.BOOLEAN or c.dtype.lower().startswith("bool") for c in data.columns]
+        )
+        integers = np.array([column.integer for column in data.columns]) & ~data.coded
+    else:
+        truths = np.full(data.n_features, data.features.dtype.kind == "b")
+        integers = np.full(data.n_features, data.features.dtype.kind in "iu")
+    # Names show a group whatever its type. Without them, floats that are 0 or 1 may be just that.
+    candidates = ~none if data.feature_names else integers | truths
+    groups = _one_hot_groups(data, _sample(data), candidates) if candidates.any() else []
+    truths[[j for group in groups for j in group]] = False
+    return Inferred(integers.astype(np.float64), truths, groups)
+
+
+def _sample(data: Dataset) -> FloatArray:
+    """Some rows in their own units, with NaN for an empty cell."""
+    size = min(len(data), max(_TELLING_ROWS, _SAMPLE_VALUES // data.n_features))
+    x = data.unscaled(data.read(np.linspace(0, len(data) - 1, size).astype(np.int64)))
+    return np.where(x == EMPTY, np.nan, x)
 
 
 def infer(data: Dataset) -> Inferred:
-    size = min(len(data), max(_TELLING_ROWS, _SAMPLE_VALUES // data.n_features))
-    x = data.unscaled(data.read(np.linspace(0, len(data) - 1, size).astype(np.int64)))
-    x[x == EMPTY] = np.nan
+    """What the values show, whatever their types."""
+    x = _sample(data)
     numeric = ~data.coded & ~data.fixed & ~np.isnan(x).all(axis=0)
     varied, none = numeric & (np.fmax.reduce(x) > np.fmin.reduce(x)), np.zeros(data.n_features, bool)
     whole, table = numeric & _on_grid(x, 1, 1e-9), len(data.sample_shape) == 1
@@ -39,14 +62,35 @@ def infer(data: Dataset) -> Inferred:
         # Fifths and thirds lie on the grid of 255 too, but a table's named columns are no pixels.
         pixels = levels != 1 and (data.divisor != 1 or not data.columns)
         if pixels and (levels == data.divisor or np.abs(x).max() <= 1) and _on_grid(x, levels, 2e-7).all():
-            return Inferred(np.full(data.n_features, 1 / levels), none, [], none)
+            return Inferred(np.full(data.n_features, 1 / levels), none, [])
     if not table or data.divisor != 1:
-        return Inferred(np.full(data.n_features, float(whole.all()) / data.divisor), none, [], none)
-    binary = numeric & ((x == 0) | (x == 1) | np.isnan(x)).all(axis=0)
-    groups = _groups(np.nan_to_num(x), binary, data.feature_names)
-    switches = binary & varied & (size >= _TELLING_ROWS)
+        return Inferred(np.full(data.n_features, float(whole.all()) / data.divisor), none, [])
+    groups = _one_hot_groups(data, x, numeric)
+    switches = _binary(x) & varied & (len(x) >= _TELLING_ROWS)
     switches[[j for group in groups for j in group]] = False
-    return Inferred(whole.astype(np.float64), switches & (switches.sum() <= _MOST_SWITCHES), groups, varied)
+    return Inferred(whole.astype(np.float64), switches & (switches.sum() <= _MOST_SWITCHES), groups)
+
+
+def _binary(x: FloatArray) -> BoolArray:
+    return np.asarray(((x == 0) | (x == 1) | np.isnan(x)).all(axis=0))
+
+
+def _one_hot_groups(data: Dataset, sample: FloatArray, candidates: BoolArray) -> list[list[int]]:
+    """The groups that a sample suggests, and that all the rows bear out."""
+    truths = np.array([column.kind is Kind.BOOLEAN for column in data.columns or ()] or False)
+    binary = candidates & (~data.coded | truths) & ~data.fixed & _binary(sample)
+    groups = _groups(np.nan_to_num(sample), binary, data.feature_names)
+    return [group for group in groups if first_not_one_hot(group, data) is None]
+
+
+def first_not_one_hot(columns: list[int], data: Dataset) -> int | None:
+    """The first row whose values in these columns are not a single 1 at most, and 0 elsewhere."""
+    for rows, block in data.blocks():
+        x = data.unscaled(block)[:, columns].round(6)
+        wrong = ~np.isin(x, (0, 1)).all(axis=1) | (x.sum(axis=1) > 1)
+        if wrong.any():
+            return rows.start + int(wrong.argmax())
+    return None
 
 
 def _dead(x: FloatArray, data: Dataset, whole: BoolArray) -> BoolArray:
@@ -89,7 +133,7 @@ def _groups(x: FloatArray, binary: BoolArray, names: tuple[str, ...] | None) -> 
             ones = sums[stop] - sums[start]
             if not end and ones.max() <= 1 and (len(x) >= _TELLING_ROWS or ones.all()):
                 end = stop
-        if not end and len(x) >= _WARNED_ROWS and (stop := last.get((sums[start] + 1).tobytes(), 0)):
+        if not end and len(x) >= _LEAST_ROWS and (stop := last.get((sums[start] + 1).tobytes(), 0)):
             end = stop if np.count_nonzero(x[:, start:stop].any(axis=0)) > 1 else 0
         if end:
             groups.append(list(range(start, end)))
@@ -108,21 +152,4 @@ def _prefixed(names: tuple[str, ...], start: int) -> Iterator[int]:
 
 
 def warn_of_whole_numbers(data: Dataset) -> tuple[str, ...]:
-    """Warn that without rules, a distance may be a nudge to a value that no row could have."""
-    if len(data.sample_shape) > 1 or data.divisor != 1:
-        return ()
-    found = infer(data)
-    declared = [
-        c.dtype.lower().startswith(("int", "uint", "bool")) and not c.coded for c in data.columns or ()
-    ]
-    whole = (found.step == 1) & (found.varied & (len(data) >= _WARNED_ROWS) | np.array(declared or False))
-    if not whole.any():
-        return ()
-    kinds = "whole numbers, codes or one-hot groups" if found.groups else "whole numbers or codes"
-    names = enumerated([data.feature_name(j) for j in np.flatnonzero(whole)], 4)
-    auto = option("features", "auto").replace("'", '"')
-    note = (
-        f"The data has {kinds} ({names}), but no rule keeps them so, and a distance may be a tiny nudge to a "
-        f"value that no row could have. Pass {auto} to read steps and groups from the data."
-    )
-    return (warn(note),)
+    return ()

@@ -118,6 +118,13 @@ class Perturbation:
         scaled = self.from_units
         return scaled(jittered(self.norm, scaled(steps, -1), noise, radius, inside))
 
+    def least_change(self) -> float:
+        """The length of the shortest change that is allowed; 0 if some feature is continuous."""
+        if self.rules is None:
+            return 0.0
+        steps = (self.rules.step / self.rules.unit)[self.rules.movable]
+        return float(min([*steps, *(choice.price for choice in self.rules.choices)]))
+
     def least_length(self, lengths: FloatArray) -> FloatArray:
         """The least lengths from these on that a step can have: under l-inf, whole steps allow only some."""
         if self.rules is None or self.norm.q != 1 or not self.discrete:

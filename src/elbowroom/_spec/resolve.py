@@ -2,23 +2,25 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from elbowroom._arguments import number, positive
 from elbowroom._arrays import BoolArray, FloatArray, to_numpy
-from elbowroom._data import EMPTY, Dataset, Kind, is_raw
+from elbowroom._data import EMPTY, Dataset, Kind
 from elbowroom._data.columns import position
-from elbowroom._errors import InputError, option, warn
+from elbowroom._errors import InputError, option
 from elbowroom._spec.categories import Groups, groups_of, options_of
 from elbowroom._spec.features import Features, FeaturesLike, as_features
-from elbowroom._spec.inferred import infer
+from elbowroom._spec.inferred import declared, infer
 from elbowroom._spec.rules import Choice, Rules
+from elbowroom._spec.units import standard_deviations
 from elbowroom._spec.wording import in_words
 from elbowroom._style import enumerated
 
 _ALL = "*"  # among sizes by name, the one for every feature that has none
+_SPREAD = -1.0  # stands for a standard deviation, until it is known
 
 
 def rules_of(features: FeaturesLike, data: Dataset) -> Rules | None:
@@ -30,53 +32,101 @@ def rules_of(features: FeaturesLike, data: Dataset) -> Rules | None:
                 f"{data.n_features:,}."
             )
         return features
-    if features is None and not is_raw(data.columns) and not data.fixed.any():
-        return None
     asked = Features() if features is None else as_features(features)
-    groups = groups_of(asked.one_hot, data)
-    step, unit = _sizes("step", asked.step, data), _sizes("unit", asked.unit, data)
-    switches = np.array([c.dtype.startswith("bool") for c in data.columns or ()] or False) & (step > 0)
-    if asked.auto:
-        found, taken = infer(data), {j for group in groups.values() for j in group}
-        groups |= groups_of([group for group in found.groups if taken.isdisjoint(group)], data)
-        truths = np.array([c.dtype.startswith("bool") and not c.coded for c in data.columns or ()] or False)
-        switches |= (found.switches | truths) & np.isnan(step)
-        step = np.where(np.isnan(step), found.step, step)
+    follows_types = features is None or not asked._is_bare
+    steps = _steps(asked, data, follows_types)
+    unit, in_spreads = _units(asked.unit, data)
+    frozen = _frozen(asked.frozen, steps.groups, data) | data.fixed | (unit == 0)
     spread = np.ones(data.n_features) if data.spread is None else np.ravel(data.spread)
-    scaled_unit = np.where(np.isnan(unit), 1, unit / spread)
-    frozen = _frozen(asked.frozen, groups, data) | data.fixed
+    scaled_unit = np.where(unit > 0, unit / spread, 1)
 
     # A switch is a category of two, so that no step takes it past 1. Its price is that of the step.
-    grouped = np.isin(np.arange(data.n_features), [j for group in groups.values() for j in group])
     prices: dict[tuple[int, ...], float] = {
-        (j,): 1 / (spread[j] * scaled_unit[j]) for j in np.flatnonzero(switches & ~grouped).tolist()
+        (j,): 1 / (spread[j] * scaled_unit[j]) for j in np.flatnonzero(steps.switches).tolist()
     }
-    prices |= _prices(asked.swap, groups, data)
+    prices |= _prices(asked.swap, steps.groups, data)
+    choices = _choices(prices, frozen, steps.switches, data)
+    still = frozen | data.coded | _among([*steps.groups.values(), *prices], data)
+    if still.all() and not choices:
+        raise InputError(
+            f"No feature of {data.name} may change: each is frozen, constant, a date or a category, as a "
+            f"one-hot group is. Price a change of category with {option('swap')}, or free one in "
+            f"{option('features')}."
+        )
+    step = np.where(still, 0, steps.step)
+    has_gaps = any(column.gap for column in data.columns or ())
+    if not (still.any() or step.any() or has_gaps or asked.auto) and np.isnan(unit).all():
+        return None
+    rules = Rules(
+        frozen=still & ~_among([choice.columns for choice in choices], data),
+        step=step / spread,
+        unit=np.where(still, 1, scaled_unit),
+        choices=choices,
+        empty=EMPTY if has_gaps else None,
+        in_spreads=in_spreads,
+    )
+    return replace(rules, words=in_words(rules, data, frozen, step, unit, steps.groups, asked.auto))
+
+
+class _Steps(NamedTuple):
+    step: FloatArray  # in the data's own units, and 0 where a feature is continuous
+    switches: BoolArray  # the columns that flip between two values
+    groups: Groups  # one-hot
+
+
+def _steps(asked: Features, data: Dataset, follows_types: bool) -> _Steps:
+    """What was asked; and for the other columns, what the values show or else what the types declare."""
+    groups, step = groups_of(asked.one_hot, data), _sizes("step", asked.step, data)
+    truths = np.array([column.dtype.startswith("bool") for column in data.columns or ()] or False)
+    switches, freed, unsaid = truths & (step > 0), step == 0, np.isnan(step)
+    step = np.nan_to_num(step)
+    sources = []
+    if asked.auto:
+        sources.append(infer(data))
+    if follows_types:
+        sources.append(declared(data))
+    for found in sources:
+        taken = _among(groups.values(), data) | freed
+        groups |= groups_of([group for group in found.groups if not taken[group].any()], data)
+        switches |= found.switches & unsaid
+        step = np.where(unsaid & (step == 0), found.step, step)
+    return _Steps(step, switches & ~_among(groups.values(), data), groups)
+
+
+def _units(units: Any, data: Dataset) -> tuple[FloatArray, bool]:
+    """A unit for each feature, or NaN; and whether any is a spread, which is 0 in a constant column."""
+    unit = _sizes("unit", units, data)
+    by_spread = unit == _SPREAD
+    if not by_spread.any():
+        return unit, False
+    # A truth value is stored as a code, but flips as a number does.
+    by_spread |= np.array([column.kind is Kind.BOOLEAN for column in data.columns or ()] or False) & np.isnan(
+        unit
+    )
+    return np.where(by_spread, standard_deviations(data), unit), True
+
+
+def _choices(
+    prices: dict[tuple[int, ...], float], frozen: BoolArray, switches: BoolArray, data: Dataset
+) -> tuple[Choice, ...]:
     choices = tuple(
         Choice(np.array(columns), options_of(columns, data, switches[columns[0]]), float(price))
         for columns, price in prices.items()
         if not frozen[list(columns)].any()
     )
-    if alone := [data.feature_name(c.columns[0]) for c in choices if len(c.options) < 2]:
-        warn(
-            f"The rows show only one value of {enumerated(alone, 4)}, so {option('swap')} has no other to "
-            "try there. Measure more rows, or give the column a categorical type that lists every value."
-        )
-    swapped = np.isin(np.arange(data.n_features), [j for columns in prices for j in columns])
-    fixed = frozen | data.coded | grouped | swapped
-    if fixed.all() and not choices:
+    alone = [data.feature_name(choice.columns[0]) for choice in choices if len(choice.options) < 2]
+    if alone:
         raise InputError(
-            f"No feature of {data.name} may change: each is frozen, or is a category or a date. Free one, or "
-            f"price a change of category with {option('swap')}."
+            f"The rows show only one value of {enumerated(alone, 4)}, so {option('swap')} has no other to "
+            "try there. Measure more rows, give the column a categorical type that lists every value, or "
+            "freeze it."
         )
-    step, gaps = np.where(fixed, 0, np.nan_to_num(step)), any(column.gap for column in data.columns or ())
-    if not (fixed.any() or step.any() or gaps or asked.auto) and np.isnan(unit).all():
-        return None
-    held = fixed.copy()
-    for choice in choices:
-        held[choice.columns] = False
-    rules = Rules(held, step / spread, np.where(fixed, 1, scaled_unit), choices, EMPTY if gaps else None)
-    return replace(rules, words=in_words(rules, data, frozen, step, unit, groups, asked.auto))
+    return choices
+
+
+def _among(groups: Iterable[Any], data: Dataset) -> BoolArray:
+    """The mask of the features that are in any of these groups of columns."""
+    return np.isin(np.arange(data.n_features), [j for group in groups for j in group])
 
 
 def marked(data: Dataset, rules: Rules | None) -> Dataset:
@@ -118,6 +168,8 @@ def _sizes(name: str, sizes: Any, data: Dataset) -> FloatArray:
     """A step or a unit for each feature, and NaN where none is given. A step of 0 is none."""
 
     def checked(size: Any) -> float:
+        if name == "unit" and size == "spread":
+            return _SPREAD
         return 0.0 if name == "step" and number(name, size) == 0 else positive(name, size)
 
     result = np.full(data.n_features, np.nan)

@@ -30,6 +30,7 @@ class Rules(Record):
         unit: The change that counts as 1.
         empty: The value that marks an empty cell, if the data has any. Such a cell stays empty.
         words: The rules as sentences, with the data's own names and units.
+        in_spreads: Whether the units are the columns' standard deviations.
     """
 
     frozen: BoolArray
@@ -38,6 +39,7 @@ class Rules(Record):
     choices: tuple[Choice, ...] = ()
     empty: float | None = None
     words: str = ""
+    in_spreads: bool = False
 
     @property
     def movable(self) -> BoolArray:

@@ -42,7 +42,11 @@ def in_words(
         return [f"{title} of {_size(size)}: {named(given & (sizes == size))}." for size in distinct]
 
     sentences = [f"Frozen: {named(frozen)}."] if frozen.any() else []
-    sentences += sized("Step", step) + sized("Unit", unit)
+    sentences += sized("Step", step)
+    if rules.in_spreads:
+        sentences.append("A number's unit is its column's standard deviation, unless it was given another.")
+    else:
+        sentences += sized("Unit", unit)
     called = {tuple(columns): f"the one-hot group {name}" for name, columns in groups.items()}
     swaps = [
         f"{called.pop(tuple(c.columns), None) or data.feature_name(c.columns[0])} "
@@ -53,7 +57,9 @@ def in_words(
         sentences.append(f"May be swapped: {enumerated(swaps, _NAMED)}.")
     kept = [data.feature_name(j) for j in np.flatnonzero(data.coded & rules.frozen & ~frozen)]
     kept += [name for columns, name in called.items() if not frozen[list(columns)].all()]
-    if kept := kept + ["empty cells"] * (rules.empty is not None):
+    if rules.empty is not None:
+        kept.append("empty cells")
+    if kept:
         sentences.append(f"Left as they are: {enumerated(kept, _NAMED)}.")
     if auto:
         found = step.any() or groups or rules.choices
