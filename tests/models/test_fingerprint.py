@@ -1,5 +1,9 @@
 """A fingerprint stays while a model does, and changes with anything that changes its answers."""
 
+import pickle
+import sys
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -68,3 +72,38 @@ def test_onnx_weights_in_a_file_of_their_own(tmp_path, monkeypatch):
         return fingerprint(tmp_path / "m.onnx")
 
     assert saved(np.eye(3)) == saved(np.eye(3)) != saved(np.eye(3) + 1e-6)
+
+
+@pytest.mark.parametrize("wrap", [lambda m: m, lambda m: m.predict, lambda m: lambda x: m.predict_proba(x)])
+def test_neighbours_that_differ_only_far_from_the_probes(wrap):
+    from sklearn.neighbors import KNeighborsClassifier
+
+    x = np.vstack([X, [[50, 50, 50], [50, 50, 50.001], [50, 50, 49.999]]])
+
+    def fitted(last):
+        return wrap(KNeighborsClassifier(1).fit(x, [*(X[:, 0] > 0), last, 0, 0]))
+
+    used = fitted(0)
+    assert fingerprint(used) == fingerprint(used) == fingerprint(fitted(0)) != fingerprint(fitted(1))
+
+
+def test_equal_fits_of_a_search_over_forests_have_one_fingerprint():
+    from sklearn.ensemble import RandomForestClassifier
+    from sklearn.model_selection import GridSearchCV
+
+    search = GridSearchCV(RandomForestClassifier(3, random_state=0), {"max_depth": [2]}, cv=2)
+    assert len({fingerprint(search.fit(X, np.arange(10) % 2).predict) for _ in range(2)}) == 1
+
+
+def test_a_worker_refuses_a_file_or_a_module_that_has_changed(tmp_path, monkeypatch):
+    np.savez(tmp_path / "m.npz", weights=np.eye(3))
+    sent = pickle.dumps(bind(tmp_path / "m.npz", er.Dataset(X)))
+    np.savez(tmp_path / "m.npz", weights=np.eye(3) + 1e-9)
+    with pytest.raises(er.InputError, match="has changed since it was loaded"):
+        pickle.loads(sent)
+    monkeypatch.setitem(sys.modules, "served", SimpleNamespace(model=np.tanh))
+    sent = pickle.dumps(bind("served:model", er.Dataset(X)))
+    assert (pickle.loads(sent).predict(X) == X.argmax(axis=1)).all()
+    sys.modules["served"].model = np.sin
+    with pytest.raises(er.InputError, match="different answers on a worker"):
+        pickle.loads(sent)

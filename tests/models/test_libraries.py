@@ -50,6 +50,39 @@ def test_a_keras_file_with_code_needs_trust(keras, tmp_path):
     ).tolist() == [0, 1, 2]
 
 
+@pytest.mark.parametrize("dtype", ["float32", "uint8"])
+def test_a_keras_model_that_rescales_gets_8_bit_pixels(keras, dtype):
+    layers = [keras.layers.Rescaling(1 / 127.5, -1), keras.layers.Flatten(), keras.layers.Dense(3)]
+    model = keras.Sequential([keras.Input((4, 4), dtype=dtype), *layers])
+    data = er.Dataset(RNG.integers(0, 256, (4, 4, 4), np.uint8))
+    classifier = bind(model, data)
+    assert isinstance(classifier, Differentiable)
+    np.testing.assert_allclose(classifier.scores(data.read()), model(data.features).detach(), atol=1e-5)
+
+
+@pytest.mark.parametrize("crop_mode", ["center", "squash", "border"])
+def test_a_timm_model_gets_its_transforms_pixels_and_has_its_label_names(crop_mode, tmp_path):
+    timm = pytest.importorskip("timm")
+    network = timm.create_model("test_resnet", num_classes=2, pretrained_cfg_overlay={"crop_mode": crop_mode})
+    timm.models.save_for_hf(network, tmp_path, {"label_names": ["dog", "cat"]}, safe_serialization=True)
+    model, seen = er.load_model(f"timm:local-dir:{tmp_path}"), []
+    assert [names[0] for names in model.backend.class_names] == ["dog", "cat"]
+    model.backend._module.network.register_forward_pre_hook(lambda module, inputs: seen.append(inputs[0]))
+    transform = timm.data.create_transform(**timm.data.resolve_model_data_config(network))
+    for shape in [(201, 333, 3), (250, 171, 3)]:
+        image = RNG.integers(70, 180, shape, np.uint8)
+        model.backend.forward(image.transpose(2, 0, 1)[None] / 255)
+        assert (seen[-1][0] - transform(Image.fromarray(image))).abs().max() < 2 / 255 / 0.224
+
+
+def test_a_checkpoint_without_a_head_is_refused(tmp_path):
+    saved(
+        tmp_path, pytest.importorskip("transformers").ViTImageProcessor(size=SQUARE)
+    ).resnet.save_pretrained(tmp_path)
+    with pytest.raises(er.InputError, match="head would be random"):
+        er.load_model(tmp_path)
+
+
 def saved(folder, processor, **settings):
     transformers = pytest.importorskip("transformers")
     torch.manual_seed(0)
@@ -111,6 +144,8 @@ def test_a_hugging_face_model_knows_its_task_and_imagenets_synsets(tmp_path):
     names = pytest.importorskip("timm.data").ImageNetInfo().label_descriptions()
     saved(tmp_path / "imagenet", processor, id2label=dict(enumerate(names)))
     data = er.Dataset(images, [0, 1], class_names=("n02012849", "n03126707"))  # the two cranes
+    with pytest.raises(er.InputError, match="pixels from 0 to 1"):
+        bind(tmp_path / "imagenet", er.Dataset(images, scale=1))
     with pytest.warns(er.ElbowroomWarning, match="right on 0%"):
         classifier = bind(tmp_path / "imagenet", data)
     assert classifier.truths(np.zeros(2), data.labels).tolist() == [134, 517]

@@ -166,10 +166,10 @@ def test_outputs_that_could_all_be_scores_are_asked_about(wrap):
         predictions(model, model_output="c")
 
 
-def test_the_labels_or_the_usual_order_tell_scores_from_features():
+def test_the_labels_tell_scores_from_features():
     assert (predictions(lambda x: (x, x @ W), CLASSES) == CLASSES).all()
-    with pytest.warns(er.ElbowroomWarning, match="model_output=0"):
-        assert (predictions(lambda x: (x @ W, x)) == CLASSES).all()
+    with pytest.raises(er.InputError, match="model_output=0"):
+        predictions(lambda x: (x @ W, x))
 
 
 def test_a_chosen_output_has_its_own_gradients():
@@ -204,7 +204,7 @@ def test_several_inputs_are_named():
 
 def test_a_multi_label_model_is_named_and_its_columns_can_be_measured():
     model = torch_model(lambda z: (30 * z).sigmoid())
-    with pytest.warns(er.ElbowroomWarning, match="multi-label"):
+    with pytest.raises(er.InputError, match="multi-label"):
         predictions(model)
     with pytest.raises(er.InputError, match="multi-label"):
         predictions(lambda x: x @ W > 0)
@@ -220,7 +220,7 @@ def test_a_regressor_is_named_and_can_be_cut():
         with pytest.raises(er.InputError, match=r"regressor.*threshold and column"):
             predictions(model)
         assert (predictions(model, column=2, threshold=51) == (targets[:, 2] > 51)).all()
-    with pytest.warns(er.ElbowroomWarning, match="regressor"):
+    with pytest.raises(er.InputError, match="regressor"):
         predictions(lambda x: x @ W[:, 0] + 20)
     with pytest.raises(er.InputError, match="regressor"):
         predictions(lambda x: x @ W[:, 0], labels=X @ W[:, 0])

@@ -46,3 +46,19 @@ def test_affine_steps(steps):
 def test_steps_that_are_affine_only_on_the_data(step):
     model = make_pipeline(step, RidgeClassifier()).fit(FRAME, LABELS)
     assert er.adversarial_distance(model, FRAME[:1], effort=0.05).status.tolist() == ["upper bound"]
+
+
+@pytest.mark.parametrize("last", ["linear", "tree"])
+def test_a_missing_private_attribute_leaves_a_search(last):
+    from sklearn.compose import ColumnTransformer
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.tree import DecisionTreeClassifier
+
+    x = np.random.default_rng(0).standard_normal((40, 2))
+    final = LogisticRegression() if last == "linear" else DecisionTreeClassifier(max_depth=1)
+    model = make_pipeline(ColumnTransformer([("all", "passthrough", [0, 1])]), final).fit(x, x[:, 0] > 0)
+    exact = er.adversarial_distance(model, x[:2])
+    del model[0]._transformer_to_input_indices
+    found = er.adversarial_distance(model, x[:2], effort=0.1)
+    assert any("keeps them elsewhere" in note for note in found.notes)
+    np.testing.assert_allclose(found.distance, exact.distance, rtol=0.05)

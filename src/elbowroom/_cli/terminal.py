@@ -121,13 +121,11 @@ def show(blocks: Iterable["str | Table"], *, stderr: bool = False) -> None:
 
 @contextmanager
 def working() -> Iterator[None]:
-    """Draw progress bars, and keep what a model prints out of the results."""
-    from rich.progress import Progress
+    """Show progress, and keep what a model prints out of the results."""
+    from elbowroom._cli.progress import Bars
+    from elbowroom._parallel import display
 
-    from elbowroom._parallel.progress import display
-
-    console = _console(stderr=True)
-    bars = Progress(console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal)
+    bars = Bars(_console(stderr=True))
     watching = display.set(bars)
     try:
         with bars, redirect_stdout(sys.stderr):

@@ -2,7 +2,6 @@
 
 import os
 from dataclasses import dataclass, field
-from functools import partial
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,7 @@ from elbowroom._arguments import choice, number, numbers
 from elbowroom._arrays import FloatArray
 from elbowroom._errors import InputError, option
 from elbowroom._models.backend import Backend
-from elbowroom._models.sources import adapt, open_source
+from elbowroom._models.sources import adapt, file_digest, open_source
 from elbowroom._spec import ClassChange, Criterion, TagChange, Tolerance
 
 
@@ -57,7 +56,21 @@ class Model:
 
     def __reduce__(self) -> tuple[Any, ...]:
         options = {k: v for k, v in vars(self).items() if k not in ("source", "backend", "name")}
-        return partial(load_model, **options), (self.source,)
+        return _loaded_again, (self.source, options, self.backend.file_digest)
+
+
+def _loaded_again(source: Any, options: dict[str, Any], digest: str | None) -> Model:
+    # The file is checked before it is opened, as trust was given to the one that was loaded.
+    if (
+        digest
+        and isinstance(source, str)
+        and not (Path(source).is_file() and file_digest(Path(source)) == digest)
+    ):
+        raise InputError(
+            f"{source} has changed since it was loaded, or is missing or different on a worker. Load it "
+            "again, and give every worker the same file at that path."
+        )
+    return load_model(source, **options)
 
 
 def load_model(
@@ -81,7 +94,8 @@ def load_model(
             pickle), "timm:NAME", "hf:NAME", "package.module:name", or a torch module, a scikit-learn
             classifier, a booster, a JAX function or any callable from a batch to scores or labels.
         mean, std: The model gets (x - mean) / std, while distances stay in x's units. One value, one for
-            each channel or one for each feature.
+            each channel or one for each feature. Without them, a model that takes uint8, or that scales
+            8-bit pixels itself, gets those pixels.
         threshold: The value above which the model predicts its second class. Between 0 and 1 it is a
             probability, if the model has probabilities; otherwise it cuts the raw score.
         channels: "first" or "last": where the model wants an image's channels, if probing cannot tell.
@@ -111,9 +125,8 @@ def load_model(
         if any(value is not None for value in given):
             raise InputError("This model is loaded already. Give its options in the first load_model call.")
         return source
-    centre, width = (
-        None if v is None else np.array(numbers(n, np.ravel(v))) for n, v in [("mean", mean), ("std", std)]
-    )
+    centre = None if mean is None else np.array(numbers("mean", np.ravel(mean)))
+    width = None if std is None else np.array(numbers("std", np.ravel(std)))
     if width is not None and not (width > 0).all():
         raise InputError(f"{option('std')} is {std}, but must be positive.")
     threshold = None if threshold is None else number("threshold", threshold)
@@ -131,9 +144,11 @@ def load_model(
         "threshold": threshold,
         "channels": channels,
         "trust": trust,
+        "model_output": _key("model_output", model_output),
+        "column": _key("column", column),
+        "decision": decision,
+        "tolerance": tolerance,
     }
-    options |= {"model_output": _key("model_output", model_output), "column": _key("column", column)}
-    options |= {"decision": decision, "tolerance": tolerance}
     _check_decision(decision, tolerance, threshold, column)
     if isinstance(source, str | os.PathLike):
         path = Path(source).expanduser()

@@ -112,13 +112,18 @@ class Checkpoint:
             "Repeat the run that made it, or give another folder."
         )
 
-    def keys(self, x: FloatArray, beside: list[NDArray[Any]]) -> NDArray[np.bytes_]:
-        """A key for each row, with its entries in the arrays `beside` the data."""
+    def keys(self, x: FloatArray, beside: list[Any]) -> NDArray[np.bytes_]:
+        """A key for each row, with its part of what is `beside` the data."""
         found = []
-        for row, *entries in zip(x, *beside, strict=True):
+        for place, row in enumerate(x):
             key = hashlib.sha256(self._salt.encode() + row.tobytes())
-            for entry in entries:
-                key.update(entry.tobytes() if isinstance(entry, np.ndarray) else repr(entry).encode())
+            for values in beside:
+                if not isinstance(values, np.ndarray):
+                    key.update(digest(values.take(np.array([place]))).encode())
+                elif values.ndim > 1:
+                    key.update(values[place].tobytes())
+                else:
+                    key.update(repr(values[place]).encode())
             found.append(key.hexdigest()[:32])
         return np.array(found, np.bytes_)
 

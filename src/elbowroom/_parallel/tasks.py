@@ -1,18 +1,36 @@
-"""One function over many pieces, here or on a Dask cluster."""
+"""One function over many pieces, here or on a Dask cluster, and the progress of long work."""
 
 import pickle
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import lru_cache
 from itertools import islice
 from typing import Any, Generic, TypeVar
 
 from elbowroom._errors import InputError
-from elbowroom._parallel.progress import progress
 
 Shared = TypeVar("Shared")
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
+
+# The library only announces progress. The command line sets a rich.progress.Progress here, and draws it.
+display: ContextVar[Any] = ContextVar("display", default=None)
+
+
+@contextmanager
+def progress(label: str, total: float, unit: str = "steps") -> Iterator[Callable[[float], None]]:
+    """Yield a function that advances a bar of `total` steps, which are counted in `unit`."""
+    bars = display.get()
+    if bars is None or not label:
+        yield lambda steps: None
+        return
+    task = bars.add_task(label, total=total, unit=unit)
+    try:
+        yield lambda steps: bars.advance(task, steps)
+    finally:
+        bars.remove_task(task)
 
 
 class Workers(Generic[Shared]):
@@ -37,7 +55,7 @@ class Workers(Generic[Shared]):
             self._remote = client.submit(_hold, parcel, pure=False)
 
     def stream(
-        self, work: Callable[[Shared, Item], Answer], items: Sequence[Item]
+        self, work: Callable[[Shared, Item], Answer], items: Iterable[Item]
     ) -> Iterator[tuple[int, Answer]]:
         """Yield (position, answer) as each is ready."""
         if self.client is None:
@@ -47,7 +65,8 @@ class Workers(Generic[Shared]):
         from distributed import as_completed
 
         # A window of tasks keeps answers that wait to be collected from filling the workers' memory.
-        pending, finished = iter(enumerate(items)), as_completed()
+        pending = enumerate(items)
+        finished = as_completed()
         running: dict[Any, int] = {}
         window = 4 * max(1, sum(self.client.nthreads().values()))
         try:

@@ -57,7 +57,7 @@ def _parts(value: Any) -> list[Any]:
         return list(value)
     if isinstance(value, np.random.RandomState | np.random.Generator | type) or inspect.ismodule(value):
         return []
-    if inspect.isroutine(value) or isinstance(value, partial):
+    if callable(value) and not hasattr(value, "predict"):
         return _used_by(value)
     with suppress(Exception):  # an object that does not show its state is known by its answers
         if hasattr(value, "__array__"):
@@ -69,7 +69,7 @@ def _parts(value: Any) -> list[Any]:
 
 
 def _used_by(function: Any) -> list[Any]:
-    """What a function closes over, less the flags, counters and logs that do not make it another model."""
+    """What a function or a callable object holds, less the flags, counters and logs that do not make it another model."""
     if isinstance(function, partial):
         used = [function.func, *function.args, *function.keywords.values()]
     elif inspect.isfunction(function):
@@ -79,7 +79,7 @@ def _used_by(function: Any) -> list[Any]:
         # The functions of libraries hold no model, and there is no end to them.
         used = [v for v in used if not inspect.isfunction(v) or v.__module__ == function.__module__]
     else:
-        owner = getattr(function, "__self__", None)
+        owner = getattr(function, "__self__", function)
         used = [owner] if hasattr(owner, "fit") else list(getattr(owner, "__dict__", {}).values())
     return [value for value in used if _is_learnt(value)]
 

@@ -1,11 +1,12 @@
 """What a model's accuracy says about how it is fed and read.
 
 A model that errs on many rows is tried in the other usual ways: with its classes in another order, with its
-lowest score winning, and with its input at other scales. If one of them is clearly right, the figures would
-describe a model that nobody runs, so it is refused.
+lowest score winning, with its channels moved, and with its input at other scales. If one of them is clearly
+right, the figures would describe a model that nobody runs, so it is refused.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -19,6 +20,7 @@ from elbowroom._models.classifier import Classifier, Scorer
 from elbowroom._models.labels import Matching, in_order, label_key
 from elbowroom._models.model import Model
 from elbowroom._models.probing import probe
+from elbowroom._models.probing.layout import layouts
 from elbowroom._models.probing.probed import Head, LabelsOnly
 from elbowroom._models.probing.scale import usual_scales
 from elbowroom._statistics import proportion_upper
@@ -53,7 +55,8 @@ def low_accuracy(
     The test is on the accuracy's upper confidence limit, so it gets stronger with more rows. One answer
     for every row (`constant`) is chance too, however common that class is.
     """
-    if right is None or any(note.startswith(_OPENING) for note in model.notes):
+    warned = any(note.startswith(_OPENING) for note in model.notes)
+    if right is None or warned or not model.criterion.on_classes:
         return ()
     chance = 1 if constant else 1 / model.n_classes
     upper = proportion_upper(right.sum(), len(right), 0.05)
@@ -148,41 +151,77 @@ def _trial(classifier: LabelsOnly, head: Head, data: Dataset) -> _Trial | None:
     return None if right is None else _Trial(classifier, rows, labels, predicted, right)
 
 
-def _other_ways(model: Model, head: Head, data: Dataset, rows: FloatArray) -> Iterator[tuple[Head, str, str]]:
-    """Each other way to run the model, the words for it, and what to do if it is right."""
-    if head.reading is not None and model.threshold is None:
-        winner, decision = ("highest", "max") if head.reading.lowest else ("lowest", "min")
-        advice = (
-            f"Pass {option('decision', decision)}, or number the labels in the model's order of classes. To "
-            "measure it as it was given, leave out the labels."
-        )
-        turned = replace(head.reading, lowest=not head.reading.lowest)
-        yield Head(head.runner, turned), f"if its {winner} score wins", advice
-    as_it_is = np.array_equal(model.mean, [0]) and np.array_equal(model.std, [1])
-    if as_it_is or (head.runner.backend.white is not None and model.mean is None and model.std is None):
-        return
+@dataclass(frozen=True)
+class _Way:
+    """Another way to run the model, the words for it, and what to do if it is the right one."""
+
+    head: Head
+    words: str
+    advice: str
+
+
+def _other_ways(model: Model, head: Head, data: Dataset, rows: FloatArray) -> list[_Way]:
+    return [
+        *_other_decision(model, head),
+        *_other_channels(head, data),
+        *_other_scales(model, head, data, rows),
+    ]
+
+
+def _other_decision(model: Model, head: Head) -> list[_Way]:
+    if head.reading is None or model.threshold is not None:
+        return []
+    winner, decision = ("highest", "max") if head.reading.lowest else ("lowest", "min")
+    advice = (
+        f"Pass {option('decision', decision)}, or number the labels in the model's order of classes. To "
+        "measure it as it was given, leave out the labels."
+    )
+    turned = replace(head.reading, lowest=not head.reading.lowest)
+    return [_Way(Head(head.runner, turned), f"if its {winner} score wins", advice)]
+
+
+def _other_channels(head: Head, data: Dataset) -> list[_Way]:
+    """A model that flattens its input runs with the channels in either place."""
+    runner, ways = head.runner, []
+    for place in ("first", "last") if len(data.sample_shape) == 3 else ():
+        with suppress(InputError):  # the model declares another shape
+            order = layouts(runner.backend, data, place)[0].order
+            if not np.array_equal(np.asarray(order), np.asarray(runner.layout.order)):
+                moved = replace(runner, layout=replace(runner.layout, order=order))
+                advice = f"Pass {option('channels', place)}."
+                ways.append(_Way(Head(moved, head.reading), f"with the channels {place}", advice))
+    return ways
+
+
+def _other_scales(model: Model, head: Head, data: Dataset, rows: FloatArray) -> list[_Way]:
+    unset = model.mean is None and model.std is None
+    if unset and head.runner.backend.white is not None:  # the model has declared its scale
+        return []
+    if np.array_equal(np.asarray(model.mean), [0]) and np.array_equal(np.asarray(model.std), [1]):
+        return []
+    ways = []
     for scale in usual_scales(data, rows):
-        advice = f"To feed it at that scale, pass {scale.options()}. Distances stay in the data's units."
-        if model.mean is None and model.std is None and head.runner.layout.gain is None:
-            advice += (
-                f" To measure it on the values as they are, pass {option('mean', 0)} and {option('std', 1)}."
-            )
-        yield Head(scale.applied(head.runner, data), head.reading), f"with values {scale.name}", advice
+        advice = f"Give it the scale that it was trained at, such as {scale.options()}."
+        if unset and head.runner.layout.gain is None:
+            advice += f" To measure it as it was given, pass {option('mean', 0)} and {option('std', 1)}."
+        scaled = Head(scale.applied(head.runner, data), head.reading)
+        ways.append(_Way(scaled, f"with values {scale.name}", advice))
+    return ways
 
 
-def _check_other_ways(trial: _Trial, ways: Iterator[tuple[Head, str, str]]) -> None:
+def _check_other_ways(trial: _Trial, ways: list[_Way]) -> None:
     wrong = np.flatnonzero(~trial.right)
     if not trial.is_surely_beaten(np.ones_like(trial.right)):
         return
     first = wrong[np.linspace(0, len(wrong) - 1, min(len(wrong), _SETTINGS.first_rows)).astype(np.int64)]
     better = []
-    for head, way, advice in ways:
-        is_right = _marking(trial, head)
+    for way in ways:
+        is_right = _marking(trial, way.head)
         if is_right(first).mean() < 1 / 4:
             continue
         right = is_right(np.arange(len(trial.rows)))
         if trial.is_clearly_beaten(right):
-            better.append((right, way, advice))
+            better.append((right, way.words, way.advice))
     if better:
         raise trial.refusal(*max(better, key=lambda found: found[0].sum()))
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy import special
 
 from elbowroom._arrays import FloatArray, to_numpy
-from elbowroom._errors import InputError, ModelError, option, warn
+from elbowroom._errors import InputError, ModelError, option
 from elbowroom._models.adapters.saturation import is_squashing
 from elbowroom._models.backend import OutputKey, SeveralOutputs
 from elbowroom._models.probing.runner import Runner
@@ -26,7 +26,9 @@ def position(name: str, wanted: OutputKey, names: Sequence[Any], what: str) -> i
         return names.index(wanted)
     with suppress(ValueError, IndexError):
         return range(len(names))[int(wanted)]
-    listed = ", ".join(map(str, names[:10])) + ", ..." * (len(names) > 10)
+    listed = ", ".join(map(str, names[:10]))
+    if len(names) > 10:
+        listed += ", ..."
     raise InputError(f"{option(name)} is {wanted!r}, but the model's {what} are: {listed}.")
 
 
@@ -49,7 +51,8 @@ def with_one_output(runner: Runner, rows: FloatArray, wanted: OutputKey | None, 
         keys = [keys[position("model_output", wanted, keys, "outputs")]]
     elif several.scores is not None:
         keys = [several.scores]
-    runners, outputs, failure = {}, {}, ModelError("The model returned nothing.")
+    runners, outputs = {}, {}
+    failure = ModelError("The model returned nothing.")
     for key in keys:
         runners[key] = replace(runner, backend=runner.backend.choosing(key))
         try:
@@ -58,34 +61,36 @@ def with_one_output(runner: Runner, rows: FloatArray, wanted: OutputKey | None, 
             failure = error
     if not outputs:
         raise failure
-    key, note = _plainly_scores(outputs, n_classes, runner.backend.name)
+    key = _plainly_scores(outputs, n_classes, runner.backend.name)
     if len(keys) > 1:
-        note = note or f"Of the model's {len(keys)} outputs, {key!r} was read as its scores."
+        note = f"Of the model's {len(keys)} outputs, {key!r} was read as its scores."
         runners[key].backend.notes = (*runner.backend.notes, note)
     return runners[key]
 
 
-def _plainly_scores(
-    outputs: dict[OutputKey, NDArray[Any]], n_classes: int, name: str
-) -> tuple[OutputKey, str]:
-    """The output that is left once the others are ruled out, and any warning."""
+def _plainly_scores(outputs: dict[OutputKey, NDArray[Any]], n_classes: int, name: str) -> OutputKey:
+    """The output that is left once the others are ruled out."""
     named = [key for word in _SCORES for key in outputs if str(key).lower() == word]
-    keys = named[:1] or [key for key in outputs if not _OTHERS.search(str(key))] or list(outputs)
+    if named:
+        return named[0]
+    keys = [key for key in outputs if not _OTHERS.search(str(key))]
+    if not keys:
+        keys = list(outputs)
     for key in keys[::-1]:
         if any(_follows(outputs[key], outputs[other]) for other in keys if other != key):
             keys.remove(key)
+    if len(keys) == 1:
+        return keys[0]
     widths = {key: outputs[key].shape[1] for key in keys}
     fitting = [key for key in keys if widths[key] == n_classes > 1]
-    if len(keys) == 1 or len(fitting) == 1:
-        return (fitting or keys)[0], ""
+    if len(fitting) == 1:
+        return fitting[0]
     listed = ", ".join(f"{key!r} with {width}" for key, width in widths.items())
-    doubt = f"{name} has several outputs that could be its scores ({listed} values a row)."
-    # Scores that come before wider features are common, and have always been read so.
-    if not fitting and all(1 < widths[keys[0]] < widths[key] for key in keys[1:]):
-        return keys[0], warn(
-            f"{doubt} The first is used. Pass {option('model_output', keys[0])} if that is right."
-        )
-    raise InputError(f"{doubt} Say which, such as {option('model_output', keys[-1])}.")
+    narrowest = min(keys, key=widths.__getitem__)
+    raise InputError(
+        f"{name} has several outputs that could be its scores ({listed} values a row). Say which, such as "
+        f"{option('model_output', narrowest)}."
+    )
 
 
 def _follows(values: NDArray[Any], scores: NDArray[Any]) -> bool:

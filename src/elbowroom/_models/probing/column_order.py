@@ -24,11 +24,8 @@ def column_order(wanted: tuple[str, ...], given: tuple[str, ...]) -> IntArray | 
     missing = [name for name in wanted if key(name) not in position]
     extra = [name for name in given if key(name) not in needed]
     if missing:
-        raise InputError(
-            f"The model was fitted on columns that the data lacks: {_some(missing)}. "
-            + (f"The data has {_some(extra)} instead. Rename them." if extra else "Add them.")
-            + f" If one was taken for an id or the label, keep it with {option('text')}."
-        )
+        advice = f"The data has {_some(extra)} instead. Rename them." if extra else "Add them."
+        raise InputError(f"The model was fitted on columns that the data lacks: {_some(missing)}. {advice}")
     if extra:
         raise InputError(
             f"The model was not fitted on {_some(extra)}. Name them with {option('label')} or "

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from elbowroom._arrays import Array, FloatArray, IntArray, like, namespace, to_numpy
-from elbowroom._data import EMPTY, Column, Dataset, is_raw
-from elbowroom._data.originals import Originals
+from elbowroom._data import EMPTY, Column, Dataset, Originals, is_raw
 from elbowroom._data.table import snapped
 from elbowroom._errors import InputError, option
 from elbowroom._models.backend import Backend

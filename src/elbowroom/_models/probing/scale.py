@@ -53,9 +53,7 @@ class Scale:
 
 
 def _typed(values: FloatArray) -> object:
-    if values.tolist() == [1 / 255]:
-        return "1/255"
-    numbers = tuple(int(v) if v.is_integer() else float(f"{v:.5g}") for v in values.tolist())
+    numbers = tuple(int(v) if v.is_integer() else float(f"{v:.6g}") for v in values.tolist())
     return numbers[0] if len(numbers) == 1 else numbers
 
 

@@ -1,5 +1,0 @@
-"""Moved to `table`."""
-
-from elbowroom._data.table import Originals
-
-__all__ = ["Originals"]
