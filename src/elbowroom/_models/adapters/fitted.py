@@ -69,7 +69,7 @@ def _parts(value: Any) -> list[Any]:
 
 
 def _used_by(function: Any) -> list[Any]:
-    """What a function or a callable object holds, less the flags, counters and logs that do not make it another model."""
+    """What a function or a callable object holds, less its flags, counters and logs."""
     if isinstance(function, partial):
         used = [function.func, *function.args, *function.keywords.values()]
     elif inspect.isfunction(function):
