@@ -75,7 +75,9 @@ def test_rescaled_steps_come_back_as_integers(tmp_path):
     assert np.array_equal(rows["Debt"], LOANS["Debt"], equal_nan=True)
 
 
-@pytest.mark.parametrize(("features", "dtype"), [(er.Features(), float), (None, int), ("auto", int), (er.Features("Income"), int)])
+@pytest.mark.parametrize(
+    ("features", "dtype"), [(er.Features(), float), (None, int), ("auto", int), (er.Features("Income"), int)]
+)
 def test_integers_are_widened_only_where_they_move_freely(features, dtype):
     seen = []
     found = er.adversarial_distance(
