@@ -9,6 +9,7 @@ from scipy.sparse.csgraph import maximum_bipartite_matching
 from scipy.spatial.distance import pdist, squareform
 
 import elbowroom as er
+from elbowroom._statistics import class_weights
 
 NORMS = [1, 1.001, 1.5, 2, 3, 1e6, math.inf]
 
@@ -183,3 +184,57 @@ def test_one_class_is_pointed_out():
 def test_bad_input_is_named(x, y, message):
     with pytest.raises(er.InputError, match=message):
         er.accuracy_ceiling(x, y, budget=1)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_balanced_ceiling_against_every_set_of_rows(seed):
+    x, y = cloud(11, 2, 2 + seed % 2, seed)
+    y[:5] = 0
+    distances, weights = all_distances(x, 2), class_weights(y) / len(y)
+    graph = conflict_graph(distances, y, budget := budgets_at(distances, [0.2])[0])
+    subsets = np.array(list(itertools.product([False, True], repeat=len(x))))
+    best = max(weights @ rows for rows in subsets if not graph[rows][:, rows].any())
+    result = er.accuracy_ceiling(x, y, budget=budget, balanced=True)
+    assert result.ceiling[0] >= best - 1e-12 and "balanced" in result.answer()
+    assert result.n_classes > 2 or result.ceiling[0] == pytest.approx(best)
+
+
+@pytest.mark.parametrize(("classes", "memory"), [(2, "300kB"), (3, None), (25, "300kB")])
+def test_the_balanced_ceiling_solves_the_weighted_program(classes, memory):
+    x, y = cloud(300, 3, classes, classes)
+    y[x[:, 0] > -0.3] = 0
+    distances, weights = all_distances(x, 2), class_weights(y) / len(y)
+    budgets = budgets_at(distances, [0.01, 0.3])
+    result = er.accuracy_ceiling(x, y, budget=budgets, balanced=True, memory=memory)
+    for budget, ceiling in zip(budgets, result.ceiling, strict=True):
+        ends = np.argwhere(np.triu(conflict_graph(distances, y, budget)))
+        pairs = csr_array((np.ones(ends.size), (np.arange(ends.size) // 2, ends.ravel())), (len(ends), 300))
+        best = -linprog(-weights, pairs, np.ones(len(ends)), bounds=(0, 1)).fun
+        assert best - 1e-9 <= ceiling <= best + 1e-6
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    ("rows", "step", "ceiling"),
+    [([1e6, 1e6 + 0.25], 1, 1), ([3e4, 3e4 + 0.01], 1, 1), ([70.1, 70.3], 0.1, 0.5)],
+)
+def test_rows_meet_only_on_their_steps(dtype, rows, step, ceiling):
+    result = er.accuracy_ceiling(np.array(rows, dtype), [0, 1], budget=1, features=er.Features(step=step))
+    assert result.ceiling[0] == ceiling
+
+
+def test_measurements_are_no_classes():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(300, 2))
+    for measure in (er.accuracy_ceiling, er.accuracy_floor):
+        for labels in (x[:, 0], np.rint(200 + 40 * x[:, 0]), np.rint(1e5 * np.exp(x[:, 0]))):
+            with pytest.raises(er.InputError, match="look like measurements"):
+                measure(x, labels, budget=0.1)
+    for labels in (rng.integers(1000, size=300), rng.integers(10, size=300) / 2, x[:, 0].astype(str)):
+        assert er.accuracy_ceiling(x, labels, budget=0.1).n_classes == len(set(labels))
+
+
+def test_rows_are_saved_by_name_only_if_asked():
+    data = er.Dataset([[1.0], [1.5]], [0, 1], row_names=("ann.png", "bob.png"))
+    assert "ann" not in er.accuracy_ceiling(data, budget=1).to_json()
+    assert "ann" in er.accuracy_ceiling(data, budget=1, examples=True).to_json()

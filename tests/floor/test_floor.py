@@ -6,12 +6,13 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import special
+from scipy import special, stats
 from sklearn.datasets import load_digits, make_circles
 
 import elbowroom as er
-from elbowroom._limits.floor import measure_floor
+from elbowroom._limits.floor.search import Search
 from elbowroom._parallel import Run
+from elbowroom._spec.allowance import Allowance
 from elbowroom._specify import specify
 
 
@@ -19,6 +20,11 @@ def gaussians(n, d, seed=0):
     rng = np.random.default_rng(seed)
     labels, mean = rng.integers(2, size=n), np.full(d, 1.5 / math.sqrt(d))
     return rng.normal(size=(n, d)) + np.outer(2 * labels - 1, mean), labels
+
+
+@pytest.fixture(autouse=True)
+def in_a_scratch_folder(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
 
 
 @pytest.fixture(scope="module")
@@ -141,18 +147,131 @@ def test_a_rescaled_table_gives_a_classifier_of_its_raw_values(tmp_path):
     assert result.floor[0] > 0.75 and attacked.upper[0] == pytest.approx(result.floor[0], abs=0.02)
 
 
-def test_memory_is_kept_and_the_cost_is_told():
-    data = er.Dataset(*gaussians(12_000, 100))
-    parts, perturbation = (
-        (data.take(slice(11_000)), data.take(slice(11_000, None))),
-        specify([], data, bounds=(-9, 9))[1].perturbation,
-    )
+def traced(x, labels, **settings):
+    er.accuracy_floor(*gaussians(40, 2), budget=1, effort=0.01)  # what is imported late is no working memory
     tracemalloc.start()
-    result = measure_floor(*parts, perturbation, np.array([0.5]), 0.95, Run(effort=0.05, memory=10**7))
+    result = er.accuracy_floor(x[1000:], labels[1000:], holdout=(x[:1000], labels[:1000]), **settings)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
+    return result, peak
+
+
+def test_memory_is_kept_and_the_cost_is_told():
+    result, peak = traced(*gaussians(12_000, 100), budget=0.5, bounds=(-9, 9), effort=0.05, memory=10**7)
     assert peak < 1.1e7
     assert result.floor[0] > 0.75 and "Raise memory" in " ".join(result.notes)
+
+
+def test_memory_is_kept_with_thousands_of_classes():
+    rng = np.random.default_rng(0)
+    labels = rng.integers(2000, size=9000)
+    x = rng.normal(size=(2000, 12))[labels] + 0.05 * rng.normal(size=(9000, 12))
+    result, peak = traced(x, labels, budget=0.1, effort=0.05, memory=10**7)
+    assert peak < 1e7 and result.floor[0] > 0.85  # a matrix over pairs of classes would take 3e7
+    with pytest.raises(er.InputError, match="needs 3 MB, but memory is 1 MB"):
+        er.accuracy_floor(x, labels, holdout=(x + 1, labels), budget=0.1, memory=10**6)
+
+
+def test_copies_stay_on_one_side_and_count_as_one_draw():
+    rng = np.random.default_rng(0)
+    x, labels, source = rng.normal(size=(80, 60)), np.arange(80) % 2, rng.permutation(480) % 80
+    result = er.accuracy_floor(x[source], labels[source], budget=0.05, effort=0.1)
+    assert np.bincount(source[result.rows]).tolist().count(6) == 40 and result.n_search == 240
+    exact = stats.binomtest(round(40 * result.floor[0]), 40).proportion_ci()
+    assert np.ravel(result.interval()) == pytest.approx(exact) and exact.low < 0.5
+    leaky = er.accuracy_floor(x, labels, holdout=(x[:40].astype("f"), labels[:40]), budget=0.05, effort=0.1)
+    assert leaky.n_search == 40 and leaky.floor[0] < 0.7 and "leaves out 40 rows" in leaky.notes[0]
+    with pytest.raises(er.InputError, match="their copies"):
+        er.accuracy_floor(x, labels, holdout=(x, labels), budget=0.05)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_four_distinct_rows_are_enough(seed):
+    x, labels = [[-2.5], [-1.5], [1.5], [2.5]] * 10, [0, 0, 1, 1] * 10
+    result = er.accuracy_floor(x, labels, budget=0.5, effort=0.1, seed=seed)
+    assert result.floor[0] == 1 and result.interval()[0][0] == pytest.approx(0.025**0.5)
+
+
+def test_a_balanced_floor_nears_the_balanced_optimum():
+    rng = np.random.default_rng(0)
+    labels = rng.random(8000) < 0.05
+    x = rng.normal(size=(8000, 3)) + np.outer(labels, [2, 0, 0])
+    plain, balanced = (
+        er.accuracy_floor(x, labels, budget=0.25, balanced=b, effort=0.2) for b in (False, True)
+    )
+    by_class = [balanced.proved[labels[balanced.rows] == label].mean() for label in (False, True)]
+    assert balanced.floor[0] == pytest.approx(np.mean(by_class)) and "balanced" in balanced.answer()
+    low, high = balanced.interval()
+    assert low < special.ndtr(0.75) < high < low + 0.08 and plain.floor[0] > 0.93
+
+
+def test_a_proved_model_competes_on_rows_that_are_new_to_it():
+    x, labels = gaussians(440, 100)
+    best, worst = er.LinearModel(np.ones(100)), er.LinearModel(np.eye(100)[0])
+    settings = {"budget": [0.5, 50], "effort": 0.1}
+    with pytest.raises(er.InputError, match="new to them"):
+        er.accuracy_floor(x, labels, models=[best], **settings)
+    holdout = x[30:], labels[30:]
+    result = er.accuracy_floor(x[:40], labels[:40], holdout=holdout, models=[worst, best], **settings)
+    margins = (2 * labels[40:] - 1) * x[40:].sum(axis=1) / 10
+    assert result.rows.tolist() == list(range(10, 410))
+    assert result.proved[:, 0].tolist() == (margins > 0.5).tolist()
+    assert "model 2" in result.set_by[0] and result.set_by[1] == "constant" and "model 2" in result.answer()
+    exact = stats.binomtest(np.sum(margins > 0.5), 400).proportion_ci(1 - 0.05 / 3)
+    assert np.array(result.interval())[:, 0] == pytest.approx(exact)
+    result.save("floor.json")
+    assert repr(er.load_result("floor.json")) == repr(result)
+
+
+def test_a_saved_floor_holds_only_the_words_that_it_reads(loans):
+    table = loans[:90].assign(email=[f"user{k}@example.org" for k in range(90)])
+    table.loc[[3, 4], "job"] = "astronaut"
+    rules = er.Features(unit={"income": 5})
+    result = er.accuracy_floor(pd.concat([table] * 4), "repaid", budget=0.1, features=rules, effort=0.1)
+    assert "pilot" in result.to_json()
+    assert "example.org" not in result.to_json() and "astronaut" not in result.to_json()
+    result.save("floor.json")
+    predicted = er.load_result("floor.json").classifiers[0].predict(table.drop(columns="repaid"))
+    assert (predicted == table.repaid).to_numpy()[result.rows % 90].tolist() == result.correct[:, 0].tolist()
+
+
+def exported(classifier, inputs):
+    runtime = pytest.importorskip("onnxruntime")
+    classifier.to_onnx("floor.onnx")
+    pytest.importorskip("onnx").checker.check_model("floor.onnx", full_check=True)
+    return runtime.InferenceSession("floor.onnx").run(None, inputs)[0]
+
+
+@pytest.mark.parametrize("norm", [2, math.inf])
+def test_every_family_is_exported_and_called_alike(digits, norm):
+    x, labels, _ = digits
+    data, spec = specify([], x[:300], labels[:300], norm=norm)
+    allowance = Allowance.of(spec.perturbation, 0.1, 64)
+    for classifier in Search(data, Run(effort=0.05), 10**8).candidates(allowance):
+        scores = exported(classifier, {"x": np.float32(x / 255)})
+        assert scores == pytest.approx(classifier(x), rel=1e-4, abs=0.1), classifier.family
+        assert classifier.classes[scores.argmax(axis=1)].tolist() == classifier.predict(x).tolist()
+
+
+def test_a_raw_table_is_exported_with_its_words_and_gaps(loans):
+    table = loans.assign(owner=loans.age > 40, note=[f"n{k}" for k in range(600)])
+    rules = er.Features(unit={"income": 5})
+    result = er.accuracy_floor(table, "repaid", budget=0.2, features=rules, effort=0.1)
+    table = table.drop(columns="repaid")
+    table.loc[:5, "job"] = ["actor", None] * 3
+    inputs = {name: table[[name]].to_numpy(np.float32) for name in ("income", "age", "owner")}
+    inputs |= {name: table[[name]].fillna("").to_numpy(object) for name in ("job", "note")}
+    classifier = result.classifiers[0]
+    assert exported(classifier, inputs) == pytest.approx(classifier(table), rel=1e-4, abs=0.1)
+
+
+def test_an_export_takes_raw_values_and_keeps_the_precision_of_those_far_from_zero():
+    x, labels = gaussians(200, 2)
+    raw = x * [1, 100] + [1.7e9, 0]
+    data = er.Dataset(x, labels, offset=np.array([1.7e9, 0]), spread=np.array([1.0, 100]))
+    result = er.accuracy_floor(data, budget=0.1, effort=0.1)
+    right = exported(result.classifiers[0], {"x": raw}).argmax(axis=1) == labels
+    assert right[result.rows].tolist() == result.correct[:, 0].tolist() and right.mean() > 0.85
 
 
 @pytest.mark.parametrize("p", [1, 2, math.inf])

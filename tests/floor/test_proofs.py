@@ -9,9 +9,8 @@ from scipy import optimize
 from sklearn.datasets import load_digits, make_moons
 
 import elbowroom as er
-from elbowroom._limits.floor.classifier import proved_rows
-from elbowroom._limits.floor.proof import Prover
-from elbowroom._limits.floor.reach import Reach
+from elbowroom._limits.floor.encoding import Reach
+from elbowroom._limits.floor.proof import Prover, proved_rows
 from elbowroom._limits.floor.search import Search
 from elbowroom._norm import Norm
 from elbowroom._norm.projection import least_step
@@ -28,7 +27,7 @@ def perturbation_of(data, p, bounds, features=None):
 
 def candidates(data, perturbation, budget):
     allowance = Allowance.of(perturbation, budget, data.n_features)
-    found = Search(data, Run(effort=0.2), 10**8, []).candidates(allowance)
+    found = Search(data, Run(effort=0.2), 10**8).candidates(allowance)
     return [(classifier, proved_rows(classifier, data, allowance, 10**7)) for classifier in found]
 
 

@@ -1,21 +1,25 @@
 """`accuracy_ceiling`: find the conflicts tile by tile, and match them."""
 
 import math
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from elbowroom._arguments import Numbers
 from elbowroom._arrays import FloatArray, IntArray
-from elbowroom._errors import InputError, warn
-from elbowroom._limits.ceiling.edges import Edges
-from elbowroom._limits.ceiling.matching import largest_matching
+from elbowroom._data import Dataset
+from elbowroom._errors import warn
+from elbowroom._limits.ceiling.matching import MOST_CAPACITY, Edges, heaviest_matching
 from elbowroom._limits.ceiling.pairs import LabelledRows, Pairs, Tile, apart, find_conflicts
 from elbowroom._limits.ceiling.result import CeilingResult
+from elbowroom._limits.labels import check_classes
 from elbowroom._norm import NormLike
 from elbowroom._parallel import Workers
-from elbowroom._spec import FeaturesLike
+from elbowroom._results.result import distinct
+from elbowroom._spec import FeaturesLike, Perturbation, Specification
 from elbowroom._specify import UNBOUNDED, specify
 
 _MEMORY = 1_200_000_000
@@ -36,6 +40,8 @@ def accuracy_ceiling(
     budget: Numbers,
     norm: NormLike = None,
     features: FeaturesLike = None,
+    balanced: bool = False,
+    examples: bool = False,
     memory: int | str | None = None,
     device: Any = None,
     client: Any = None,
@@ -49,10 +55,12 @@ def accuracy_ceiling(
 
     Args:
         x: (n, ...) rows, as an array or a `Dataset`.
-        labels: One for each row. A `Dataset` brings its own.
+        labels: A class for each row. A `Dataset` brings its own.
         budget: One or several; the result has a ceiling for each, in the same order.
         norm: Any p in [1, inf].
         features: A `Features`. Rows then conflict only if its rules let both reach one point.
+        balanced: Let each class weigh the same. M is then the heaviest matching under those weights.
+        examples: Let what is saved or reported hold the names of the closest rows, such as their files'.
         memory: Working memory beside the data, in bytes or as text such as "500MB". The default is 1.2 GB.
             Less of it costs time, and does not change the result.
         device: A torch device on which to look for pairs, in float64.
@@ -76,34 +84,33 @@ def accuracy_ceiling(
         device=device,
         client=client,
     )
-    sizes, perturbation, run = np.array(spec.budgets), spec.perturbation, spec.run
-    if data.labels is None:
-        raise InputError(
-            f"{data.name} has no labels, but the ceiling needs them. Pass labels, one for each row."
-        )
-    allowed = run.memory or _MEMORY
-    names, classes = np.unique(data.labels, return_inverse=True)
-    notes = [*data.notes, *(spec.notes if perturbation.rules is None else [_UNDER_RULES])]
+    check_classes(data)
+    found = measure_ceiling(data, spec, balanced=balanced)
+    return replace(found, notes=distinct(spec.notes, found.notes), with_examples=examples)
+
+
+def measure_ceiling(data: Dataset, spec: Specification, *, balanced: bool = False) -> CeilingResult:
+    """Bounds play no part: two rows inside a box meet inside it."""
+    sizes, run = np.array(spec.budgets), spec.run
+    perturbation = Perturbation(spec.perturbation.norm, rules=spec.perturbation.rules)
+    memory = run.memory or _MEMORY
+    names, classes = np.unique(np.asarray(data.labels), return_inverse=True)
+    notes = list(data.notes)
+    if perturbation.rules is not None:
+        notes.append(_UNDER_RULES)
     if len(names) == 1:
         notes.append(warn("All rows have the same label, so none conflict and the ceiling is 1."))
         for block in data.slices():
             data.stored(block)  # no tile will read the rows, and NaN should still be reported
-    side = min(_BLOCK_ROWS, math.isqrt(allowed // (3 * _BYTES_A_PAIR)), allowed // (128 * data.n_features))
+    side = min(_BLOCK_ROWS, math.isqrt(memory // (3 * _BYTES_A_PAIR)), memory // (128 * data.n_features))
     rows = LabelledRows.of(data, classes, perturbation, run.device)
-    limit = max(4 * len(data), allowed // _BYTES_AN_EDGE)
-    scan = partial(_scan, Workers((rows, limit), run.client), max(8, side))
+    most_edges = max(4 * len(data), memory // _BYTES_AN_EDGE)
+    scan = partial(_scan, Workers((rows, most_edges), run.client), max(8, side))
 
     reaches, position = np.unique(2 * sizes, return_inverse=True)
     edges, closest, counts = scan(np.arange(len(data)), None, reaches)
-    partner, matched = np.full(len(data), -1), []
-    for level, reach in enumerate(reaches):
-
-        def between(left: IntArray, right: IntArray, reach: float = reach) -> Edges:
-            return scan(left, right, np.array([reach]))[0]
-
-        # A larger budget keeps every conflict, so it can start from the smaller one's matching.
-        partner = largest_matching(edges, level, partner, between)
-        matched.append(np.sum(partner >= 0))
+    capacity, total = _capacities(classes, balanced)
+    lost = _matched(edges, capacity, reaches, scan) / (2 * total)
 
     distance = apart(rows, closest.left, closest.right)
     ends = np.sort(np.stack([closest.left, closest.right], axis=1), axis=1).astype(np.int64)
@@ -111,7 +118,7 @@ def accuracy_ceiling(
     called = dict(enumerate(data.class_names or ()))
     return CeilingResult(
         budget=sizes,
-        ceiling=1 - np.array(matched)[position] / (2 * len(data)),
+        ceiling=1 - lost[position],
         conflicts=np.cumsum(counts)[position],
         pair_rows=ends[order],
         pair_classes=np.array([called.get(name, str(name)) for name in names.tolist()])[classes[ends[order]]],
@@ -120,11 +127,41 @@ def accuracy_ceiling(
         norm=perturbation.norm.p,
         n_rows=len(data),
         n_classes=len(names),
+        balanced=bool(balanced),
         rules=perturbation.rules,
         method="matching",
         seed=None,
         notes=tuple(notes),
     )
+
+
+def _capacities(classes: IntArray, balanced: bool) -> tuple[IntArray, int]:
+    """Each row's weight as a whole number, and the true weights' total.
+
+    Where the classes' sizes have no small common multiple, weights are rounded down by a few parts in a
+    billion of the greatest. That can only shrink the matching, so the ceiling stays a bound.
+    """
+    if not balanced:
+        return np.ones(len(classes), np.int64), len(classes)
+    sizes = np.bincount(classes)
+    class_weight = min(math.lcm(*sizes.tolist()), MOST_CAPACITY * int(sizes.min()))
+    return class_weight // sizes[classes], class_weight * len(sizes)
+
+
+def _matched(edges: Edges, capacity: IntArray, reaches: FloatArray, scan: Any) -> FloatArray:
+    """The weight of the heaviest matching at each reach."""
+    flow = csr_array((len(capacity), len(capacity)), dtype=np.int64)
+    weights = []
+    for level, reach in enumerate(reaches):
+
+        def between(left: IntArray, right: IntArray, reach: float = reach) -> Edges:
+            found: Edges = scan(left, right, np.array([reach]))[0]
+            return found
+
+        # A larger budget keeps every conflict, so it can start from the smaller one's matching.
+        flow = heaviest_matching(edges, level, capacity, flow, between)
+        weights.append(flow.sum())
+    return np.array(weights, float)
 
 
 def _scan(
@@ -144,7 +181,8 @@ def _scan(
         for b in second[k if right is None else 0 :]
         if len({*rows.classes[[a[0], a[-1], b[0], b[-1]]]}) > 1
     ]
-    edges, counts = Edges(len(rows.data), limit), np.zeros(len(reaches), np.int64)
+    edges = Edges(len(rows.data), limit)
+    counts = np.zeros(len(reaches), np.int64)
     closest, distance = Pairs.of(), np.empty(0)
     label = "Conflicting pairs" if right is None else "Checking the matching"
     for kept, found, near, near_distance in workers.ordered(_work, tiles, label):

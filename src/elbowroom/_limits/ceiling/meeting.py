@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from elbowroom._arrays import BoolArray, FloatArray
 from elbowroom._norm import Norm
-from elbowroom._spec import Rules
+from elbowroom._spec import WHOLE, Rules
 
 _ROUNDING = 1e-9
 _SEARCHED_FEATURES = 32  # more than this are so many small parts that taking turns shares them evenly
@@ -25,18 +25,24 @@ def meeting_level(
 
     The rows agree on what is fixed, and would meet at `level` were there no steps or swaps.
     """
-    apart, stepped = np.abs(pair[0] - pair[1]), rules.movable & (rules.step > 0)
-    step, smooth = rules.step[stepped], rules.movable & ~stepped
+    apart = np.abs(pair[0] - pair[1])
+    stepped = rules.movable & (rules.step > 0)
+    smooth = rules.movable & ~stepped
+    step = rules.step[stepped]
     steps = apart[:, stepped] / step
-    allowed = _ROUNDING + 4 * precision * np.abs(pair[:, :, stepped]).sum(axis=0) / step
+    # Storage may have moved rows off their steps. Far from 0 that could explain any gap, so it is capped.
+    size = np.abs(pair[:, :, stepped]).sum(axis=0) / step
+    allowed = _ROUNDING + np.minimum((precision / 2 + 4 * np.finfo(float).eps) * size, WHOLE)
     level = np.where((np.abs(steps - np.rint(steps)) <= allowed).all(axis=1), level, len(budgets))
     counts = np.column_stack([np.rint(steps), *(apart[:, c.columns].any(axis=1) for c in rules.choices)])
     grain = np.append(step / rules.unit[stepped], [choice.price for choice in rules.choices])
     rest = norm.length(apart * smooth / rules.unit)
     for k, budget in enumerate(budgets * (1 + _ROUNDING)):
         at = np.flatnonzero((level == k) & counts.any(axis=1))
-        with np.errstate(over="ignore", invalid="ignore"):
-            level[at] += ~_meet(counts[at], grain / budget, rest[at] / budget, norm.p) if budget else 1
+        if budget > 0:
+            with np.errstate(over="ignore", invalid="ignore"):
+                at = at[~_meet(counts[at], grain / budget, rest[at] / budget, norm.p)]
+        level[at] += 1
     return level
 
 
@@ -47,7 +53,8 @@ def _meet(counts: FloatArray, grain: FloatArray, rest: FloatArray, p: float) -> 
     if p == np.inf:
         return possible
     # Halving every feature costs least in sum. Where a count is odd, the rows take turns at the odd step.
-    least, odd = (smaller**p).sum(axis=1), -np.sort(smaller**p - larger**p, axis=1)
+    least = (smaller**p).sum(axis=1)
+    odd = -np.sort(smaller**p - larger**p, axis=1)
     first = np.isin(np.arange(odd.shape[1]) % 4, (0, 3))
     met = _enough(least + odd[:, first].sum(axis=1), least + odd[:, ~first].sum(axis=1), rest, p)
     possible &= least + odd.sum(axis=1) / 2 + (rest / 2) ** p <= 1

@@ -1,13 +1,17 @@
 """The result of `accuracy_ceiling`."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from elbowroom._arrays import FloatArray, IntArray, TextArray
 from elbowroom._norm import Norm
-from elbowroom._results.result import Frame, Result, Table, frame_of
+from elbowroom._results.figures import Declared, Figure, FigureKind
+from elbowroom._results.records import private
+from elbowroom._results.result import Result, Table
 from elbowroom._spec import Perturbation, Rules, said
 from elbowroom._style import COLOURS, count, figure, percent, share_axes
 
@@ -22,8 +26,10 @@ class CeilingResult(Result):
         conflicts: (budgets,) the number of pairs with different labels at most twice the budget apart.
         pair_rows: (pairs, 2) the closest conflicts at the largest budget, nearest first; at most 100.
         pair_classes: (pairs, 2) the names of their labels.
-        pair_names: (pairs, 2) their own names, such as their files'; None where rows have none.
+        pair_names: (pairs, 2) their own names, such as their files'; None where rows have none, and in a
+            file that was saved without `examples`.
         pair_distance: (pairs,) their distances.
+        balanced: Whether each class weighs the same.
         rules: The feature rules under which rows conflict, or None.
         n_rows, n_classes: How many rows and classes the data has.
 
@@ -33,16 +39,19 @@ class CeilingResult(Result):
     ([0, 1], [[0, 1]])
     """
 
+    _PER_ROW = False
+
     budget: FloatArray
     ceiling: FloatArray
     conflicts: IntArray
     pair_rows: IntArray
     pair_classes: TextArray
-    pair_names: TextArray | None
+    pair_names: TextArray | None = private()
     pair_distance: FloatArray
     norm: float
     n_rows: int
     n_classes: int
+    balanced: bool = False
     rules: Rules | None = None
 
     def __post_init__(self) -> None:
@@ -60,12 +69,14 @@ class CeilingResult(Result):
         return ""
 
     def answer(self) -> str:
-        k, rows = int(np.argmax(self.budget)), count(self.n_rows, "row")
+        k = int(np.argmax(self.budget))
+        rows = count(self.n_rows, "row")
         where = f"at an {Norm(self.norm)} budget of {figure(self.budget[k])}"
         if self.conflicts[k] == 0:
             return f"The ceiling on robust accuracy is 100% on these {rows} {where}: no conflict was found."
         most = percent(self.ceiling[k], 2)
-        return f"No classifier has a robust accuracy above {most} on these {rows} {where}."
+        kind = "balanced robust" if self.balanced else "robust"
+        return f"No classifier has a {kind} accuracy above {most} on these {rows} {where}."
 
     def _details(self) -> list[str]:
         sentences = [
@@ -73,25 +84,28 @@ class CeilingResult(Result):
             self._looseness
             or "Some classifier attains the ceiling on these rows, but may do worse on others.",
         ]
+        if self.balanced:
+            sentences.append("Each class weighs the same.")
         for one, label, other, other_label, distance in self.pair_table().rows[:1]:
             sentences.append(
                 f"The closest conflict is between {one} (labelled {label}) and {other} (labelled "
-                f"{other_label}), {distance} apart; such pairs are often label errors."
+                f"{other_label}), {distance} apart."
             )
         return sentences + said(self.rules)
 
-    def table(self) -> Table:
-        rows = zip(self.budget, self.ceiling, self.conflicts, strict=True)
-        return Table(
-            (f"{Norm(self.norm)} budget", "ceiling", "conflicting pairs"),
-            tuple((figure(budget), percent(ceiling, 2), f"{pairs:,}") for budget, ceiling, pairs in rows),
-        )
+    def _columns(self) -> Sequence[Declared]:
+        kind = FigureKind.UPPER_BOUND if self._looseness else FigureKind.EXACT
+        return [
+            Figure("budget", self.budget, title=f"{Norm(self.norm)} budget"),
+            Figure("ceiling", self.ceiling, kind, partial(percent, digits=2), "ceiling"),
+            Figure("conflicts", self.conflicts, None, "{:,}".format, "conflicting pairs"),
+        ]
 
     def tables(self) -> tuple[Table, ...]:
         return (self.table(), self.pair_table()) if len(self.pair_rows) else (self.table(),)
 
     def pair_table(self) -> Table:
-        """The ten closest conflicts, which are often label errors or duplicates.
+        """The ten closest conflicts, among which to look for label errors.
 
         Returns:
             A formatted table, like `table()`.
@@ -109,9 +123,6 @@ class CeilingResult(Result):
             ("input", "label", "other input", "other label", f"{Norm(self.norm)} distance"),
             tuple((i, a, j, b, figure(apart)) for (i, j), (a, b), apart in pairs),
         )
-
-    def to_frame(self) -> Frame:
-        return frame_of({"budget": self.budget, "ceiling": self.ceiling, "conflicts": self.conflicts})
 
     def plot(self, ax: Any = None) -> Any:
         """The ceiling against the budget."""

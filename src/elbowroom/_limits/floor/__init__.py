@@ -3,3 +3,4 @@
 from elbowroom._limits.floor.classifier import FloorClassifier
 from elbowroom._limits.floor.floor import accuracy_floor, measure_floor
 from elbowroom._limits.floor.result import FloorResult
+from elbowroom._limits.floor.rows import check_search, split_rows

@@ -1,17 +1,59 @@
 """Proving that no point within a row's reach changes the prediction of a maximum of linear scores."""
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 
 from elbowroom._arrays import BoolArray, FloatArray, IntArray
-from elbowroom._limits.floor.reach import Reach
+from elbowroom._data import Dataset
+from elbowroom._limits.floor.classifier import FloorClassifier
+from elbowroom._limits.floor.encoding import Reach
 from elbowroom._norm.pairwise import distances, is_euclidean
+from elbowroom._parallel import progress
+from elbowroom._spec.allowance import Allowance
 
-_NEWTON_ROUNDS = 8
-_MIXING_ROUNDS = 10  # forty proved at most one row in a thousand more
-_SUCCESS, _FAILURE = 0.8, 0.4  # what is left of the share mixed in, after a try that helps or does not
-_PART_VALUES = 2**16  # so that the work stays in the cache
+_ROUND_TRIP = 2.0**-44  # of a point's sum, and of the way to a rescaled table's raw values and back
+_NARROW = {"float32": 2.0**-23, "float16": 2.0**-10}  # a frame rounds a point to its column's type
+_BYTES_A_VALUE = 80  # at a proof's peak, for each of a row's columns, features and pieces
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Any values are sound. They decide how many robust rows go unproved, and the time."""
+
+    newton_rounds: int = 8  # for the greatest gain over a ball and a box
+    mixing_rounds: int = 10  # forty proved at most one row in a thousand more
+    after_success: float = 0.8  # what is left of Frank and Wolfe's step size after a try that helps
+    after_failure: float = 0.4  # and after one that does not
+    part_values: int = 2**16  # so that the work stays in the cache
+
+
+SETTINGS = Settings()
+
+
+def proved_rows(classifier: FloorClassifier, data: Dataset, allowance: Allowance, memory: int) -> BoolArray:
+    """Which rows keep their label under every allowed change, in the training rows' codes and units."""
+    assert data.labels is not None
+    codes = {label: code for code, label in enumerate(classifier.classes.tolist())}
+    labels = np.array([codes.get(label, -1) for label in data.labels.tolist()])
+    encoding = classifier.encoding
+    prover = Prover(classifier.weights.astype(float), classifier.intercept)
+    precision = np.full(data.n_features, _ROUND_TRIP)
+    if data.columns:
+        precision += [_NARROW.get(column.dtype.lower(), 0) for column in data.columns]
+    origin = np.zeros(data.n_features)
+    if classifier.offset is not None and classifier.spread is not None:
+        origin = 1 + np.abs(np.ravel(classifier.offset / classifier.spread))
+    block_rows = memory / (_BYTES_A_VALUE * (data.n_features + len(encoding) + classifier.intercept.size))
+    proved = np.zeros(len(data), bool)
+    with progress(f"Proving ({classifier.family})", len(data)) as advance:
+        for rows, x in data.blocks(int(block_rows * 8 * data.n_features)):
+            drift = precision * (np.abs(x) + allowance.radius + origin)
+            reach = encoding.reach(x, allowance, drift)
+            proved[rows] = prover.proved(reach, labels[rows], encoding.drift(drift))
+            advance(len(x))
+    return proved
 
 
 class Prover:
@@ -30,7 +72,8 @@ class Prover:
 
     def proved(self, reach: Reach, labels: IntArray, drift: FloatArray) -> BoolArray:
         """Which rows keep their label at every point within reach, even if its features err by `drift`."""
-        (n_classes, pieces), flat, rows = self.intercept.shape, self._flat, np.arange(len(labels))
+        n_classes, pieces = self.intercept.shape
+        flat, rows = self._flat, np.arange(len(labels))
         scores = reach.x @ flat.T + self.intercept.ravel()
         error = self._rounding * (np.abs(reach.x) + reach.radius) + 2 * drift
         slack = error @ np.abs(flat).max(axis=0) + self._rounding * np.abs(self.intercept).max()
@@ -43,9 +86,11 @@ class Prover:
 
         # The likeliest rivals go first, and in growing numbers, since one that wins settles the row.
         start = 0
-        while (left := np.flatnonzero(proved & (n_doubtful > start))).size:
+        while (proved & (n_doubtful > start)).any():
+            left = np.flatnonzero(proved & (n_doubtful > start))
             place, later = np.nonzero(np.arange(start, 4 * start + 1) < n_doubtful[left, None])
-            for part in np.array_split(np.arange(len(place)), 1 + len(place) * flat.shape[1] // _PART_VALUES):
+            n_parts = 1 + len(place) * max(flat.shape[1], pieces) // SETTINGS.part_values
+            for part in np.array_split(np.arange(len(place)), n_parts):
                 row = left[place[part]]
                 rival = order[row, start + later[part]]
                 own = scores.reshape(-1, n_classes, pieces)[row, labels[row]]
@@ -64,22 +109,32 @@ class Prover:
                 up, down = reach.up[rows], reach.down[rows]
                 gain[rows] = ((up + down) @ np.abs(w).T + (up - down) @ w.T) / 2
             return gain
+        if self.intercept.shape[1] == 1:  # there may be thousands of classes, and too many pairs to keep
+            winners, place = np.unique(best, return_inverse=True)
+            return self._dual_distances(reach, scaled[winners], scaled)[place]
         if self._apart is None:
-            self._apart = distances(reach.norm.dual, scaled, scaled)
-            if is_euclidean(reach.norm):  # these come from differences of squares
-                self._apart += math.sqrt(self._rounding * np.vecdot(scaled, scaled).max())
+            self._apart = self._dual_distances(reach, scaled, scaled)
         return self._apart[best]
+
+    def _dual_distances(self, reach: Reach, some: FloatArray, every: FloatArray) -> FloatArray:
+        apart: FloatArray = distances(reach.norm.dual, some, every)
+        if is_euclidean(reach.norm):  # these come from differences of squares
+            apart += math.sqrt(self._rounding * np.vecdot(every, every).max())
+        return apart
 
     def _beaten(self, labels: IntArray, rival: FloatArray, gaps: FloatArray, reach: Reach) -> BoolArray:
         """Whether some mean of a row's own pieces, which lead its rival by `gaps`, leads it everywhere.
 
         Frank and Wolfe's method: mix in the piece that does best at the worst point for the mean so far.
         """
-        left, piece = np.arange(len(rival)), gaps.argmax(axis=1)
-        w, gap, share = rival - self.weights[labels, piece], gaps[left, piece], np.full(len(rival), 0.5)
-        step, gain = reach.worst(w, _NEWTON_ROUNDS)
+        left = np.arange(len(rival))
+        piece = gaps.argmax(axis=1)
+        w = rival - self.weights[labels, piece]
+        gap = gaps[left, piece]
+        share = np.full(len(rival), 0.5)
+        step, gain = reach.worst(w, SETTINGS.newton_rounds)
         margin = gap - gain
-        for _ in range(_MIXING_ROUNDS if gaps.shape[1] > 1 else 0):
+        for _ in range(SETTINGS.mixing_rounds if gaps.shape[1] > 1 else 0):
             left = left[margin[left] <= 0]
             leads = gaps[left] - np.vecdot(step[left], rival[left])[:, None]
             for label in np.unique(labels[left]):
@@ -91,9 +146,9 @@ class Prover:
                 break
             mixed = w[left] + share[left, None] * (rival[left] - self.weights[labels[left], piece] - w[left])
             mixed_gap = gap[left] + share[left] * (gaps[left, piece] - gap[left])
-            moved, gain = reach[left].worst(mixed, _NEWTON_ROUNDS)
+            moved, gain = reach[left].worst(mixed, SETTINGS.newton_rounds)
             better = mixed_gap - gain > margin[left]
             for held, tried in ((w, mixed), (gap, mixed_gap), (step, moved), (margin, mixed_gap - gain)):
                 held[left[better]] = tried[better]
-            share[left] *= np.where(better, _SUCCESS, _FAILURE)
+            share[left] *= np.where(better, SETTINGS.after_success, SETTINGS.after_failure)
         return margin > 0

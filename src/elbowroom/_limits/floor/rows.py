@@ -1,63 +1,99 @@
-"""Checking the rows that the floor trains on, and those that it reports on."""
+"""The rows that the floor trains on, chooses on and reports on. Copies of a row stay on one side."""
 
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from elbowroom._arrays import IntArray
 from elbowroom._data import Dataset, as_dataset, recoded, rescaled, with_gaps
 from elbowroom._errors import InputError, option
+from elbowroom._statistics import number_copies, split_clusters
 from elbowroom._style import count
 
 _LEAST_SEARCH = 5  # one to choose on, and two of two classes to train on
+_SPLITS = 30  # each leaves two labels to train on with a chance of a half or more, if any can
 
 
 def labelled(x: Any, labels: Any) -> Dataset:
     data = with_gaps(as_dataset(x, labels))
     if data.labels is None:
         raise InputError(f"{data.name} has no labels, but the floor needs one for each row.")
-    for rows in data.slices():
-        data.stored(rows)  # NaN is reported before any training
     return data
+
+
+def split_rows(
+    data: Dataset, copies: IntArray, n_apart: int, rng: np.random.Generator
+) -> tuple[IntArray, IntArray]:
+    """`n_apart` distinct rows with their copies, and the others, which have two labels if that can be."""
+    for _ in range(_SPLITS):
+        apart, rest = split_clusters(copies, n_apart, rng)
+        if len(np.unique(np.asarray(data.labels)[rest])) > 1:
+            break
+    if not len(apart) and len(np.unique(copies)) == 1:
+        raise InputError(f"Every row of {data.name} is a copy of the first, so none can be held out.")
+    return np.sort(apart), np.sort(rest)
 
 
 def check_search(data: Dataset, rows: Any) -> None:
     if len(rows) < _LEAST_SEARCH:
         raise InputError(
             f"{data.name} leaves {count(len(rows), 'row')} to train on, but the floor needs {_LEAST_SEARCH} "
-            "beside those that it holds out. Give more rows."
+            "beside those that it holds out and their copies. Give more rows."
         )
     if len(np.unique(np.asarray(data.labels)[rows])) < 2:
         raise InputError(f"The rows of {data.name} to train on all have one label, but the floor needs two.")
 
 
+def new_rows(held: Dataset, seen: Dataset) -> IntArray:
+    """The held-out rows that are no copy of a row of `seen`."""
+    seen_copies, held_copies = np.split(number_copies(seen, held), [len(seen)])
+    new = np.flatnonzero(~np.isin(held_copies, seen_copies))
+    if not len(new):
+        raise InputError(
+            f"Every row of {option('holdout')} is a copy of a row of {seen.name}, but {option('models')} "
+            "can only set a floor on rows that are new to them."
+        )
+    return new
+
+
 def held_out(holdout: Any, labels: Any, data: Dataset) -> Dataset:
     """The `holdout` argument. A frame has its labels in the column that `labels` names."""
-    if isinstance(holdout, tuple | list) and len(holdout) == 2:
-        return _alike(labelled(*holdout), data)
-    if isinstance(holdout, Dataset) or isinstance(labels, str):
-        return _alike(labelled(holdout, None if isinstance(holdout, Dataset) else labels), data)
-    raise InputError(
-        f"holdout is a {type(holdout).__name__}, but must be (rows, labels) or a labelled Dataset."
-    )
-
-
-def _alike(held: Dataset, data: Dataset) -> Dataset:
-    """The held-out rows with the codes, the scaling and the class numbers of the search rows."""
-    name = option("holdout")
-    if held.n_features != data.n_features or len({held.feature_names, data.feature_names} - {None}) > 1:
-        given, needed = (d.feature_names or d.sample_shape for d in (held, data))
-        raise InputError(f"The rows of {name} are {given}, but must match the others, which are {needed}.")
-    labels = np.asarray(held.labels)
-    if held.class_names and data.class_names:
-        numbers = {called: number for number, called in enumerate(data.class_names)}
-        labels = np.array([numbers.get(called, -1) for called in held.class_names])[labels]
-    if not set(labels.tolist()) & set(np.asarray(data.labels).tolist()):
-        given, needed = (np.unique(np.asarray(d.labels))[:3].tolist() for d in (held, data))
+    if isinstance(holdout, Dataset):
+        held = labelled(holdout, None)
+    elif isinstance(holdout, tuple | list) and len(holdout) == 2:
+        held = labelled(*holdout)
+    elif isinstance(labels, str):
+        held = labelled(holdout, labels)
+    else:
         raise InputError(
-            f"The labels of {name} ({given}...) are none of the others' ({needed}...). Name them alike."
+            f"holdout is a {type(holdout).__name__}, but must be (rows, labels) or a labelled Dataset."
         )
-    held = replace(recoded(held, data.columns), labels=labels)
+    return _in_units_of(data, _with_classes_of(data, held))
+
+
+def _with_classes_of(data: Dataset, held: Dataset) -> Dataset:
+    if held.class_names and data.class_names:
+        names = tuple(dict.fromkeys(data.class_names + held.class_names))
+        numbers = np.array([names.index(name) for name in held.class_names])
+        held = replace(held, labels=numbers[held.labels], class_names=names, all_labels=None)
+    given, needed = (np.unique(np.asarray(part.labels)).tolist() for part in (held, data))
+    if not set(given) & set(needed):
+        raise InputError(
+            f"The labels of {option('holdout')} ({given[:3]}...) are none of the others' ({needed[:3]}...). "
+            "Name them alike."
+        )
+    return held
+
+
+def _in_units_of(data: Dataset, held: Dataset) -> Dataset:
+    """The held-out rows with the codes and the scaling of the search rows."""
+    if held.n_features != data.n_features or len({held.feature_names, data.feature_names} - {None}) > 1:
+        given, needed = (part.feature_names or part.sample_shape for part in (held, data))
+        raise InputError(
+            f"The rows of {option('holdout')} are {given}, but must match the others, which are {needed}."
+        )
+    held = recoded(held, data.columns)
     if held.spread is None and data.spread is None:
         return held
     x = rescaled(held.unscaled(held.read()), data.offset, data.spread)

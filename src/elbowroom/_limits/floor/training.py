@@ -1,129 +1,172 @@
-"""Training prototypes for their worst-case margin. One for each class makes a linear model."""
+"""Training prototypes for their worst-case margin. One for each class makes a linear model.
+
+The classifier gives x the class of the prototype with the least ||x - centre||^2 / 2 - bonus. Training is
+stochastic ascent, with RMSProp's step sizes, on a smoothed robust accuracy:
+
+    mean over the rows of sigmoid(margin / temperature)
+
+A row's margin is the signed distance from the worst point within its reach to the nearest boundary between
+its class and another. This is robust learning vector quantization (Saralajew, Holdijk and Villmann, 2020).
+"""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
 
 from elbowroom._arrays import Array, FloatArray, IntArray, like, namespace, to_numpy
-from elbowroom._limits.floor.reach import Reach
+from elbowroom._limits.floor.encoding import Reach
+from elbowroom._limits.summaries import k_means, leading_components
 from elbowroom._norm import Norm
 from elbowroom._norm.pairwise import distances
 
-_CLUSTER_ROUNDS, _CLUSTER_ROWS = 3, 50  # of k-means, and rows for each prototype: training does the rest
-_POWER_ROUNDS, _POWER_ROWS = 2, 40  # of the power method, and rows for each component
-_REFRESH = 25  # steps for which the distances between prototypes still pick the nearest boundary
-SHARP = 0.35  # the temperature that shifts boundaries: at a higher one, the commoner class takes every row
-_RATE = 0.45  # a first step, in spreads of the rows, over the cube root of the number of steps
-_BONUS_RATE = 0.2  # a bonus moves all of a prototype's boundaries at once, so it goes slower
-_DROPOUT = 0.5  # of a row's own prototypes, at first: each then learns from more rows, and overfits less
-_EMPHASIS = (
-    0.7  # a principal component's steps grow as this power of its spread, as the last are mostly noise
-)
-_COOLING = 0.42  # the last temperature over the first
-_WARM_UP = 10  # steps before the gradients' sizes are known
-_RECALL = 0.98  # of the gradients' running mean square
-_DAMPING = 0.05  # of the mean of those squares, so that a prototype that few rows reach takes no wild steps
 _TINY = 1e-6  # beside standardised features
 _DENSE_SUMS = 2**22  # up to so many products, a sparse matrix costs more to make than it saves
 
 
 @dataclass(frozen=True)
 class Plan:
-    """How one classifier is trained."""
+    """How one classifier is trained. The constants were tuned on MNIST, Fashion-MNIST and small tables.
 
-    pieces: int  # prototypes for each class
-    temperature: (
-        float  # at first, as a share of the margins' scatter; a higher one lets more rows turn a boundary
-    )
-    rank: int | None = None  # keep the prototypes among so many principal components
-
-
-def trained(
-    pool: Reach, labels: IntArray, batches: IntArray, plan: Plan, rng: np.random.Generator
-) -> tuple[FloatArray, FloatArray]:
-    """Centres (classes, pieces, features) and bonuses, for the rule of least ||x - centre||^2 / 2 - bonus.
-
-    Stochastic ascent on the mean of sigmoid(margin / temperature), which is a smoothed robust accuracy. A
-    row's margin is the signed distance from the worst point within its reach to the nearest boundary between
-    its class and another. `batches` holds (steps, rows) places in the pool.
+    Attributes:
+        pieces: Prototypes for each class.
+        temperature: At first, as a share of the margins' scatter. If higher, more rows turn a boundary.
+        rank: Keep the prototypes among so many principal components.
+        shift_temperature: The highest at which boundaries shift, or the commoner class takes every row.
+        cooling: The last temperature over the first.
+        rate: A first step, in spreads of the rows, over the cube root of the number of steps.
+        bonus_rate: A bonus moves all of a prototype's boundaries at once, so it goes slower.
+        dropout: Of a row's own prototypes, at first. Each then learns from more rows, and overfits less.
+        emphasis: A principal component's steps grow as this power of its spread, as the last are noise.
+        warm_up: Steps before the gradients' sizes are known.
+        recall: Of the gradients' running mean square.
+        damping: Of the mean of those squares, so that a prototype that few rows reach takes no wild steps.
+        refresh: Steps for which the distances between prototypes still pick the nearest boundary.
+        k_means_rounds, k_means_rows: For the start, with so many rows a prototype. Training does the rest.
+        component_rows: Rows for each principal component.
     """
-    xp, pieces = namespace(pool.x), plan.pieces
-    basis = None if plan.rank is None else _principal(pool.x, plan.rank)
-    x = pool.x if basis is None else pool.x @ basis
-    centres = _clustered(x, labels, pieces)
-    (k, d), bonus, squares = centres.shape, xp.zeros_like(centres[:, :1]), 0
-    labels, batches, rows = (like(v, x, xp.int64) for v in (labels, batches, np.arange(batches.shape[1])))
-    variance = xp.var(x[batches[0]], axis=0) + _TINY**2
-    spread, emphasis = (
-        math.sqrt(float(xp.mean(variance))),
-        xp.sqrt(variance**_EMPHASIS / xp.mean(variance**_EMPHASIS)),
-    )
-    for step, batch in enumerate(batches):
-        reach, label, done = pool[batch], labels[batch], step / len(batches)
-        points = reach.x if basis is None else x[batch]
-        if step % _REFRESH == 0:
-            closeness = 1 / (distances(Norm(2), centres, centres) + _TINY)
-        scores = points @ centres.T
-        scores += bonus[:, 0] - xp.vecdot(centres, centres) / 2
-        dropped = like(rng.random((len(rows), pieces), np.float32) < _DROPOUT * (1 - done), x)
-        offered = xp.reshape(scores, (len(rows), -1, pieces))[rows, label] - dropped / _TINY
-        own = label * pieces + xp.argmax(offered, axis=1)
-        gaps = scores[rows, own][:, None] - scores
-        away = gaps * closeness[own]
-        xp.reshape(away, (len(rows), -1, pieces))[rows, label] = xp.inf
-        rival = xp.argmin(away, axis=1)
 
-        mine = centres[own]
-        w = centres[rival] - mine
-        move, gain = reach.worst(w if basis is None else w @ basis.T, rounds=1)
-        length = xp.sqrt(xp.vecdot(w, w)) + _TINY
-        margin = (gaps[rows, rival] - gain) / length
+    pieces: int
+    temperature: float
+    rank: int | None = None
+    shift_temperature: float = 0.35
+    cooling: float = 0.42
+    rate: float = 0.45
+    bonus_rate: float = 0.2
+    dropout: float = 0.5
+    emphasis: float = 0.7
+    warm_up: int = 10
+    recall: float = 0.98
+    damping: float = 0.05
+    refresh: int = 25
+    k_means_rounds: int = 3
+    k_means_rows: int = 50
+    component_rows: int = 40
+
+
+class Training:
+    """Prototypes for the rows of `pool`, which are in random order. Those of a class lie side by side."""
+
+    def __init__(self, pool: Reach, labels: IntArray, plan: Plan, rng: np.random.Generator) -> None:
+        self.pool, self.plan, self.rng = pool, plan, rng
+        self.xp = namespace(pool.x)
+        self.basis = None
+        if plan.rank is not None:
+            self.basis = leading_components(pool.x[: plan.component_rows * plan.rank], plan.rank, rng)
+        self.x = self._in_basis(pool.x)
+        self.labels = like(labels, self.x, self.xp.int64)
+        self.centres = like(np.concatenate([self._start(labels == c) for c in np.unique(labels)]), self.x)
+        self.bonus = self.xp.zeros_like(self.centres[:, :1])
+
+    def run(self, batches: IntArray, advance: Callable[[float], None]) -> tuple[FloatArray, FloatArray]:
+        """Centres (classes, pieces, features) and their bonuses. `batches` is (steps, rows) of the pool."""
+        xp, plan = self.xp, self.plan
+        batches = like(batches, self.x, xp.int64)
+        variance = xp.var(self.x[batches[0]], axis=0) + _TINY**2
+        spread = math.sqrt(float(xp.mean(variance)))
+        emphasis = xp.sqrt(variance**plan.emphasis / xp.mean(variance**plan.emphasis))
+        first_rate = plan.rate * len(batches) ** (-1 / 3) * spread
+        squares, closeness = 0, None
+        for step, batch in enumerate(batches):
+            done = step / len(batches)
+            if plan.pieces > 1 and step % plan.refresh == 0:
+                closeness = self._closeness(self.centres)
+            slope, bonus_slope = self._gradients(batch, closeness, done)
+            mean_square = xp.vecdot(slope, slope)[:, None] / slope.shape[1]
+            squares = plan.recall * squares + (1 - plan.recall) * mean_square
+            size = xp.sqrt((squares + plan.damping * xp.mean(squares)) / (1 - plan.recall ** (step + 1)))
+            rate = first_rate * min(1, (step + 1) / plan.warm_up) * (1 - done) / (size + _TINY)
+            slope *= rate
+            self.centres += slope if self.basis is None else slope * emphasis
+            self.bonus += bonus_slope * rate * (plan.bonus_rate * spread)
+            advance(1)
+        centres = to_numpy(self._in_features(self.centres)).astype(float)
+        bonus = to_numpy(self.bonus).astype(float).reshape(-1, plan.pieces)
+        return centres.reshape(*bonus.shape, -1), bonus
+
+    def _gradients(self, batch: Array, closeness: Array | None, done: float) -> tuple[Array, Array]:
+        """The directions of ascent for the centres and for the bonuses."""
+        xp, plan = self.xp, self.plan
+        reach = self.pool[batch]
+        points = reach.x if self.basis is None else self.x[batch]
+        own, rival, gap = self._nearest_boundary(points, self.labels[batch], closeness, done)
+        own_centre = self.centres[own]
+        normal = self.centres[rival] - own_centre
+        attack, gain = reach.worst(self._in_features(normal), rounds=1)
+        length = xp.sqrt(xp.vecdot(normal, normal)) + _TINY
+        margin = (gap - gain) / length
+
         # Margins that all lie far below zero count as scattered, or the sigmoid would be flat at every one.
         scatter = xp.mean(xp.abs(margin - xp.clip(xp.mean(margin), 0, None))) + _TINY
-        warmth = margin[:, None] / (2 * scatter * _COOLING**done)
-        pull, lift = (1 - xp.tanh(warmth / t) ** 2 for t in (plan.temperature, min(plan.temperature, SHARP)))
+        z = margin[:, None] / (2 * scatter * plan.cooling**done)
+        turning = 1 - xp.tanh(z / plan.temperature) ** 2
+        shifting = 1 - xp.tanh(z / min(plan.temperature, plan.shift_temperature)) ** 2
 
-        # The boundary shifts along w, and the worst point's foot on it turns it about the midpoint.
-        turn = (
-            points - mine + (move if basis is None else move @ basis) + w * (margin / length - 0.5)[:, None]
-        )
-        turn, shift, moved = turn * pull, w * (lift / 2), xp.concat([own, rival])
+        # The boundary shifts along its normal, and the worst point's foot on it turns it about the midpoint.
+        foot = points - own_centre + self._in_basis(attack) + normal * (margin / length - 0.5)[:, None]
+        turn = foot * turning
+        shift = normal * (shifting / 2)
+        moved, k = xp.concat([own, rival]), len(self.centres)
         slope = _sums(xp.concat([shift + turn, shift - turn]), moved, k)
-        squares = _RECALL * squares + (1 - _RECALL) * xp.vecdot(slope, slope)[:, None] / d
-        size = xp.sqrt((squares + _DAMPING * xp.mean(squares)) / (1 - _RECALL ** (step + 1))) + _TINY
-        rate = _RATE * len(batches) ** (-1 / 3) * spread * min(1, (step + 1) / _WARM_UP) * (1 - done) / size
-        slope *= rate
-        centres += slope if basis is None else slope * emphasis
-        bonus += _sums(xp.concat([lift, -lift]), moved, k) * rate * (_BONUS_RATE * spread * xp.mean(length))
-    centres, bonus = (
-        to_numpy(v).astype(float) for v in (centres if basis is None else centres @ basis.T, bonus)
-    )
-    return centres.reshape(k // pieces, pieces, -1), bonus.reshape(-1, pieces)
+        return slope, _sums(xp.concat([shifting, -shifting]), moved, k) * xp.mean(length)
 
+    def _nearest_boundary(
+        self, points: Array, labels: Array, closeness: Array | None, done: float
+    ) -> tuple[Array, Array, Array]:
+        """Each row's best own prototype, the rival whose boundary with it is nearest, and its lead there."""
+        xp, pieces, n = self.xp, self.plan.pieces, len(points)
+        rows = xp.arange(n, device=points.device)
+        scores = points @ self.centres.T
+        scores += self.bonus[:, 0] - xp.vecdot(self.centres, self.centres) / 2
+        dropped = like(self.rng.random((n, pieces), np.float32) < self.plan.dropout * (1 - done), points)
+        offered = xp.reshape(scores, (n, -1, pieces))[rows, labels] - dropped / _TINY
+        own = labels * pieces + xp.argmax(offered, axis=1)
+        gaps = scores[rows, own][:, None] - scores
+        # A linear model may have thousands of classes, and so too many pairs to keep.
+        away = gaps * (self._closeness(self.centres[own]) if closeness is None else closeness[own])
+        xp.reshape(away, (n, -1, pieces))[rows, labels] = xp.inf
+        rival = xp.argmin(away, axis=1)
+        return own, rival, gaps[rows, rival]
 
-def _principal(x: Array, rank: int) -> Array:
-    """(features, rank) orthonormal columns near the leading principal components of centred rows."""
-    x = x[: _POWER_ROWS * rank]
-    basis = x[:rank].T
-    for _ in range(_POWER_ROUNDS):
-        basis = namespace(x).linalg.qr(x.T @ (x @ basis))[0]
-    return basis
+    def _closeness(self, some: Array) -> Array:
+        """What turns a lead in the scores into a distance to the boundary, shaped (some, all prototypes)."""
+        return 1 / (distances(Norm(2), some, self.centres) + _TINY)
 
+    def _start(self, members: Array) -> FloatArray:
+        """One class's k-means centres, repeated if it has too few rows."""
+        plan = self.plan
+        index = np.flatnonzero(members)[: plan.k_means_rows * max(plan.pieces, 40)]
+        rows = to_numpy(self.x[like(index, self.x, self.xp.int64)])
+        found = k_means(rows, plan.pieces, self.rng, min(plan.pieces, plan.k_means_rounds))
+        return found[np.arange(plan.pieces) % len(found)]
 
-def _clustered(x: Array, labels: IntArray, pieces: int) -> Array:
-    """The k-means centres of one class after another, from rows in random order."""
-    xp, centres = namespace(x), []
-    for label in range(labels.max() + 1):
-        rows = x[like(np.flatnonzero(labels == label)[: _CLUSTER_ROWS * max(pieces, 40)], x, xp.int64)]
-        found = rows[xp.arange(pieces, device=x.device) % len(rows)]
-        for _ in range(min(pieces, _CLUSTER_ROUNDS)):
-            nearest = xp.argmin(distances(Norm(2), found, rows), axis=0)
-            members = _sums(xp.ones_like(rows[:, :1]), nearest, pieces)
-            found = xp.where(members > 0, _sums(rows, nearest, pieces) / xp.clip(members, 1, None), found)
-        centres.append(found)
-    return xp.concat(centres)
+    def _in_basis(self, vectors: Array) -> Array:
+        return vectors if self.basis is None else vectors @ self.basis.T
+
+    def _in_features(self, vectors: Array) -> Array:
+        return vectors if self.basis is None else vectors @ self.basis
 
 
 def _sums(values: Array, group: Array, n_groups: int) -> Array:

@@ -1,0 +1,35 @@
+"""The floor and the ceiling need labels that are classes."""
+
+import numpy as np
+
+from elbowroom._arrays import LabelArray
+from elbowroom._data import Dataset
+from elbowroom._errors import InputError
+
+_FEW_LABELS = 20  # so many numbers may be grades or ratings, whatever they look like
+_ROWS_A_CLASS = 10  # whole numbers that repeat this often are codes
+_FIRST_GAPS = 8  # a sample of class numbers starts within a few of its mean gaps from 0
+_MOST_CLASSES = 30_000  # ImageNet-21k has fewer
+
+
+def check_classes(data: Dataset) -> None:
+    """Refuse rows without labels, and labels that are measurements, such as prices."""
+    if data.labels is None:
+        raise InputError(f"{data.name} has no labels, but the floor and the ceiling need one for each row.")
+    distinct = np.unique(data.labels)
+    if data.class_names is None and _are_measurements(distinct, len(data)):
+        raise InputError(
+            f"The labels of {data.name} look like measurements: {len(data):,} rows have {len(distinct):,} "
+            f"different numbers, from {distinct[0]:g} to {distinct[-1]:g}. The floor and the ceiling need "
+            "classes. Group the values into classes or, if each number names one, give them as text."
+        )
+
+
+def _are_measurements(distinct: LabelArray, n_rows: int) -> bool:
+    if distinct.dtype.kind not in "if" or len(distinct) <= _FEW_LABELS:
+        return False
+    if distinct.dtype.kind == "f":  # a Dataset keeps whole numbers as integers
+        return True
+    mean_gap = distinct[-1] / len(distinct)
+    numbered = 0 <= distinct[0] <= _FIRST_GAPS * mean_gap and distinct[-1] < _MOST_CLASSES
+    return not numbered and n_rows < _ROWS_A_CLASS * len(distinct)
