@@ -156,18 +156,22 @@ def class_weights(labels: LabelArray) -> FloatArray:
 def number_copies(*parts: Any) -> IntArray:
     """A number for each row of some `Dataset`s in turn, which rows share if their features are equal.
 
-    Labels play no part. The numbers count up as new rows appear, so without copies they are 0, 1, 2...
-    It takes one pass. Rows are told apart by 64-bit hashes, and a collision would only join two clusters.
+    Labels play no part, nor do ids that only a model needs. The numbers count up as new rows appear, so
+    without copies they are 0, 1, 2... It takes one pass. Rows are told apart by 64-bit hashes, and a
+    collision would only join two clusters.
 
     >>> from elbowroom import Dataset
     >>> number_copies(Dataset([[5.0], [2.0], [5.0]]), Dataset([[7.0], [2.0]])).tolist()
     [0, 1, 0, 2, 1]
     """
     stored_alike = len({(part.features.dtype, part.divisor) for part in parts}) == 1
+    fixed = parts[0].fixed
     hashes = []
     for part in parts:
         for rows in part.slices(_HASHED_BYTES):
             block = part.stored(rows) if stored_alike else part.read(rows).astype(np.float32)
+            if fixed.any():
+                block = block[:, ~fixed]
             block = np.ascontiguousarray(block + 0)  # adding 0 drops the sign of a zero
             as_bytes = block.view(f"V{block[0].nbytes}").ravel().tolist()
             hashes.append(np.fromiter(map(hash, as_bytes), np.int64))

@@ -238,3 +238,31 @@ def test_rows_are_saved_by_name_only_if_asked():
     data = er.Dataset([[1.0], [1.5]], [0, 1], row_names=("ann.png", "bob.png"))
     assert "ann" not in er.accuracy_ceiling(data, budget=1).to_json()
     assert "ann" in er.accuracy_ceiling(data, budget=1, examples=True).to_json()
+
+
+@pytest.mark.parametrize(("d", "classes", "memory"), [(6, 2, None), (40, 3, "300kB")])
+def test_under_l0_rows_conflict_if_each_can_change_half_of_their_differences(d, classes, memory):
+    rng = np.random.default_rng(d)
+    x, y = rng.normal(size=d) * (rng.random((150, d)) < 3 / d), rng.integers(classes, size=150)
+    differences = (x[:, None] != x).sum(axis=2)
+    graphs = [conflict_graph(differences, y, budget) for budget in (0, 1, 1, 2)]
+    result = er.accuracy_ceiling(x, y, budget=[0.5, 1, 1.5, 2], norm=0, memory=memory)
+    assert result.conflicts.tolist() == [graph.sum() // 2 for graph in graphs]
+    assert result.ceiling.tolist() == [by_plain_matching(graph) for graph in graphs]
+    assert result.pair_distance.tolist() == differences[tuple(result.pair_rows.T)].tolist()
+
+
+@pytest.mark.parametrize(
+    ("other", "conflicts"),
+    [
+        ([9, 0, 0, 0, 1], 1),
+        ([9, 7, 0, 0, 1], 0),
+        ([9, 7, 0, 1, 0], 1),
+        ([0.5, 0, 0, 1, 0], 0),
+        ([0, 0, 1, 1, 0], 0),
+    ],
+)
+def test_under_l0_a_swap_is_one_feature_and_the_rules_hold(other, conflicts):
+    rules = er.Features(step={0: 1}, frozen=[2], one_hot=[[3, 4]], swap=5.0)
+    x = np.array([[0, 0, 0, 1, 0], other], float)
+    assert er.accuracy_ceiling(x, [0, 1], budget=1, norm=0, features=rules).conflicts[0] == conflicts

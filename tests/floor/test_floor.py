@@ -134,23 +134,24 @@ def test_a_raw_table_with_rules(loans):
 
 
 def test_a_rescaled_table_gives_a_classifier_of_its_raw_values(tmp_path):
-    x, labels = gaussians(500, 3)
+    x, labels = gaussians(2200, 3)
     table = pd.DataFrame(x * [1, 1e3, 1e-3] + [0, 1e6, 5], columns=list("abc")).assign(label=labels)
-    table[:300].to_csv(tmp_path / "one.csv", index=False)
-    table[300:].to_csv(tmp_path / "other.csv", index=False)
+    table[:2000].to_csv(tmp_path / "one.csv", index=False)
+    table[2000:].to_csv(tmp_path / "other.csv", index=False)
     one, other = (er.load_data(tmp_path / f"{name}.csv", rescale="standard") for name in ("one", "other"))
     result = er.accuracy_floor(one, budget=0.3, holdout=other, effort=0.2)
-    raw, model = table[300:].drop(columns="label"), result.classifiers[0]
-    assert (model.predict(raw) == labels[300:]).tolist() == result.correct[:, 0].tolist()
+    raw, model = table[2000:].drop(columns="label"), result.classifiers[0]
+    assert (model.predict(raw) == labels[2000:]).tolist() == result.correct[:, 0].tolist()
     units = er.Features(unit=dict(zip("abc", one.spread, strict=True)))
-    attacked = er.robust_accuracy(model, raw, labels[300:], budget=0.3, features=units)
+    attacked = er.robust_accuracy(model, raw, labels[2000:], budget=0.3, features=units)
     assert result.floor[0] > 0.75 and attacked.upper[0] == pytest.approx(result.floor[0], abs=0.02)
 
 
 def traced(x, labels, **settings):
     er.accuracy_floor(*gaussians(40, 2), budget=1, effort=0.01)  # what is imported late is no working memory
+    held = x[:1000], labels[:1000]
     tracemalloc.start()
-    result = er.accuracy_floor(x[1000:], labels[1000:], holdout=(x[:1000], labels[:1000]), **settings)
+    result = er.accuracy_floor(x[1000:], labels[1000:], holdout=held, features=er.Features(), **settings)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     return result, peak
@@ -292,6 +293,7 @@ def test_a_device_trains_as_well(p):
         ({"holdout": (np.zeros((2, 3)), [0, 1])}, "must match"),
         ({"holdout": (np.zeros((2, 2)), ["a", "b"])}, "Name them alike"),
         ({"holdout": (np.full((2, 2), 99.0), [0, 1]), "bounds": (-9, 9)}, "outside the bounds"),
+        ({"norm": 0}, "needs p >= 1"),
         ({"budget": -1}, "at least 0"),
     ],
 )

@@ -16,6 +16,11 @@ def check_classes(data: Dataset) -> None:
     """Refuse rows without labels, and labels that are measurements, such as prices."""
     if data.labels is None:
         raise InputError(f"{data.name} has no labels, but the floor and the ceiling need one for each row.")
+    if data.labels.ndim > 1:
+        raise InputError(
+            f"{data.name} has labels of shape {data.labels.shape}, but the floor and the ceiling need one "
+            "class for each row. For one-hot labels, pass labels.argmax(axis=1)."
+        )
     distinct = np.unique(data.labels)
     if data.class_names is None and _are_measurements(distinct, len(data)):
         raise InputError(

@@ -57,7 +57,7 @@ def accuracy_ceiling(
         x: (n, ...) rows, as an array or a `Dataset`.
         labels: A class for each row. A `Dataset` brings its own.
         budget: One or several; the result has a ceiling for each, in the same order.
-        norm: Any p in [1, inf].
+        norm: Any p in [1, inf], or 0 for the number of features changed.
         features: A `Features`. Rows then conflict only if its rules let both reach one point.
         balanced: Let each class weigh the same. M is then the heaviest matching under those weights.
         examples: Let what is saved or reported hold the names of the closest rows, such as their files'.
@@ -83,6 +83,7 @@ def accuracy_ceiling(
         memory=memory,
         device=device,
         client=client,
+        sparse=True,
     )
     check_classes(data)
     found = measure_ceiling(data, spec, balanced=balanced)
@@ -107,7 +108,8 @@ def measure_ceiling(data: Dataset, spec: Specification, *, balanced: bool = Fals
     most_edges = max(4 * len(data), memory // _BYTES_AN_EDGE)
     scan = partial(_scan, Workers((rows, most_edges), run.client), max(8, side))
 
-    reaches, position = np.unique(2 * sizes, return_inverse=True)
+    radii = np.floor(sizes) if perturbation.norm.sparse else sizes  # no row can change half a feature
+    reaches, position = np.unique(2 * radii, return_inverse=True)
     edges, closest, counts = scan(np.arange(len(data)), None, reaches)
     capacity, total = _capacities(classes, balanced)
     lost = _matched(edges, capacity, reaches, scan) / (2 * total)

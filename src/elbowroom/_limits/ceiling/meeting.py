@@ -34,6 +34,8 @@ def meeting_level(
     size = np.abs(pair[:, :, stepped]).sum(axis=0) / step
     allowed = _ROUNDING + np.minimum((precision / 2 + 4 * np.finfo(float).eps) * size, WHOLE)
     level = np.where((np.abs(steps - np.rint(steps)) <= allowed).all(axis=1), level, len(budgets))
+    if norm.sparse:  # a feature counts as 1 however many steps it takes, so there is nothing to share
+        return level
     counts = np.column_stack([np.rint(steps), *(apart[:, c.columns].any(axis=1) for c in rules.choices)])
     grain = np.append(step / rules.unit[stepped], [choice.price for choice in rules.choices])
     rest = norm.length(apart * smooth / rules.unit)

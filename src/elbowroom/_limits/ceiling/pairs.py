@@ -1,6 +1,7 @@
 """Conflicts: pairs of rows with different labels, that can both reach one point within the budget."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +20,7 @@ from elbowroom._spec.space import cells, coordinates
 _LARGEST_SLACK = 5e-5  # the share of a distance that may be put down to rounding in the stored values
 _GATHERED_VALUES = 2**17
 _COLUMNS = 128  # a pair is measured this many features at a time, and dropped once too far apart
+_SPARSE_SHARE = 0.05  # of a tile's pairs, below which gathering them is quicker than comparing all
 
 
 @dataclass(frozen=True)
@@ -86,31 +88,72 @@ class Pairs:
 
 def find_conflicts(rows: LabelledRows, tile: Tile) -> tuple[Pairs, FloatArray]:
     """The tile's conflicts, with borderline ones settled in float64, and their rough distances."""
-    i, j, distance, error = _near_pairs(rows, tile)
+    if rows.norm.sparse:
+        i, j, distance = _few_differences(rows, tile)
+        error = np.zeros(len(distance))
+    else:
+        i, j, distance, error = _near_pairs(rows, tile)
     left, right = tile.left[i], tile.right[j]
     level = np.searchsorted(tile.reaches, distance - error)
     unsure = np.flatnonzero(level != np.searchsorted(tile.reaches, distance + error))
     exact, slack = measure(rows, left[unsure], right[unsure])
     level[unsure] = np.searchsorted(tile.reaches, exact - slack)
     distance[unsure] = exact
-    if rows.perturbation.discrete:
-        assert rows.perturbation.rules is not None
+    rules, precision = rows.perturbation.rules, _precision(rows.whole)
+    if rules is not None and rows.perturbation.discrete:
         near = np.flatnonzero(level < len(tile.reaches))
         step = max(1, 4 * _GATHERED_VALUES // rows.whole.n_features)
         for at in np.split(near, range(step, len(near), step)):
             pair = np.stack([rows.whole.read(left[at]), rows.whole.read(right[at])])
-            level[at] = meeting_level(
-                rows.perturbation.rules, rows.norm, pair, _precision(rows.whole), tile.reaches / 2, level[at]
-            )
-            distance[at] = rows.perturbation.length(pair[0] - pair[1])
+            distance[at] = _length(rows, pair[0] - pair[1])
+            if rows.norm.sparse:  # the swaps were not counted yet
+                level[at] = np.searchsorted(tile.reaches, distance[at])
+            level[at] = meeting_level(rules, rows.norm, pair, precision, tile.reaches / 2, level[at])
     within = level < len(tile.reaches)
     return Pairs.of(left, right, level)[within], distance[within]
 
 
+def _length(rows: LabelledRows, differences: FloatArray) -> FloatArray:
+    return np.asarray(rows.perturbation.length(np.where(rows.whole.fixed, 0, differences)))
+
+
+def _may_conflict(rows: LabelledRows, tile: Tile, near: Array, put: Callable[[Any], Array]) -> Array:
+    """The `near` pairs whose labels differ and whose fixed cells agree, each once."""
+    left, right = rows.classes[tile.left], rows.classes[tile.right]
+    if np.intersect1d(left, right).size:
+        near &= put(left)[:, None] != put(right)
+    if rows.perturbation.rules is not None:
+        near &= put(rows.cells[tile.left])[:, None] == put(rows.cells[tile.right])
+    if tile.first_pass and tile.left[0] == tile.right[0]:
+        return namespace(near).triu(near)
+    return near
+
+
+def _few_differences(rows: LabelledRows, tile: Tile) -> tuple[IntArray, IntArray, FloatArray]:
+    """Under l0: positions in the tile of pairs that may conflict, and in how many features they differ."""
+    a, b = rows.data.stored(tile.left), rows.data.stored(tile.right)
+    reach = int(min(tile.reaches[-1], a.shape[1]))
+    columns = list(np.argsort(np.count_nonzero(a != b[0], axis=0)))  # the last tell most rows apart
+    counts = np.zeros((len(a), len(b)), np.int32)
+    near = _may_conflict(rows, tile, np.ones(counts.shape, bool), np.asarray)
+    # All pairs are compared while many are left, and then only those.
+    while columns and np.count_nonzero(near) > _SPARSE_SHARE * near.size:
+        column = columns.pop()
+        counts += a[:, column, None] != b[:, column].copy()
+        near &= counts <= reach
+    i, j = np.nonzero(near)
+    found = counts[i, j]
+    for column in reversed(columns):
+        found += a[i, column] != b[j, column]
+        kept = found <= reach
+        i, j, found = i[kept], j[kept], found[kept]
+    return i, j, found.astype(float)
+
+
 def apart(rows: LabelledRows, left: NDArray[Any], right: NDArray[Any]) -> FloatArray:
     """A few pairs' distances, swaps included."""
-    if rows.perturbation.discrete:
-        return np.asarray(rows.perturbation.length(rows.whole.read(left) - rows.whole.read(right)))
+    if rows.perturbation.discrete or rows.norm.sparse:
+        return _length(rows, rows.whole.read(left) - rows.whole.read(right))
     return measure(rows, left, right)[0]
 
 
@@ -157,13 +200,7 @@ def _near_pairs(rows: LabelledRows, tile: Tile) -> tuple[IntArray, IntArray, Flo
     product -= (1 - 2 * rounding) / 2 * square_b
     limit = euclidean_reach(norm, reach, 1.0, d) ** 2 * (1 + 8 * precision)
     near = product >= (((1 - 2 * rounding) * square_a - limit) / 2)[:, None]
-    left, right = (rows.classes[side] for side in (tile.left, tile.right))
-    if np.intersect1d(left, right).size:
-        near &= rows.device.put(left)[:, None] != rows.device.put(right)
-    if rows.perturbation.rules is not None:
-        near &= rows.device.put(rows.cells[tile.left])[:, None] == rows.device.put(rows.cells[tile.right])
-    if tile.first_pass and tile.left[0] == tile.right[0]:
-        near = xp.triu(near)
+    near = _may_conflict(rows, tile, near, rows.device.put)
     if not is_euclidean(norm):
         del product
         if int(xp.count_nonzero(near)) * d > 64 * math.prod(near.shape):

@@ -62,7 +62,7 @@ class CeilingResult(Result):
     @property
     def _looseness(self) -> str:
         """Why no classifier may attain the ceiling. It is empty if one does."""
-        if Perturbation(Norm(self.norm), rules=self.rules).discrete and self.norm < np.inf:
+        if Perturbation(Norm(self.norm), rules=self.rules).discrete and 0 < self.norm < np.inf:
             return "With whole steps or swaps a conflict may go unseen, so the ceiling is an upper bound."
         if self.n_classes > 2 and self.conflicts.any():
             return "With more than two classes the ceiling is an upper bound, and never falls below 50%."

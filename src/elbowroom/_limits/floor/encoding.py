@@ -106,7 +106,7 @@ class Encoding(Record):
 
 @dataclass(frozen=True)
 class Selection:
-    """Selects an `Encoding` from sample rows `x`. No column that the budget can swap is read.
+    """Selects an `Encoding` from sample rows `x`. It reads none of the `unread` columns.
 
     Attributes:
         rare_share, rare_rows: A category in a smaller share of the rows, or in fewer distinct ones, gets no
@@ -122,6 +122,7 @@ class Selection:
 
     x: FloatArray
     coded: BoolArray
+    unread: BoolArray
     allowance: Allowance
     rare_share: float = 0.01
     rare_rows: int = 3
@@ -136,7 +137,7 @@ class Selection:
     def standardised(self) -> Encoding:
         """Numbers in standard deviations, but in radii where those are longer: such a column tells little."""
         x, span = self.x, np.ptp(self.x, axis=0)
-        columns = np.flatnonzero(~self.coded & ~self.allowance.swapped & (span > 0))
+        columns = np.flatnonzero(~self.coded & ~self.unread & (span > 0))
         scale = np.max([x.std(axis=0), self.least_scale * span, self.allowance.farthest], axis=0)
         numbers = Encoding(columns, x.mean(axis=0)[columns], scale[columns], thresholded=False)
         return self._with_categories(numbers)
@@ -148,7 +149,7 @@ class Selection:
         l-inf the features move independently, as the proof takes them to.
         """
         x, allowance = self.x, self.allowance
-        columns = np.flatnonzero(~self.coded & ~allowance.swapped & (np.ptp(x, axis=0) > allowance.farthest))
+        columns = np.flatnonzero(~self.coded & ~self.unread & (np.ptp(x, axis=0) > allowance.farthest))
         values, radius = x[:, columns], allowance.farthest[columns]
         fall, rise = (room[:, columns] for room in allowance.room(x))
         lowest, highest = values - fall, values + rise
@@ -182,7 +183,7 @@ class Selection:
 
     def _with_categories(self, numbers: Encoding) -> Encoding:
         """With a feature for each common category, and for each column's empty cells."""
-        tested = np.flatnonzero((self.coded | (self.x == EMPTY).any(axis=0)) & ~self.allowance.swapped)
+        tested = np.flatnonzero((self.coded | (self.x == EMPTY).any(axis=0)) & ~self.unread)
         if not len(tested):
             return numbers
         x = np.unique(self.x, axis=0)

@@ -21,7 +21,7 @@ from elbowroom._models import Classifier, bind
 from elbowroom._norm import NormLike
 from elbowroom._parallel import progress
 from elbowroom._results.result import distinct
-from elbowroom._spec import ClassChange, FeaturesLike, Specification
+from elbowroom._spec import FeaturesLike, Specification
 from elbowroom._spec.allowance import Allowance
 from elbowroom._spec.inferred import warn_of_whole_numbers
 from elbowroom._specify import specify
@@ -106,13 +106,15 @@ def accuracy_floor(
         device=device,
     )
     check_classes(data)
-    if not isinstance(spec.criterion, ClassChange):
+    if not spec.criterion.on_classes:
         raise InputError(f"{option('models')} must be classifiers that give each row one class.")
-    notes = (*data.notes, *spec.notes, *(warn_of_whole_numbers(data) if features is None else ()))
+    notes = (*data.notes, *spec.notes)
+    if features is None:
+        notes += warn_of_whole_numbers(data)
     if holdout is None:
         found = _on_own_split(data, spec, balanced)
     else:
-        found = _on_holdout(data, held_out(holdout, labels, data), spec, balanced, models)
+        found = _on_holdout(data, held_out(holdout, labels, data, models), spec, balanced, models)
     # Its file is a model, which holds no more of the data than its classifiers read.
     return replace(found, notes=distinct(notes, found.notes), with_examples=True)
 

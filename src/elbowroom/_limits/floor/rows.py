@@ -1,5 +1,6 @@
 """The rows that the floor trains on, chooses on and reports on. Copies of a row stay on one side."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 from elbowroom._arrays import IntArray
 from elbowroom._data import Dataset, as_dataset, recoded, rescaled, with_gaps
 from elbowroom._errors import InputError, option
+from elbowroom._models.left_out import with_needed_columns
 from elbowroom._statistics import number_copies, split_clusters
 from elbowroom._style import count
 
@@ -57,7 +59,7 @@ def new_rows(held: Dataset, seen: Dataset) -> IntArray:
     return new
 
 
-def held_out(holdout: Any, labels: Any, data: Dataset) -> Dataset:
+def held_out(holdout: Any, labels: Any, data: Dataset, models: Sequence[Any]) -> Dataset:
     """The `holdout` argument. A frame has its labels in the column that `labels` names."""
     if isinstance(holdout, Dataset):
         held = labelled(holdout, None)
@@ -69,6 +71,7 @@ def held_out(holdout: Any, labels: Any, data: Dataset) -> Dataset:
         raise InputError(
             f"holdout is a {type(holdout).__name__}, but must be (rows, labels) or a labelled Dataset."
         )
+    held = with_needed_columns(held, models)
     return _in_units_of(data, _with_classes_of(data, held))
 
 

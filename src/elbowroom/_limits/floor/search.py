@@ -110,7 +110,9 @@ class Search:
         n = min(n, self.memory // (40 * len(np.unique(self._labels[:n])) + 1))  # a value for each class
         n = min(len(data), max(SETTINGS.least_rows, n))
         labels = self._labels[:n]
-        selection = Selection(data.read(slice(n)), data.coded, allowance)
+        # The proof covers no swap, and an id or a copy of the label is there only because a model takes it.
+        unread = allowance.swapped | data.fixed
+        selection = Selection(data.read(slice(n)), data.coded, unread, allowance)
         weights = class_weights(labels) if self.balanced else np.ones(n)
         return [selection.standardised(), selection.thresholded(labels, weights)]
 
