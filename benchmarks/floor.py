@@ -13,7 +13,7 @@ from sklearn.datasets import load_digits
 from sklearn.linear_model import LogisticRegression
 
 import elbowroom as er
-from elbowroom._audit.floor import FloorTask
+from elbowroom._audit.limits import FloorTask
 
 TARGETS = {"mnist": 0.68, "fashion-mnist": 0.59}  # under l2 at 1.58
 THREATS = [

@@ -8,10 +8,10 @@ import numpy as np
 
 from elbowroom._arrays import IntArray
 from elbowroom._audit.sampling import ALLOWANCES, Subsets
-from elbowroom._limits.ceiling import CeilingResult, accuracy_ceiling
+from elbowroom._limits.ceiling import CeilingResult, measure_ceiling
 from elbowroom._limits.concentration import ConcentrationResult, concentration
-from elbowroom._limits.floor import FloorResult, measure_floor
-from elbowroom._limits.floor.rows import check_search
+from elbowroom._limits.floor import FloorResult, check_search, measure_floor
+from elbowroom._limits.labels import check_classes
 from elbowroom._spec import Specification
 from elbowroom._statistics import number_copies
 
@@ -23,8 +23,10 @@ _EFFORT_BESIDE_A_SEARCH = 0.8
 
 
 def ceiling_of(subsets: Subsets, spec: Specification) -> CeilingResult:
+    check_classes(subsets.data)
     size = subsets.sizes.ceiling
-    found = accuracy_ceiling(subsets.first(size), **_arguments(spec))
+    data = subsets.first(size)
+    found = measure_ceiling(data, spec)
     return replace(found, pair_rows=subsets.numbers(size)[found.pair_rows])
 
 
@@ -69,14 +71,7 @@ class FloorTask:
             search = self.subsets.take(np.delete(training, spare))
         share = _EFFORT_BESIDE_A_SEARCH if self.searched else _EFFORT
         spec = self.spec.with_effort(share / max(2, len(self.spec.budgets or ())))
-        found = measure_floor(
-            search,
-            self.subsets.take(held),
-            spec.perturbation,
-            np.array(spec.budgets),
-            spec.confidence,
-            spec.run,
-        )
+        found = measure_floor(search, self.subsets.take(held), spec)
         return replace(found, rows=held)
 
     def _split(self) -> tuple[IntArray, IntArray]:

@@ -241,7 +241,7 @@ def _best_range(audit: AuditFigures, k: int) -> str:
 
 def _floor_classifier(audit: AuditFigures, k: int) -> str:
     assert audit.floor is not None
-    constant = audit.floor.classifiers[k].family == "constant"
+    constant = audit.floor.families[k] == "constant"
     return "always giving the commonest label" if constant else "a classifier trained on other rows"
 
 

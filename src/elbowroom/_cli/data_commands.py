@@ -18,6 +18,7 @@ from elbowroom._cli.flags import (
     Flag,
     Limits,
     Memory,
+    ModelOptions,
     NormName,
     Seed,
     read_array,
@@ -27,6 +28,7 @@ from elbowroom._cli.output import Output
 from elbowroom._cli.rules import FeatureOptions
 from elbowroom._cli.terminal import note
 from elbowroom._errors import InputError
+from elbowroom._files import reserving
 
 Method = Literal[
     "auto",
@@ -38,6 +40,7 @@ Method = Literal[
     "learned-half-space",
     "learned-balls",
 ]
+Balanced = Annotated[Flag, Parameter(help="Let each class weigh the same.")]
 
 
 def concentration(
@@ -95,6 +98,7 @@ def ceiling(
     *,
     budget: Budgets,
     norm: NormName = None,
+    balanced: Balanced = False,
     memory: Memory = None,
     rules: FeatureOptions = FeatureOptions(),
     reading: DataOptions = DataOptions(),
@@ -103,11 +107,8 @@ def ceiling(
 ) -> None:
     """The robust accuracy that no classifier exceeds on the rows."""
     with output.collect() as results, compute.start() as place:
-        results.append(
-            er.accuracy_ceiling(
-                reading.load(data), budget=budget, norm=norm, memory=memory, **rules.settings(), **place
-            )
-        )
+        settings = rules.settings(budget=budget, norm=norm, balanced=balanced, memory=memory)
+        results.append(er.accuracy_ceiling(reading.load(data), **settings, **place))
 
 
 def floor(
@@ -118,12 +119,16 @@ def floor(
     norm: NormName = None,
     bounds: Limits = None,
     holdout: str | None = None,
+    models: Annotated[list[str] | None, SEVERAL] = None,
+    balanced: Balanced = False,
+    onnx: Path | None = None,
     confidence: Confidence = 0.95,
     effort: Effort = 1.0,
     seed: Seed = 0,
     memory: Memory = None,
     device: str | None = None,
     rules: FeatureOptions = FeatureOptions(),
+    loading: ModelOptions = ModelOptions(),
     reading: DataOptions = DataOptions(),
     output: Output = Output(),
 ) -> None:
@@ -132,26 +137,32 @@ def floor(
     Args:
         bounds: The range of valid inputs: two numbers or two .npy files.
         holdout: Other data to report on. By default DATA's test split if it has one, or else half of it.
+        models: Classifiers that compete for the floor. They need a test split or a --holdout new to them.
+        onnx: Write the trained classifier to this ONNX file. It needs a single --budget.
         device: A torch device to train on, such as cuda.
     """
+    if onnx is not None and len(budget) > 1:
+        raise InputError(f"--onnx writes one classifier, but there are {len(budget)} budgets. Give one.")
+    with output.collect() as results, reserving([] if onnx is None else [onnx]):
+        settings = rules.settings(budget=budget, norm=norm, bounds=read_bounds(bounds), balanced=balanced)
+        settings |= {"confidence": confidence, "effort": effort, "seed": seed}
+        settings |= {"memory": memory, "device": device}
+        rows, held_out = _with_holdout(data, holdout, reading)
+        rivals = [loading.load(model) for model in models or ()]
+        found = er.accuracy_floor(rows, holdout=held_out, models=rivals, **settings)
+        results.append(found)
+        if onnx is not None:
+            found.classifiers[0].to_onnx(onnx)
+            note([f"Wrote the trained classifier to {onnx}."])
+
+
+def _with_holdout(data: str, holdout: str | None, reading: DataOptions) -> tuple[Any, Any]:
+    """The rows to train on, and those to report on or None."""
     from elbowroom._io import splits
 
-    with output.collect() as results:
-        settings = rules.settings(bounds=read_bounds(bounds))
-        settings |= {
-            "confidence": confidence,
-            "effort": effort,
-            "seed": seed,
-            "memory": memory,
-            "device": device,
-        }
-        held_out: Any
-        if holdout is None and reading.split is None and {"train", "test"} <= set(splits(data)):
-            note(["Training on the train split, and reporting on the test split."])
-            rows, held_out = (
-                replace(reading, split="train").load(data),
-                replace(reading, split="test").load(data),
-            )
-        else:
-            rows, held_out = reading.load(data), None if holdout is None else reading.load(holdout)
-        results.append(er.accuracy_floor(rows, budget=budget, norm=norm, holdout=held_out, **settings))
+    if holdout is not None:
+        return reading.load(data), reading.load(holdout)
+    if reading.split is None and {"train", "test"} <= set(splits(data)):
+        note(["Training on the train split, and reporting on the test split."])
+        return replace(reading, split="train").load(data), replace(reading, split="test").load(data)
+    return reading.load(data), None
