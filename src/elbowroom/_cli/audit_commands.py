@@ -26,6 +26,7 @@ def audit(
     /,
     *,
     report: Report = None,
+    save_floor: Path | None = None,
     budget: Annotated[list[str] | None, SEVERAL] = None,
     norm: NormName = None,
     bounds: Limits = None,
@@ -46,6 +47,7 @@ def audit(
 
     Args:
         sources: A model, as `distance` takes it, or none to audit the data alone; then the data.
+        save_floor: Write the floor's classifier, for the budget in the answer, to this ONNX file.
         budget: One or more, such as 0.5 or 8/255. By default four are chosen.
         bounds: The range of valid inputs: two numbers or two .npy files. 8-bit images get 0 1.
         sample: How many rows, drawn at random, the model is measured on. By default 100, and up to
@@ -68,7 +70,7 @@ def audit(
     settings |= rules.settings(bounds=read_bounds(bounds))
     settings |= {"noise": kind.build(norm), "flip_probability": kind.flip_probability, "risk": risk}
     settings |= {"confidence": confidence, "effort": shared.effort, "seed": shared.seed, "memory": memory}
-    with shared.output.collect(report) as results:
+    with shared.output.collect(report, save_floor) as results:
         rows = shared.reading.load(data, for_model=bool(models))
         if min_robust_accuracy is not None:
             if not 0 <= min_robust_accuracy <= 1:

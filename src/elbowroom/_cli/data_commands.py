@@ -28,7 +28,6 @@ from elbowroom._cli.output import Output
 from elbowroom._cli.rules import FeatureOptions
 from elbowroom._cli.terminal import note
 from elbowroom._errors import InputError
-from elbowroom._files import reserving
 
 Method = Literal[
     "auto",
@@ -121,7 +120,7 @@ def floor(
     holdout: str | None = None,
     models: Annotated[list[str] | None, SEVERAL] = None,
     balanced: Balanced = False,
-    onnx: Path | None = None,
+    save_floor: Path | None = None,
     confidence: Confidence = 0.95,
     effort: Effort = 1.0,
     seed: Seed = 0,
@@ -138,22 +137,18 @@ def floor(
         bounds: The range of valid inputs: two numbers or two .npy files.
         holdout: Other data to report on. By default DATA's test split if it has one, or else half of it.
         models: Classifiers that compete for the floor. They need a test split or a --holdout new to them.
-        onnx: Write the trained classifier to this ONNX file. It needs a single --budget.
+        save_floor: Write the trained classifier to this ONNX file. It needs a single --budget.
         device: A torch device to train on, such as cuda.
     """
-    if onnx is not None and len(budget) > 1:
-        raise InputError(f"--onnx writes one classifier, but there are {len(budget)} budgets. Give one.")
-    with output.collect() as results, reserving([] if onnx is None else [onnx]):
+    if save_floor is not None and len(budget) > 1:
+        raise InputError(f"--save-floor writes one classifier, so it needs one --budget, not {len(budget)}.")
+    with output.collect(floor=save_floor) as results:
         settings = rules.settings(budget=budget, norm=norm, bounds=read_bounds(bounds), balanced=balanced)
         settings |= {"confidence": confidence, "effort": effort, "seed": seed}
         settings |= {"memory": memory, "device": device}
         rows, held_out = _with_holdout(data, holdout, reading)
         rivals = [loading.load(model) for model in models or ()]
-        found = er.accuracy_floor(rows, holdout=held_out, models=rivals, **settings)
-        results.append(found)
-        if onnx is not None:
-            found.classifiers[0].to_onnx(onnx)
-            note([f"Wrote the trained classifier to {onnx}."])
+        results.append(er.accuracy_floor(rows, holdout=held_out, models=rivals, **settings))
 
 
 def _with_holdout(data: str, holdout: str | None, reading: DataOptions) -> tuple[Any, Any]:

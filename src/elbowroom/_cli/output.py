@@ -14,7 +14,7 @@ from cyclopts import Group, Parameter
 import elbowroom as er
 from elbowroom._cli.flags import Flag
 from elbowroom._cli.terminal import note, show, working
-from elbowroom._errors import InputError
+from elbowroom._errors import InputError, require
 from elbowroom._files import atomic_write, final_path, identity, remember_input, reserving
 
 if TYPE_CHECKING:
@@ -40,11 +40,15 @@ class Output:
     """Let JSON, CSV and reports hold the data's cells, ids, pictures and points."""
 
     @contextmanager
-    def collect(self, report: Path | None = None) -> Iterator[list["Result"]]:
+    def collect(self, report: Path | None = None, floor: Path | None = None) -> Iterator[list["Result"]]:
         """Check the paths, let the command add its results to a list, then write and print them."""
         if self.plot and self.plot.suffix.lower() not in _PICTURES:
             raise InputError(f"--plot is {self.plot}, but must end in one of: {', '.join(_PICTURES)}.")
-        paths = [path for path in (self.save, self.csv, self.plot, report) if path is not None]
+        if floor is not None:
+            require("onnx", "onnx", "--save-floor")
+            if floor.suffix.lower() != ".onnx":
+                raise InputError(f"--save-floor is {floor}, but must end in .onnx.")
+        paths = [path for path in (self.save, self.csv, self.plot, report, floor) if path is not None]
         _protect_arguments(paths)
         results: list[Any] = []
         with reserving(paths), working():
@@ -52,7 +56,7 @@ class Output:
             if self.examples:
                 results = [replace(result, with_examples=True) for result in results]
             note(message for result in results for message in result.notes)
-            failures = self._write(results, report)
+            failures = self._write(results, report, floor)
         if self.json:
             for result in results:
                 print(result.to_json(), flush=True)
@@ -61,10 +65,14 @@ class Output:
         if failures:
             raise failures[0]
 
-    def _write(self, results: list[Any], report: Path | None) -> list[Exception]:
+    def _write(self, results: list[Any], report: Path | None, floor: Path | None) -> list[Exception]:
         writes = [w for k, result in enumerate(results, 1) for w in self._writes(result, k, len(results))]
         failures = []
-        for path, write in [*writes, (report, lambda path: er.write_report(results[0], path))]:
+        for path, write in [
+            *writes,
+            (floor, partial(_save_floor, results)),
+            (report, lambda path: er.write_report(results[0], path)),
+        ]:
             try:
                 if path is not None:
                     write(path)
@@ -98,6 +106,17 @@ def _protect_arguments(outputs: list[Path]) -> None:
     for word, file in zip(words, files, strict=True):
         if file not in written and os.path.isfile(final_path(word)):  # noqa: PTH113 - never raises
             remember_input(word)
+
+
+def _save_floor(results: list[Any], path: Path) -> None:
+    """The classifier of a floor's one budget, or of the budget that an audit's answer is about."""
+    (result,) = results
+    if isinstance(result, er.FloorResult):
+        result.classifiers[0].to_onnx(path)
+    elif result.floor is None:
+        raise InputError("--save-floor has nothing to write, as the audit has no floor. Its notes say why.")
+    else:
+        result.floor.classifiers[result.telling_position].to_onnx(path)
 
 
 def _draw(result: "Result", path: Path) -> None:
