@@ -33,9 +33,9 @@ class Guide:
         # explains, which a wider Gaussian may reach; the routes follow.
         self._seen, self._aligned = np.zeros((2, 1 + MOST_ROUTES))
 
-    def observe(self, z: Array, along: FloatArray, codes: IntArray) -> None:
+    def observe(self, z: Array, codes: IntArray) -> None:
         if isinstance(self.routes, LabelRoutes):
-            self.routes.observe(z, along, codes)
+            self.routes.observe(z, codes)
 
     def learn(self, flips: Flips, radius: float, n_gradients: int) -> None:
         """Update the routes from the flips that happen by `radius`, or else from the nearest ones."""
@@ -72,7 +72,7 @@ class Guide:
         common = aligned[1:].sum() / (seen[1:].sum() + 1) * np.sqrt(shares / shares.max())
         alignment = np.clip((aligned + 3 * common * (np.arange(k + 1) > 0)) / (seen + 3), 0, 1)
         # This length gives the least variance for a flat boundary whose normal has that alignment.
-        lengths = self.routes.stretch * alignment * _depth(level * shares) / (2 - alignment**2)
+        lengths = alignment * _depth(level * shares) / (2 - alignment**2)
         # The fewer the flips seen, the more of them may lie on routes that are still unknown.
         plain = _LEAST_PLAIN_SHARE + 2 / (seen.sum() + 4)
         return Proposal(

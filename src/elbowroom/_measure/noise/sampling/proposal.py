@@ -24,11 +24,11 @@ class Proposal:
     shift: float = 0.0  # a typical length
     alignment: float = 0.0  # a typical cosine between a direction and its boundary's normal
 
-    def draw(self, normals: Normals, n: int) -> tuple[Array, FloatArray, FloatArray]:
-        """Normals (n, size), their likelihood ratios (n,), and their parts (n, k) along the directions."""
+    def draw(self, normals: Normals, n: int) -> tuple[Array, FloatArray]:
+        """Normals (n, size) and their likelihood ratios (n,)."""
         z = normals.draw(n)
         if self.directions is None:
-            return z, np.ones(n), np.zeros((n, 0))
+            return z, np.ones(n)
         ends = np.cumsum(normals.rng.multinomial(n, [*self.shares, 0])).tolist()
         z[: ends[0]] *= self.spread
         for route, length in enumerate(self.lengths.tolist()):
@@ -36,7 +36,7 @@ class Proposal:
         along = to_numpy(z @ self.directions.T).astype(np.float64)
         wide = squared_lengths(z) * (1 - self.spread**-2) / 2 - normals.size * math.log(self.spread)
         ratios = np.exp(np.column_stack([wide, along * self.lengths - self.lengths**2 / 2]))
-        return z, 1 / (1 - self.shares.sum() + ratios @ self.shares), along
+        return z, 1 / (1 - self.shares.sum() + ratios @ self.shares)
 
     def worth(self, level: float) -> float:
         """How many plain draws one of these should be worth, for a flat boundary at this probability."""

@@ -60,10 +60,10 @@ def run_stage(
     cost = 2 + halvings if low < high else 1  # of a ray that crosses inside the window, as nearly all may
     size = int(max(1, min(oracle.block, n, (limit - oracle.queries) / cost)))
     while size:
-        z, weight, along = proposal.draw(normals, size)
+        z, weight = proposal.draw(normals, size)
         codes, lead = oracle.ask(oracle.to_noise(z), high)
         if guide is not None:
-            guide.observe(z, along, codes)
+            guide.observe(z, codes)
         hit = np.flatnonzero(codes != oracle.own)
         waiting.append((z[oracle.device.put(hit)], weight[hit], codes[hit], lead[hit]))
         drawn, n_waiting = drawn + size, n_waiting + len(hit)

@@ -39,7 +39,7 @@ def rays_return(
     """Whether enough rays flip below `radius`, and not at it, to move the radius."""
     returned, n, limit = [np.zeros(0)], 0, oracle.queries + queries
     while (size := min(oracle.block, (limit - oracle.queries) // 2)) > max(0, queries // 8):
-        z, weight, _ = proposal.draw(normals, size)
+        z, weight = proposal.draw(normals, size)
         v, scales = oracle.to_noise(z), radius * _CHECKED_RANGE ** -(normals.rng.random(size) ** 1.5)
         hit = np.flatnonzero(oracle.ask(v, scales)[0] != oracle.own)
         if len(hit):

@@ -34,8 +34,6 @@ class Flips:
 class Routes(ABC):
     """One row's routes. New ones are appended, so a route keeps its position."""
 
-    stretch = 1.0  # of the shifts, beyond the length that gives the least variance
-
     def __init__(self, oracle: Oracle) -> None:
         self.oracle = oracle
         self.rivals: list[int] = []
@@ -92,26 +90,19 @@ class LabelRoutes(Routes):
     estimate itself, and is flat where there is no such structure.
     """
 
-    stretch = 1.15  # longer shifts flip more draws, and flips are what teaches
-
     def __init__(self, oracle: Oracle) -> None:
         super().__init__(oracle)
         self._variances = np.zeros(MOST_ROUTES)  # of one coordinate of each sum
 
-    def observe(self, z: Array, along: FloatArray, codes: IntArray) -> None:
-        """Take in a block of draws, their parts along the proposal's directions, and their classes."""
-        if len(z) < 2 * (along.shape[1] + 2):
-            return
+    def observe(self, z: Array, codes: IntArray) -> None:
+        """Take in a block of draws and their classes."""
         # Ties go to the first seen, as the codes of a model that gives only labels depend on the other rows.
         reached = [code for code, _ in Counter(codes[codes != self.oracle.own].tolist()).most_common()]
         self.rivals += [code for code in reached if code not in self.rivals][: MOST_ROUTES - len(self.rivals)]
         wins = codes[:, None] == np.array(self.rivals, np.int64)
-        wins, along = wins - wins.mean(axis=0), along - along.mean(axis=0)
-        # What the known directions explain is added without its sampling noise.
-        slope = np.linalg.solve(along.T @ along + np.eye(along.shape[1]), along.T @ wins)
-        rest, k = wins - along @ slope, len(self.rivals)
-        self._sums[:k] += like(rest.T, z) @ z + like(len(z) * slope.T, z) @ self.directions[: len(slope)]
-        self._variances[:k] += np.sum(rest**2, axis=0)
+        wins, k = wins - wins.mean(axis=0), len(self.rivals)
+        self._sums[:k] += like(wins.T, z) @ z
+        self._variances[:k] += np.sum(wins**2, axis=0)
 
     def update(self, flips: Flips, n_gradients: int) -> FloatArray:
         k, shape = len(self.rivals), self.oracle.shape
