@@ -1,0 +1,98 @@
+"""Means over a result's rows, with intervals: over all of them, by class, or by the user's own groups."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from elbowroom._arrays import FloatArray, IntArray, TextArray, to_numpy
+from elbowroom._errors import InputError
+from elbowroom._results.figures import Declared
+from elbowroom._results.result import Frame, frame_of
+from elbowroom._statistics import class_weights, mean_interval
+
+_MOST_GROUPS = 1000  # more are ids or amounts rather than groups, and each costs an interval
+_EMPTY = "(empty)"
+
+
+@dataclass(frozen=True)
+class RowSet:
+    """Some rows of a result, and how a mean over them is taken. Values are given for all of its rows.
+
+    Attributes:
+        numbers: The rows that belong to the set.
+        classes: (n,) what each row's class is called.
+        clusters: (n,) rows with one number are copies, which an interval counts as one draw.
+        balanced: Whether each class in the set weighs the same. Otherwise each row does.
+    """
+
+    numbers: IntArray
+    classes: TextArray
+    clusters: IntArray | None
+    balanced: bool
+    confidence: float
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    @cached_property
+    def weights(self) -> FloatArray | None:
+        return class_weights(self.classes[self.numbers]) if self.balanced else None
+
+    def mean(self, values: Any) -> Any:
+        """Of (n,) values, or of each column of (n, k) values."""
+        return np.average(values[self.numbers], axis=0, weights=self.weights)
+
+    def interval(self, values: Any, least: float = 0.0) -> tuple[FloatArray, FloatArray]:
+        """The (k,) lower and upper limits of `mean`, for (n, k) values between `least` and 1."""
+        clusters = None if self.clusters is None else self.clusters[self.numbers]
+        limits = [
+            mean_interval(column, self.confidence, least, clusters=clusters, weights=self.weights)
+            for column in values[self.numbers].T
+        ]
+        lower, upper = np.reshape(limits, (-1, 2)).T
+        return lower, upper
+
+    def by_class(self) -> dict[Any, "RowSet"]:
+        return self._split(self.classes)
+
+    def by(self, groups: Any) -> dict[Any, "RowSet"]:
+        """From one value for each of the result's rows, in their order. Empty cells form a group."""
+        values = to_numpy(groups)
+        if values.shape != self.classes.shape:
+            found = f"is {groups!r}" if values.ndim == 0 else f"has shape {values.shape}"
+            raise InputError(
+                f"groups {found}, but must hold one value for each of the {len(self.classes):,} rows that were "
+                "measured, such as frame['region']."
+            )
+        empty = frame_of(values).isna().to_numpy()[:, 0]
+        if values.dtype == object or empty.any():  # mixed kinds of values have no order
+            values = np.where(empty, _EMPTY, values.astype(str))
+        if (n_groups := len(np.unique(values))) > _MOST_GROUPS:
+            raise InputError(
+                f"groups has {n_groups:,} distinct values, and the limit is {_MOST_GROUPS:,}. Put amounts into "
+                "bands first, as pandas.cut does."
+            )
+        return self._split(values)
+
+    def _split(self, values: Any) -> dict[Any, "RowSet"]:
+        own = values[self.numbers]
+        return {name: replace(self, numbers=self.numbers[own == name]) for name in np.unique(own)}
+
+
+def frame_by(title: str, groups: dict[Any, RowSet], declare: Callable[[RowSet], list[Declared]]) -> Frame:
+    """A line for each group and each budget or level. `declare` gives one group's figures, a value a line."""
+    blocks = [[part for figure in declare(rows) for part in figure.parts()] for rows in groups.values()]
+    columns = {title: np.repeat(list(groups), len(blocks[0][0].values))}
+    kinds = {}
+    for parts in zip(*blocks, strict=True):
+        name = str(parts[0].name)
+        columns[name] = np.concatenate([part.values for part in parts])
+        words = sorted({part.kind.word for part in parts if part.kind is not None})
+        if words:  # a column that is exact in some groups only is a bound
+            kinds[name] = words[-1]
+    frame = frame_of(columns)
+    frame.attrs["kinds"] = kinds
+    return frame
