@@ -1,8 +1,11 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import stats
 
 import elbowroom as er
+from elbowroom._audit import sampling
 
 RNG = np.random.default_rng(0)
 LABELS = RNG.integers(2, size=2000)
@@ -63,6 +66,47 @@ def test_a_constant_model_is_never_given_zero():
     assert np.isinf(found.distance.distance).all() and np.isinf(found.noise.radius).all()
     assert found.robust_accuracy == pytest.approx(np.mean(LABELS[found.rows] == 0))
     assert "no change of prediction was found" in found.summary()
+
+
+def test_a_searched_model_gets_the_figure_of_robust_accuracy():
+    def model(x):
+        return 1 * (x[:, 0] + 30 * x[:, 1] + np.sin(3 * x[:, 0]) > 0)
+
+    asked = {"budget": [0.05, 0.15], "effort": 0.05}
+    found = er.audit(model, X[:12], labels=LABELS[:12], fast=True, **asked)
+    assert 0 < found.robust_accuracy[1] < found.robust_accuracy[0]
+    assert np.array_equal(found.scored.broken, er.robust_accuracy(model, X[:12], LABELS[:12], **asked).broken)
+
+
+def test_rows_that_no_part_can_afford_are_never_read(monkeypatch):
+    few = {"ceiling_rows": 300, "held_out_rows": 100, "training_values": 0}
+    few |= {"concentration_rows": 300, "concentration_values": 0}
+    monkeypatch.setattr(sampling, "ALLOWANCES", replace(sampling.ALLOWANCES, **few))
+    x = X.copy()
+    x[np.random.default_rng(0).permutation(len(X))[400:]] = 1000  # outside the bounds
+    found = er.audit(BEST, x, labels=LABELS, bounds=(-10, 10), budget=3, sample=5, effort=0.1)
+    assert found.n_rows == len(X) and found.ceiling.n_rows == 300
+    np.testing.assert_allclose(found.distance.distance, np.abs(X[found.rows, 0]))
+    np.testing.assert_array_equal(found.pair_inputs[0], X[found.ceiling.pair_rows[0]])
+
+
+def test_labels_that_are_measurements_leave_out_the_floor_and_the_ceiling():
+    found = er.audit(None, X[:500], labels=100 + X[:500, 0], budget=0.1, effort=0.1)
+    assert found.floor is None and found.ceiling is None and found.concentration is not None
+    assert any("no floor or ceiling" in note for note in found.notes)
+
+
+def test_several_models_are_sent_to_compare():
+    with pytest.raises(er.InputError, match="use compare"):
+        er.audit([BEST, FRAGILE], X, labels=LABELS)
+
+
+def test_the_frame_tells_a_bracket_from_an_interval():
+    kinds = (
+        er.audit(BEST, X[:200], labels=LABELS[:200], budget=2, sample=5, effort=0.1).to_frame().attrs["kinds"]
+    )
+    assert (kinds["robust_accuracy"], kinds["lower"]) == ("exact", "lower confidence limit")
+    assert er.adversarial_distance(BEST, X[:2]).to_frame().attrs["kinds"]["lower"] == "lower bound"
 
 
 def test_a_budget_of_zero_leaves_the_clean_accuracy_even_at_a_tie():

@@ -84,6 +84,7 @@ def test_the_gate_seldom_passes_a_model_that_is_just_too_much_worse():
     @cache
     def passes(lost):
         x = np.where(np.arange(150) < lost, 0.05, np.resize([-0.5, 0.5], 150))[:, None]
+        x += np.arange(150)[:, None] * 1e-6  # or they would be copies
         return er.compare(OLD, moved(0.1), x, (x[:, 0] > 0).astype(int), max_drop=0.05).passed
 
     rng = np.random.default_rng(0)
@@ -110,7 +111,7 @@ def test_the_paired_interval_covers(n, changes, chances):
 @pytest.mark.parametrize(("by", "passes"), [(0.0, True), (0.06, True), (0.16, False)])
 def test_as_many_rows_as_it_asks_for_settle_the_gate(by, passes):
     def gate(n):
-        x = np.resize(np.linspace(-0.98, 0.98, 50), n)[:, None]
+        x = (np.resize(np.linspace(-0.98, 0.98, 50), n) + np.arange(n) * 1e-9)[:, None]
         return er.compare(OLD, moved(by + 1e-3), x, (x[:, 0] > 0).astype(int), max_drop=0.05)
 
     few = gate(50)
@@ -118,6 +119,17 @@ def test_as_many_rows_as_it_asks_for_settle_the_gate(by, passes):
     enough = gate(50 * math.ceil(few.rows_needed / 50))
     assert (enough.passed, enough.rows_needed) == (passes, None)
     assert gate(50 * max(1, int(0.8 * few.rows_needed / 50))).rows_needed is not None
+
+
+def test_copies_of_the_rows_narrow_no_interval():
+    x, labels = line(40)
+    once, tenfold = (
+        er.compare(OLD, moved(0.3), np.repeat(x, k, axis=0), np.repeat(labels, k), budget=0.1)
+        for k in (1, 10)
+    )
+    assert once.lower < once.difference < once.upper
+    assert [*tenfold.lower, *tenfold.upper] == pytest.approx([*once.lower, *once.upper])
+    assert tenfold.new.interval(0.5) == pytest.approx(once.new.interval(0.5))
 
 
 def test_equal_models_need_the_rows_of_the_rule_of_three():

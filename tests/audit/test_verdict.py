@@ -93,6 +93,21 @@ def test_the_loss_is_split_and_paired_on_held_out_rows(tmp_path):
     assert repr(er.load_result(tmp_path / "audit.json")) == repr(found)
 
 
+def test_copies_stay_on_one_side_and_count_once():
+    """A classifier that remembers its rows would be right on their copies, although the labels are random."""
+    rng = np.random.default_rng(0)
+    rows, labels = rng.normal(size=(60, 80)), rng.permutation(60) % 2
+    which = rng.permutation(np.repeat(np.arange(60), 5))
+    model = er.LinearModel(rng.normal(size=80))
+    with pytest.warns(er.ElbowroomWarning, match="chance"):
+        found = er.audit(model, rows[which], labels=labels[which], budget=0.1, sample=300, effort=0.1)
+    assert np.bincount(which[found.floor.rows], minlength=60).tolist().count(5) == 30
+    assert len(found.floor.rows) == found.floor.n_search == 150
+    assert found.floor.floor[0] < 0.75 and found.limit[0] != "model"
+    kept = round(60 * found.robust_accuracy[0])
+    assert np.ravel(found.robust_interval()) == pytest.approx(stats.binomtest(kept, 60).proportion_ci())
+
+
 def test_the_best_model_is_not_blamed():
     x, labels, w = gaussians(20, 1)
     findings = er.audit(er.LinearModel(w), x, labels=labels, budget=0.5).findings()

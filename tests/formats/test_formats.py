@@ -21,9 +21,21 @@ def holds(new, old):
 
 @pytest.mark.parametrize("path", SAVED, ids=lambda path: f"{path.parent.name}-{path.stem}")
 def test_a_saved_file_loads_whole(path):
-    assert holds(json.loads(er.load_result(path).to_json()), json.loads(path.read_bytes()))
+    found = er.load_result(path)
+    assert holds(json.loads(found.to_json()), json.loads(path.read_bytes()))
+    if isinstance(found, er.Result):
+        assert repr(found).startswith(found.answer()) and len(found.to_frame()) > 0
 
 
-def test_a_saved_audit_gives_a_report(tmp_path):
-    er.write_report(er.load_result(Path(__file__).parent / "1/audit.json"), tmp_path / "report.html")
-    assert "dog" in (tmp_path / "report.html").read_text(encoding="utf-8")
+@pytest.mark.parametrize(
+    ("name", "shown"),
+    [
+        ("1/audit", "dog"),
+        ("1-a2d486a/audit-table", "Changed to"),
+        ("1-a2d486a/audit-images", "data:image/png"),
+        ("1-a2d486a/compare", "New minus old"),
+    ],
+)
+def test_a_saved_result_gives_its_whole_report(tmp_path, name, shown):
+    er.write_report(er.load_result(Path(__file__).parent / f"{name}.json"), tmp_path / "report.html")
+    assert shown in (tmp_path / "report.html").read_text(encoding="utf-8")
