@@ -88,7 +88,7 @@ def test_the_loss_is_split_and_paired_on_held_out_rows(tmp_path):
     truth = stats.norm.cdf(1) - stats.norm.cdf(1.5 / math.sqrt(3) - 0.5)
     assert verdict.lead.lower < truth < verdict.lead.upper + 0.01
     assert verdict.forced + verdict.avoidable + verdict.unknown == pytest.approx(1 - found.robust_accuracy[0])
-    assert f"{100 * found.verdicts[found.telling_position].lead.share:.1f} points more" in found.answer()
+    assert f"{100 * found.verdicts[found.telling_position].lead.share:.3g} points more" in found.answer()
     found.save(tmp_path / "audit.json")
     assert repr(er.load_result(tmp_path / "audit.json")) == repr(found)
 

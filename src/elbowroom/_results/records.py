@@ -30,10 +30,10 @@ def private(default: Any = None, *, when: Callable[[Any], bool] | None = None) -
     """Declare a field that holds the user's data: cells, ids, pictures, or points made from them.
 
     Args:
-        default: What stands in its place once it is withheld: None or ().
+        default: What stands in its place once it is withheld, such as None or an empty array.
         when: Whether a value holds such data, for a field in which only some do.
     """
-    return dataclasses.field(default=default, metadata={"private": when or _always})
+    return dataclasses.field(default_factory=lambda: default, metadata={"private": when or _always})
 
 
 def _always(value: Any) -> bool:
@@ -65,7 +65,7 @@ class Record:
             if value is None:
                 continue
             if "private" in field.metadata and field.metadata["private"](value):
-                changes[field.name] = field.default
+                changes[field.name] = field.default_factory()  # type: ignore[misc]
             elif isinstance(value, Record):
                 changes[field.name] = value._without_examples()
             elif isinstance(value, tuple) and any(isinstance(item, Record) for item in value):
@@ -184,4 +184,9 @@ def _decode_record(saved: dict[str, Any], kind: Any) -> Any:
             values[field.name] = field.metadata["once loaded"]
         elif field.name in saved:
             values[field.name] = _decode(saved[field.name], annotations[field.name])
-    return kind(**values)
+    record = kind(**values)
+    # A record works some fields out from the others. What was published stands, even if the formula is newer.
+    for name, value in values.items():
+        if saved.get(name) not in (None, []):
+            object.__setattr__(record, name, value)
+    return record

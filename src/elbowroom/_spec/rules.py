@@ -16,7 +16,7 @@ class Choice(Record):
     """
 
     columns: IntArray
-    options: FloatArray = private(())  # (categories, columns): the values that each category gives them
+    options: FloatArray = private(np.zeros((0, 0)))  # (categories, columns): the values of each category
     price: float = 1.0
 
 
