@@ -21,6 +21,7 @@ from elbowroom._problem import working_rows
 from elbowroom._results.result import Status, distinct
 from elbowroom._spec import FeaturesLike, Specification
 from elbowroom._specify import specify
+from elbowroom._statistics import number_copies
 
 _PIECE_VALUES = 2**21  # of a clean pass, which is cheap enough to take many rows at once
 
@@ -44,6 +45,7 @@ def robust_accuracy(
     device: Any = None,
     client: Any = None,
     checkpoint: PathLike | None = None,
+    examples: bool = False,
 ) -> AccuracyResult:
     """The share of rows x for which the model is right at every x + s with ||s||_p <= budget.
 
@@ -62,6 +64,7 @@ def robust_accuracy(
         memory: Working memory for a proof, in bytes or as text such as "2GB".
         features, target, certify, time_limit: As for `adversarial_distance`.
         effort, seed, device, client, checkpoint: As for `adversarial_distance`.
+        examples: Let what is saved hold the points and the rows that they were made from.
 
     Returns:
         An `AccuracyResult`, whose `lower` and `upper` enclose the robust accuracy at each budget.
@@ -95,7 +98,8 @@ def robust_accuracy(
     )
     classifier = bind(model, data, spec.run.device)
     found = measure_accuracy(classifier, data, spec)
-    return replace(found, notes=distinct(found.notes, low_accuracy(classifier, found.correct)))
+    notes = distinct(found.notes, low_accuracy(classifier, found.correct))
+    return replace(found, notes=notes, with_examples=bool(examples))
 
 
 def measure_accuracy(model: Classifier, data: Dataset, spec: Specification) -> AccuracyResult:
@@ -151,6 +155,8 @@ def measure_accuracy(model: Classifier, data: Dataset, spec: Specification) -> A
         labels=data.labels,
         model_labels=renumbered(model, clean["predicted"], data.labels),
         target=targets,
+        criterion=spec.criterion,
+        clusters=number_copies(data),
         queries=columns["queries"] + 1,
         norm=spec.perturbation.norm.p,
         bounds=spec.perturbation.bounds,

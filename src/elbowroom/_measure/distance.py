@@ -35,6 +35,7 @@ def adversarial_distance(
     device: Any = None,
     client: Any = None,
     checkpoint: PathLike | None = None,
+    examples: bool = False,
 ) -> DistanceResult:
     """r*(x) = inf { ||s||_p : the prediction at x + s differs from that at x, x + s inside the bounds }.
 
@@ -60,6 +61,7 @@ def adversarial_distance(
         device: A torch device to search on.
         client: A Dask client to spread the rows over.
         checkpoint: A folder in which finished rows are saved, and from which a run resumes.
+        examples: Let what is saved hold the points and the rows that they were made from.
 
     Returns:
         A `DistanceResult`, whose `lower` and `distance` enclose each row's true distance.
@@ -92,7 +94,7 @@ def adversarial_distance(
     notes = found.notes + low_accuracy(classifier, found.correct)
     if bounds is None and found.bounds is None:
         notes += note_on_range(data, found.point)
-    return replace(found, notes=notes)
+    return replace(found, notes=notes, with_examples=bool(examples))
 
 
 def measure_distance(model: Classifier, data: Dataset, spec: Specification) -> DistanceResult:
@@ -106,6 +108,7 @@ def measure_distance(model: Classifier, data: Dataset, spec: Specification) -> D
         lower=columns["lower"],
         found_by=columns["found_by"],
         target=spec.criterion.targets,
+        criterion=spec.criterion,
         point=columns["point"].reshape(data.features.shape),
         status=np.array(columns["status"].tolist()),
         predicted=columns["predicted"],
