@@ -31,34 +31,51 @@ def match_labels(
     model_names: Sequence[Sequence[str]] | None,
 ) -> Matching:
     """Match the data's distinct labels (sorted) by name, else by value, else by their order."""
-    own = [] if classes is None else [label_key(c) for c in classes.tolist()]
-    called = {label_key(v): data_names[v] for v in labels if data_names and v in range(len(data_names))}
-    called = {label_key(v): called.get(label_key(v), label_key(v)) for v in labels}
+    called = {label_key(label): _name(label, data_names) for label in labels}
+    as_they_are: dict[str, tuple[str, ...]] = {key: (key,) for key in called}
+    if classes is None:
+        return Matching(as_they_are, called)
+    own = [label_key(c) for c in classes.tolist()]
     aliases = dict(zip(own, model_names or (), strict=False))
     names = {c: known[0] for c, known in aliases.items()}
-    if classes is None:
-        return Matching({k: (k,) for k in called}, called)
     index = _index(own, aliases)
-    by_name = {k: (name,) if name in own else index.get(_plain(name), ()) for k, name in called.items()}
-    numbered = own == [str(i) for i in range(len(own))]
-    if any(by_name.values()) and not (numbered and len(labels) == len(own) and not all(by_name.values())):
-        if data_names and len(data_names) == len(own) and all(k in found for k, found in by_name.items()):
-            by_name = {k: (k,) for k in by_name}  # the data lists the model's classes, in its order
-        unknown = [called[k] for k, found in by_name.items() if not found]
-        note = f"The model has no class for the labels {unknown[:5]}: their rows count as wrong."
-        twice = [_twice(called[k], found, aliases) for k, found in by_name.items() if len(found) > 1]
-        # An unknown label goes by its name, as its number may be that of some class.
-        to_model = {k: found or (called[k],) for k, found in by_name.items()}
-        return Matching(to_model, names, note if unknown else "", " ".join(twice[:3]))
-    if data_names and len(data_names) == len(own) and set(called) <= set(own):
-        return Matching({k: (k,) for k in called}, dict(zip(own, data_names, strict=True)) | names)
-    if numbered and len(labels) == len(own):
+    by_name = {key: (name,) if name in own else index.get(_plain(name), ()) for key, name in called.items()}
+    same_classes = data_names is not None and len(data_names) == len(own)
+    can_go_in_order = own == [str(i) for i in range(len(labels))]
+
+    # Labels 1 to 10 for outputs 0 to 9 match in part by name, and wholly by order.
+    if any(by_name.values()) and (all(by_name.values()) or not can_go_in_order):
+        if same_classes and all(key in found for key, found in by_name.items()):
+            return Matching(as_they_are, names)  # the order tells apart the classes of one name
+        return _by_name(by_name, called, aliases)
+    if data_names and same_classes and set(called) <= set(own):
+        return Matching(as_they_are, dict(zip(own, data_names, strict=True)) | names)
+    if can_go_in_order:
         return in_order(called, "sorted order")
     warning = (
         f"The data's labels ({', '.join(list(called.values())[:3])}...) are not among the model's "
         f"{len(own)} classes, so accuracy is not measured. Name them as the model does."
     )
     return Matching(None, names, warning=warning if labels else "")
+
+
+def _name(label: Any, data_names: Sequence[str] | None) -> str:
+    return data_names[label] if data_names and label in range(len(data_names)) else label_key(label)
+
+
+def _by_name(
+    found: dict[str, tuple[str, ...]], called: dict[str, str], aliases: dict[str, Sequence[str]]
+) -> Matching:
+    """The matching in which each label has the classes that were `found` for its name."""
+    # An unknown label goes by its name, as its number may be that of some class.
+    to_model = {key: classes if classes else (called[key],) for key, classes in found.items()}
+    unknown = [called[key] for key, classes in found.items() if not classes]
+    note = f"The model has no class for the labels {unknown[:5]}: their rows count as wrong."
+    ambiguous = [
+        _ambiguity(called[key], classes, aliases) for key, classes in found.items() if len(classes) > 1
+    ]
+    names = {c: known[0] for c, known in aliases.items()}
+    return Matching(to_model, names, note if unknown else "", " ".join(ambiguous[:3]))
 
 
 def in_order(called: dict[str, str], order: str) -> Matching:
@@ -83,7 +100,7 @@ def _index(own: list[str], aliases: dict[str, Sequence[str]]) -> dict[str, tuple
     return index | {_plain(c): (c,) for c in own}
 
 
-def _twice(name: str, classes: tuple[str, ...], aliases: dict[str, Sequence[str]]) -> str:
+def _ambiguity(name: str, classes: tuple[str, ...], aliases: dict[str, Sequence[str]]) -> str:
     listed = " and ".join(f"{c} ({aliases[c][-1]})" for c in classes)
     return (
         f"The label {name!r} is ambiguous: it names the model's classes {listed}, so any of them counts as "

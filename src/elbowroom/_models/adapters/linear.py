@@ -39,12 +39,12 @@ class LinearBackend(Backend):
     def __init__(self, model: LinearModel, device: Device | None = None) -> None:
         weights = np.atleast_2d(to_numpy(model.weights)).astype(np.float64)
         intercept = to_numpy(model.intercept).astype(np.float64).ravel()
-        self._model, self._weights = model, weights.reshape(len(weights), -1)
+        self._model = model
+        self._weights = weights.reshape(len(weights), -1)
         n_classes = max(2, len(weights))
         self.classes = None if model.classes is None else np.asarray(model.classes)
-        if intercept.size not in (1, len(weights)) or (
-            self.classes is not None and len(self.classes) != n_classes
-        ):
+        classes_fit = self.classes is None or len(self.classes) == n_classes
+        if intercept.size not in (1, len(weights)) or not classes_fit:
             raise InputError(
                 f"The weights have shape {weights.shape}, for {n_classes} classes, but the intercept or the "
                 "classes have another length. Weights are (classes, features)."

@@ -44,8 +44,10 @@ class _Graph:
         self._opset = next(entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx"))
 
     def lower(self, node: Any) -> None:
-        kind, given = node.op_type, [self.constants.get(name, name or None) for name in node.input]
-        given += [None] * 9
+        """Replace a quantized node by float ones."""
+        kind = node.op_type
+        given = [self.constants.get(name, name) if name else None for name in node.input]
+        given += [None] * 9  # optional inputs that are left out
         settings = {a.name: helper.get_attribute_value(a) for a in node.attribute}
         if kind == "DynamicQuantizeLinear":  # its range holds all of x, so it only rounds
             self.constants |= {
@@ -78,7 +80,9 @@ class _Graph:
 
     def _between_quantizers(self, kind: str, given: list[Any], settings: dict[str, Any]) -> Any:
         """An operator that takes (values, scale, zero point) triples, and its output's scale and zero."""
-        kind, given, bias = kind.removeprefix("Q").removeprefix("Linear"), list(given), None
+        kind = kind.removeprefix("Q").removeprefix("Linear")
+        given = list(given)
+        bias = None
         if settings.pop("channels_last", 0) or kind.startswith("Dynamic") or kind == "Where":
             raise NotImplementedError(f"the quantized operator {kind} has no float twin")
         settings.pop("opset", None)
@@ -89,7 +93,8 @@ class _Graph:
             bias = given.pop(6)
         elif kind == "Conv" and len(given) == 9:
             bias = given.pop()
-        given += [None] * (len(given) % 3 == 1)
+        if len(given) % 3 == 1:  # the output's zero point is left out
+            given.append(None)
         axis = 0 if kind == "Conv" or settings.get("transB") else -1
         inputs = [self._real(*given[i : i + 3], axis=axis) for i in range(0, len(given) - 2, 3)]
         if bias is not None:
@@ -99,11 +104,13 @@ class _Graph:
         return result if given[-2] is None else self._quantized(result, given[-2], zero)
 
     def _real(self, *triple: Any, axis: int = 1, block: int = 0) -> Any:
+        """(q - zero) * scale, for the triple (q, scale, zero)."""
         q, scale, zero = triple
         scale, zero = (_along(v, q, axis, block) for v in (scale, zero))
         return self._arithmetic("Mul", self._arithmetic("Sub", q, zero), scale)
 
     def _quantized(self, x: Any, scale: Any, zero: Any, axis: int = 1) -> Any:
+        """clip(x / scale + zero) to the integer type's range. Only constants are rounded."""
         limits = np.iinfo(zero.dtype)
         q = self._arithmetic("Div", x, _along(scale, x, axis))
         q = self._arithmetic("Add", q if isinstance(q, str) else np.rint(q), _along(zero, x, axis))

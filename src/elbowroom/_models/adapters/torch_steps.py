@@ -1,4 +1,8 @@
-"""Running torch code with its rounding and saturating steps watched or replaced. The code is not changed."""
+"""Running torch code with its rounding and saturating steps watched or replaced. The code is not changed.
+
+This is BPDA with the identity for rounding (Athalye, Carlini and Wagner, 2018), also known as the
+straight-through estimator. `torch_rules` lists the stand-ins.
+"""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -54,7 +58,8 @@ class Smoothing:
     rounds = True
 
     def __init__(self, call: Call, signs: bool) -> None:
-        self.call, self.signs, self.met = call, signs, set[str]()
+        self.call, self.signs = call, signs
+        self.met: set[str] = set()  # the kinds of step that its calls have replaced: "rounding" or "sign"
 
     def __call__(self, x: Any) -> Any:
         with _Pass(self, x) as run:
@@ -73,7 +78,8 @@ class Softening(Smoothing):
 
     def __init__(self, call: Call, n_outputs: int) -> None:
         super().__init__(call, signs=False)
-        self._n_outputs, self._settled = n_outputs, False
+        self._n_outputs = n_outputs
+        self._settled = False
         self._temperatures: dict[int, float] = {}
         self._last = -1
 
@@ -82,7 +88,8 @@ class Softening(Smoothing):
             kind = "softmax" if name in _SOFTMAXES else "sigmoid" if name in _LAST else "tanh"
             needed = temperature(to_numpy(z), self._n_outputs, kind)
             self._temperatures[step] = max(self._temperatures.get(step, 1), needed)
-            self._last = step if name in _LAST else self._last
+            if name in _LAST:
+                self._last = step
         return z / self._temperatures[step] if self._temperatures.get(step, 1) > 1 else z
 
     def settle(self, ends_at_logits: bool) -> bool:
@@ -98,10 +105,12 @@ class _Pass(TorchFunctionMode):
 
     def __init__(self, plan: Smoothing, x: Any) -> None:
         super().__init__()
-        self._plan, self._steps = plan, 0
+        self._plan = plan
+        self._steps = 0
         self._reopens = plan.signs and torch.is_grad_enabled()  # where the model itself turns gradients off
         # Every tensor that depends on the input, and its float if it has one. Weights stay rounded.
-        self._floats, self._ranked = WeakIdKeyDictionary({x: None}), WeakIdKeyDictionary()
+        self._floats = WeakIdKeyDictionary({x: None})
+        self._ranked = WeakIdKeyDictionary()  # for each result of an argmax, the scores that it came from
 
     def smooth(self, tensor: Any) -> Any:
         found = self._floats.get(tensor)
@@ -119,16 +128,16 @@ class _Pass(TorchFunctionMode):
         return self._apply(function, given, args, kwargs)
 
     def _apply(self, function: Any, given: list[Any], args: Any, kwargs: Any) -> Any:
-        name, smooth = _name(function, kwargs), None
+        """Run an operation whose `given` arguments depend on the input, and join its stand-in to it."""
+        name = _name(function, kwargs)
         if not self._plan.rounds and given[0] is args[0] and args[0].is_floating_point():
             args = self._softened(name, args, kwargs)
         rule = self._rule(name, args[0])
-        # It goes first and on a copy, as the operation may write to its argument.
-        with suppress(RuntimeError, IndexError, TypeError):  # such as an index, which no float can be
-            if rule or (name != "setitem" and any(self._floats[v] is not None for v in given)):
-                floats, named = tree_map_only(torch.Tensor, self.smooth, (args, kwargs))
-                first = floats[0].clone() if isinstance(floats[0], torch.Tensor) else floats[0]
-                smooth = (rule or function)(first, *floats[1:], **named)
+        smooth = None  # computed first, as the operation may write to its argument
+        if rule is not None:
+            smooth = self._on_floats(rule, args, kwargs)
+        elif name != "setitem" and any(self._floats[tensor] is not None for tensor in given):
+            smooth = self._on_floats(function, args, kwargs)
         real = function(*args, **kwargs)
         for tensor in tree_leaves(args[0] if name == "setitem" else real):
             if isinstance(tensor, torch.Tensor):
@@ -137,24 +146,30 @@ class _Pass(TorchFunctionMode):
             return real
         if name == "argmax" and not self._plan.rounds and real.shape == args[0].shape[:-1]:
             self._ranked[real] = args[0]
-        if cast := name in CASTS and not real.is_floating_point() and real.dtype != torch.bool:
+        to_integers = name in CASTS and not real.is_floating_point() and real.dtype != torch.bool
+        if to_integers:
             smooth = self.smooth(args[0])
-        if (
-            not isinstance(smooth, torch.Tensor)
-            or not smooth.is_floating_point()
-            or smooth.shape != real.shape
+        if not (
+            isinstance(smooth, torch.Tensor) and smooth.is_floating_point() and smooth.shape == real.shape
         ):
             return real
-        if cast or (rule and name != "where"):
+        if to_integers or (rule is not None and name != "where"):
             self._plan.met.add("sign" if name in SIGNS else "rounding")
         return self._joined(real, smooth, in_place=real is args[0])
+
+    def _on_floats(self, function: Any, args: Any, kwargs: Any) -> Any:
+        """The function of the arguments' floats, with the first one copied. None if it cannot take them."""
+        with suppress(RuntimeError, IndexError, TypeError):  # such as an index, which no float can be
+            (first, *others), named = tree_map_only(torch.Tensor, self.smooth, (args, kwargs))
+            return function(first.clone() if isinstance(first, torch.Tensor) else first, *others, **named)
+        return None
 
     def _rule(self, name: str, first: Any) -> Callable[..., Any] | None:
         if name == "one_hot" and first in self._ranked:
             return lambda *_, **__: self._softened("softmax", [self._ranked[first]], {})[0].softmax(-1)
         if name == "where" and self._floats.get(first) is not None:
             return lambda share, a, b: share * a + (1 - share) * b
-        return ROUNDING.get(name) or (SIGNS.get(name) if self._plan.signs else None)
+        return SIGNS[name] if self._plan.signs and name in SIGNS else ROUNDING.get(name)
 
     def _joined(self, real: Any, smooth: Any, in_place: bool) -> Any:
         if real.is_quantized:

@@ -25,11 +25,10 @@ def find_runner(
 ) -> tuple[Runner, FloatArray]:
     """The first way of calling the model that works, and the rows of `data` on which it does."""
     rows, backend = data.read(), model.backend
-    readings = [reading.on(device or Device()) for reading in backend.readings()]
-    # A function's own tensors cannot be moved for it, so it may work only where it is.
-    readings += [
-        reading for reading in backend.readings()[1:] if device and device.name and reading.takes_tensors
-    ]
+    device = device or Device()
+    readings = [reading.on(device) for reading in backend.readings()]
+    if device.name:  # a function's own tensors cannot be moved for it, so it may work only where it is
+        readings += [reading for reading in backend.readings()[1:] if reading.takes_tensors]
     runners = [
         Runner(reading, with_units(layout, data, model.mean, model.std), fixed)
         for fixed in ([backend.batch_size] if backend.batch_size else [None, 1])
@@ -39,12 +38,12 @@ def find_runner(
     first_error = None
     for runner in runners:
         for row in rows[:: max(1, len(rows) // 3)]:  # the model may fail on one row alone
+            trial = np.tile(row, (_TRIAL_ROWS, 1))
             try:
-                chosen = with_one_output(
-                    runner, np.tile(row, (_TRIAL_ROWS, 1)), model.model_output, n_classes
-                )
+                chosen = with_one_output(runner, trial, model.model_output, n_classes)
             except ModelError as error:
-                first_error = first_error or error
+                if first_error is None:
+                    first_error = error
             else:
                 return chosen, usable(chosen, rows)
     raise InputError(
@@ -71,27 +70,24 @@ def usable(runner: Runner, rows: FloatArray) -> FloatArray:
 
 def far_rows(rows: FloatArray) -> FloatArray:
     """Points around and well outside the data, where a logit leaves [0, 1] and a probability does not."""
-    count = max(8, len(rows))
-    rng = np.random.default_rng(0)
-    spread = np.maximum(rows.std(axis=0), 0.1 * np.abs(rows).mean(axis=0)) + 0.1 * (
-        np.median(np.abs(rows)) or 1
-    )
-    steps = (
-        rng.standard_normal((count // 2, rows.shape[1]))
-        * spread
-        * np.geomspace(0.3, 300, count // 2)[:, None]
-    )
+    count = max(8, len(rows)) // 2
+    typical = np.median(np.abs(rows))
+    least = 0.1 * typical if typical > 0 else 0.1  # so that constant features move too
+    spread = np.maximum(rows.std(axis=0), 0.1 * np.abs(rows).mean(axis=0)) + least
+    directions = np.random.default_rng(0).standard_normal((count, rows.shape[1])) * spread
+    steps = directions * np.geomspace(0.3, 300, count)[:, None]
     centres = rows[np.arange(len(steps)) % len(rows)]
     return np.concatenate([centres + steps, centres - steps])
 
 
 def check_deterministic(runner: Runner, rows: FloatArray, outputs: NDArray[Any]) -> None:
+    """Refuse a model that does not give these `outputs` for the rows again."""
     steady = agree(outputs, to_numpy(runner.outputs(rows)), runner.backend)
     # Labels, votes and one-hot rows hide a little noise, except near a boundary.
-    if steady and (outputs.dtype.kind != "f" or (outputs % 1 == 0).all() or _repeats(outputs)):
-        points = (
-            np.concatenate([rows, usable(runner, far_rows(rows))]) if (outputs == outputs[0]).all() else rows
-        )
+    if steady and _are_coarse(outputs):
+        points = rows
+        if (outputs == outputs[0]).all():
+            points = np.concatenate([rows, usable(runner, far_rows(rows))])
         answers = to_numpy(runner.outputs(points))
         first, second = (boundaries(runner, points, answers, pairs=4) for _ in range(2))
         steady = np.abs(first - second).max(initial=0) < 0.5 ** (_HALVINGS - 2)
@@ -103,7 +99,9 @@ def check_deterministic(runner: Runner, rows: FloatArray, outputs: NDArray[Any])
         )
 
 
-def _repeats(outputs: NDArray[Any]) -> bool:
+def _are_coarse(outputs: NDArray[Any]) -> bool:
+    if outputs.dtype.kind != "f" or (outputs % 1 == 0).all():
+        return True
     return 2 * len(np.unique(outputs)) <= outputs.size
 
 
@@ -115,13 +113,16 @@ def _alike(a: NDArray[Any], b: NDArray[Any]) -> NDArray[np.bool_]:
 def boundaries(runner: Runner, points: FloatArray, outputs: NDArray[Any], pairs: int) -> FloatArray:
     """How far from one probe to the next the answer changes, for the first few pairs in which it does."""
     changes = np.flatnonzero(~_alike(outputs[:-1], outputs[1:]))[:pairs]
-    start, step, shares = points[changes], points[changes + 1] - points[changes], np.zeros(len(changes))
-    for length in 0.5 ** np.arange(1, _HALVINGS + 1) if len(changes) else ():
+    start, step = points[changes], points[changes + 1] - points[changes]
+    shares = np.zeros(len(changes))
+    if len(changes) == 0:
+        return shares
+    for length in 0.5 ** np.arange(1, _HALVINGS + 1):
         try:
             found = to_numpy(runner.outputs(start + (shares + length)[:, None] * step))
         except ModelError:
             break
-        shares += length * _alike(found, outputs[changes])
+        shares[_alike(found, outputs[changes])] += length
     return shares
 
 

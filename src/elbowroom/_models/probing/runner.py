@@ -55,16 +55,22 @@ class Runner:
     def _input(self, rows: Array) -> Array:
         return self.layout.to_input(rows, self.backend)
 
+    def _batch_size(self, n_features: int) -> int:
+        if self.fixed is not None:
+            return self.fixed
+        return max(1, self.backend.batch_values // n_features) if self.limit is None else self.limit
+
     def _batched(self, step: Callable[..., tuple[Array, ...]], *arrays: Array) -> tuple[Array, ...]:
-        x, parts, start = arrays[0], [], 0
-        if len(x) == 0:
+        """Join `step` over batches of the arrays' rows, halving the batch when memory runs out."""
+        x = arrays[0]
+        if len(x) == 0:  # one blank row gives the answers' shapes
             blank = [namespace(a).zeros((1, *a.shape[1:]), dtype=a.dtype, device=a.device) for a in arrays]
             return tuple(part[:0] for part in self._batched(step, *blank))
+        least, most = self.backend.batch_range
+        parts, start = [], 0
         while start < len(x):
-            size = self.fixed or self.limit or max(1, self.backend.batch_values // x.shape[1])
-            least, most = self.backend.batch_range
-            used = min(size, len(x) - start, most)
-            size = self.fixed or max(used, least)
+            used = min(self._batch_size(x.shape[1]), len(x) - start, most)
+            size = max(used, least) if self.fixed is None else self.fixed
             try:
                 answers = step(*(_padded(a[start : start + used], size) for a in arrays))
             except Exception as error:
@@ -96,7 +102,9 @@ def _watched(outputs: Array) -> Array:
 
 def _by_row(raw: Any, n: int) -> Array:
     shape = tuple(raw.shape)
-    if (shape[:1] != (n,) and n > 1) or sum(size > 1 for size in shape[n > 1 :]) > 1 or 0 in shape:
+    of_one_row = shape[1:] if n > 1 else shape  # a batch of one may have lost its axis
+    is_flat = len([size for size in of_one_row if size > 1]) <= 1
+    if (n > 1 and shape[:1] != (n,)) or not is_flat or 0 in shape:
         raise ValueError(f"it returned shape {shape} for {n} rows, not a label or a row of scores for each")
     if raw.dtype == object and not all(np.isscalar(v) or v is None for v in raw.ravel()[:1]):
         raise ValueError(f"it returned a {type(raw.ravel()[0]).__name__}, not a label or a row of scores")
