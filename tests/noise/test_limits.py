@@ -17,8 +17,14 @@ def step(x):
 
 
 def torch_model(forward):
+    """One number a row is the second class's score, beside a first of 0."""
     torch = pytest.importorskip("torch")
-    return type("Model", (torch.nn.Module,), {"forward": lambda _, x: forward(x)})()
+
+    def scores(_, x):
+        outputs = forward(x)
+        return outputs if outputs.ndim == 2 else torch.stack([0 * outputs, outputs], dim=1)
+
+    return type("Model", (torch.nn.Module,), {"forward": scores})()
 
 
 @pytest.mark.parametrize("unit", [1e-8, 1e8])

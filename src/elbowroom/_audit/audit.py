@@ -15,7 +15,7 @@ from elbowroom._arguments import Numbers, budget_names, budgets, listed, probabi
 from elbowroom._arrays import FloatArray
 from elbowroom._audit.examples import examples_kept
 from elbowroom._audit.limits import FloorTask, ceiling_of, concentration_of
-from elbowroom._audit.model_figures import ModelFigures, measure_model, score_model
+from elbowroom._audit.model_figures import ModelFigures, NoisePlan, measure_model, score_model
 from elbowroom._audit.result import AuditResult
 from elbowroom._audit.sampling import ALLOWANCES, Scored, Subsets, affordable_rows
 from elbowroom._audit.verdict import verdicts_of
@@ -24,11 +24,11 @@ from elbowroom._errors import InputError, option
 from elbowroom._files import PathLike
 from elbowroom._limits.ceiling import CeilingResult
 from elbowroom._measure.distance_result import DistanceResult
-from elbowroom._measure.noise import Gaussian, Levels, Noise, Settings
+from elbowroom._measure.noise import Gaussian, Levels, Noise, NoiseSpec, RadiusOptions
 from elbowroom._models import bind
 from elbowroom._norm import Norm, NormLike
 from elbowroom._results.result import Result
-from elbowroom._spec import FeaturesLike, Specification, clipping_bounds
+from elbowroom._spec import FeaturesLike, Specification, clips_noise
 from elbowroom._spec.space import coordinates
 from elbowroom._specify import specify
 from elbowroom._statistics import median
@@ -56,7 +56,7 @@ def audit(
     noise: Noise = Gaussian(),  # noqa: B008 - frozen
     flip_probability: float = 0.015,
     snr_db: Numbers = (30, 20, 10, 0),
-    clip: bool = False,
+    clip: bool | None = None,
     fast: bool = False,
     risk: float | None = None,
     sample: int | None = None,
@@ -81,7 +81,8 @@ def audit(
         bounds: The range of valid inputs. 8-bit images get (0, 1); pass (-inf, inf) to lift that.
         features: What may change, for every measurement: a `Features`, "auto" or a TOML file.
         snr_db: The signal-to-noise ratios at which accuracy under noise is measured.
-        clip: Clip noisy inputs to the bounds. The theory's bounds then do not apply.
+        clip: Whether noisy inputs are clipped to the bounds. By default 8-bit images are for accuracy under
+            noise, and nothing is for the noise radius, since the theory's bounds need unclipped noise.
         fast: Predict noise radii from 500 queries a row rather than measure them.
         risk: The error rate at which to estimate concentration: by default the model's, or else 0.05.
         sample: How many rows, drawn at random, the model is measured on. By default distances, noise radii
@@ -137,10 +138,18 @@ def audit(
         return _with_limits(ModelFigures(), None, subsets, spec, risk, examples, notes)
 
     level = probability("flip_probability", flip_probability)
-    noisy = Settings.of(subsets.first(n_sampled), spec, noise, level, "fast" if fast else "auto")
-    noisy = replace(noisy, bounds=clipping_bounds(spec.perturbation.bounds, clip))
+    noisy = NoiseSpec.of(subsets.first(subsets.sizes.accuracy), spec, noise)
+    plan = NoisePlan(
+        for_radius=noisy.clipped(bool(clip)),
+        for_accuracy=noisy.clipped(clips_noise(clip, spec.perturbation.bounds, data)),
+        # Each checked row costs as much as eight fast ones.
+        options=RadiusOptions(
+            level, "fast" if fast else "auto", check_rows=min(3, math.ceil(n_sampled / 10))
+        ),
+        snr=snr,
+    )
     classifier = bind(model, data, spec.run.device)
-    measured = measure_model(classifier, subsets, replace(spec, budgets=None), noisy, snr, notes)
+    measured = measure_model(classifier, subsets, replace(spec, budgets=None), plan, notes)
     spec = _with_budgets(spec, data, measured.distance, notes)
     scored = None
     if measured.accuracy is not None:

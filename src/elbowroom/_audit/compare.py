@@ -8,12 +8,12 @@ from elbowroom._audit.comparison import ComparisonResult
 from elbowroom._data import BoundsLike
 from elbowroom._files import PathLike
 from elbowroom._measure.accuracy import measure_accuracy
-from elbowroom._measure.noise import Gaussian, Levels, Noise, Settings, measure_noise_accuracy
+from elbowroom._measure.noise import Gaussian, Levels, Noise, NoiseSpec, measure_noise_accuracy
 from elbowroom._measure.transfer import with_transfers
 from elbowroom._models import bind, low_accuracy
 from elbowroom._norm import NormLike
 from elbowroom._results.result import distinct
-from elbowroom._spec import FeaturesLike, clipping_bounds
+from elbowroom._spec import FeaturesLike, clips_noise
 from elbowroom._specify import specify
 from elbowroom._statistics import number_copies
 
@@ -32,7 +32,8 @@ def compare(
     noise_sd: Numbers | None = None,
     radius: Numbers | None = None,
     noise: Noise = Gaussian(),  # noqa: B008 - frozen
-    clip: bool = False,
+    centre: bool | None = None,
+    clip: bool | None = None,
     max_drop: float | None = None,
     examples: bool = False,
     certify: bool = False,
@@ -54,8 +55,8 @@ def compare(
         x: Rows that neither was trained on, as an array or a `Dataset`.
         labels: One for each row. A `Dataset` brings its own.
         budget, norm, bounds, features: As for `robust_accuracy`. Without a budget, no attack is made.
-        snr_db, noise_sd, radius, noise: As for `noise_accuracy`. Without a level, no noise is added.
-        clip: Clip noisy inputs to the bounds.
+        snr_db, noise_sd, radius, noise, centre: As for `noise_accuracy`. Without a level, no noise is added.
+        clip: Whether noisy inputs are clipped to the bounds. By default only 8-bit images are.
         max_drop: A gate, such as 0.02. It is `passed` only if every interval rules out a larger drop.
         examples: Let the saved result hold the adversarial points, and the rows that they were made from.
         certify: Also prove rows. The intervals then hold for the true robust accuracies, however the rows
@@ -94,8 +95,11 @@ def compare(
         checkpoint=checkpoint,
         changes=budget is not None or levels is not None,
     )
-    box = clipping_bounds(spec.perturbation.bounds, clip)
-    noisy = None if levels is None else replace(Settings.of(data, spec, noise, 0.0), bounds=box)
+    clip = clips_noise(clip, spec.perturbation.bounds, data)
+    noisy = None
+    if levels is not None:
+        noisy = NoiseSpec.of(data, spec, noise, centre).clipped(clip)
+        noisy.signal.require_settled(levels)
     warned: tuple[str, ...] = ()
     models = {"old": bind(old, data, spec.run.device), "new": bind(new, data, spec.run.device)}
     found = {}
@@ -108,8 +112,7 @@ def compare(
         measured[side] = replace(attacked, with_examples=bool(examples))
         measured[f"{side}_noise"] = None
         if levels and noisy:
-            settings = replace(noisy, run=spec.run.part(side))
-            measured[f"{side}_noise"] = measure_noise_accuracy(model, data, settings, levels)
+            measured[f"{side}_noise"] = measure_noise_accuracy(model, data, noisy.saving_to(side), levels)
     return ComparisonResult(
         **measured,
         old_name=models["old"].name,

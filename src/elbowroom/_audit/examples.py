@@ -9,8 +9,7 @@ from elbowroom._arrays import FloatArray
 from elbowroom._audit.pictures import Picture, Pictures, PictureSearch, PixelRange, Pixels, is_image
 from elbowroom._data import Dataset
 from elbowroom._measure.distance_result import DistanceResult
-from elbowroom._measure.noise import NoiseResult, Settings
-from elbowroom._measure.noise.local import localized
+from elbowroom._measure.noise import NoiseResult, NoiseSpec, NoisyRow
 from elbowroom._models import Classifier, answers_or, label_key
 from elbowroom._results.records import Record, private
 from elbowroom._spec import Perturbation
@@ -58,7 +57,7 @@ def fragile_examples(
     labels: list[str] | None,
     distance: DistanceResult,
     perturbation: Perturbation,
-    noise: Settings,
+    noise: NoiseSpec,
     radius: NoiseResult,
 ) -> tuple[Example, ...]:
     """The rows nearest to a boundary, those that the model gets right first."""
@@ -117,20 +116,16 @@ def _pixel_range(sample: Dataset) -> PixelRange:
 
 
 def _draws(
-    model: Classifier, x: FloatArray, noise: Settings, radius: float, flip_probability: float
+    model: Classifier, x: FloatArray, noise: NoiseSpec, radius: float, flip_probability: float
 ) -> Iterator[FloatArray]:
     """Batches of noisy rows; none where the row has no finite radius."""
-    local = localized(model, x, noise)
-    if local.noise is None or not np.isfinite(radius):
+    row = NoisyRow(model, x, noise)
+    if row.noise is None or not np.isfinite(radius):
         return
-    rng = row_generator(noise.run.seed, x, 2)
+    rng = row_generator(noise.spec.run.seed, x, 2)
     batch = max(1, min(64, _DRAW_VALUES // x.size))
     for _ in range(0, int(min(_MOST_DRAWS, _FLIPS / flip_probability)), batch):
-        draws = local.x + radius * local.noise.draw(rng, batch)
-        box = local.settings.bounds
-        if box is not None:
-            draws = np.clip(draws, box.lower, box.upper)
-        yield local.whole(draws)
+        yield row.with_noise(radius * row.draw(rng, batch))
 
 
 def _flipping(

@@ -1,7 +1,7 @@
 """The part of an audit that measures the model."""
 
-import math
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,13 +17,14 @@ from elbowroom._measure.noise import (
     Levels,
     NoiseAccuracyResult,
     NoiseResult,
-    Settings,
+    NoiseSpec,
+    RadiusOptions,
     measure_noise_accuracy,
     measure_radius,
 )
 from elbowroom._measure.prediction import beside_theory, noise_perturbation
 from elbowroom._measure.prediction_result import NoiseComparison
-from elbowroom._measure.quantization import half_step_radius, quantize_rows, quantizer_range, widths
+from elbowroom._measure.quantization import Quantizer, measure_bits, predict_bits
 from elbowroom._measure.quantization_result import QuantizationResult
 from elbowroom._models import Classifier, low_accuracy
 from elbowroom._spec import Specification
@@ -55,14 +56,23 @@ class ModelFigures:
         return 0.0 if self.distance is None else float(self.distance.queries.mean())
 
 
+class NoisePlan(NamedTuple):
+    """An audit's two measurements under noise, which differ in their clipping."""
+
+    for_radius: NoiseSpec
+    options: RadiusOptions
+    for_accuracy: NoiseSpec
+    snr: Levels
+
+
 def measure_model(
-    model: Classifier, subsets: Subsets, spec: Specification, noisy: Settings, snr: Levels, notes: list[str]
+    model: Classifier, subsets: Subsets, spec: Specification, plan: NoisePlan, notes: list[str]
 ) -> ModelFigures:
     """Everything about the model that needs no budget."""
     sample = subsets.first(subsets.sizes.sample)
     rows = subsets.numbers(subsets.sizes.sample)
-    # Each checked row costs as much as eight fast ones.
-    radius = measure_radius(model, sample, noisy, check_rows=min(3, math.ceil(len(sample) / 10)))
+    noisy = plan.for_radius
+    radius = measure_radius(model, sample, noisy, plan.options)
     distance = measure_distance(model, sample, spec)
     unbounded = _distance_for_theory(model, sample, spec, noisy, distance)
     rounded, dithered = _bits(model, subsets.data, sample, spec, radius)
@@ -79,9 +89,9 @@ def measure_model(
     notes += low_accuracy(model, right)
     under_noise = None
     if right is not None:
-        brief = replace(noisy.run, effort=noisy.run.effort * min(1, _NOISE_EFFORT * subsets.sizes.sample))
+        brief = plan.for_accuracy.with_effort(min(1, _NOISE_EFFORT * subsets.sizes.sample))
         try:
-            under_noise = measure_noise_accuracy(model, pool, replace(noisy, run=brief), snr)
+            under_noise = measure_noise_accuracy(model, pool, brief, plan.snr)
         except InputError as error:
             notes.append(f"Accuracy under noise was not measured. {error}")
     return ModelFigures(
@@ -110,7 +120,7 @@ def score_model(
 
 
 def _distance_for_theory(
-    model: Classifier, sample: Dataset, spec: Specification, noisy: Settings, found: DistanceResult
+    model: Classifier, sample: Dataset, spec: Specification, noisy: NoiseSpec, found: DistanceResult
 ) -> DistanceResult:
     """The theory takes the distance in the noise's norm, without bounds or steps. That may be `found`."""
     perturbation = spec.perturbation
@@ -125,14 +135,14 @@ def _bits(
     model: Classifier, data: Dataset, sample: Dataset, spec: Specification, radius: NoiseResult
 ) -> tuple[QuantizationResult, QuantizationResult]:
     """The bits that the sample needs, without dithering and with it."""
-    levels, rules, run = spec.perturbation.bounds, spec.perturbation.rules, spec.run
-    note = ""
-    if levels is None or not np.isfinite(widths(levels, rules)).all():
-        levels, note = quantizer_range(None, data, rules)
-    # Dithering is judged by plain draws, which cannot resolve very rare flips.
-    half_step = half_step_radius(model, sample, levels, rules, max(0.005, radius.flip_probability), run)
-    rounded = quantize_rows(model, sample, levels, rules, half_step, False, radius.confidence, run, note)
-    dithered = quantize_rows(model, sample, levels, rules, half_step, True, radius.confidence, run, note)
+    box, rules = spec.perturbation.bounds, spec.perturbation.rules
+    quantizer = None if box is None else Quantizer(box, rules, observed=not data.is_image)
+    if quantizer is None or not quantizer.is_finite:
+        quantizer = Quantizer.of(None, data, rules)
+    level = max(0.005, radius.flip_probability)  # dithering is judged by plain draws, which miss rarer flips
+    predicted = predict_bits(model, sample, spec, quantizer, level)
+    rounded = measure_bits(model, sample, spec, quantizer, level, predicted, dither=False)
+    dithered = measure_bits(model, sample, spec, quantizer, level, predicted, dither=True)
     return rounded, dithered
 
 

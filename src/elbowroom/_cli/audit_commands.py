@@ -54,7 +54,7 @@ def audit(
             5,000 for robust accuracy.
         fast: Predict noise radii from 500 queries a row rather than measure them.
         snr_db: The signal-to-noise ratios at which to measure accuracy. By default 30 20 10 0.
-        clip: Clip noisy inputs to the bounds.
+        clip: Clip all noisy inputs to the bounds. Accuracy under noise clips 8-bit images in any case.
         risk: The error rate at which to estimate concentration. By default the model's.
         min_robust_accuracy: Exit with 1 if the model falls below this share at any --budget. With --certify,
             only proved rows count.
@@ -65,7 +65,7 @@ def audit(
             f"An audit takes one model, but got {len(models)}. To set two side by side, use "
             "`elbowroom compare OLD NEW DATA`, which tries each one's adversarial points on the other."
         )
-    settings: dict[str, Any] = {"norm": norm, "sample": sample, "fast": fast, "clip": clip}
+    settings: dict[str, Any] = {"norm": norm, "sample": sample, "fast": fast, "clip": True if clip else None}
     settings |= vars(proofs) | {"snr_db": snr_db}
     settings |= rules.settings(bounds=read_bounds(bounds))
     settings |= {"noise": kind.build(norm), "flip_probability": kind.flip_probability, "risk": risk}

@@ -53,7 +53,9 @@ class _Kind:
         if self.noise == "gaussian":
             files = {name: path for name in ("covariance", "factor") if (path := getattr(self, name))}
             return er.Gaussian(**{name: read_array(f"--{name}", path) for name, path in files.items()})
-        return er.UniformBall(2 if norm is None else norm) if self.noise == "uniform" else er.ShotNoise()
+        if self.noise == "uniform":
+            return er.UniformBall(2 if norm is None else norm)
+        return er.ShotNoise()
 
 
 @_GROUP
@@ -72,14 +74,23 @@ class NoiseLevels(_Kind):
     """Or at these standard deviations in each feature, such as 0.1 or 8/255."""
     radius: Annotated[list[str] | None, SEVERAL] = None
     """Or at these scales of the noise."""
+    centre: Annotated[bool | None, Parameter(negative="--no-centre", show_default=False)] = None
+    """Whether the signal in a ratio leaves out its offset. Needed where that is nearly all of the power."""
     clip: Flag = False
-    """Clip noisy inputs to the bounds."""
+    """Clip noisy inputs to the bounds. 8-bit images are in any case, unless their bounds are lifted."""
+
+    @property
+    def clipping(self) -> bool | None:
+        """The library's `clip`, whose default is None."""
+        return True if self.clip else None
 
     def settings(self, norm: str | None) -> dict[str, Any]:
         """The arguments that give the noise and its levels; none if no level is asked for."""
         levels = {
             name: getattr(self, name) for name in ("snr_db", "noise_sd", "radius") if getattr(self, name)
         }
-        if not levels and self != NoiseLevels():
+        if levels:
+            return levels | {"noise": self.build(norm), "centre": self.centre}
+        if self != NoiseLevels():
             raise InputError("The noise needs a level. Pass --snr-db, --noise-sd or --radius.")
-        return levels and levels | {"noise": self.build(norm)}
+        return {}

@@ -67,7 +67,7 @@ def accuracy(
         save_points: Put the adversarial points in what --save and --json write, as --examples does.
         fall: Under noise, say at which level accuracy has fallen by this much.
     """
-    from elbowroom._spec import clipping_bounds
+    from elbowroom._spec import clips_noise
     from elbowroom._specify import UNBOUNDED, specify
 
     if save_points and not (shared.output.save or shared.output.json):
@@ -82,8 +82,9 @@ def accuracy(
                 "--target, --save-points and --certify are about attacks, so they need --budget."
             )
         if noisy:
-            _, spec = specify([model], work.rows, bounds=threat["bounds"])
-            box = clipping_bounds(spec.perturbation.bounds, levels.clip) or UNBOUNDED
+            _, spec = specify(work.models, work.rows, bounds=threat["bounds"], changes=False)
+            clipped = clips_noise(levels.clipping, spec.perturbation.bounds, work.rows)
+            box = threat["bounds"] if clipped else UNBOUNDED
             noisy |= {"bounds": box, "features": threat["features"], "confidence": confidence, "fall": fall}
         if budget or not noisy:
             work.measure(er.robust_accuracy, budget=budget, norm=norm, memory=memory, **threat, **vars(proof))
@@ -118,7 +119,7 @@ def compare(
     """
     with shared.opened(data, old, new, report=report) as work:
         settings = rules.settings(bounds=read_bounds(bounds)) | levels.settings(norm) | vars(proof)
-        settings |= {"clip": levels.clip, "confidence": confidence, "memory": memory}
+        settings |= {"clip": levels.clipping, "confidence": confidence, "memory": memory}
         found = work.measure(er.compare, budget=budget, norm=norm, max_drop=max_drop, **settings)
     return int(found.passed is False)
 

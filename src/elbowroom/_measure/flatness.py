@@ -1,6 +1,7 @@
 """`flatness`: how far the boundary strays from its tangent plane around each input."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 from elbowroom._arguments import numbers, whole
 from elbowroom._arrays import BoolArray, FloatArray
 from elbowroom._data import Dataset, as_dataset, is_raw
-from elbowroom._errors import InputError
+from elbowroom._errors import InputError, option
 from elbowroom._files import PathLike
 from elbowroom._measure.distance import measure_distance
 from elbowroom._measure.distance_result import DistanceResult
@@ -19,11 +20,14 @@ from elbowroom._norm import Norm, NormLike
 from elbowroom._norm.ball_sampling import sample_ball
 from elbowroom._parallel import Columns, map_rows
 from elbowroom._results.result import Status, distinct
-from elbowroom._spec import Features
+from elbowroom._spec import Features, Specification
 from elbowroom._specify import UNBOUNDED, specify
 from elbowroom._statistics import row_generator
 
-_LINES, _HALVINGS, _SECTION_SIDE, _BATCH_VALUES = 64, 10, 61, 2**21
+_LINES = 64  # along which the boundary is sought, at effort 1
+_HALVINGS = 10  # place it within 0.2% of the distance
+_SECTION_SIDE = 61  # points along each side of a cross-section, at effort 1
+_BATCH_VALUES = 2**21
 
 
 @dataclass(frozen=True)
@@ -34,14 +38,6 @@ class _Tangent:
     step: FloatArray
     normal: FloatArray
     eta: float
-
-    def pack(self) -> FloatArray:
-        return np.concatenate([self.x, self.step, self.normal, [self.eta]])
-
-    @staticmethod
-    def unpack(values: FloatArray) -> "_Tangent":
-        x, step, normal = np.split(values[:-1], 3)
-        return _Tangent(x, step, normal, float(values[-1]))
 
     def sideways(self, norm: Norm, rng: np.random.Generator, n: int) -> FloatArray:
         """Random directions of unit length within the tangent plane."""
@@ -72,7 +68,7 @@ def flatness(
     estimate is too low if anything: sampling cannot certify flatness.
 
     Args:
-        model: A classifier, in any form that `load_model` describes.
+        model: A model, in any form that `load_model` describes.
         x: Rows, as an array or a `Dataset`.
         eta: The radius of the ball, one number or one for each row.
         norm: Any p in [1, inf].
@@ -91,9 +87,12 @@ def flatness(
         raise InputError(
             f"{data.name} has words, dates or empty cells, but flatness moves every feature. Give it numbers."
         )
-    radii, sections = np.array(numbers("eta", eta)), whole("sections", sections, least=0)
+    sections = whole("sections", sections, least=0)
+    radii = np.array(numbers("eta", eta))
     if radii.size not in (1, len(data)) or not (np.isfinite(radii) & (radii > 0)).all():
-        raise InputError(f"eta must be positive and finite: one number, or one for each of {len(data)} rows.")
+        raise InputError(
+            f"{option('eta')} must be positive and finite: one number, or one for each of {len(data)} rows."
+        )
     radii = np.resize(radii, len(data))
     data, spec = specify(
         [model],
@@ -101,107 +100,136 @@ def flatness(
         norm=norm,
         bounds=UNBOUNDED,
         features=Features(),
+        in_units=False,
         effort=effort,
         seed=seed,
         device=device,
         client=client,
         checkpoint=checkpoint,
     )
-    lp, run = spec.perturbation.norm, spec.run
-    classifier = bind(model, data, spec.run.device)
-    nearest = measure_distance(classifier, data, spec)
-    tangents = _tangents(data, nearest, radii)
+    return _measure_flatness(bind(model, data, spec.run.device), data, spec, radii, sections)
+
+
+def _measure_flatness(
+    model: Classifier, data: Dataset, spec: Specification, radii: FloatArray, sections: int
+) -> FlatnessResult:
+    nearest = measure_distance(model, data, spec)
+    steps, normals = _tangent_planes(data, nearest)
     columns, notes = map_rows(
         _measure,
-        classifier,
-        Dataset(np.array([tangent.pack() for tangent in tangents])),
-        (lp, math.ceil(_LINES * effort), seed),
-        run,
-        failed=lambda model, x, settings: {"gamma": np.full(len(x), np.nan)},
+        model,
+        data,
+        spec,
+        spec.run,
+        failed=lambda model, x, spec: {"gamma": np.full(len(x), np.nan)},
         piece=4,
         label="Flatness",
+        beside=(steps, normals, radii),
     )
-    gamma = np.where(np.isfinite(nearest.distance), columns["gamma"], np.nan)
-    has_plane = np.array([tangent.normal.any() for tangent in tangents])
+    gamma = columns["gamma"]
+    has_plane = normals.any(axis=1)
     status = np.select(
         [np.isnan(nearest.distance) | (has_plane & np.isnan(gamma)), ~has_plane, gamma >= 1],
         [Status.MODEL_FAILED, Status.NOT_FOUND, Status.NOT_FLAT],
         Status.ESTIMATE,
     )
     drawn = np.flatnonzero(~np.isnan(gamma))[:sections]
-    side = max(15, int(_SECTION_SIDE * min(effort, 4) ** 0.5)) | 1
+    grids = [
+        _section(model, _Tangent(data.read([i])[0], steps[i], normals[i], radii[i]), spec) for i in drawn
+    ]
     return FlatnessResult(
         gamma=gamma,
         status=status,
         eta=radii,
         distance=nearest.distance,
         section_rows=drawn,
-        sections=np.array([_section(classifier, tangents[row], lp, side, seed) for row in drawn], bool),
-        norm=lp.p,
-        effort=run.effort,
+        sections=np.array(grids, bool),
+        norm=spec.perturbation.norm.p,
+        effort=spec.run.effort,
         method="probing",
-        seed=seed,
+        seed=spec.run.seed,
         notes=distinct(nearest.notes, notes),
     )
 
 
-def _tangents(data: Dataset, nearest: DistanceResult, radii: FloatArray) -> list[_Tangent]:
-    tangents = []
-    for row, eta in enumerate(radii):
-        x = data.read([row])[0]
-        step, normal = nearest.point[row].ravel() - x, nearest.normal[row].ravel()
-        usable = nearest.distance[row] > 0 and normal @ step > 0
-        tangents.append(
-            _Tangent(x, step, normal / (normal @ step), eta) if usable else _Tangent(x, 0 * x, 0 * x, eta)
-        )
-    return tangents
+def _tangent_planes(data: Dataset, nearest: DistanceResult) -> tuple[FloatArray, FloatArray]:
+    """Each row's `step` and `normal`, as a `_Tangent` has them. Both are zero where there is no plane."""
+    assert nearest.point is not None and nearest.normal is not None
+    steps = nearest.point.reshape(len(data), -1) - data.read()
+    normals = nearest.normal.reshape(len(data), -1)
+    ahead = np.vecdot(normals, steps)[:, None]
+    usable = ahead > 0
+    return np.where(usable, steps, 0), np.where(usable, normals, 0) / np.where(usable, ahead, 1)
 
 
-def _measure(model: Classifier, packed: FloatArray, settings: tuple[Norm, int, int]) -> Columns:
-    norm, lines, seed = settings
-    gammas = []
-    for tangent in map(_Tangent.unpack, packed):
-        rng, batch = row_generator(seed, tangent.x), max(1, _BATCH_VALUES // tangent.x.size)
-        sizes = (
-            [min(batch, lines - start) for start in range(0, lines, batch)] if tangent.normal.any() else []
-        )
-        gammas.append(max((_worst_miss(model, tangent, norm, rng, n) for n in sizes), default=math.nan))
-    return {"gamma": np.array(gammas)}
+def _judge(model: Classifier, x: FloatArray, spec: Specification) -> Callable[[FloatArray], BoolArray]:
+    """A function that tells at which (n, features) points the prediction for x has failed."""
+    failure = spec.criterion.failure_set(model, model.predict(model.device.put(x[None]))).on_host()
+    return lambda points: failure.contains(model.predict(points)[None])[0]
 
 
-def _worst_miss(model: Classifier, tangent: _Tangent, norm: Norm, rng: np.random.Generator, n: int) -> float:
-    """The farthest from the plane, in units of r*, that a probed point has the other side's label."""
-    own = model.predict(tangent.x[None])[0]
-    farthest = min(2.0, tangent.eta / float(norm.length(tangent.step)))
+def _measure(
+    model: Classifier,
+    x: FloatArray,
+    spec: Specification,
+    steps: FloatArray,
+    normals: FloatArray,
+    radii: FloatArray,
+) -> Columns:
+    lines = math.ceil(_LINES * spec.run.effort)
+    batch = max(1, _BATCH_VALUES // x.shape[1])
+    sizes = [min(batch, lines - start) for start in range(0, lines, batch)]
+    gamma = np.full(len(x), np.nan)
+    for i in np.flatnonzero(normals.any(axis=1)):
+        tangent = _Tangent(x[i], steps[i], normals[i], radii[i])
+        fails = _judge(model, x[i], spec)
+        rng = row_generator(spec.run.seed, x[i])
+        gamma[i] = max(_worst_miss(fails, tangent, spec.perturbation.norm, rng, n) for n in sizes)
+    return {"gamma": gamma}
+
+
+def _worst_miss(
+    fails: Callable[[FloatArray], BoolArray], tangent: _Tangent, norm: Norm, rng: np.random.Generator, n: int
+) -> float:
+    """On n lines: the farthest from the plane, in units of r*, that a point is on the other side of it."""
     # Half of the lines lie as far out as they can, where a curved boundary strays most.
     offsets = tangent.sideways(norm, rng, n) * tangent.eta * np.minimum(1, rng.uniform(0, 2, (n, 1)))
-    worst, low, high = 0.0, np.zeros(n), np.full(n, farthest)
-    for turn in range(2 + _HALVINGS):
-        along = (low, high, (low + high) / 2)[min(turn, 2)]
+    misses = [0.0]
+
+    def probe(along: FloatArray) -> BoolArray:
         ahead = np.outer(along, tangent.step)
-        flipped = model.predict(tangent.x + ahead + _inside(ahead, offsets, norm, tangent.eta)) != own
-        worst = max(worst, float(np.where(flipped, 1 - along, along - 1).max()))
-        if turn >= 2:
-            low, high = np.where(flipped, low, along), np.where(flipped, along, high)
-    return worst
+        flipped = fails(tangent.x + ahead + _inside(ahead, offsets, norm, tangent.eta))
+        misses.append(float(np.where(flipped, 1 - along, along - 1).max()))
+        return flipped
+
+    low = np.zeros(n)
+    high = np.full(n, min(2.0, tangent.eta / float(norm.length(tangent.step))))
+    probe(low)
+    probe(high)
+    for _ in range(_HALVINGS):
+        middle = (low + high) / 2
+        flipped = probe(middle)
+        low = np.where(flipped, low, middle)
+        high = np.where(flipped, middle, high)
+    return max(misses)
 
 
 def _inside(ahead: FloatArray, offsets: FloatArray, norm: Norm, eta: float) -> FloatArray:
     """The offsets, shortened where they would leave the ball."""
-    low, high = np.zeros((len(ahead), 1)), np.ones((len(ahead), 1))
+    low = np.zeros((len(ahead), 1))
+    high = np.ones((len(ahead), 1))
     for _ in range(8):
         middle = (low + high) / 2
         fits = norm.length(ahead + middle * offsets)[:, None] <= eta
-        low, high = np.where(fits, middle, low), np.where(fits, high, middle)
+        low = np.where(fits, middle, low)
+        high = np.where(fits, high, middle)
     return low * offsets
 
 
-def _section(model: Classifier, tangent: _Tangent, norm: Norm, side: int, seed: int) -> BoolArray:
-    """Where the label changes, from -1 to 3 adversarial steps ahead and from -eta to eta sideways."""
-    own = model.predict(tangent.x[None])[0]
-    across = np.outer(
-        np.linspace(-1, 1, side) * tangent.eta, tangent.sideways(norm, row_generator(seed, tangent.x, 1), 1)
-    )
-    return np.array(
-        [model.predict(tangent.x + t * tangent.step + across) != own for t in np.linspace(-1, 3, side)]
-    )
+def _section(model: Classifier, tangent: _Tangent, spec: Specification) -> BoolArray:
+    """Where the prediction fails, from -1 to 3 adversarial steps ahead and from -eta to eta sideways."""
+    side = max(15, int(_SECTION_SIDE * min(spec.run.effort, 4) ** 0.5)) | 1  # odd, so that one line meets x
+    sideways = tangent.sideways(spec.perturbation.norm, row_generator(spec.run.seed, tangent.x, 1), 1)
+    across = np.outer(np.linspace(-1, 1, side) * tangent.eta, sideways)
+    fails = _judge(model, tangent.x, spec)
+    return np.array([fails(tangent.x + t * tangent.step + across) for t in np.linspace(-1, 3, side)])

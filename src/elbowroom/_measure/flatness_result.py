@@ -7,11 +7,11 @@ import numpy as np
 
 from elbowroom._arrays import BoolArray, FloatArray, IntArray, TextArray
 from elbowroom._errors import InputError
-from elbowroom._measure import prediction_plot as plot
 from elbowroom._norm import Norm
-from elbowroom._results.result import Result, Status, Table, caveats
+from elbowroom._results.figures import Figure, FigureKind
+from elbowroom._results.result import Result, Status, caveats
 from elbowroom._statistics import median
-from elbowroom._style import figure, percent
+from elbowroom._style import COLOURS, GREY, axes, figure, percent
 
 _CAVEATS = {
     Status.NOT_FLAT: "the boundary is not flat at all",
@@ -29,7 +29,7 @@ class FlatnessResult(Result):
         eta: (n,) the radius probed.
         distance: (n,) the adversarial distance r*.
         section_rows: The rows that have a cross-section.
-        sections: For each, a square grid that is True where the label changes. Its first axis runs from
+        sections: For each, a square grid that is True where the prediction changes. Its first axis runs from
             -r* to 3 r* along the adversarial step, its second from -eta to eta along a random direction in
             the tangent plane.
 
@@ -39,7 +39,6 @@ class FlatnessResult(Result):
     ([1.4], [0])
     """
 
-    _COLUMNS = ("gamma", "status", "eta", "distance")
     gamma: FloatArray
     status: TextArray
     eta: FloatArray
@@ -49,8 +48,17 @@ class FlatnessResult(Result):
     norm: float
     effort: float
 
+    def _columns(self) -> list[Figure]:
+        return [
+            Figure("gamma", self.gamma, FigureKind.ESTIMATE, title="gamma"),
+            Figure("status", self.status, title="status"),
+            Figure("eta", self.eta, title="eta"),
+            Figure("distance", self.distance, FigureKind.UPPER_BOUND, title="distance"),
+        ]
+
     def answer(self) -> str:
-        if np.isnan(middle := median(self.gamma)):
+        middle = median(self.gamma)
+        if np.isnan(middle):
             return "Flatness could not be measured at any row."
         n = int(np.sum(~np.isnan(self.gamma)))
         where = "Around the row" if n == 1 else f"Around the median of {n:,} rows"
@@ -67,11 +75,6 @@ class FlatnessResult(Result):
             *caveats(self.status, _CAVEATS),
         ]
 
-    def table(self) -> Table:
-        return Table.of_rows(
-            {"distance": self.distance, "eta": self.eta, "gamma": self.gamma, "status": self.status}
-        )
-
     def plot(self, ax: Any = None, *, row: int | None = None) -> Any:
         """Draw a cross-section of the boundary.
 
@@ -84,4 +87,16 @@ class FlatnessResult(Result):
             raise InputError(f"Only the rows {drawn} have a cross-section. Ask flatness for more `sections`.")
         row = drawn[0] if row is None else row
         grid = self.sections[drawn.index(row)]
-        return plot.draw_section(grid, self.distance[row], self.eta[row], self.gamma[row], ax)
+        distance, eta, gamma = self.distance[row], self.eta[row], self.gamma[row]
+        across = np.linspace(-eta, eta, len(grid))
+        along = np.linspace(-1, 3, len(grid)) * distance
+        ax = axes(ax)
+        ax.contourf(across, along, grid, [0.5, 1.5], colors=[COLOURS[1]], alpha=0.35)
+        ax.fill([], [], color=COLOURS[1], alpha=0.35, label="another prediction")
+        ax.axhline(distance, color=GREY, linewidth=1, label="tangent plane")
+        limits = [(1 - gamma) * distance, (1 + gamma) * distance]
+        ax.hlines(limits, -eta, eta, GREY, ":", linewidth=1, label=f"gamma = {gamma:.2f}")
+        ax.plot(0, 0, "o", color=COLOURS[0], label="input")
+        ax.set(xlabel="a random direction", ylabel="the adversarial direction")
+        ax.legend(loc="lower center", ncols=2, frameon=False, fontsize="small")
+        return ax

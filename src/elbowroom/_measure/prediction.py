@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import fields
 from typing import Any
 
 import numpy as np
 from scipy import special
 
 from elbowroom import theory
-from elbowroom._arguments import number, probability, whole
+from elbowroom._arguments import number
 from elbowroom._arrays import FloatArray
 from elbowroom._data import BoundsLike, Dataset
 from elbowroom._errors import InputError
@@ -20,11 +21,12 @@ from elbowroom._measure.noise import (
     Gaussian,
     Noise,
     NoiseResult,
+    NoiseSpec,
+    NoisyRow,
     Normal,
-    Settings,
+    RadiusOptions,
     measure_radius,
 )
-from elbowroom._measure.noise.local import localized
 from elbowroom._measure.prediction_result import NoiseComparison
 from elbowroom._models import Classifier, Linear, bind
 from elbowroom._norm import Norm
@@ -57,7 +59,8 @@ def compare_noise_radius(
 
     For a linear model the bounds are Theorems 1, 2 and 5, and need no assumption. For any other they are
     Theorems 3 and 4, and assume that the boundary is (gamma, eta)-flat; `flatness` estimates gamma. The
-    theory clips nothing, so r* is measured without `bounds`.
+    theory is about unbounded noise and a change of class. So images have no bounds by default, r* is measured
+    without any, and clipped noise, a regressor or tags get the measured radius alone.
 
     Args:
         model, x, noise, flip_probability, bounds, features, confidence: As for `noise_radius`.
@@ -75,9 +78,7 @@ def compare_noise_radius(
     gamma = number("gamma", gamma)
     if not 0 <= gamma < 1:
         raise InputError(f"gamma is {gamma:g}, but the theorems need 0 <= gamma < 1.")
-    level = probability("flip_probability", flip_probability)
-    check_rows = whole("check_rows", check_rows, least=0)
-    # The theorems are about unbounded noise, so images get no bounds by default here.
+    options = RadiusOptions.of(flip_probability, method, check_rows)
     data, spec = specify(
         [model],
         x,
@@ -90,55 +91,62 @@ def compare_noise_radius(
         client=client,
         checkpoint=checkpoint,
     )
-    settings = Settings.of(data, spec, noise, level, method)
+    noisy = NoiseSpec.of(data, spec, noise)
     classifier = bind(model, data, spec.run.device)
-    measured = measure_radius(classifier, data, settings, check_rows)
-    nearest = measure_distance(classifier, data, spec.for_distance(noise_perturbation(settings)))
-    return beside_theory(classifier, data, settings, measured, nearest, gamma)
+    measured = measure_radius(classifier, data, noisy, options)
+    nearest = measure_distance(classifier, data, spec.for_distance(noise_perturbation(noisy)))
+    return beside_theory(classifier, data, noisy, measured, nearest, gamma)
 
 
-def noise_perturbation(settings: Settings) -> Perturbation:
+def noise_perturbation(noisy: NoiseSpec) -> Perturbation:
     """The theory's distance is over the changes that noise makes: unbounded, and without steps or swaps."""
-    return Perturbation(settings.noise.norm, rules=settings.rules).simplified(steps=False)
+    return Perturbation(noisy.noise.norm, rules=noisy.spec.perturbation.rules).simplified(steps=False)
 
 
 def beside_theory(
     model: Classifier,
     data: Dataset,
-    settings: Settings,
+    noisy: NoiseSpec,
     measured: NoiseResult,
     nearest: DistanceResult,
     gamma: float,
 ) -> NoiseComparison:
     """Join a radius to unbounded distances in the noise's norm."""
-    level, norm = measured.flip_probability, settings.noise.norm
-    estimate, limits = np.full(len(data), np.nan), np.full((2, len(data), 3), np.nan)
-    refusals: list[str] = []
+    assert nearest.normal is not None
+    level = measured.flip_probability
+    norm = noisy.noise.norm
+    estimate = np.full(len(data), np.nan)
+    paper, sharper = np.full((2, len(data), 3), np.nan)  # each row's lower bound, upper bound and eta
+    notes: list[str] = []
 
     def attempt(theorem: Callable[..., Any], *arguments: Any) -> Any:
         try:
             return theorem(*arguments)
         except InputError as error:  # outside its range a theorem gives no number
-            refusals.append(str(error))
+            notes.append(str(error))
             return math.nan
 
-    for row in np.flatnonzero(np.isfinite(nearest.distance) & (nearest.distance > 0)):
-        local = localized(model, data.read([row])[0], settings)
-        x, normal, distance = local.x, local.slopes(nearest.normal[row].ravel()), nearest.distance[row]
-        if (v := local.noise) is None or not settings.noise._smooth:
+    covered = noisy.noise._smooth and noisy.spec.criterion.on_classes
+    for i in np.flatnonzero(covered & np.isfinite(nearest.distance) & (nearest.distance > 0)):
+        row = NoisyRow(model, data.read([i])[0], noisy)
+        if row.noise is None:
             continue
-        estimate[row] = distance * attempt(_estimated_ratio, v, norm, level)
+        distance = nearest.distance[i]
+        normal = row.slopes(nearest.normal[i].ravel())
+        estimate[i] = distance * attempt(_estimated_ratio, row.noise, norm, level)
         if measured.bounds is not None or not np.isfinite(normal).all():
             continue
-        for sharp in (False, True):
-            if isinstance(local.model, Linear):
-                limits[int(sharp), row] = distance * attempt(_linear, local.model, x, v, norm, level, sharp)
+        for limits, sharp in ((paper, False), (sharper, True)):
+            if isinstance(model, Linear):
+                limits[i] = distance * attempt(_linear_bounds, model, row, norm, level, sharp)
             else:
-                limits[int(sharp), row] = distance * attempt(_flat, normal, gamma, v, norm, level, sharp)
-    paper, sharper = limits
-    shared: dict[str, Any] = vars(measured) | {
-        "notes": distinct(measured.notes, nearest.notes, tuple(refusals))
-    }
+                limits[i] = distance * attempt(_flat_bounds, normal, gamma, row.noise, norm, level, sharp)
+    if data.is_image and measured.bounds is None:
+        notes.append(
+            "The noise radius is that of unclipped noise, as in the theory, so its noisy images leave [0, 1]."
+        )
+    shared = {field.name: getattr(measured, field.name) for field in fields(measured)}
+    shared["notes"] = distinct(measured.notes, nearest.notes, tuple(notes))
     return NoiseComparison(
         **shared,
         distance=nearest.distance,
@@ -149,22 +157,25 @@ def beside_theory(
         sharp_upper=sharper[:, 1],
         eta=np.fmax(paper[:, 2], sharper[:, 2]),
         gamma=gamma,
-        assumption=_assumption(model, settings, gamma, np.isfinite(limits).any()),
+        assumption=_assumption(model, noisy, gamma, np.isfinite([paper, sharper]).any()),
     )
 
 
-def _assumption(model: Classifier, settings: Settings, gamma: float, applied: Any) -> str:
-    if not settings.noise._smooth:
+def _assumption(model: Classifier, noisy: NoiseSpec, gamma: float, applied: Any) -> str:
+    if not noisy.spec.criterion.on_classes:
+        return "The theorems are about a change of class, so they give no bounds here."
+    if not noisy.noise._smooth:
         return "The theorems are about Gaussian and uniform noise, so they give no bounds here."
-    if settings.bounds is not None:
+    if noisy.spec.perturbation.bounds is not None:
         return "The theorems are about unclipped noise, so they give no bounds here."
     if not applied:
         return "The theorems give no bounds here: they need a boundary with a normal, and a rare flip."
     if isinstance(model, Linear):
         return "The model is linear, so the bounds need no assumption."
+    within = f", to within {gamma:g} of its distance" if gamma else ""
     return (
         "The bounds assume that the nearest boundary was found, and that it is flat as far as the noise "
-        f"reaches{f', to within {gamma:g} of its distance' if gamma else ''}, which sampling cannot certify."
+        f"reaches{within}, which sampling cannot certify."
     )
 
 
@@ -180,13 +191,15 @@ def _gaussian_factor(v: Normal, normals: FloatArray) -> FloatArray:
         return Norm(2).length(normals) / v.sd_along(normals)
 
 
-def _linear(
-    model: Linear, x: FloatArray, v: Distribution, norm: Norm, level: float, sharp: bool
-) -> FloatArray:
+def _linear_bounds(model: Linear, row: NoisyRow, norm: Norm, level: float, sharp: bool) -> FloatArray:
+    """Theorem 5's bounds on r / r*, from Theorem 1 or 2 for each boundary. They need no eta."""
+    v = row.noise
+    weights = row.slopes(model.weights)
+    intercept = model.scores(row.given[None])[0] - weights @ row.x
     if not isinstance(v, Normal):
-        found = theory.multiclass_bounds(model.weights, model.intercept, x, norm, level, sharp=sharp)
+        found = theory.multiclass_bounds(weights, intercept, row.x, norm, level, sharp=sharp)
         return np.array([found.lower, found.upper, np.nan])
-    normals, distances = rival_planes(model.weights, model.intercept, x, norm)
+    normals, distances = rival_planes(weights, intercept, row.x, norm)
     factor = float((_gaussian_factor(v, normals) * distances).min() / distances.min())
     each = level / len(normals)
     if sharp:
@@ -196,9 +209,10 @@ def _linear(
     return factor * np.array([*ends, np.nan])
 
 
-def _flat(
+def _flat_bounds(
     normal: FloatArray, gamma: float, v: Distribution, norm: Norm, level: float, sharp: bool
 ) -> FloatArray:
+    """The bounds of Theorem 3 or 4 on r / r*, and the eta that they need."""
     if not isinstance(v, Normal):
         found = theory.flat_uniform_bounds(normal, gamma, norm, level, sharp=sharp)
         return np.array([found.lower, found.upper, found.eta])

@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 
 from elbowroom._arrays import FloatArray
-from elbowroom._measure import prediction_plot as plot
 from elbowroom._measure.noise import NoiseResult
+from elbowroom._measure.noise.result import span
+from elbowroom._results.figures import Declared, Figure, FigureKind, Range
 from elbowroom._results.result import Table
 from elbowroom._statistics import median
-from elbowroom._style import count, figure, percent
-
-_BOUNDS = ("bound_lower", "bound_upper", "sharp_lower", "sharp_upper")
+from elbowroom._style import COLOURS, GREY, axes, count, percent
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -35,7 +34,6 @@ class NoiseComparison(NoiseResult):
     ([1.4], [0.91])
     """
 
-    _COLUMNS = (*NoiseResult._COLUMNS, "distance", "estimate", *_BOUNDS, "eta")
     distance: FloatArray
     estimate: FloatArray
     bound_lower: FloatArray
@@ -45,6 +43,18 @@ class NoiseComparison(NoiseResult):
     eta: FloatArray
     gamma: float
     assumption: str
+
+    def _columns(self) -> list[Declared]:
+        return [
+            *super()._columns(),
+            Figure("distance", self.distance, FigureKind.UPPER_BOUND),
+            Figure("estimate", self.estimate, FigureKind.ESTIMATE, title="estimate"),
+            Range.bracket(self.bound_lower, self.bound_upper, "bounds", ("bound_lower", "bound_upper"), span),
+            Range.bracket(
+                self.sharp_lower, self.sharp_upper, "sharper", ("sharp_lower", "sharp_upper"), span
+            ),
+            Figure("eta", self.eta, title="if flat to"),
+        ]
 
     def summary(self) -> str:
         return f"{super().summary()} {self.verdict()}"
@@ -73,7 +83,8 @@ class NoiseComparison(NoiseResult):
             ("their bounds", self.bound_lower, self.bound_upper),
             ("the sharper bounds", self.sharp_lower, self.sharp_upper),
         ]:
-            if outside := np.sum(np.isfinite(self.eta) & ((self.upper < low) | (self.lower > high))):
+            outside = np.sum(np.isfinite(self.eta) & ((self.upper < low) | (self.lower > high)))
+            if outside:
                 sentences.append(
                     f"The radius lies outside {name} for {outside:,} of {count(len(low), 'row')}, so the "
                     "assumption fails there."
@@ -82,23 +93,41 @@ class NoiseComparison(NoiseResult):
         return " ".join(sentences)
 
     def table(self) -> Table:
-        columns = {
-            "radius": self.radius,
-            "interval": _ranges(self.lower, self.upper),
-            **self._levels(),
-            "status": self.status,
-            "estimate": self.estimate,
-            "bounds": _ranges(self.bound_lower, self.bound_upper),
-            "sharper": _ranges(self.sharp_lower, self.sharp_upper),
-        }
-        return Table.of_rows(columns | ({"if flat to": self.eta} if np.isfinite(self.eta).any() else {}))
+        titles = ["noise sd", "SNR (dB)", "status"]
+        if np.isfinite(self.estimate).any():
+            titles += ["estimate", "bounds", "sharper"]
+        if np.isfinite(self.eta).any():
+            titles.append("if flat to")
+        table = self._table_of(*titles)
+        return Table.of_rows(dict(zip(table.header, zip(*table.rows, strict=True), strict=True)))
 
     def plot(self, ax: Any = None) -> Any:
         """The paper's estimate and bounds against the measured radius."""
-        return plot.draw_comparison(self.radius, self.estimate, self.bound_lower, self.bound_upper, ax)
-
-
-def _ranges(lower: FloatArray, upper: FloatArray) -> list[str]:
-    return [
-        "none" if np.isnan(a) else f"{figure(a)} to {figure(b)}" for a, b in zip(lower, upper, strict=True)
-    ]
+        if not np.isfinite(self.estimate).any():
+            return super().plot(ax)
+        ax = axes(ax)
+        shown = np.isfinite(self.radius) & (self.radius > 0)
+        radius = self.radius[shown]
+        if np.isfinite(self.bound_lower).any():
+            ax.vlines(
+                radius,
+                self.bound_lower[shown],
+                self.bound_upper[shown],
+                COLOURS[0],
+                alpha=0.35,
+                label="bounds",
+            )
+        ax.plot(
+            radius, self.estimate[shown], "o", color=COLOURS[1], markersize=3, label="the paper's estimate"
+        )
+        ends = [radius.min(), radius.max()] if shown.any() else [1, 1]
+        ax.plot(ends, ends, color=GREY, linewidth=1, label="equal to the radius")
+        missing = "" if shown.all() else f" ({count(int(np.sum(~shown)), 'row')} without one)"
+        ax.set(
+            xscale="log",
+            yscale="log",
+            xlabel=f"noise radius{missing}",
+            ylabel="from the adversarial distance",
+        )
+        ax.legend(frameon=False)
+        return ax

@@ -1,17 +1,17 @@
 """The result of `quantization`."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 
 from elbowroom._arrays import FloatArray, TextArray
 from elbowroom._data import Bounds
-from elbowroom._measure import prediction_plot as plot
+from elbowroom._results.figures import Declared, Figure, FigureKind, Range
 from elbowroom._results.result import Result, Status, Table, caveats
-from elbowroom._spec import Rules, said
+from elbowroom._spec import ClassChange, Criterion, Rules, said
 from elbowroom._statistics import median
-from elbowroom._style import count, percent
+from elbowroom._style import COLOURS, axes, count, percent
 
 MOST_BITS = 24  # a float32 holds no finer steps
 
@@ -27,32 +27,48 @@ class QuantizationResult(Result):
         predicted_bits: (n,) the depth that the l-inf noise radius suggests for dithering, unguaranteed.
         status: (n,) words of `Status`.
         overall_bits: The depth that serves every row on which the model ran.
+        bounds: The quantizer's range.
+        observed: Whether that is the data's own. Its ends are then cells, saved only with `examples=True`.
 
     >>> from elbowroom import LinearModel, quantization
     >>> quantization(LinearModel([1.0], -0.1), [[0.0], [0.2]], bounds=(-1, 1), signed=True).bits.tolist()
     [1.0, 3.0]
     """
 
-    _COLUMNS = ("bits", "lower", "upper", "predicted_bits", "status")
     bits: FloatArray
     lower: FloatArray
     upper: FloatArray
     predicted_bits: FloatArray
     status: TextArray
     overall_bits: float
-    bounds: Bounds
+    bounds: Bounds | None
     dither: bool
     flip_probability: float
     confidence: float
     effort: float
     rules: Rules | None = None
     signed: bool = False
+    observed: bool = False
+    criterion: Criterion = field(default_factory=ClassChange)
+
+    def _without_examples(self) -> Self:
+        shared = super()._without_examples()
+        return replace(shared, bounds=None) if self.observed else shared
+
+    def _columns(self) -> list[Declared]:
+        if self.dither:
+            kind, ends = FigureKind.ESTIMATE, Range.interval(self.lower, self.upper, self.confidence)
+        else:
+            kind, ends = FigureKind.EXACT, Range.bracket(self.lower, self.upper, None)
+        predicted = Figure("predicted_bits", self.predicted_bits, FigureKind.ESTIMATE)
+        return [Figure("bits", self.bits, kind), ends, predicted, Figure("status", self.status)]
 
     def answer(self) -> str:
-        n, middle = int(np.sum(~np.isnan(self.bits))), median(self.bits)
-        kind = (
-            f"{'Dithered quantization' if self.dither else 'Quantization'}{' on a signed grid' * self.signed}"
-        )
+        n = int(np.sum(~np.isnan(self.bits)))
+        middle = median(self.bits)
+        kind = "Dithered quantization" if self.dither else "Quantization"
+        if self.signed:
+            kind += " on a signed grid"
         if not np.isfinite(middle):
             kept = f"{np.isfinite(self.bits).sum():,} of {count(len(self.bits), 'row')}"
             return f"{kind} to {MOST_BITS} bits keeps the prediction of only {kept}."
@@ -72,7 +88,10 @@ class QuantizationResult(Result):
             else "The prediction from the noise radius is for dithering, which was not used here."
         )
         words = {Status.NOT_FOUND: f"even {MOST_BITS} bits change the prediction"}
-        return [prediction, *caveats(self.status, words), *said(self.rules)]
+        sentences = [prediction, *caveats(self.status, words), *said(self.rules)]
+        if not self.criterion.on_classes:
+            sentences.insert(0, f"A prediction is kept if there is no {self.criterion.words.change}.")
+        return sentences
 
     def table(self) -> Table:
         rows = tuple(
@@ -96,4 +115,14 @@ class QuantizationResult(Result):
 
     def plot(self, ax: Any = None) -> Any:
         """How many rows need each depth, measured beside predicted."""
-        return plot.draw_bits(self.bits, self.predicted_bits, self.depths(), ax)
+        ax = axes(ax)
+        depths = np.array(self.depths())
+        series = {"measured": self.bits, "predicted with dithering": self.predicted_bits}
+        for (label, bits), shift, colour in zip(series.items(), (-0.2, 0.2), COLOURS, strict=False):
+            beyond = int(np.sum(~(bits <= depths[-1])))
+            if beyond:
+                label += f" ({count(beyond, 'row')} without a depth)"
+            ax.bar(depths + shift, (bits == depths[:, None]).sum(axis=1), 0.4, color=colour, label=label)
+        ax.set(xlabel="bits needed", ylabel="rows", xticks=depths)
+        ax.legend(frameon=False)
+        return ax

@@ -1,7 +1,13 @@
-"""The tail of w.v for v uniform in the unit lp ball, by inverting a characteristic function."""
+"""The tail of w.v for v uniform in the unit lp ball, by inverting a characteristic function.
+
+P(w.Y > t) = 1/2 - (1/pi) sum_k phi(u_k) sin(u_k t) / (k + 1/2), on the frequencies u_k = (k + 1/2) step
+(Gil-Pelaez 1951, in the discrete form of Davies 1973). The Y_i are independent, so phi is a product, and
+Y = S v as in ball_moments.py.
+"""
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
@@ -11,13 +17,27 @@ from elbowroom._arrays import FloatArray
 from elbowroom._norm.ball_moments import coordinate_cumulants
 from elbowroom._norm.norm import Norm
 
-_HALVES = np.arange(2048) + 0.5
-_FREQUENCIES = _HALVES * 2 * math.pi / 40  # a period of 40 standard deviations
-_CELL, _CELLS = 2.0**-11, 2**20
+
+@dataclass(frozen=True)
+class FourierSettings:
+    """The range in which the inversion has been checked against exact values, and its grids."""
+
+    least_features: int = 100
+    least_probability: float = 1e-4
+    error: float = 0.002  # of a quantile, relative
+    frequencies: int = 2048
+    period: float = 40  # in standard deviations: the mass that wraps around from there is negligible
+    cell: float = 2.0**-11  # the width of the cells in which one coordinate's mass is tabled
+    cells: int = 2**20  # with zeros, which make the table's frequencies dense enough for a spline
+
+
+FOURIER = FourierSettings()
+_HALVES = np.arange(FOURIER.frequencies) + 0.5
+_FREQUENCIES = _HALVES * 2 * math.pi / FOURIER.period
 
 
 def fourier_tail(norm: Norm, w: FloatArray) -> Callable[[float], float]:
-    """The function t -> P(w.v > t), accurate for d >= 100 down to probabilities of 1e-4."""
+    """The function t -> P(w.v > t), accurate within the range that `FOURIER` gives."""
     sd = math.sqrt(coordinate_cumulants(norm)[0] * float(np.sum(w**2)))
     terms = _characteristic(norm, np.sort(np.abs(w)) / sd) / _HALVES / math.pi
     # w.Y = S w.v: five points undo the spread of log S to fourth order.
@@ -60,11 +80,13 @@ def _coordinate_characteristic(norm: Norm) -> Callable[[FloatArray], FloatArray]
 
     if norm.p == math.inf:
         return lambda u: np.sinc(u / math.pi)
-    edges = np.arange(0, 40, _CELL)
+    edges = np.arange(0, 40, FOURIER.cell)
     with np.errstate(over="ignore"):
         power = edges**norm.p
     # P(|Y| <= y), in a form that survives the underflow of y^p.
     below = edges * np.exp(-power) / math.gamma(1 + 1 / norm.p) + special.gammainc(1 + 1 / norm.p, power)
-    u = np.arange(0, 600, 2 * math.pi / (_CELL * _CELLS))
-    transform = np.fft.rfft(np.diff(below), _CELLS)[: len(u)] * np.exp(-0.5j * u * _CELL)
-    return CubicSpline(u, transform.real / np.sinc(u * _CELL / (2 * math.pi)), bc_type=((1, 0.0), "natural"))
+    u = np.arange(0, 600, 2 * math.pi / (FOURIER.cell * FOURIER.cells))
+    transform = np.fft.rfft(np.diff(below), FOURIER.cells)[: len(u)] * np.exp(-0.5j * u * FOURIER.cell)
+    return CubicSpline(
+        u, transform.real / np.sinc(u * FOURIER.cell / (2 * math.pi)), bc_type=((1, 0.0), "natural")
+    )

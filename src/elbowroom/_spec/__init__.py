@@ -6,7 +6,7 @@ from elbowroom._spec.criteria.classes import ClassChange, OtherClass, TargetClas
 from elbowroom._spec.criteria.outputs import OnOutputs, Polytopes, TagChange, Tolerance
 from elbowroom._spec.features import Features, FeaturesLike
 from elbowroom._spec.geometry import WHOLE
-from elbowroom._spec.images import clipping_bounds, note_on_range
+from elbowroom._spec.images import clips_noise, note_on_range
 from elbowroom._spec.perturbation import Perturbation
 from elbowroom._spec.resolve import marked, rules_of
 from elbowroom._spec.rules import Choice, Rules

@@ -7,11 +7,14 @@ from elbowroom._errors import InputError, option
 from elbowroom._style import count
 
 
-def clipping_bounds(box: Bounds | None, clip: bool) -> Bounds | None:
-    """What noisy inputs are clipped to, where a call has one set of bounds for attacks and for noise."""
+def clips_noise(clip: bool | None, box: Bounds | None, data: Dataset) -> bool:
+    """Whether noisy inputs are clipped, where a call has one set of bounds for attacks and for noise.
+
+    By default images are, since values outside their range make no image. Other rows are only on request.
+    """
     if clip and box is None:
         raise InputError(f"Clipping needs bounds. Pass them, such as {option('bounds', (0, 1))}.")
-    return box if clip else None
+    return data.is_image if clip is None else bool(clip)
 
 
 def note_on_range(data: Dataset, points: np.ndarray) -> tuple[str, ...]:

@@ -9,12 +9,9 @@ import numpy as np
 from elbowroom._arguments import probability
 from elbowroom._arrays import FloatArray, to_numpy
 from elbowroom._norm import Norm, NormLike
-from elbowroom._norm.ball_fourier import fourier_tail
+from elbowroom._norm.ball_fourier import FOURIER, fourier_tail
 from elbowroom._norm.ball_moments import closed_form_quantile, is_subgaussian, moments
 from elbowroom.theory.inputs import Interval, direction
-
-# The range in which the Fourier inversion has been checked against exact values.
-_LEAST_FEATURES, _LEAST_PROBABILITY = 100, 1e-4
 
 
 @dataclass(frozen=True)
@@ -46,7 +43,7 @@ def ball_quantile(w: Any, norm: NormLike, flip_probability: float) -> Quantile |
     unit = direction(w)
     if (t := closed_form_quantile(ball, unit, level)) is not None:
         return Quantile(size * t, True, size * t, size * t)
-    if unit.size < _LEAST_FEATURES or level < _LEAST_PROBABILITY:
+    if unit.size < FOURIER.least_features or level < FOURIER.least_probability:
         return None
     limits, tail = quantile_bounds(ball, unit, level), fourier_tail(ball, unit)
     t = limits.lower if tail(limits.lower) <= level else limits.upper

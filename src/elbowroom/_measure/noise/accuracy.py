@@ -1,6 +1,8 @@
 """`noise_accuracy`: how often a model is right under random noise of given levels."""
 
 import math
+from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,20 +13,16 @@ from elbowroom._data import BoundsLike, Dataset
 from elbowroom._errors import InputError, option, warn
 from elbowroom._files import PathLike
 from elbowroom._measure.noise.accuracy_result import NoiseAccuracyResult
-from elbowroom._measure.noise.distributions import Distribution
 from elbowroom._measure.noise.kinds import Gaussian, Noise
-from elbowroom._measure.noise.levels import UNITS, Levels, decibels, rms
-from elbowroom._measure.noise.local import localized
-from elbowroom._measure.noise.rows import noise_on_probes
-from elbowroom._measure.noise.settings import Settings
+from elbowroom._measure.noise.levels import UNITS, Levels, decibels
+from elbowroom._measure.noise.spec import NoiseSpec, NoisyRow, is_blank
 from elbowroom._models import Classifier, answers_or, bind, low_accuracy
 from elbowroom._parallel import Columns, map_rows
 from elbowroom._results.result import Status, distinct
 from elbowroom._spec import FeaturesLike
-from elbowroom._spec.space import movable_cells
 from elbowroom._specify import specify
-from elbowroom._statistics import median
-from elbowroom._style import enumerated
+from elbowroom._statistics import median, number_copies, row_generator
+from elbowroom._style import enumerated, percent
 
 _DRAWS = 28_000  # for each level, over all rows: 0.5 / sqrt(28,000) keeps their standard error under 0.003
 _BATCH_VALUES = 2**20
@@ -41,6 +39,8 @@ def noise_accuracy(
     noise: Noise = Gaussian(),  # noqa: B008 - frozen
     bounds: BoundsLike = None,
     features: FeaturesLike = None,
+    centre: bool | None = None,
+    balanced: bool = False,
     fall: float = 0.05,
     confidence: float = 0.95,
     effort: float = 1.0,
@@ -49,20 +49,26 @@ def noise_accuracy(
     client: Any = None,
     checkpoint: PathLike | None = None,
 ) -> NoiseAccuracyResult:
-    """P(model(x + a v) = label), over the rows x and over v drawn from `noise`, at each level a.
+    """P(the model is right at x + a v), over the rows x and over v drawn from `noise`, at each level a.
 
     Give the levels in one of three ways. Every level scales the same draws, and so does any other model
-    that is measured on the same rows with the same seed.
+    that is measured on the same rows with the same seed. A row's draws follow from the seed and its values,
+    whatever its position. The other rows only set how many it gets.
 
     Args:
-        model: A classifier, in any form that `load_model` describes. Labels are enough.
+        model: A model, in any form that `load_model` describes. Labels are enough.
         x: Rows, as an array or a `Dataset`.
         labels: One for each row. A `Dataset` brings its own.
         snr_db: Signal-to-noise ratios, in decibels: each row's mean square over that of its noise.
         noise_sd: The noise's standard deviation in each feature, or their root mean square if they differ.
         radius: The scale a itself. Radius 1 is a `RecordedNoise` or a `ChannelNoise` as it was given.
         noise: Its kind, which sets its shape but not its level.
-        bounds: (lower, upper). Noisy inputs are clipped only if these are given.
+        bounds: (lower, upper), to which noisy inputs are clipped. 8-bit images get (0, 1); pass
+            (-inf, inf) to lift that.
+        centre: Whether the signal's power leaves out its offset: each column's mean in a table, and each
+            channel's mean in a trace. By default it does for a table in spreads. Other rows that are nearly
+            all offset, and are no images, are refused with `snr_db` until this says which is meant.
+        balanced: Let each class weigh the same, rather than each row.
         fall: The loss of accuracy whose level the summary gives; see `NoiseAccuracyResult.level_at`.
         confidence: Of the intervals, which allow for the choice of both rows and draws.
         effort: Multiplies the draws, which are 28,000 a level over all rows, and at least one a row.
@@ -76,7 +82,9 @@ def noise_accuracy(
     >>> noise_accuracy(LinearModel([1.0]), x, labels, snr_db=[20, 3]).accuracy.round(2).tolist()
     [1.0, 0.92]
     """
-    if (levels := Levels.of(snr_db, noise_sd, radius)) is None:
+    fall = probability("fall", fall)
+    levels = Levels.of(snr_db, noise_sd, radius)
+    if levels is None:
         raise InputError(f"The noise needs a level. Pass one of {enumerated([*map(option, UNITS)])}.")
     data, spec = specify(
         [model],
@@ -93,141 +101,173 @@ def noise_accuracy(
     )
     if data.labels is None:
         raise InputError(f"{data.name} has no labels, but accuracy needs one for each row.")
-    settings = Settings.of(data, spec, noise, probability("fall", fall))
-    classifier = bind(model, data, spec.run.device)
-    return measure_noise_accuracy(classifier, data, settings, levels, settings.target)
+    if balanced and not spec.criterion.on_classes:
+        raise InputError(
+            f"{option('balanced')} weighs classes, but this model's labels are none. Leave it out."
+        )
+    noisy = NoiseSpec.of(data, spec, noise, centre)
+    noisy.signal.require_settled(levels)
+    found = measure_noise_accuracy(bind(model, data, spec.run.device), data, noisy, levels, fall, balanced)
+    return replace(found, notes=spec.notes + found.notes)
+
+
+class _Job(NamedTuple):
+    noisy: NoiseSpec
+    levels: Levels
+    draws: int  # for each row
 
 
 def measure_noise_accuracy(
-    model: Classifier, data: Dataset, settings: Settings, levels: Levels, fall: float = 0.05
+    model: Classifier,
+    data: Dataset,
+    noisy: NoiseSpec,
+    levels: Levels,
+    fall: float = 0.05,
+    balanced: bool = False,
 ) -> NoiseAccuracyResult:
     assert data.labels is not None
-    run = settings.run
-    job = _Job(settings, levels, math.ceil(run.effort * _DRAWS / len(data)))
+    spec = noisy.spec
+    job = _Job(noisy, levels, math.ceil(spec.run.effort * _DRAWS / len(data)))
+    clusters = number_copies(data)
+    twins, streams = _twins(clusters, data.labels)
     columns, notes = map_rows(
         _measure,
         model,
         data,
         job,
-        run,
+        spec.run,
         failed=_failed,
         piece=max(1, _BATCH_VALUES // data.n_features // job.draws),
         label="Accuracy under noise",
-        beside=(np.arange(len(data)), data.labels),
-        behaviour=lambda: noise_on_probes(settings.noise, data),
+        beside=(streams, data.labels),
+        behaviour=partial(noisy.behaviour, data),
     )
     if (columns["status"] == Status.UNDEFINED).all():
-        raise InputError(f"The noise ({settings.noise}) is undefined, or has nothing to move, in every row.")
-    if refusal := next(filter(None, columns["refusal"].tolist()), ""):
-        notes += (
-            warn(
-                f"The model refused some noisy rows, which count as wrong. {refusal.rstrip('.')}. If it "
-                "takes only a range of values, clip the noise to that."
-            ),
-        )
-    sd = columns["radius"] * columns["feature_sd"][:, None]
-    by_row = {"radius": columns["radius"], "noise_sd": sd, "snr_db": decibels(columns["signal"][:, None], sd)}
-    typical: dict[str, Any] = {unit: np.array([*map(median, v.T)]) for unit, v in by_row.items()}
-    typical[levels.unit] = levels.values
+        raise InputError(f"The noise ({noisy.noise}) is undefined, or has nothing to move, in every row.")
+    notes += _refusal_notes(columns) + low_accuracy(model, columns["correct"])
+    pooled = [np.bincount(twins, shares) / np.bincount(twins) for shares in columns["right"].T]
     return NoiseAccuracyResult(
-        **typical,
+        **_in_every_unit(levels, columns),
         unit=levels.unit,
-        right=columns["right"],
+        right=np.transpose(pooled)[twins],
         correct=columns["correct"],
         classes=model.classes_of(data, columns["predicted"]),
         status=columns["status"],
+        clusters=clusters,
         draws=job.draws,
-        noise=str(settings.noise),
-        bounds=settings.bounds,
-        rules=settings.rules,
+        noise=str(noisy.noise),
+        bounds=spec.perturbation.bounds,
+        rules=spec.perturbation.rules,
+        criterion=spec.criterion,
+        centre=noisy.signal.centred,
+        balanced=bool(balanced),
         fall=fall,
-        confidence=settings.confidence,
-        effort=run.effort,
+        confidence=spec.confidence,
+        effort=spec.run.effort,
         method="sampled",
-        seed=run.seed,
-        notes=distinct(
-            data.notes, model.notes, settings.noise._notes, notes, low_accuracy(model, columns["correct"])
-        ),
+        seed=spec.run.seed,
+        notes=distinct(data.notes, model.notes, noisy.notes, notes),
     )
 
 
-class _Job(NamedTuple):
-    settings: Settings
-    levels: Levels
-    draws: int  # for each row
+def _twins(clusters: IntArray, labels: LabelArray) -> tuple[IntArray, IntArray]:
+    """A number that rows share if their values and labels are equal, and how many such rows precede each.
+
+    Twins draw from streams of their own and then pool their draws. So repeating rows adds no error, and
+    their order does not matter.
+    """
+    label_numbers = np.unique(labels, return_inverse=True)[1].reshape(len(labels), -1)
+    twins = np.unique(np.column_stack([clusters, label_numbers]), axis=0, return_inverse=True)[1].ravel()
+    order = np.argsort(twins, kind="stable")
+    earlier = np.empty_like(twins)
+    earlier[order] = np.arange(len(twins)) - np.searchsorted(twins[order], twins[order])
+    return twins, earlier
 
 
-def _measure(model: Classifier, x: FloatArray, job: _Job, places: IntArray, labels: LabelArray) -> Columns:
-    settings, levels, draws = job
-    clean, refusals = to_numpy(model.predict(x)), [""]
-    correct = _right(model, clean[:, None], labels)[:, 0]
-    local = [localized(model, row, settings) for row in x]
-    signal = np.array([rms(row.x) for row in local])
-    sd = np.array([row.noise.feature_sd if row.noise else np.nan for row in local])
-    radius = np.array([*map(levels.radii, signal, sd)])
-    radius[np.isnan(sd)] = np.nan
-    rows = np.flatnonzero(~np.isnan(radius).any(axis=1))
-    # By place and not by value, as equal rows with equal draws would not be independent.
-    sources = [(local[i].noise, np.random.default_rng([settings.run.seed, places[i]])) for i in rows]
-    free, hits = movable_cells(settings.rules, x[rows]), np.zeros(radius[rows].shape)
+def _in_every_unit(levels: Levels, columns: Columns) -> dict[str, Any]:
+    """The levels as they were given, and their medians over the rows in the other units."""
+    sd = columns["radius"] * columns["feature_sd"][:, None]
+    by_row = {"radius": columns["radius"], "noise_sd": sd, "snr_db": decibels(columns["signal"][:, None], sd)}
+    medians = {unit: np.array([median(level) for level in values.T]) for unit, values in by_row.items()}
+    return medians | {levels.unit: levels.values}
+
+
+def _refusal_notes(columns: Columns) -> tuple[str, ...]:
+    causes = columns["refusal"][columns["refusal"] != ""]
+    if len(causes) == 0:
+        return ()
+    message = (
+        f"The model refused some noisy rows, up to {percent(columns['refused'].mean(axis=0).max())} of a "
+        f"level's, which count as wrong. {causes[0].rstrip('.')}. If it takes only a range of values, "
+        "clip the noise to that. If it was out of service, run this again: no checkpoint keeps those rows."
+    )
+    return (warn(message),)
+
+
+def _measure(model: Classifier, x: FloatArray, job: _Job, streams: IntArray, labels: LabelArray) -> Columns:
+    clean = to_numpy(model.predict(x))
+    correct = _is_right(model, clean, labels)
+    rows = [NoisyRow(model, given, job.noisy) for given in x]
+    signal = np.array([job.noisy.signal.rms(row.given, row.free) for row in rows])
+    feature_sd = np.array([np.nan if row.noise is None else row.noise.feature_sd for row in rows])
+    radius = np.array([job.levels.radii(*sizes) for sizes in zip(signal, feature_sd, strict=True)])
+    radius[np.isnan(feature_sd)] = np.nan
+    undefined = np.isnan(radius).any(axis=1)
+    kept = np.flatnonzero(~undefined)
+
+    generators = [row_generator(job.noisy.spec.run.seed, x[i], int(streams[i])) for i in kept]
+    right, refused = np.zeros((2, *radius.shape))
+    refusals = []
     block = max(1, _BATCH_VALUES // x.shape[1])
-    for start in range(0, draws if len(rows) else 0, block):
-        v = _drawn(sources, free, min(block, draws - start), settings)
-        for level, scale in enumerate(radius[rows].T):
-            points = x[rows, None] + scale[:, None, None] * v
-            if box := settings.bounds:
-                np.clip(points, box.lower, box.upper, out=points, where=free[:, None])
-            codes, refusal = answers_or(-1, model.predict, points.reshape(-1, x.shape[1]), x[rows[0]])
-            hits[:, level] += _right(model, codes.reshape(v.shape[:2]), labels[rows]).sum(axis=1)
-            refusals.append(refusal)
-    right = np.full(radius.shape, np.nan)
-    right[rows] = hits / draws
+    for start in range(0, job.draws if len(kept) else 0, block):
+        size = min(block, job.draws - start)
+        draws = [rows[i].draw(rng, size) for i, rng in zip(kept, generators, strict=True)]
+        owner = np.repeat(kept, size)
+        for level, scales in enumerate(radius.T):
+            points = np.concatenate(
+                [rows[i].with_noise(scales[i] * v) for i, v in zip(kept, draws, strict=True)]
+            )
+            answers, refusal = answers_or(model.blank, model.predict, points, x[kept[0]])
+            # Judging an answer is slow, and most are the row's own.
+            changed = (answers != clean[owner]).reshape(len(owner), -1).any(axis=1)
+            hits = correct[owner]
+            if changed.any():
+                hits[changed] = _is_right(model, answers[changed], labels[owner[changed]])
+            right[:, level] += np.bincount(owner, hits, len(x))
+            refused[:, level] += np.bincount(owner, is_blank(model, answers), len(x))
+            if refusal:
+                refusals.append(refusal)
+    right[undefined] = np.nan
     return {
-        "right": right,
+        "right": right / job.draws,
+        "refused": refused / job.draws,
+        "refusal": np.full(len(x), refusals[0] if refusals else ""),
         "correct": correct,
         "predicted": model.decode(clean),
-        "status": np.where(np.isnan(right[:, 0]), Status.UNDEFINED, Status.ESTIMATE),
+        "status": np.where(undefined, Status.UNDEFINED, Status.ESTIMATE),
         "radius": radius,
-        "feature_sd": sd,
+        "feature_sd": feature_sd,
         "signal": signal,
-        "refusal": np.full(len(x), next(filter(None, refusals), "")),
     }
 
 
-def _drawn(
-    sources: list[tuple[Distribution | None, np.random.Generator]],
-    free: BoolArray,
-    n: int,
-    settings: Settings,
-) -> FloatArray:
-    """(rows, n, features): noise of radius 1, in the data's units."""
-    v = np.zeros((len(free), n, free.shape[1]))
-    for block, (noise, rng), cells in zip(v, sources, free, strict=True):
-        assert noise is not None
-        block[:, slice(None) if cells.all() else cells] = noise.draw(rng, n)
-    return v if settings.rules is None else v * settings.rules.unit
-
-
-def _right(model: Classifier, codes: IntArray, labels: LabelArray) -> BoolArray:
-    """Whether each of (rows, draws) class codes agrees with its row's label."""
-    span = codes.max() + 2
-    pairs, inverse = np.unique(np.arange(len(codes))[:, None] * span + codes + 1, return_inverse=True)
-    right = model.is_right(model.decode(pairs % span - 1), labels[pairs // span])
+def _is_right(model: Classifier, answers: Any, labels: LabelArray) -> BoolArray:
+    right = model.is_right(model.decode(answers), labels)
     if right is None:
         raise InputError(f"The labels are not classes of {model.name}, so it has no accuracy.")
-    return right[inverse].reshape(codes.shape) & (codes >= 0)
+    return right & ~is_blank(model, answers)
 
 
 def _failed(model: Classifier, x: FloatArray, job: _Job) -> Columns:
-    blank: dict[str, Any] = {
-        "correct": False,
-        "predicted": None,
-        "status": Status.MODEL_FAILED,
-        "refusal": "",
-    }
-    blank |= {"feature_sd": np.nan, "signal": np.nan}
-    wrong = np.zeros((len(x), len(job.levels.values)))
-    return {name: np.full(len(x), v) for name, v in blank.items()} | {
-        "right": wrong,
-        "radius": np.nan * wrong,
+    shape = (len(x), len(job.levels.values))
+    return {
+        "right": np.zeros(shape),
+        "refused": np.zeros(shape),
+        "refusal": np.full(len(x), ""),
+        "correct": np.zeros(len(x), bool),
+        "predicted": model.unanswered(len(x)),
+        "status": np.full(len(x), Status.MODEL_FAILED),
+        "radius": np.full(shape, np.nan),
+        "feature_sd": np.full(len(x), np.nan),
+        "signal": np.full(len(x), np.nan),
     }

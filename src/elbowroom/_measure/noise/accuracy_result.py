@@ -2,21 +2,24 @@
 
 import math
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from elbowroom._arguments import probability
-from elbowroom._arrays import BoolArray, FloatArray, TextArray
+from elbowroom._arrays import BoolArray, FloatArray, IntArray, TextArray
 from elbowroom._data import Bounds
 from elbowroom._measure.noise.levels import UNITS, Levels
 from elbowroom._measure.noise.result import said_of_noise
-from elbowroom._results.result import Frame, Result, Status, Table, caveats, frame_of
-from elbowroom._spec import Rules
-from elbowroom._statistics import mean_interval
+from elbowroom._results.figures import Declared, Figure, FigureKind, Range
+from elbowroom._results.groups import RowSet, frame_by
+from elbowroom._results.result import Frame, Result, Status, Table, caveats, ends_or_all
+from elbowroom._spec import ClassChange, Criterion, Rules
 from elbowroom._style import COLOURS, GREY, count, enumerated, figure, percent, points, share_axes
 
-_SHOWN_CLASSES, _SHOWN_LEVELS, _SAID_LEVELS = 10, 8, 4
+_SHOWN_CLASSES = 10
+_SHOWN_LEVELS = 8
 _TITLES = {"snr_db": "signal-to-noise ratio (dB)", "noise_sd": "standard deviation", "radius": "radius"}
 
 
@@ -35,6 +38,9 @@ class NoiseAccuracyResult(Result):
         correct: (n,) whether the model is right without noise.
         classes: (n,) what each row's class is called.
         status: (n,) words of `Status`.
+        clusters: (n,) rows with one number are copies, which the intervals count as one. None in older files.
+        centre: Whether the signal in `snr_db` leaves out its offset.
+        balanced: Whether each class weighs the same in every accuracy.
         draws: For each row and level.
         noise: The noise, in words.
 
@@ -44,6 +50,7 @@ class NoiseAccuracyResult(Result):
     ([20.0, 0.0], 1.0)
     """
 
+    _PER_ROW = False
     unit: str
     snr_db: FloatArray
     noise_sd: FloatArray
@@ -63,29 +70,45 @@ class NoiseAccuracyResult(Result):
     fall: float
     confidence: float
     effort: float
+    clusters: IntArray | None = None
+    criterion: Criterion = field(default_factory=ClassChange)
+    centre: bool = False
+    balanced: bool = False
 
     def __post_init__(self) -> None:
         # They follow from the rows, and are fields so that the JSON has them.
-        for name, values in zip(("accuracy", "lower", "upper"), self._figures(self._counted), strict=True):
-            object.__setattr__(self, name, values)
-        object.__setattr__(self, "clean_accuracy", float(self.correct[self._counted].mean()))
+        lower, upper = self._rows.interval(self.right)
+        object.__setattr__(self, "accuracy", self._rows.mean(self.right))
+        object.__setattr__(self, "lower", lower)
+        object.__setattr__(self, "upper", upper)
+        object.__setattr__(self, "clean_accuracy", float(self._rows.mean(self.correct)))
 
-    @property
-    def _counted(self) -> BoolArray:
-        return self.status != Status.UNDEFINED
+    @cached_property
+    def _rows(self) -> RowSet:
+        """A row with its draws is one independent value, so an interval over the rows allows for both."""
+        counted = np.flatnonzero(self.status != Status.UNDEFINED)
+        return RowSet(counted, self.classes, self.clusters, self.balanced, self.confidence)
 
     @property
     def _levels(self) -> Levels:
         return Levels(self.unit, getattr(self, self.unit))
 
-    def _figures(self, rows: BoolArray) -> FloatArray:
-        """(3, levels). A row with its draws is one independent value, so the interval allows for both."""
-        return np.array([(v.mean(), *mean_interval(v, self.confidence)) for v in self.right[rows].T]).T
+    def _columns(self) -> list[Declared]:
+        return [
+            *(Figure(unit, getattr(self, unit)) for unit in UNITS),
+            Figure("accuracy", self.accuracy, FigureKind.ESTIMATE),
+            Range.interval(self.lower, self.upper, self.confidence),
+        ]
 
-    def _by_class(self) -> dict[str, BoolArray]:
-        return {
-            name: self._counted & (self.classes == name) for name in np.unique(self.classes[self._counted])
-        }
+    def _group_columns(self, rows: RowSet) -> list[Declared]:
+        levels = self._levels.values
+        return [
+            Figure(self.unit, levels),
+            Figure("rows", np.full(len(levels), len(rows))),
+            Figure("clean_accuracy", np.full(len(levels), rows.mean(self.correct)), FigureKind.EXACT),
+            Figure("accuracy", rows.mean(self.right), FigureKind.ESTIMATE),
+            Range.interval(*rows.interval(self.right), self.confidence),
+        ]
 
     def by_class(self) -> Frame:
         """Each class's accuracy at each level.
@@ -99,13 +122,23 @@ class NoiseAccuracyResult(Result):
         >>> result.by_class()["accuracy"].round(2).tolist()
         [1.0, 0.84]
         """
-        lines = [
-            (name, level, rows.sum(), self.correct[rows].mean(), *figures)
-            for name, rows in self._by_class().items()
-            for level, figures in zip(self._levels.values, self._figures(rows).T, strict=True)
-        ]
-        titles = ("class", self.unit, "rows", "clean_accuracy", "accuracy", "lower", "upper")
-        return frame_of(dict(zip(titles, zip(*lines, strict=True), strict=True)))
+        return frame_by("class", self._rows.by_class(), self._group_columns)
+
+    def by(self, groups: Any) -> Frame:
+        """Each group's accuracy at each level. If the result is `balanced`, so is each group's.
+
+        Args:
+            groups: One value for each row, in the rows' order, such as a column of a frame.
+
+        Returns:
+            A pandas frame like that of `by_class`, with a `group` in place of the class.
+
+        >>> from elbowroom import LinearModel, noise_accuracy
+        >>> result = noise_accuracy(LinearModel([1.0]), [[-9.0], [1.0]] * 50, [0, 1] * 50, noise_sd=1)
+        >>> result.by(["north"] * 20 + ["south"] * 80)[["group", "rows"]].to_numpy().tolist()
+        [['north', 20], ['south', 80]]
+        """
+        return frame_by("group", self._rows.by(groups), self._group_columns)
 
     def level_at(self, fall: float) -> tuple[float, float, float]:
         """The level at which accuracy first lies `fall` below the clean accuracy.
@@ -119,17 +152,18 @@ class NoiseAccuracyResult(Result):
             Where no measured level shows that, these are no noise and infinite noise.
 
         >>> from elbowroom import LinearModel, noise_accuracy
-        >>> x, labels = [[-1.0], [1.0]] * 500, [0, 1] * 500
+        >>> x, labels = np.linspace(1, 1.001, 1000)[:, None], [1] * 1000
         >>> result = noise_accuracy(LinearModel([1.0]), x, labels, snr_db=range(10))
         >>> np.round(result.level_at(0.05), 1).tolist()
         [4.3, 5.0, 4.0]
         """
-        fall, order = probability("fall", fall), np.argsort(self._levels.loudness)
-        silence, roar = (math.inf, -math.inf) if self.unit == "snr_db" else (0.0, math.inf)
-        levels = [silence, *self._levels.values[order].tolist(), roar]
-        losses = (self.correct[:, None] - self.right)[self._counted][:, order].T
-        falls = [(loss.mean(), *mean_interval(loss, self.confidence, least=-1)) for loss in losses]
-        mean, least, most = np.array([(0, 0, 0), *falls, (1, 1, 1)]).T
+        fall = probability("fall", fall)
+        order = np.argsort(self._levels.loudness)
+        no_noise, infinite_noise = (math.inf, -math.inf) if self.unit == "snr_db" else (0.0, math.inf)
+        levels = [no_noise, *self._levels.values[order].tolist(), infinite_noise]
+        losses = self.correct[:, None] - self.right[:, order]
+        falls = [self._rows.mean(losses), *self._rows.interval(losses, least=-1)]
+        mean, least, most = (np.concatenate([[0], values, [1]]) for values in falls)
         k = int(np.argmax(mean >= fall))
         ends = levels[k - 1 : k + 1]
         estimate = float(np.interp(fall, mean[k - 1 : k + 1], ends)) if np.isfinite(ends).all() else math.nan
@@ -137,7 +171,8 @@ class NoiseAccuracyResult(Result):
 
     def _fallen(self) -> str:
         """Where accuracy has fallen by `fall`, as far as the levels show it."""
-        levels, amount = self._levels, points(self.fall)
+        levels = self._levels
+        amount = points(self.fall)
         estimate, less, more = self.level_at(self.fall)
         shown = [
             f"a {than} fall at {levels.named(level)}"
@@ -154,66 +189,88 @@ class NoiseAccuracyResult(Result):
         return f"Measured against {amount}, the rows show {' and '.join(shown)}."
 
     def answer(self) -> str:
-        order = np.argsort(self._levels.loudness)
-        said = order if len(order) <= _SAID_LEVELS else order[[0, -1]]
+        said = ends_or_all(np.argsort(self._levels.loudness))
         figures = enumerated([f"{percent(self.accuracy[k])} at {self._levels.names[k]}" for k in said])
         return (
-            f"Under {self.noise}, the model's accuracy is an estimated {figures}, against "
+            f"Under {self.noise}, the model's {self._name} is an estimated {figures}, against "
             f"{percent(self.clean_accuracy)} without noise. {self._fallen()}"
         )
 
+    @property
+    def _name(self) -> str:
+        return "balanced accuracy" if self.balanced else "accuracy"
+
     def _details(self) -> list[str]:
-        n = int(self._counted.sum())
-        error = 0.5 / math.sqrt(n * self.draws)
+        rows = self._rows
+        weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+        error = 0.5 * math.sqrt(weights @ weights / self.draws) / weights.sum()
         sentences = [
-            f"The intervals allow for the choice of the {count(n, 'row')} and of {count(self.draws, 'draw')} "
-            f"for each; the draws alone give a standard error of at most {error:.3g}.",
+            f"The intervals allow for the choice of the {count(len(rows), 'row')} and of "
+            f"{count(self.draws, 'draw')} for each; the draws alone give a standard error of at most "
+            f"{error:.3g}."
+        ]
+        if self.clusters is not None and (distinct := len(np.unique(self.clusters[rows.numbers]))) < len(
+            rows
+        ):
+            sentences.append(f"Copies of a row count as one there, which leaves {distinct:,}.")
+        if not self.criterion.on_classes:
+            sentences.append(f"An answer counts if it is {self.criterion.words.right}.")
+        if self.balanced:
+            sentences.append("Each class weighs the same.")
+        offset = "without their offset" if self.centre else "with any offset that is left"
+        sentences += [
             "A signal-to-noise ratio is against the mean square of the row's values that may get noise, "
-            "after any rescaling and with any offset that is left.",
-            "Noisy inputs are " + ("not clipped." if self.bounds is None else f"clipped to {self.bounds}."),
+            f"after any rescaling and {offset}.",
+            "Noisy inputs are not clipped."
+            if self.bounds is None
+            else f"Noisy inputs are clipped to {self.bounds}.",
             *caveats(self.status, {Status.UNDEFINED: "the noise is undefined, so no figure counts them"}),
         ]
-        sentences += ["Those rows count as wrong."] * (Status.MODEL_FAILED in self.status)
-        if (classes := len(self._by_class())) > _SHOWN_CLASSES:
+        if Status.MODEL_FAILED in self.status:
+            sentences.append("Those rows count as wrong.")
+        if (classes := len(rows.by_class())) > _SHOWN_CLASSES:
             sentences.append(
                 f"Of the {classes:,} classes, the table has the {_SHOWN_CLASSES} that lose most."
             )
         return sentences + said_of_noise(self.rules)
 
     def table(self) -> Table:
-        clean = mean_interval(self.correct[self._counted].astype(float), self.confidence)
-        ends = [clean, *zip(self.lower, self.upper, strict=True)]
+        """The levels, below a line without noise."""
+        clean_lower, clean_upper = self._rows.interval(self.correct[:, None])
         other = "noise_sd" if self.unit == "snr_db" else "snr_db"
-        return Table.of_columns(
-            {
-                "noise": ["none", *self._levels.names],
-                "accuracy": map(percent, [self.clean_accuracy, *self.accuracy]),
-                f"{percent(self.confidence, 0)} interval": [f"{percent(a)} to {percent(b)}" for a, b in ends],
-                f"median {_TITLES[other]}": ["", *map(figure, getattr(self, other))],
-            }
+        return Table._of_figures(
+            [
+                Figure(None, ["none", *self._levels.names], title="noise"),
+                Figure(None, [self.clean_accuracy, *self.accuracy], FigureKind.ESTIMATE, percent, self._name),
+                Range.interval([*clean_lower, *self.lower], [*clean_upper, *self.upper], self.confidence),
+                Figure(None, ["", *map(figure, getattr(self, other))], title=f"median {_TITLES[other]}"),
+            ]
         )
 
     def tables(self) -> tuple[Table, ...]:
+        if not self.criterion.on_classes:
+            return (self.table(),)
+        classes = self._rows.by_class()
+        losses = {
+            name: rows.mean(self.correct) - rows.mean(self.right).mean() for name, rows in classes.items()
+        }
         shown = np.unique(np.linspace(0, len(self.accuracy) - 1, _SHOWN_LEVELS).round().astype(int))
-        lines = [
-            (name, int(rows.sum()), self.correct[rows].mean(), self.right[rows].mean(axis=0))
-            for name, rows in self._by_class().items()
-        ]
-        lines.sort(key=lambda line: line[3].mean() - line[2])
-        cells = [(name, f"{n:,}", *map(percent, [clean, *noisy[shown]])) for name, n, clean, noisy in lines]
+        lines = []
+        for name in sorted(classes, key=lambda name: -losses[name])[:_SHOWN_CLASSES]:
+            rows = classes[name]
+            shares = [rows.mean(self.correct), *rows.mean(self.right)[shown]]
+            lines.append((name, f"{len(rows):,}", *map(percent, shares)))
         header = ("class", "rows", "no noise", *(self._levels.names[k] for k in shown))
-        return self.table(), Table(header, tuple(cells[:_SHOWN_CLASSES]))
-
-    def to_frame(self) -> Frame:
-        """A line for each level, in all three units, with its accuracy and interval."""
-        names = (*UNITS, "accuracy", "lower", "upper")
-        return frame_of({name: getattr(self, name) for name in names})
+        return self.table(), Table(header, tuple(lines))
 
     def plot(self, ax: Any = None) -> Any:
         """Accuracy against the level, inside its interval. Noise grows to the right."""
-        ax = share_axes(ax, f"{_TITLES[self.unit].capitalize().replace('db', 'dB')}", "Accuracy under noise")
+        ax = share_axes(
+            ax, _TITLES[self.unit].capitalize().replace("db", "dB"), f"{self._name.capitalize()} under noise"
+        )
         order = np.argsort(self._levels.values)
-        levels, accuracy = self._levels.values[order], self.accuracy[order]
+        levels = self._levels.values[order]
+        accuracy = self.accuracy[order]
         errors = np.abs(np.array([self.lower[order], self.upper[order]]) - accuracy)
         ax.axhline(self.clean_accuracy, color=GREY, ls="--", lw=1, label="without noise")
         label = f"estimate, with its {percent(self.confidence, 0)} interval"

@@ -3,17 +3,15 @@
 from typing import Any
 
 from elbowroom._arguments import positive
-from elbowroom._arrays import FloatArray
 from elbowroom._data import BoundsLike
 from elbowroom._files import PathLike
 from elbowroom._measure.noise.closed_form.linear import linear_probability
-from elbowroom._measure.noise.distributions import Distribution
 from elbowroom._measure.noise.kinds import Gaussian, Noise
 from elbowroom._measure.noise.result import FlipResult
-from elbowroom._measure.noise.rows import measure_rows, shared_fields
+from elbowroom._measure.noise.rows import RowJob, measure_rows, shared_fields
 from elbowroom._measure.noise.sampling.sampled import sampled_probability
-from elbowroom._measure.noise.settings import Answer, Settings
-from elbowroom._models import Linear, bind
+from elbowroom._measure.noise.spec import Finding, NoiseSpec, NoisyRow
+from elbowroom._models import bind
 from elbowroom._spec import FeaturesLike
 from elbowroom._specify import specify
 
@@ -33,7 +31,9 @@ def flip_probability(
     client: Any = None,
     checkpoint: PathLike | None = None,
 ) -> FlipResult:
-    """P(label(x + radius v) != label(x)), for v drawn from `noise`: the inverse of `noise_radius`.
+    """P(the prediction at x + radius v differs from that at x), for v drawn from `noise`.
+
+    This is the inverse of `noise_radius`.
 
     Args:
         radius: The scale of the noise. For a standard deviation s in every feature, pass `noise=Gaussian(1)`
@@ -61,20 +61,18 @@ def flip_probability(
         client=client,
         checkpoint=checkpoint,
     )
-    settings = Settings.of(data, spec, noise, radius)
-    classifier = bind(model, data, spec.run.device)
-    columns, notes = measure_rows(_row, classifier, data, settings, "Flip probability")
+    noisy = NoiseSpec.of(data, spec, noise)
+    job = RowJob(_row_probability, (radius, "auto" if noisy.noise._smooth else "plain"), noisy)
+    columns, notes = measure_rows(job, bind(model, data, spec.run.device), data, "Flip probability")
     return FlipResult(
-        **shared_fields(columns, settings, settings.target),
+        **shared_fields(columns, noisy, radius),
         flip_probability=columns["value"],
-        radius=settings.target,
+        radius=radius,
         method="sampled" if (columns["queries"] > 1).any() else "linear",
-        notes=(*data.notes, *classifier.notes, *notes),
+        notes=spec.notes + notes,
     )
 
 
-def _row(model: Any, x: FloatArray, own: int, noise: Distribution, settings: Settings) -> Answer:
-    closed = settings.bounds is None and isinstance(model, Linear)
-    if closed and (answer := linear_probability(model, x, own, noise, settings)):
-        return answer
-    return sampled_probability(model, x, own, noise, settings)
+def _row_probability(row: NoisyRow, radius: float, method: str) -> Finding:
+    finding = linear_probability(row, radius)
+    return sampled_probability(row, radius, method) if finding is None else finding

@@ -12,8 +12,8 @@ from elbowroom._arrays import BoolArray, FloatArray, to_numpy
 from elbowroom._data import Dataset
 from elbowroom._errors import InputError
 from elbowroom._measure.noise.distributions import Ball, Distribution, Normal
+from elbowroom._measure.noise.signal import Signal
 from elbowroom._norm import Norm, NormLike
-from elbowroom._spec import Rules
 
 
 class Noise(ABC):
@@ -52,7 +52,7 @@ class Noise(ABC):
         """The distribution over the `free` features of x alone."""
         return self.at(x[free])
 
-    def _fitted(self, data: Dataset, rules: Rules | None) -> "Noise":
+    def _fitted(self, data: Dataset, signal: Signal) -> "Noise":
         """The same noise, for flat rows of this data."""
         return self
 
@@ -93,7 +93,7 @@ class Gaussian(Noise):
             a function from a flat input (d,) to one of these, or to None where the noise is undefined.
         factor: (d, k), for the low-rank Sigma = factor @ factor.T.
 
-    >>> Gaussian([0.8, 0.2]).at(np.zeros(2)).top_eigenvalue.__round__(6)
+    >>> round(Gaussian([0.8, 0.2]).at(np.zeros(2)).top_eigenvalue, 6)
     0.8
     """
 
@@ -139,7 +139,7 @@ class Gaussian(Noise):
         if self.covariance is None and self.factor is None:
             return self.at(x[free])
         whole = self.at(x)  # a covariance is given for every feature
-        return whole and Normal(whole.root[free])
+        return None if whole is None else Normal(whole.root[free])
 
 
 @dataclass(frozen=True)
@@ -177,7 +177,7 @@ class ShotNoise(Noise):
 
     It is undefined where x is all zero or has a negative value.
 
-    >>> ShotNoise().at(np.array([1.0, 3.0])).top_eigenvalue.__round__(6)
+    >>> round(ShotNoise().at(np.array([1.0, 3.0])).top_eigenvalue, 6)
     0.75
     """
 

@@ -1,6 +1,5 @@
 """Levels of noise, in an engineer's units or as a radius."""
 
-import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,10 +12,7 @@ from elbowroom._results.records import Record
 from elbowroom._style import figure
 
 UNITS = ("snr_db", "noise_sd", "radius")
-
-
-def rms(x: FloatArray) -> float:
-    return math.sqrt(np.mean(x**2)) if x.size else math.nan
+_NAMES = {"snr_db": "{} dB", "noise_sd": "sd {}", "radius": "radius {}"}
 
 
 def decibels(signal: Any, noise: Any) -> Any:
@@ -42,13 +38,15 @@ class Levels(Record):
         given = {u: v for u, v in zip(UNITS, (snr_db, noise_sd, radius), strict=True) if v is not None}
         if len(given) > 1:
             raise InputError(f"{' and '.join(map(option, given))} each set the noise's level. Give one.")
-        for unit, values in given.items():
-            levels = Levels(unit, np.array(numbers(unit, values)))
-            if len(bad := levels.values[~(levels.loudness >= 0) | np.isinf(levels.loudness)]):
-                needed = "above -inf" if unit == "snr_db" else "finite and at least 0"
-                raise InputError(f"{option(unit)} is {bad[0]:g}, but must be {needed}.")
-            return levels
-        return None
+        if not given:
+            return None
+        ((unit, values),) = given.items()
+        levels = Levels(unit, np.array(numbers(unit, values)))
+        bad = levels.values[(levels.loudness < 0) | np.isinf(levels.loudness)]
+        if len(bad):
+            needed = "above -inf" if unit == "snr_db" else "finite and at least 0"
+            raise InputError(f"{option(unit)} is {bad[0]:g}, but must be {needed}.")
+        return levels
 
     @property
     def loudness(self) -> FloatArray:
@@ -66,9 +64,7 @@ class Levels(Record):
 
     def named(self, level: float) -> str:
         """A level, as a table's cell or inside a sentence."""
-        return {"snr_db": "{} dB", "noise_sd": "sd {}", "radius": "radius {}"}[self.unit].format(
-            figure(level)
-        )
+        return _NAMES[self.unit].format(figure(level))
 
     @property
     def names(self) -> list[str]:

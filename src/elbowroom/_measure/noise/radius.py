@@ -2,36 +2,46 @@
 
 import math
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from elbowroom._arguments import probability, whole
-from elbowroom._arrays import FloatArray
+from elbowroom._arguments import choice, probability, whole
 from elbowroom._data import BoundsLike, Dataset
 from elbowroom._errors import InputError, option, warn
 from elbowroom._files import PathLike
 from elbowroom._measure.noise.closed_form.linear import linear_radius
-from elbowroom._measure.noise.distributions import Distribution
 from elbowroom._measure.noise.kinds import Gaussian, Noise
 from elbowroom._measure.noise.result import NoiseResult
-from elbowroom._measure.noise.rows import measure_rows, shared_fields
-from elbowroom._measure.noise.sampling.sampled import (
-    LEAST_QUERIES,
-    query_budget,
-    sampled_radius,
-    uses_gradients,
-)
-from elbowroom._measure.noise.settings import Answer, Settings
-from elbowroom._models import Classifier, Linear, bind
+from elbowroom._measure.noise.rows import RowJob, measure_rows, shared_fields
+from elbowroom._measure.noise.sampling.sampled import QUERIES, query_budget, sampled_radius, uses_gradients
+from elbowroom._measure.noise.spec import Finding, NoiseSpec, NoisyRow
+from elbowroom._models import Classifier, bind
 from elbowroom._results.result import Status
 from elbowroom._spec import FeaturesLike
 from elbowroom._specify import specify
 from elbowroom._statistics import draws_for_quantile
 from elbowroom._style import count, percent
 
-_RAREST = 1e-12
+_METHODS = ("auto", "importance", "plain", "fast")
+_RAREST = 1e-12  # the least flip probability that importance sampling reaches
 _FRESH_SHARE = 0.7  # of a row's queries, at least, are fresh draws near the radius
+
+
+class RadiusOptions(NamedTuple):
+    """The arguments of `noise_radius` that are its own."""
+
+    flip_probability: float
+    method: str = "auto"
+    check_rows: int = 0
+
+    @staticmethod
+    def of(flip_probability: float, method: str, check_rows: int) -> "RadiusOptions":
+        return RadiusOptions(
+            probability("flip_probability", flip_probability),
+            choice("method", method, _METHODS),
+            whole("check_rows", check_rows, least=0),
+        )
 
 
 def noise_radius(
@@ -51,17 +61,19 @@ def noise_radius(
     client: Any = None,
     checkpoint: PathLike | None = None,
 ) -> NoiseResult:
-    """r(x) = inf {a >= 0 : P(label(x + a v) != label(x)) >= flip_probability}, for v drawn from `noise`.
+    """r(x) = inf {a >= 0 : P(the prediction at x + a v differs from that at x) >= flip_probability}.
 
-    `x` is (n, ...), and the result's arrays are (n,). This is the robustness to noise of Franceschi,
-    Fawzi and Fawzi (2018). A row's result depends on the seed and its values, not on the other rows.
+    v is drawn from `noise`. This is the robustness to noise of Franceschi, Fawzi and Fawzi (2018). For a
+    regressor, a prediction differs if it moves by more than the model's tolerance. A row's radius
+    depends on the seed and its values, not on the other rows.
 
     Args:
-        model: A classifier, in any form that `load_model` describes.
+        model: A model, in any form that `load_model` describes.
         x: Rows, as an array or a `Dataset`.
         noise: The distribution of v.
         flip_probability: How often the noise must change the prediction.
-        bounds: (lower, upper). If given, noisy inputs are clipped to them.
+        bounds: (lower, upper), to which noisy inputs are clipped. 8-bit images get (0, 1); pass
+            (-inf, inf) to lift that.
         features: A `Features`. Noise then moves only the numbers that are not frozen, each in its unit.
         confidence: Of each row's interval.
         method: "auto" computes the radius from a linear model's weights where it can, and else is
@@ -85,8 +97,7 @@ def noise_radius(
     >>> noise_radius(LinearModel([0.6, -0.8]), [[2, -1]], noise=noise, flip_probability=0.15).radius.round(4)
     array([2.9919])
     """
-    level = probability("flip_probability", flip_probability)
-    check_rows = whole("check_rows", check_rows, least=0)
+    options = RadiusOptions.of(flip_probability, method, check_rows)
     data, spec = specify(
         [model],
         x,
@@ -99,69 +110,70 @@ def noise_radius(
         client=client,
         checkpoint=checkpoint,
     )
-    settings = Settings.of(data, spec, noise, level, method)
-    return measure_radius(bind(model, data, spec.run.device), data, settings, check_rows)
+    noisy = NoiseSpec.of(data, spec, noise)
+    found = measure_radius(bind(model, data, spec.run.device), data, noisy, options)
+    return replace(found, notes=spec.notes + found.notes)
 
 
-def measure_radius(classifier: Classifier, data: Dataset, settings: Settings, check_rows: int) -> NoiseResult:
-    method, seed = settings.method, settings.run.seed
-    columns, notes = measure_rows(_row, classifier, data, settings, "Noise radius")
-    radius, status = columns["value"], columns["status"]
+def measure_radius(model: Classifier, data: Dataset, noisy: NoiseSpec, options: RadiusOptions) -> NoiseResult:
+    level = options.flip_probability
+    method = options.method if noisy.noise._smooth else "plain"
+    columns, notes = measure_rows(RowJob(_row_radius, (level, method), noisy), model, data, "Noise radius")
 
-    predicted = np.flatnonzero(status == Status.PREDICTED)
-    checked = np.sort(np.random.default_rng(seed).permutation(predicted)[:check_rows])
+    predicted = np.flatnonzero(columns["status"] == Status.PREDICTED)
+    checked = np.sort(np.random.default_rng(noisy.spec.run.seed).permutation(predicted)[: options.check_rows])
     checked_radius = np.zeros(0)
     if len(checked):
-        full = replace(settings, method="auto", run=replace(settings.run, checkpoint=None))
-        checked_radius = measure_rows(_row, classifier, data.take(checked), full, "Noise check")[0]["value"]
+        unsaved = replace(noisy.spec, run=replace(noisy.spec.run, checkpoint=None))
+        job = RowJob(_row_radius, (level, "auto"), replace(noisy, spec=unsaved))
+        checked_radius = measure_rows(job, model, data.take(checked), "Noise check")[0]["value"]
 
-    if unresolved := np.sum((status == Status.UPPER_BOUND) & (_plain_draws(settings) > columns["queries"])):
+    too_few = columns["queries"] < draws_for_quantile(level, noisy.spec.confidence)
+    unresolved = np.sum((columns["status"] == Status.UPPER_BOUND) & too_few)
+    if unresolved:
         cause = f"On {count(unresolved, 'row')} the gradients do not lead to the flips."
-        notes += (warn(f"{cause} {_too_few(classifier, settings)}"),)
-    sampled = (columns["queries"] > 1).any()
+        notes += (warn(f"{cause} {_more_effort(model, level, method, noisy.spec.confidence)}"),)
+    if not (columns["queries"] > 1).any():
+        method = "linear"
     return NoiseResult(
-        **shared_fields(columns, settings, radius),
-        radius=radius,
-        flip_probability=settings.target,
+        **shared_fields(columns, noisy, columns["value"]),
+        radius=columns["value"],
+        flip_probability=level,
         checked_rows=checked,
         checked_radius=checked_radius,
-        method=("importance" if method == "auto" else method) if sampled else "linear",
-        notes=(*data.notes, *classifier.notes, *notes),
+        method="importance" if method == "auto" else method,
+        notes=notes,
     )
 
 
-def _row(model: Classifier, x: FloatArray, own: int, noise: Distribution, settings: Settings) -> Answer:
-    closed = settings.bounds is None and settings.method in ("auto", "fast")
-    if closed and isinstance(model, Linear) and (answer := linear_radius(model, x, own, noise, settings)):
-        return answer
-    return sampled_radius(model, x, own, noise, _supported(model, settings))
+def _row_radius(row: NoisyRow, level: float, method: str) -> Finding:
+    finding = linear_radius(row, level) if method in ("auto", "fast") else None
+    if finding is None:
+        return sampled_radius(row, level, method, _effort(row, level, method))
+    return finding
 
 
-def _supported(model: Classifier, settings: Settings) -> Settings:
+def _effort(row: NoisyRow, level: float, method: str) -> float:
     """A low effort is raised to the least that can give a radius, as long as the default one could."""
-    least = LEAST_QUERIES
-    if not uses_gradients(model, settings.method) or settings.target > 0.5:
-        least = max(least, math.ceil(_plain_draws(settings) / _FRESH_SHARE))
-    elif settings.target < _RAREST:
-        raise InputError(
-            f"{option('flip_probability')} is {settings.target:g}, but sampling reaches only {_RAREST:g}."
-        )
-    if (effort := least / query_budget(model, settings.method)) <= settings.run.effort * (1 + 1 / least):
-        return settings
-    if effort > 1:
-        raise InputError(_too_few(model, settings))
-    return replace(settings, run=replace(settings.run, effort=effort))
+    least_queries = QUERIES.least
+    if not uses_gradients(row.model, method) or level > 0.5:
+        draws = draws_for_quantile(level, row.spec.confidence)
+        least_queries = max(least_queries, math.ceil(draws / _FRESH_SHARE))
+    elif level < _RAREST:
+        raise InputError(f"{option('flip_probability')} is {level:g}, but sampling reaches only {_RAREST:g}.")
+    needed = least_queries / query_budget(row.model, method)
+    if needed <= row.spec.run.effort * (1 + 1 / least_queries):
+        return row.spec.run.effort
+    if needed > 1:
+        raise InputError(_more_effort(row.model, level, method, row.spec.confidence))
+    return needed
 
 
-def _plain_draws(settings: Settings) -> int:
-    return draws_for_quantile(settings.target, settings.confidence)
-
-
-def _too_few(model: Classifier, settings: Settings) -> str:
-    needed = _plain_draws(settings)
-    effort = needed / (_FRESH_SHARE * query_budget(model, settings.method))
+def _more_effort(model: Classifier, level: float, method: str, confidence: float) -> str:
+    draws = draws_for_quantile(level, confidence)
+    effort = draws / (_FRESH_SHARE * query_budget(model, method))
     return (
-        f"Without the help of gradients, a flip probability of {settings.target:g} at "
-        f"{percent(settings.confidence, 0)} confidence needs at least {needed:,.12g} draws a row. Pass an "
-        f"effort of {math.ceil(10 * effort) / 10:g} or more, or a less extreme flip probability."
+        f"Without the help of gradients, a flip probability of {level:g} at {percent(confidence, 0)} "
+        f"confidence needs at least {draws:,.12g} draws a row. Pass an effort of "
+        f"{math.ceil(10 * effort) / 10:g} or more, or a less extreme flip probability."
     )

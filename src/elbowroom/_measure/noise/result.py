@@ -1,16 +1,17 @@
 """The results of `noise_radius` and `flip_probability`."""
 
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from elbowroom._arrays import FloatArray, IntArray, LabelArray, TextArray
 from elbowroom._data import Bounds
+from elbowroom._results.figures import Declared, Figure, FigureKind, Range
 from elbowroom._results.result import Result, Status, Table, caveats, ranked_rows
-from elbowroom._spec import Rules, said
+from elbowroom._spec import ClassChange, Criterion, Rules, said
 from elbowroom._statistics import median
-from elbowroom._style import count, figure, percent
+from elbowroom._style import COLOURS, axes, count, figure, percent, share_axes
 
 _CAVEATS = {
     Status.RAYS_RETURN: "more noise can restore the prediction, which widens the interval",
@@ -21,8 +22,13 @@ _CAVEATS = {
 
 
 def said_of_noise(rules: Rules | None) -> list[str]:
-    discrete = rules is not None and (rules.step.any() or rules.choices)
-    return said(rules) + ["Noise ignores steps, and swaps nothing."] * bool(discrete)
+    if rules is None or not (rules.step.any() or rules.choices):
+        return said(rules)
+    return [*said(rules), "Noise ignores steps, and swaps nothing."]
+
+
+def span(lower: float, upper: float) -> str:
+    return "none" if np.isnan(lower) else f"{figure(lower)} to {figure(upper)}"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -33,6 +39,7 @@ class _UnderNoise(Result):
         lower, upper: Each row's confidence interval. For a computed row, bounds on the computation.
         feature_sd: The radius as the noise's standard deviation in a feature (their root mean square).
         snr_db: The radius as a signal-to-noise ratio, in decibels: the row's mean square over the noise's.
+        centre: Whether that mean square leaves out the row's offset.
         status: (n,) words of `Status`.
         predicted: The model's label for each row.
         queries: Inputs given to the model for each row, gradient passes included.
@@ -40,15 +47,6 @@ class _UnderNoise(Result):
         norm: The p of the adversarial distance that the theory compares this noise with.
     """
 
-    _COLUMNS: ClassVar[tuple[str, ...]] = (
-        "lower",
-        "upper",
-        "feature_sd",
-        "status",
-        "predicted",
-        "queries",
-        "snr_db",
-    )
     lower: FloatArray
     upper: FloatArray
     feature_sd: FloatArray
@@ -62,21 +60,42 @@ class _UnderNoise(Result):
     effort: float
     rules: Rules | None = None
     snr_db: FloatArray | None = None
+    centre: bool = False
+    criterion: Criterion = field(default_factory=ClassChange)
 
-    def _levels(self) -> dict[str, FloatArray]:
-        """The radius in other units, as columns of a table."""
-        return {"noise sd": self.feature_sd} | ({} if self.snr_db is None else {"SNR (dB)": self.snr_db})
+    def _columns_beside(self, main: Figure) -> list[Declared]:
+        """The result's own figure, and what both kinds declare after it."""
+        return [
+            main,
+            Range.interval(self.lower, self.upper, self.confidence, format=span),
+            Figure("feature_sd", self.feature_sd, main.kind, title="noise sd"),
+            Figure("status", self.status, title="status"),
+            Figure("predicted", list(self.predicted)),  # a regressor may give several values a row
+            Figure("queries", self.queries, format="{:,}".format, title="queries"),
+            Figure("snr_db", self.snr_db, main.kind, title="SNR (dB)"),
+        ]
+
+    def _table_of(self, *titles: str) -> Table:
+        """The declared columns with these titles, after the result's own figure and its interval."""
+        main, interval, *others = self._columns()
+        by_title = {declared.title: declared for declared in others}
+        return Table._of_figures([main, interval, *(by_title[title] for title in titles)])
+
+    def _quartiles(self, values: FloatArray, *titles: str) -> Table:
+        table = self._table_of(*titles, "status", "queries")
+        lines = tuple((rank, *table.rows[row]) for rank, row in ranked_rows(values).items())
+        return Table(("row", *table.header), lines)
 
     def _in_other_units(self) -> str:
-        ratio = (
-            ""
-            if self.snr_db is None
-            else f" and a signal-to-noise ratio of {figure(-median(-self.snr_db))} dB"
-        )
-        clipped = "" if self.bounds is None else f", before clipping to {self.bounds}"
-        opening = "That is" if len(self.status) == 1 else "At the median, that is"
-        sd = figure(median(self.feature_sd))
-        return f"{opening} a standard deviation of {sd} per feature{ratio}{clipped}."
+        sentence = "That is" if len(self.status) == 1 else "At the median, that is"
+        sentence += f" a standard deviation of {figure(median(self.feature_sd))} per feature"
+        if self.snr_db is not None:
+            sentence += f" and a signal-to-noise ratio of {figure(-median(-self.snr_db))} dB"
+            if self.centre:
+                sentence += " against the centred rows"
+        if self.bounds is not None:
+            sentence += f", before clipping to {self.bounds}"
+        return sentence + "."
 
     def _kind(self, figures: str) -> list[str]:
         words = {
@@ -86,15 +105,6 @@ class _UnderNoise(Result):
             Status.EXACT: "exact",
         }
         return [f"The {figures} are {text}." for kind, text in words.items() if kind in self.status][:1]
-
-    def _quartiles(self, title: str, values: FloatArray, beside: dict[str, FloatArray]) -> Table:
-        ranked = ranked_rows(values)
-        rows = list(ranked.values())
-        columns: dict[str, Any] = {"row": list(ranked), title: map(figure, values[rows])}
-        columns["interval"] = [f"{figure(self.lower[i])} to {figure(self.upper[i])}" for i in rows]
-        columns |= {name: map(figure, column[rows]) for name, column in beside.items()}
-        columns |= {"status": self.status[rows].tolist(), "queries": [f"{n:,}" for n in self.queries[rows]]}
-        return Table.of_columns(columns)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -112,33 +122,38 @@ class NoiseResult(_UnderNoise):
     array([6.7])
     """
 
-    _COLUMNS: ClassVar[tuple[str, ...]] = ("radius", *_UnderNoise._COLUMNS)
     radius: FloatArray
     flip_probability: float
     checked_rows: IntArray
     checked_radius: FloatArray
 
+    def _columns(self) -> list[Declared]:
+        kind = FigureKind.of(self.status, FigureKind.ESTIMATE)
+        return self._columns_beside(Figure("radius", self.radius, kind, title="noise radius"))
+
     @property
     def prediction_error(self) -> float | None:
         """The median relative error of the fast method on the checked rows; None without any."""
-        fast, full = self.radius[self.checked_rows], self.checked_radius
+        fast = self.radius[self.checked_rows]
+        full = self.checked_radius
         with np.errstate(invalid="ignore", divide="ignore"):
             errors = np.where(fast == full, 0.0, np.abs(fast / full - 1))
         return None if np.isnan(errors).all() else float(np.nanmedian(errors))
 
     def answer(self) -> str:
-        n, middle = int(np.sum(~np.isnan(self.radius))), median(self.radius)
+        n = int(np.sum(~np.isnan(self.radius)))
+        middle = median(self.radius)
+        words = self.criterion.words
         if n == 0:
             return "No row has a noise radius."
         often = f"in {percent(self.flip_probability)} of draws"
         if middle == np.inf:
-            rows = "the row" if n == 1 else f"most of the {n:,} rows"
-            return f"No level of {self.noise} was found that changes the prediction of {rows} {often}."
-        rows = "The row changes its" if n == 1 else f"Half of the {n:,} rows change their"
-        return (
-            f"{rows} prediction {often} under {self.noise} of radius {figure(middle)}"
-            f"{'' if n == 1 else ' or less'}. {self._in_other_units()}"
-        )
+            rows = f"the row {words.one}" if n == 1 else f"most of the {n:,} rows {words.many}"
+            return f"No level of {self.noise} was found at which {rows} {often}."
+        under = f"{often} under {self.noise} of radius {figure(middle)}"
+        if n == 1:
+            return f"The row {words.one} {under}. {self._in_other_units()}"
+        return f"Half of the {n:,} rows {words.many} {under} or less. {self._in_other_units()}"
 
     def _details(self) -> list[str]:
         sentences = self._kind("radii")
@@ -148,13 +163,28 @@ class NoiseResult(_UnderNoise):
         return sentences + caveats(self.status, _CAVEATS) + said_of_noise(self.rules)
 
     def table(self) -> Table:
-        return self._quartiles("noise radius", self.radius, self._levels())
+        return self._quartiles(self.radius, "noise sd", "SNR (dB)")
 
     def plot(self, ax: Any = None) -> Any:
         """The share of rows that survive each radius, inside the band of their intervals."""
-        from elbowroom._measure.noise.plot import plot_radii
+        rare = f"rows that flip in under {percent(self.flip_probability)} of draws"
+        ax = share_axes(ax, f"radius of {self.noise}", rare)
+        known = ~np.isnan(self.radius)
+        radius, lower, upper = (np.sort(values[known]) for values in (self.radius, self.lower, self.upper))
+        greatest = radius[np.isfinite(radius)].max(initial=0)
+        top = 1.1 * greatest if greatest > 0 else 1.0
+        scales = np.unique(np.minimum(np.concatenate([[0, top], radius, lower, upper]), top))
 
-        return plot_radii(self, ax)
+        def surviving(radii: FloatArray) -> FloatArray:
+            return 1 - np.searchsorted(radii, scales, side="right") / max(1, len(radii))
+
+        ax.step(scales, surviving(radius), where="post", color=COLOURS[0], label="radius")
+        if (lower < upper).any():
+            ends = surviving(lower), surviving(upper)
+            ax.fill_between(scales, *ends, step="post", color=COLOURS[0], alpha=0.2, lw=0, label="interval")
+            ax.legend(frameon=False)
+        ax.set_xlim(0, top)
+        return ax
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -170,28 +200,44 @@ class FlipResult(_UnderNoise):
     array([6.])
     """
 
-    _COLUMNS = ("flip_probability", *_UnderNoise._COLUMNS)
     flip_probability: FloatArray
     radius: float
 
+    def _columns(self) -> list[Declared]:
+        kind = FigureKind.of(self.status, FigureKind.ESTIMATE)
+        return self._columns_beside(
+            Figure("flip_probability", self.flip_probability, kind, title="flip probability")
+        )
+
     def answer(self) -> str:
-        if not len(known := self.flip_probability[~np.isnan(self.flip_probability)]):
+        known = self.flip_probability[~np.isnan(self.flip_probability)]
+        if len(known) == 0:
             return "No row has a flip probability."
         bounded = "at most " if Status.UPPER_BOUND in self.status else ""
         return (
-            f"On average over {count(len(known), 'row')}, the prediction changes with probability {bounded}"
-            f"{figure(known.mean())} under {self.noise} of radius {figure(self.radius)}. "
-            f"{self._in_other_units()}"
+            f"On average over {count(len(known), 'row')}, a row {self.criterion.words.one} with "
+            f"probability {bounded}{figure(known.mean())} under {self.noise} of radius "
+            f"{figure(self.radius)}. {self._in_other_units()}"
         )
 
     def _details(self) -> list[str]:
         return self._kind("probabilities") + caveats(self.status, _CAVEATS) + said_of_noise(self.rules)
 
     def table(self) -> Table:
-        return self._quartiles("flip probability", self.flip_probability, {})
+        return self._quartiles(self.flip_probability)
 
     def plot(self, ax: Any = None) -> Any:
         """Each row's flip probability and interval, from the safest row to the most fragile."""
-        from elbowroom._measure.noise.plot import plot_probabilities
-
-        return plot_probabilities(self, ax)
+        ax = axes(ax)
+        values = self.flip_probability
+        order = np.argsort(values)[: np.sum(~np.isnan(values))]
+        ranks = np.arange(1, len(order) + 1)
+        ax.vlines(ranks, self.lower[order], self.upper[order], color=COLOURS[0], alpha=0.3)
+        ax.plot(ranks, values[order], ".", color=COLOURS[0])
+        if (values > 0).any():
+            ax.set_yscale("log")
+            ax.set_ylim(max(values[values > 0].min(), 1e-12) / 3, 1.5)
+        ax.set_xlabel("rows, from safest to most fragile")
+        ax.set_ylabel(f"flip probability at radius {figure(self.radius)}")
+        ax.locator_params(axis="x", integer=True)
+        return ax

@@ -15,7 +15,7 @@ from elbowroom._data import Dataset, as_dataset, is_raw
 from elbowroom._errors import InputError, warn
 from elbowroom._measure.noise.distributions import Distribution, Normal, Recorded
 from elbowroom._measure.noise.kinds import Noise
-from elbowroom._spec import Rules
+from elbowroom._measure.noise.signal import Signal
 from elbowroom._style import count, enumerated, figure, percent
 
 _STEADY_SHARE = 0.5  # of a recording's power: beyond it, the recording is more offset than noise
@@ -53,9 +53,9 @@ class ChannelNoise(Noise):
 
     def at(self, x: FloatArray) -> Distribution | None:
         """The distribution at one row, in its own shape."""
-        return self._fitted(Dataset(x[None]), None).at(x.ravel())
+        return self._fitted(Dataset(x[None]), Signal(np.ones(x.size))).at(x.ravel())
 
-    def _fitted(self, data: Dataset, rules: Rules | None) -> Noise:
+    def _fitted(self, data: Dataset, signal: Signal) -> Noise:
         shape = data.sample_shape
         size = min(shape) if self.sd is None else len(self.sd)
         axes = [axis for axis, length in enumerate(shape) if length == size]
@@ -74,7 +74,7 @@ class ChannelNoise(Noise):
                 f"A row has the shape {shape}, so its channels could be on axis "
                 f"{' or '.join(map(str, axes))}. Give the axis that holds them."
             )
-        return _Channels(self.sd, axes[0], shape, _gain(data, rules), _unit(data, rules))
+        return _Channels(self.sd, axes[0], shape, _gain(data, signal), signal)
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +83,7 @@ class _Channels(Noise):
     axis: int
     shape: tuple[int, ...]
     gain: FloatArray
-    unit: FloatArray
+    signal: Signal
 
     def __str__(self) -> str:
         if self.sd is None:
@@ -98,7 +98,8 @@ class _Channels(Noise):
         channel = (np.flatnonzero(free) // math.prod(self.shape[self.axis + 1 :])) % self.shape[self.axis]
         if self.sd is not None:
             return Normal(np.array(self.sd)[channel] * self.gain[free])
-        power = np.bincount(channel, (x / self.unit)[free] ** 2)[channel] / np.bincount(channel)[channel]
+        values = self.signal.values(x[None], free[None])[0, free]
+        power = np.bincount(channel, values**2)[channel] / np.bincount(channel)[channel]
         return Normal(np.sqrt(power / power.sum())) if power.any() else None
 
 
@@ -124,7 +125,8 @@ class RecordedNoise(Noise):
 
     def __post_init__(self) -> None:
         samples = as_dataset(self.samples)
-        samples = replace(samples, name="The recording") if samples.name == "data" else samples
+        if samples.name == "data":
+            samples = replace(samples, name="The recording")
         if is_raw(samples.columns):
             raise InputError(f"{samples.name} has words, dates or empty cells, but noise must be numbers.")
         if not samples.read().any():
@@ -133,28 +135,37 @@ class RecordedNoise(Noise):
 
     def at(self, x: FloatArray) -> Recorded:
         """The distribution at one row, in its own shape."""
-        return self._fitted(Dataset(x[None]), None).whole
+        return self._fitted(Dataset(x[None]), Signal(np.ones(x.size))).whole
 
-    def _fitted(self, data: Dataset, rules: Rules | None) -> "_Windows":
+    def _fitted(self, data: Dataset, signal: Signal) -> "_Windows":
         values = _laid_out(self.samples, data)
-        shape, time = data.sample_shape, int(np.argmax(data.sample_shape))
+        shape = data.sample_shape
+        time = int(np.argmax(shape))
+        # A window is a fixed pattern of positions in the flat recordings, moved to one of the starts.
         strides = np.cumprod((1, *values.shape[:1:-1]))[::-1]
         pattern = strides @ np.indices(shape).reshape(len(shape), -1)
         shifts = strides[time] * np.arange(values.shape[1 + time] - shape[time] + 1)
         starts = (values[0].size * np.arange(len(values))[:, None] + shifts).ravel()
-        whole = Recorded.of(values.ravel(), starts, pattern, _gain(data, rules))
-        notes = [
+        whole = Recorded.of(values.ravel(), starts, pattern, _gain(data, signal))
+        note = (
             f"Noise is drawn from {_sources(len(values), len(starts))}. No interval allows for noise that "
             "the recordings missed."
-        ]
-        if len(starts) >= _ENOUGH_WINDOWS and (share := whole.steady_share) > _STEADY_SHARE:
-            notes.append(
-                warn(
-                    f"{percent(share, 0)} of the recorded noise's power is a constant offset, which is added "
-                    "to every row. If the rows have it already, as with gravity, subtract it."
-                )
+        )
+        if len(starts) < _ENOUGH_WINDOWS or whole.steady_share <= _STEADY_SHARE:
+            return _Windows(whole, (note,))
+        offset = f"{percent(whole.steady_share, 0)} of the recorded noise's power is a constant offset"
+        if _rows_have_offset(data, whole):
+            raise InputError(
+                f"{offset} that the rows of {data.name} have already, as with gravity, so it would count "
+                "twice. Subtract each channel's mean from the recording."
             )
-        return _Windows(whole, tuple(notes))
+        return _Windows(whole, (note, warn(f"{offset}. The rows lack it, so it is added to each as a bias.")))
+
+
+def _rows_have_offset(data: Dataset, noise: Recorded) -> bool:
+    """Whether the rows' mean, along the recording's offset, is nearer to that offset than to zero."""
+    along = sum(float((data.unscaled(x) @ (noise.gain * noise.mean)).sum()) for _, x in data.blocks())
+    return along / len(data) > noise.mean @ noise.mean / 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -174,12 +185,15 @@ class _Windows(Noise):
 
 
 def _sources(recordings: int, windows: int) -> str:
-    return f"{count(windows, 'window')} of " * (windows > recordings) + count(recordings, "recording")
+    if windows == recordings:
+        return count(recordings, "recording")
+    return f"{count(windows, 'window')} of {count(recordings, 'recording')}"
 
 
 def _laid_out(samples: Dataset, data: Dataset) -> FloatArray:
     """(recordings, ...), with the axes of a row."""
-    values, shape = samples.read(), data.sample_shape
+    values = samples.read()
+    shape = data.sample_shape
     if samples.feature_names and data.feature_names:
         return _by_name(values, samples.feature_names, data)
     values = values.reshape(samples.features.shape)
@@ -216,10 +230,8 @@ def _by_name(values: FloatArray, names: tuple[str, ...], data: Dataset) -> Float
     return table
 
 
-def _unit(data: Dataset, rules: Rules | None) -> FloatArray:
-    return np.ones(data.n_features) if rules is None else rules.unit
-
-
-def _gain(data: Dataset, rules: Rules | None) -> FloatArray:
+def _gain(data: Dataset, signal: Signal) -> FloatArray:
     """From the data's own units to those in which noise is drawn."""
-    return 1 / (_unit(data, rules) * (1 if data.spread is None else np.ravel(data.spread)))
+    if data.spread is None:
+        return 1 / signal.unit
+    return 1 / (signal.unit * np.ravel(data.spread))

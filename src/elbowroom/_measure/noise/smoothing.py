@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -12,12 +12,12 @@ from elbowroom._arrays import BoolArray, FloatArray, LabelArray, TextArray, clip
 from elbowroom._data import Bounds, BoundsLike, as_dataset, is_raw
 from elbowroom._errors import InputError, option
 from elbowroom._files import PathLike
-from elbowroom._measure.noise.kinds import Gaussian
 from elbowroom._measure.noise.sampling.normals import block_rows, row_normals
-from elbowroom._measure.noise.settings import Settings
 from elbowroom._models import Classifier, bind
 from elbowroom._parallel import Columns, map_rows
+from elbowroom._results.figures import Figure, FigureKind
 from elbowroom._results.result import Result, Status, Table, caveats, distinct, ranked_rows
+from elbowroom._spec import Features, Specification
 from elbowroom._specify import UNBOUNDED, specify
 from elbowroom._statistics import median, proportion_lower, row_generator
 from elbowroom._style import COLOURS, count, figure, percent, share_axes
@@ -44,7 +44,6 @@ class SmoothedResult(Result):
     ['lower bound', 'abstained']
     """
 
-    _COLUMNS = ("radius", "status", "predicted", "probability", "correct")
     radius: FloatArray
     predicted: LabelArray
     probability: FloatArray
@@ -54,6 +53,15 @@ class SmoothedResult(Result):
     draws: int
     confidence: float
     bounds: Bounds | None
+
+    def _columns(self) -> list[Figure]:
+        return [
+            Figure("radius", self.radius, FigureKind.LOWER_LIMIT),
+            Figure("status", self.status),
+            Figure("predicted", self.predicted),
+            Figure("probability", self.probability, FigureKind.LOWER_LIMIT),
+            Figure("correct", self.correct),
+        ]
 
     @property
     def abstained(self) -> BoolArray:
@@ -80,7 +88,8 @@ class SmoothedResult(Result):
         return shares if np.ndim(budget) else float(shares[0])
 
     def answer(self) -> str:
-        n, middle = int(np.sum(~np.isnan(self.radius))), median(self.radius)
+        n = int(np.sum(~np.isnan(self.radius)))
+        middle = median(self.radius)
         if middle > 0:
             rows = "the row" if n == 1 else f"at least half of the {n:,} rows"
             found = f"is certified to keep its prediction of {rows} within an l2 radius of {figure(middle)}"
@@ -93,6 +102,9 @@ class SmoothedResult(Result):
         sentences = [
             "The smoothed model predicts the class that the model gives most often under Gaussian noise with "
             f"a standard deviation of {figure(self.noise_sd)} in each feature, in the data's units.",
+            "The noise is not clipped."
+            if self.bounds is None
+            else f"Noisy inputs are clipped to {self.bounds}.",
             f"Each radius holds with {percent(self.confidence)} confidence, and {count(self.draws, 'draw')} "
             f"can certify at most {figure(most)}.",
         ]
@@ -148,7 +160,8 @@ def smoothed_radius(
         draws: Noisy inputs counted for each row. A hundred more choose the class.
         confidence: Each radius is too large with probability at most 1 - confidence.
         labels: True labels, for `correct` and `certified_accuracy`. A `Dataset` brings its own.
-        bounds: Clip noisy inputs to these. The clipping is then part of the smoothed model.
+        bounds: Clip noisy inputs to these, which makes the clipping part of the smoothed model. The method
+            is defined on unbounded noise, so images have none by default.
         seed, device, client, checkpoint: As for `noise_radius`.
 
     Returns:
@@ -168,21 +181,26 @@ def smoothed_radius(
         [model],
         data,
         bounds=UNBOUNDED if bounds is None else bounds,
+        features=Features(),
+        in_units=False,
         confidence=confidence,
         seed=seed,
         device=device,
         client=client,
         checkpoint=checkpoint,
     )
-    settings, run = Settings.of(data, spec, Gaussian(1), positive("noise_sd", noise_sd)), spec.run
-    job = settings, whole("draws", draws)
+    if not spec.criterion.on_classes:
+        raise InputError(
+            "Smoothing certifies the class with the most votes, but a failure of this model is a "
+            f"{spec.criterion.words.change}. Use noise_radius, or prove a distance with adversarial_distance."
+        )
+    job = _Job(spec, positive("noise_sd", noise_sd), whole("draws", draws), spec.confidence)
     classifier = bind(model, data, spec.run.device)
     columns, notes = map_rows(
-        _certify, classifier, data, job, run, failed=_failed, piece=1, label="Smoothing"
+        _certify, classifier, data, job, spec.run, failed=_failed, piece=1, label="Smoothing"
     )
-    radius, right = columns["radius"], None
-    if data.labels is not None:
-        right = classifier.is_right(columns["predicted"], data.labels)
+    radius = columns["radius"]
+    right = None if data.labels is None else classifier.is_right(columns["predicted"], data.labels)
     return SmoothedResult(
         radius=radius,
         predicted=columns["predicted"],
@@ -191,44 +209,57 @@ def smoothed_radius(
             [radius > 0, radius == 0], [Status.LOWER_BOUND, Status.ABSTAINED], Status.MODEL_FAILED
         ),
         correct=None if right is None else right & (radius > 0),
-        noise_sd=settings.target,
-        draws=job[1],
-        confidence=settings.confidence,
-        bounds=settings.bounds,
+        noise_sd=job.noise_sd,
+        draws=job.draws,
+        confidence=spec.confidence,
+        bounds=spec.perturbation.bounds,
         method="sampled",
-        seed=run.seed,
+        seed=spec.run.seed,
         notes=distinct(data.notes, classifier.notes, notes),
     )
+
+
+class _Job(NamedTuple):
+    spec: Specification
+    noise_sd: float
+    draws: int
+    confidence: float  # the specification's, which a checkpoint would otherwise not compare
 
 
 def _radius(hits: int, draws: int, noise_sd: float, confidence: float) -> float:
     return noise_sd * max(0.0, float(special.ndtri(proportion_lower(hits, draws, 1 - confidence))))
 
 
-def _certify(model: Classifier, x: FloatArray, job: tuple[Settings, int]) -> Columns:
-    (settings, draws), (row,) = job, x
-    seed, box = settings.run.seed, settings.bounds
+def _certify(model: Classifier, x: FloatArray, job: _Job) -> Columns:
+    """Cohen et al.'s CERTIFY, for one row."""
+    (row,) = x
+    seed = job.spec.run.seed
+    box = job.spec.perturbation.bounds
     normals = row_normals(row_generator(seed, row), len(row), model.device, seed)
-    centre = model.device.put(row.astype(np.promote_types(model.dtype, np.float32)))
+    # The noise is added in float64. A row that was first rounded to the model's precision is another row.
+    centre = model.device.put(row)
+    block = block_rows(len(row))
 
     def votes(n: int) -> Counter[int]:
         counts: Counter[int] = Counter()
-        for start in range(0, n, block := block_rows(len(row))):
-            points = centre + settings.target * normals.draw(min(block, n - start))
+        for start in range(0, n, block):
+            points = like(normals.draw(min(block, n - start)), centre)
+            points *= job.noise_sd
+            points += centre
             if box is not None:
                 clip_in_place(points, like(box.lower, points), like(box.upper, points))
             counts.update(to_numpy(model.predict(points)).tolist())
         return counts
 
     ((chosen, _),) = votes(_CHOOSING).most_common(1)
-    hits = votes(draws)[chosen]
-    radius = _radius(hits, draws, settings.target, settings.confidence)
+    hits = votes(job.draws)[chosen]
+    radius = _radius(hits, job.draws, job.noise_sd, job.confidence)
     return {
         "radius": np.array([radius]),
         "predicted": model.decode(np.array([chosen if radius > 0 else -1])),
-        "probability": np.array([proportion_lower(hits, draws, 1 - settings.confidence)]),
+        "probability": np.array([proportion_lower(hits, job.draws, 1 - job.confidence)]),
     }
 
 
-def _failed(model: Classifier, x: FloatArray, job: tuple[Settings, int]) -> Columns:
+def _failed(model: Classifier, x: FloatArray, job: _Job) -> Columns:
     return {"radius": np.array([np.nan]), "predicted": np.array([None]), "probability": np.array([np.nan])}

@@ -7,7 +7,7 @@ from scipy import optimize, special
 
 from elbowroom._arrays import FloatArray
 from elbowroom._measure.noise.sampling.rays import Stage
-from elbowroom._measure.noise.settings import Estimate
+from elbowroom._measure.noise.spec import Estimate
 from elbowroom._statistics import quantile_ranks
 
 _COARSE_KNOTS, _FINE_KNOTS = 9, 49  # at which the earlier windows are read, and the last two
@@ -15,7 +15,10 @@ _ROUNDING = 1e-5  # float32 noise resolves no finer share of a scale
 
 
 class Curve:
-    """Weighted shares of rays that have flipped by each scale. A stage speaks only for its own window."""
+    """Weighted shares of rays that have flipped by each scale. A stage speaks only for its own window.
+
+    Stages are pooled in proportion to their proposals' predicted efficiency, which no draw of theirs affects.
+    """
 
     def __init__(self) -> None:
         self.stages: list[Stage] = []
@@ -38,28 +41,28 @@ class Curve:
 
         Returns the flips, the draws, and how many flips the heaviest ray counts for (1 at least).
         """
-        flips, draws, spread, heaviest = np.zeros((4, len(at)))
+        flips, draws, variance, heaviest = np.zeros((4, len(at)))
         finest = self._knots[-1]
         in_finest = (at >= finest[0]) & (at <= finest[-1])
         for stage, knots, sums in zip(self.stages, self._knots, self._sums, strict=True):
             covers = (at >= knots[0]) & (at <= knots[-1])
             if knots[1] - knots[0] > finest[-1] - finest[0]:
                 covers &= ~in_finest  # too coarse to interpolate across a steep rise
-            worth = covers * stage.proposal.worth(level)
-            total, squares, top = (_between(at, knots, values) for values in sums)
+            worth = covers * stage.proposal.efficiency(level)
+            total, squares, top = (_interpolated(at, knots, values) for values in sums)
             flips += worth * total
             draws += worth * stage.n
-            spread += worth**2 * (squares - total**2 / stage.n)
+            variance += worth**2 * (squares - total**2 / stage.n)
             heaviest = np.maximum(heaviest, worth * top)
         flips = np.minimum(flips, draws)
         # The variance over that of a binomial count; two flips' worth of trust go to the predicted value, 1.
-        excess = (np.maximum(spread, 0) + 2) / (flips * (1 - flips / np.maximum(draws, 1e-300)) + 2)
-        return flips / excess, draws / excess, np.maximum(heaviest / excess, 1)
+        design_effect = (np.maximum(variance, 0) + 2) / (flips * (1 - flips / np.maximum(draws, 1e-300)) + 2)
+        return flips / design_effect, draws / design_effect, np.maximum(heaviest / design_effect, 1)
 
     def estimate(self, level: float, confidence: float) -> Estimate:
         """Where the curve reaches `level`, and the scales at which Clopper-Pearson tests tell it apart.
 
-        As in Fay and Feuer's interval, the test for too few flips allows for one more ray as heavy as
+        As in Fay and Feuer's (1997) interval, the test for too few flips allows for one more ray as heavy as
         the heaviest, since rare heavy rays are what importance sampling misses.
         """
         low, high = np.array([(knots[0], knots[-1]) for knots in self._knots]).T
@@ -69,7 +72,8 @@ class Curve:
         past = int(np.searchsorted(share, level))
         around = slice(max(past - 1, 0), past + 1)
         radius = math.exp(np.interp(level, share[around], at[around])) if past < len(at) else math.inf
-        error, misses = (1 - confidence) / 2, np.maximum(draws - flips, 1e-9)
+        error = (1 - confidence) / 2
+        misses = np.maximum(draws - flips, 1e-9)
         below = special.betaincc((flips + heaviest)[:past], misses[:past], level) <= error
         above = special.betainc(np.maximum(flips[past:], 1e-9), misses[past:] + 1, level) <= error
         lower = math.exp(at[:past][below][-1] - _ROUNDING) if below.any() else 0.0
@@ -77,9 +81,10 @@ class Curve:
         return Estimate(radius, lower, upper)
 
 
-def _between(at: FloatArray, knots: FloatArray, values: FloatArray) -> FloatArray:
+def _interpolated(at: FloatArray, knots: FloatArray, values: FloatArray) -> FloatArray:
     """Rare flips grow by a factor from knot to knot, so a straight line would overstate them between."""
-    if len(positive := np.flatnonzero(values > 0)) == 0:
+    positive = np.flatnonzero(values > 0)
+    if len(positive) == 0:
         return np.zeros(len(at))
     geometric = np.exp(np.interp(at, knots[positive], np.log(values[positive])))
     return np.where(at >= knots[positive[0]], geometric, np.interp(at, knots, values))

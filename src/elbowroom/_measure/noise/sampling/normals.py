@@ -8,8 +8,10 @@ import numpy as np
 from elbowroom._arrays import Array, Device
 
 _CHUNK = 2**16  # values transformed at once, so that they stay in the processor's cache
-_BLOCK_VALUES, _LEAST_BLOCK = 2**19, 16
-_POOL_VALUES, _POOLED_SIZES = 2**23, range(256, 8192)
+_BLOCK_VALUES = 2**19
+_LEAST_BLOCK = 16  # rows, so that a network's batch is not tiny
+_POOL_VALUES = 2**23
+_POOLED_SIZES = range(256, 8192)  # smaller rows draw little, and larger ones soon use the pool up
 
 
 def block_rows(size: int) -> int:
@@ -21,7 +23,9 @@ class Normals:
     """A seeded stream of rows of `size`. Every device that shares the host's memory gets the same draws."""
 
     def __init__(self, rng: np.random.Generator, size: int, device: Device) -> None:
-        self.rng, self.size, self.device = rng, size, device
+        self.rng = rng
+        self.size = size
+        self.device = device
 
     def draw(self, n: int) -> Array:
         if self.device.name in (None, "cpu"):
@@ -38,11 +42,13 @@ class PooledNormals(Normals):
 
     def __init__(self, rng: np.random.Generator, size: int, device: Device, seed: int) -> None:
         super().__init__(rng, size, device)
-        self._pool, self._signs = _pool(seed), rng.choice(np.array([-1, 1], np.float32), size)
+        self._pool = _pool(seed)
+        self._signs = rng.choice(np.array([-1, 1], np.float32), size)
         self._next = int(rng.integers(_POOL_VALUES // 8))
 
     def draw(self, n: int) -> Array:
-        start, self._next = self._next, self._next + n * self.size
+        start = self._next
+        self._next += n * self.size
         if self._next > _POOL_VALUES:
             return super().draw(n)
         return self.device.put(self._pool[start : self._next].reshape(n, self.size) * self._signs)
@@ -60,7 +66,10 @@ def _pool(seed: int) -> Array:
 
 
 def box_muller(rng: np.random.Generator, n: int) -> Array:
-    """Four times as fast as `rng.standard_normal`, which costs as much as a small network's pass."""
+    """sqrt(-2 ln u) (cos 2 pi u', sin 2 pi u'), for uniform u and u' (Box and Muller 1958).
+
+    It is four times as fast as `rng.standard_normal`, which costs as much as a small network's pass.
+    """
     out = np.empty(n + n % 2, np.float32)
     for start in range(0, len(out), _CHUNK):
         pairs = out[start : start + _CHUNK].reshape(2, -1)

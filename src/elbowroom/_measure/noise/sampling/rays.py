@@ -6,14 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from elbowroom._arrays import Array, FloatArray, IntArray, namespace
-from elbowroom._measure.noise.sampling.guide import Guide
+from elbowroom._measure.noise.sampling.directions import Flips
 from elbowroom._measure.noise.sampling.normals import Normals
 from elbowroom._measure.noise.sampling.oracle import Oracle
-from elbowroom._measure.noise.sampling.proposal import Proposal
-from elbowroom._measure.noise.sampling.routes import Flips
+from elbowroom._measure.noise.sampling.proposal import Adaptation, Proposal
 
-_HELD_VALUES = 2**24  # of flipped rays that wait to be traced
+_HELD_VALUES = 2**24  # of flipped rays that wait to be bisected together
 _SATURATED = 0.85  # a flat boundary gives this only where the window lies far above its radius
+_WORTH_A_BATCH = 0.02  # of the rays drawn: fewer queries than this are left unspent
+_MARGIN_HALVINGS = 3  # margins place a crossing within its bracket as finely as so many more halvings
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +41,12 @@ class Stage:
         return bool(np.sum(self.inner == 0) > max(2, _SATURATED * len(self.inner)))
 
 
+def count_flips(oracle: Oracle, normals: Normals, scale: float, n: int) -> int:
+    """How many of n plain draws flip at one scale."""
+    stage, _ = run_stage(oracle, normals, Proposal(), n, (scale, scale))
+    return len(stage.weight)
+
+
 def run_stage(
     oracle: Oracle,
     normals: Normals,
@@ -47,7 +54,7 @@ def run_stage(
     n: int,
     window: tuple[float, float],
     halvings: int = 0,
-    guide: Guide | None = None,
+    adaptation: Adaptation | None = None,
     limit: float = math.inf,
 ) -> tuple[Stage, Flips | None]:
     """Try `n` rays, or fewer if the oracle's queries would pass `limit`.
@@ -55,56 +62,72 @@ def run_stage(
     Also returns the first flips, as many as memory allows.
     """
     low, high = window
-    waiting: list[tuple[Array, FloatArray, IntArray, FloatArray]] = []
-    traced, first, drawn, n_waiting = [], None, 0, 0
     cost = 2 + halvings if low < high else 1  # of a ray that crosses inside the window, as nearly all may
+    waiting: list[tuple[Array, FloatArray, IntArray, FloatArray]] = []
+    bisected = []
+    first_flips = None
+    drawn = 0
     size = int(max(1, min(oracle.block, n, (limit - oracle.queries) / cost)))
     while size:
         z, weight = proposal.draw(normals, size)
-        codes, lead = oracle.ask(oracle.to_noise(z), high)
-        if guide is not None:
-            guide.observe(z, codes)
-        hit = np.flatnonzero(codes != oracle.own)
-        waiting.append((z[oracle.device.put(hit)], weight[hit], codes[hit], lead[hit]))
-        drawn, n_waiting = drawn + size, n_waiting + len(hit)
-        # A ray that was not traced to the end would pass for one that crosses mid-bracket.
+        outcomes = oracle.ask(oracle.to_noise(z), high)
+        if adaptation is not None:
+            adaptation.observe(z, outcomes)
+        hit = np.flatnonzero(outcomes.flipped)
+        waiting.append((z[oracle.device.put(hit)], weight[hit], outcomes.polytope[hit], outcomes.margin[hit]))
+        drawn += size
+        n_waiting = sum(len(part[0]) for part in waiting)
+        # Queries are set aside for these, as a ray left half bisected would seem to cross mid-bracket.
         room = limit - oracle.queries - n_waiting * (cost - 1)
-        size = int(min(oracle.block, n - drawn, room / cost if room > 0.02 * drawn + cost else 0))
-        if size and n_waiting * z.shape[1] < _HELD_VALUES:
+        size = int(min(oracle.block, n - drawn, room / cost)) if room > _WORTH_A_BATCH * drawn + cost else 0
+        if size and n_waiting * oracle.n_normals < _HELD_VALUES:
             continue
         held, *columns = zip(*waiting, strict=True)
-        z, (weight, codes, lead) = namespace(z).concat(held), map(np.concatenate, columns)
-        brackets = _trace(oracle, oracle.to_noise(z), codes, lead, window, halvings)
-        traced.append((weight, *brackets))
-        if first is None and n_waiting:
-            first = Flips(z, weight, codes, brackets[2], drawn)
-        waiting, n_waiting = [], 0
-    cells = 2 ** (halvings + 3 * oracle.smooth)
-    return Stage(drawn, low, high, cells, proposal, *map(np.concatenate, zip(*traced, strict=True))), first
+        waiting = []
+        z = namespace(z).concat(held)
+        weight, polytope, margin = map(np.concatenate, columns)
+        inner, outer, crossing = _bisect(oracle, oracle.to_noise(z), polytope, margin, window, halvings)
+        bisected.append((weight, inner, outer, crossing))
+        if first_flips is None and n_waiting:
+            first_flips = Flips(z, weight, polytope, crossing, drawn)
+    cells = 2 ** (halvings + _MARGIN_HALVINGS if oracle.has_gradients else halvings)
+    arrays = map(np.concatenate, zip(*bisected, strict=True))
+    return Stage(drawn, low, high, cells, proposal, *arrays), first_flips
 
 
-def _trace(
+def _bisect(
     oracle: Oracle,
     v: Array,
-    codes: IntArray,
-    lead: FloatArray,
+    polytope: IntArray,
+    margin: FloatArray,
     window: tuple[float, float],
     halvings: int,
 ) -> tuple[FloatArray, FloatArray, FloatArray]:
-    """Bisect rays that are flipped at the window's top. `codes` become the classes just past the crossing."""
+    """The inner and outer scales and the crossings of rays that are flipped at the window's top.
+
+    `polytope` and `margin` are updated to those at the outer scale.
+    """
     low, high = window
-    inner, outer = np.zeros(len(v)), np.full(len(v), high)
-    inner_lead, rays = np.full(len(v), np.nan), np.arange(len(v))
-    for step in range(halvings + 1 if low < high else 0):
-        if len(rays) == 0:
-            break
-        scale = np.sqrt(inner[rays] * outer[rays]) if step else np.full(len(v), low)
-        found, found_lead = oracle.ask(v[oracle.device.put(rays)] if step else v, scale)
-        hit = found != oracle.own
-        outer[rays[hit]], lead[rays[hit]], codes[rays[hit]] = scale[hit], found_lead[hit], found[hit]
-        inner[rays[~hit]], inner_lead[rays[~hit]] = scale[~hit], found_lead[~hit]
-        rays = rays[inner[rays] > 0]
+    inner = np.zeros(len(v))
+    outer = np.full(len(v), high)
+    if low == high or len(v) == 0:
+        return inner, outer, outer
+    inner_margin = np.full(len(v), np.nan)
+
+    def test(rays: IntArray, scale: FloatArray) -> None:
+        outcomes = oracle.ask(v[oracle.device.put(rays)], scale)
+        hit = outcomes.flipped
+        outer[rays[hit]] = scale[hit]
+        margin[rays[hit]] = outcomes.margin[hit]
+        polytope[rays[hit]] = outcomes.polytope[hit]
+        inner[rays[~hit]] = scale[~hit]
+        inner_margin[rays[~hit]] = outcomes.margin[~hit]
+
+    test(np.arange(len(v)), np.full(len(v), low))
+    inside = np.flatnonzero(inner > 0)
+    for _ in range(halvings if len(inside) else 0):
+        test(inside, np.sqrt(inner[inside] * outer[inside]))
     with np.errstate(invalid="ignore", divide="ignore"):
-        part = inner_lead / (inner_lead - lead)
-    part = np.where((part > 0) & (part < 1), part, 0.5)
-    return inner, outer, np.where(inner > 0, inner + part * (outer - inner), outer)
+        share = inner_margin / (inner_margin - margin)  # the secant's root
+    share = np.where((share > 0) & (share < 1), share, 0.5)
+    return inner, outer, np.where(inner > 0, inner + share * (outer - inner), outer)
