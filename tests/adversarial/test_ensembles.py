@@ -14,7 +14,8 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
 import elbowroom as er
-from elbowroom._verify.trees import bracket
+from elbowroom._verify.trees import bracket, solve
+from elbowroom._verify.trees.settings import Settings
 
 pytestmark = pytest.mark.filterwarnings("ignore::elbowroom.ElbowroomWarning", "ignore:X does not have valid")
 NORMS, JOBS = (1, 2, math.inf), ["clerk", "cook", "nurse", "pilot"]
@@ -163,11 +164,10 @@ def test_budgets_are_decided_and_the_ball_is_closed(p):
 
 
 @pytest.mark.parametrize("p", [*NORMS, 40])
-def test_programs_that_are_split_and_grown_agree_with_brute_force(p, monkeypatch):
-    """Small limits send a small model down the paths of a large one, and no guess does the work for them."""
-    monkeypatch.setattr(bracket, "_FEW_LEAVES", 8)
-    monkeypatch.setattr(bracket, "_FIRST_LEAVES", 40)
-    monkeypatch.setattr(bracket, "guess", lambda *arguments: None)
+def test_programs_that_are_split_agree_with_brute_force(p, monkeypatch):
+    """A small model goes down the path of a large one, and no search does the work for the programs."""
+    monkeypatch.setattr(bracket, "SETTINGS", Settings(first_branching=0, later_branching=0))
+    monkeypatch.setattr(solve, "_search", lambda *arguments: None)
     model, x = library("boosting").fit(*numbers(3)), np.random.default_rng(5).uniform(0, 5, (6, 3))
     walks = [continuous_sizes(model, row) for row in x]
     expected = [

@@ -40,7 +40,7 @@ def test_one_tree_equals_brute_force(p, bounds):
 @pytest.mark.parametrize("p", [1, 2, math.inf])
 @pytest.mark.parametrize(
     ("view", "method", "slack"),
-    [(None, "trees", 1.01), ("predict_proba", "scores", 1.1), ("predict", "labels", 1.15)],
+    [("predict_proba", "scores", 1.1), ("predict", "labels", 1.15)],
 )
 def test_a_forest_is_searched_to_near_its_optimum(p, view, method, slack):
     rng = np.random.default_rng(3)
@@ -55,12 +55,3 @@ def test_a_forest_is_searched_to_near_its_optimum(p, view, method, slack):
     assert result.method == method and (result.status == "upper bound").all()
     assert ratio.min() > 0.999 and ratio.mean() < slack
     assert (forest.predict(result.point) != forest.predict(x)).all()
-
-
-def test_large_forests_are_walked_to_the_same_points(monkeypatch):
-    rng = np.random.default_rng(4)
-    x = rng.random((200, 4))
-    forest = RandomForestClassifier(5, random_state=0).fit(x, x.sum(axis=1) > 2)
-    small = er.adversarial_distance(forest, x[:3], effort=0.1)
-    monkeypatch.setattr("elbowroom._attacks.moves._FEW_NODES", 0)
-    np.testing.assert_array_equal(er.adversarial_distance(forest, x[:3], effort=0.1).point, small.point)

@@ -18,13 +18,6 @@ def by_scores(problem: Problem, points: Array, failure: FailureSet) -> Array:
     return _margin(problem.scores(points), failure)
 
 
-def by_votes(problem: Problem, points: Array, failure: FailureSet) -> Array:
-    """A forest adds up probabilities, where a boosted model adds up logits."""
-    xp, scores = namespace(points), problem.scores(points)
-    votes = xp.exp(scores - xp.max(scores, axis=1, keepdims=True))
-    return _margin(votes / xp.sum(votes, axis=1, keepdims=True), failure)
-
-
 def _margin(scores: Array, failure: FailureSet) -> Array:
     """A tie has no margin, yet goes to one of the classes. A refused point counts as the worst seen."""
     xp = namespace(scores)

@@ -1,4 +1,4 @@
-"""The search for forests and other piecewise-constant models, one feature at a time.
+"""The search for piecewise-constant models whose thresholds are hidden, one feature at a time.
 
 It climbs by the change that gains most margin for its cost until the prediction flips, retreats on every
 feature as far as the flip allows, and then undoes part of the best point and climbs again another way.
@@ -14,11 +14,9 @@ import numpy as np
 
 from elbowroom._arrays import FloatArray, IntArray, to_numpy
 from elbowroom._attacks.answers import Answers, by_labels
-from elbowroom._attacks.moves import Moves
 from elbowroom._norm.separable import coordinate_cost, lengths_after
 from elbowroom._problem import Problem
-from elbowroom._spec import FailureSet, Perturbation
-from elbowroom._verify.trees import axis_normals
+from elbowroom._spec import Perturbation
 
 Search: TypeAlias = Generator[FloatArray, FloatArray, Any]
 
@@ -31,6 +29,8 @@ _PROGRESS = 0.995  # a smaller gain does not renew the search's patience
 _TOLL = 0.003  # of the step's cost, on every move, so that tiny moves do not take up all the turns
 _PLATEAU = 3  # moves without a gain, any of which may open the way for the next
 _SPARSITY = 0.4  # random sparse steps change 1 / this many features on average
+_RETREATS = 1 - 0.5 ** np.array([0, 1, 2, 3, 5, 7, 10])  # the shares of a change that a retreat keeps
+_RANDOM_MOVES, _SPAN = 512, 30.0  # more than a turn can try; their sizes run from the reach over this to it
 _CONVERGED = 1e-5  # a retreat that saves a smaller share of the cost is the last
 
 
@@ -38,8 +38,6 @@ _CONVERGED = 1e-5  # a retreat that saves a smaller share of the cost is the las
 class _Row:
     x: FloatArray
     perturbation: Perturbation
-    failure: FailureSet
-    moves: Moves
     rng: np.random.Generator
     best: FloatArray
     distance: float
@@ -51,19 +49,17 @@ class _Row:
         return self.cost(np.arange(len(step)), step, scale)
 
 
-def search_coordinates(
-    problem: Problem, ask: Answers, moves: Moves, starts: Any, queries: int, patience: int
-) -> None:
+def search_coordinates(problem: Problem, ask: Answers, starts: Any, queries: int, patience: int) -> None:
     """Improve on each row's point with at most `queries`, stopping after `patience` climbs in vain.
 
     `starts` are further (rows, starts) steps to retreat from. Labels alone give no slope to climb, so they
     are only retreated on.
     """
     x, best = (to_numpy(v).astype(np.float64) for v in (problem.x, problem.point))
-    _, perturbation, failure = problem.on_host()
+    perturbation = problem.spec.perturbation
     distance, starts = to_numpy(problem.upper), to_numpy(starts)
     rows = [
-        _Row(x[i], perturbation, failure[i : i + 1], moves, rng, best[i], float(distance[i]))
+        _Row(x[i], perturbation, rng, best[i], float(distance[i]))
         for i, rng in enumerate(problem.generators(4))
     ]
     patience = 0 if ask is by_labels else patience
@@ -103,7 +99,10 @@ def _answer(
             rows[i].distance = float(lengths.min())
     if better:
         points = np.array(list(better.values()))
-        problem.try_points(np.array(list(better)), points, axis_normals(points - [rows[i].x for i in better]))
+        steps = points - [rows[i].x for i in better]
+        # A step along one feature meets a face of a box. Any other meets an edge, which has no normal.
+        normals = np.where((np.count_nonzero(steps, axis=1) == 1)[:, None], np.sign(steps), 0)
+        problem.try_points(np.array(list(better)), points, normals)
     return answers
 
 
@@ -136,20 +135,19 @@ def _climb(row: _Row, point: FloatArray, banned: int | None, reach: float) -> Se
     scale = reach if 0 < reach < np.inf else float(np.abs(row.perturbation.sizes(row.x)).max()) or 1.0
     promising: tuple[Any, Any] = np.zeros(0, np.int64), np.zeros(0)
     while margin <= 0:
-        columns, values, expected = row.moves.advances(point, row.perturbation, row.failure, scale, row.rng)
+        columns, values = _random_moves(row, point, scale)
         # The runners-up of the last turn are tried again, at full and at half length.
         columns = np.concatenate([promising[0], promising[0], columns])
         halves = (promising[1] + point[promising[0]]) / 2
         values = row.perturbation.onward(
             row.x, point, columns, np.concatenate([promising[1], halves, values])
         )
-        expected = np.concatenate([np.full(2 * len(halves), np.inf), expected])
         step, changes = point - row.x, values - row.x[columns]
         cost = row.cost(columns, changes, scale) - row.cost(columns, step[columns], scale)
         sizes = row.perturbation.sizes_of(columns, changes)
         cost = np.maximum(cost, 0) + 1e-9 + _TOLL * row.costs(step, scale).sum()
         usable = np.flatnonzero((columns != banned) & (values != point[columns]) & (np.abs(sizes) < reach))
-        ranked = usable[np.argsort(-(expected / cost)[usable], kind="stable")][: 4 * _TRIES]
+        ranked = usable[: 4 * _TRIES]
         lengths = lengths_after(
             row.perturbation.norm, row.perturbation.sizes(step), columns[ranked], sizes[ranked]
         )
@@ -171,6 +169,14 @@ def _climb(row: _Row, point: FloatArray, banned: int | None, reach: float) -> Se
     return point
 
 
+def _random_moves(row: _Row, point: FloatArray, reach: float) -> tuple[IntArray, FloatArray]:
+    """Features, and values to give them."""
+    units = np.broadcast_to(row.perturbation.geometry.reach, point.shape)
+    columns = row.rng.choice(np.flatnonzero(units) if units.any() else 1, _RANDOM_MOVES)
+    sizes = row.rng.choice([-reach, reach], len(columns)) * _SPAN ** -row.rng.random(len(columns))
+    return columns, point[columns] + sizes * units[columns]
+
+
 def _scatter(row: _Row) -> Search:
     """A flipped point among random sparse steps just shorter than the best, or None.
 
@@ -190,7 +196,7 @@ def _retreat(row: _Row, point: FloatArray) -> Search:
     while len(support := np.flatnonzero(point != row.x)):
         size = _turn_size(row, 8 * _TRIES)
         support = row.rng.permutation(support)[:size]
-        options = row.moves.retreats(row.x, point, support)[:, : size // len(support)]
+        options = row.x[support, None] + _RETREATS[: size // len(support)] * (point - row.x)[support, None]
         columns, values = np.repeat(support, options.shape[1]), options.ravel()
         # A value between whole steps keeps the crossing that it was meant to keep.
         values, step = row.perturbation.onward(row.x, row.x, columns, values), point - row.x

@@ -4,9 +4,8 @@ from collections.abc import Callable
 from functools import partial
 
 from elbowroom._arrays import Array
-from elbowroom._attacks.answers import Answers, by_labels, by_scores, by_votes
+from elbowroom._attacks.answers import Answers, by_labels, by_scores
 from elbowroom._attacks.coordinates import FEW_FEATURES, search_coordinates
-from elbowroom._attacks.moves import Moves, SplitMoves
 from elbowroom._attacks.rays import rounded
 from elbowroom._attacks.starts import find_starts
 from elbowroom._attacks.walk import TRACKS, walk
@@ -28,10 +27,6 @@ def search_scores(problem: Problem) -> None:
     _in_stages(problem, partial(_search, answers=by_scores))
 
 
-def search_forest(problem: Problem) -> None:
-    _in_stages(problem, _search_forest)
-
-
 def _in_stages(problem: Problem, search: Callable[[Problem], None]) -> None:
     """At budgets, a short search settles most of the rows that can be broken."""
     spec = problem.spec
@@ -41,15 +36,6 @@ def _in_stages(problem: Problem, search: Callable[[Problem], None]) -> None:
                 part.spec = spec.with_effort(share)
                 search(part)
     problem.searched[...] = True
-
-
-def _search_forest(problem: Problem) -> None:
-    starts, found, used = find_starts(problem, TRACKS, _queries(problem))
-    # With many features the walk moves many cheap ones at once, which no single split would reward.
-    if problem.x.shape[1] <= FEW_FEATURES:
-        _walk(problem, by_scores, starts, found, used)
-        problem.normal[...] = 0  # the walk's is no face of a cell
-    search_coordinates(problem, by_votes, SplitMoves(problem.model.trees), starts, *_climbing(problem))
 
 
 def _queries(problem: Problem) -> int:
@@ -84,7 +70,7 @@ def _search(problem: Problem, answers: Answers) -> None:
     for rows, work in ((flat, _climbing(problem)), (smooth, (_retreating(problem), 0))):
         if work[0] and xp.any(rows := rows & problem.open):
             with problem.part(rows) as part:
-                search_coordinates(part, answers, Moves(), starts[rows], *work)
+                search_coordinates(part, answers, starts[rows], *work)
     # Retreats move a point only a little along a smooth boundary, so the walk's normal still serves.
     # Failing that, the boundary touches the norm's ball at a nearest point, and shares its normal.
     scaled = problem.perturbation.from_units

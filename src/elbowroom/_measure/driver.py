@@ -1,7 +1,7 @@
 """The driver: it runs the methods that a model allows, and retires each row once it is answered."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -12,7 +12,7 @@ from elbowroom._attacks.answers import by_labels, by_scores
 from elbowroom._attacks.ascent import ascend
 from elbowroom._attacks.coordinates import FEW_FEATURES
 from elbowroom._attacks.gradient import search_from_outside, search_gradients
-from elbowroom._attacks.queries import search_forest, search_labels, search_scores
+from elbowroom._attacks.queries import search_labels, search_scores
 from elbowroom._attacks.rays import rounded
 from elbowroom._attacks.sparse_gradient import attack_sparse_gradient
 from elbowroom._attacks.sparse_random import attack_sparse_random
@@ -28,7 +28,7 @@ from elbowroom._spec import Specification
 from elbowroom._verify.linear import solve_linear
 from elbowroom._verify.network import prove_network
 from elbowroom._verify.sparse_linear import solve_sparse_linear
-from elbowroom._verify.trees import solve_ensemble, solve_tree
+from elbowroom._verify.trees import misses_swaps, solve_trees
 
 # Rows and values in a piece: enough to fill a batch, and few enough that a checkpoint loses little.
 _PIECE_ROWS, _PIECE_VALUES = 64, 400_000
@@ -59,6 +59,13 @@ def _coarse(spec: Specification) -> bool:
     return spec.perturbation.stepped and spec.starts.shape[1] <= FEW_FEATURES
 
 
+def _swaps_are_left(model: Classifier, spec: Specification) -> bool:
+    """The tree solver makes swaps itself."""
+    if isinstance(model, Forest):
+        return misses_swaps(model.trees, spec.perturbation)
+    return bool(spec.perturbation.geometry.choices)
+
+
 def _swap(problem: Problem) -> None:
     search_swaps(problem, by_scores if isinstance(problem.model, Scorer) else by_labels, _work)
 
@@ -66,8 +73,7 @@ def _swap(problem: Problem) -> None:
 # Cheapest first. The model's guides are followed between the two.
 SOLVERS = (
     Method("linear", solve_linear, Linear),
-    Method("trees", solve_tree, Forest, lambda model, spec: len(model.trees) == 1),
-    Method("trees", solve_ensemble, Forest, lambda model, spec: spec.certify),
+    Method("trees", solve_trees, Forest),
 )
 METHODS = (
     Method("gradients", _follow_gradients, Differentiable),
@@ -78,17 +84,15 @@ METHODS = (
         lambda m, q: not _coarse(q),
         weaker=True,
     ),
-    Method("trees", search_forest, Forest, weaker=True),
     Method("scores", search_scores, Scorer, weaker=True),
     Method("labels", search_labels, Classifier, weaker=True),
-    Method("swaps", _swap, Classifier, lambda model, spec: bool(spec.perturbation.geometry.choices)),
+    Method("swaps", _swap, Classifier, _swaps_are_left),
     Method("proof", prove_network, Classifier, lambda m, q: q.certify and not isinstance(m, Linear | Forest)),
 )
 # The count of changed features has no gradient and no dual, so l0 has methods of its own.
 SPARSE_METHODS = (
     Method("linear", solve_sparse_linear, Linear),
-    Method("trees", solve_tree, Forest, lambda model, spec: len(model.trees) == 1),
-    Method("trees", solve_ensemble, Forest),
+    Method("trees", solve_trees, Forest),
     Method("gradients", attack_sparse_gradient, Differentiable),
     Method("random search", attack_sparse_random, Classifier, weaker=True),
 )
@@ -113,7 +117,8 @@ def solve_rows(
 ) -> tuple[Columns, tuple[str, ...]]:
     """Every row's bracket, point and status, and any notes. `more` goes to `map_rows`."""
     climbing = spec.budgets is not None and isinstance(model, Differentiable) and not spec.certify
-    most = _CLIMBING_ROWS if climbing else _PIECE_ROWS
+    on_trees = spec.budgets is not None and isinstance(model, Forest) and not spec.certify
+    most = _CLIMBING_ROWS if climbing or on_trees else _PIECE_ROWS
     piece = model.device.batch_scale * max(1, min(most, _PIECE_VALUES // data.n_features))
     spec.criterion.check(model)
     memory = (spec.run.memory,) if spec.certify else ()  # a proof gets further with more
@@ -121,7 +126,7 @@ def solve_rows(
         _solve,
         model,
         data,
-        spec,
+        replace(spec, n_rows=len(data)),
         spec.run,
         failed=failed,
         piece=piece,

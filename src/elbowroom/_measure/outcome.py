@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from elbowroom._arrays import FloatArray, TextArray, to_numpy, unit
 from elbowroom._errors import InputError, UnsoundProofError, option, warn
-from elbowroom._models import Classifier
+from elbowroom._models import Classifier, Forest
 from elbowroom._parallel import Columns
 from elbowroom._problem import Problem
 from elbowroom._results.result import Status
@@ -39,7 +39,9 @@ def outcome(problem: Problem, found_by: TextArray, on_boundary: bool) -> Columns
     )
     # At a budget there is no length to spare, and a point is seldom within rounding of the boundary.
     beyond = 0 if on_boundary or at_budgets else _BEYOND_A_SEARCH
-    points, reached = _confirm(problem, beyond, alone=on_boundary or not at_budgets)
+    # Trees compare single values, so no batch changes their answers.
+    alone = (on_boundary or not at_budgets) and not isinstance(model, Forest)
+    points, reached = _confirm(problem, beyond, alone)
     found = ~np.isnan(points[:, 0])
     lower, exact = to_numpy(problem.lower), to_numpy(problem.exact)
     length = np.where(found, perturbation.length(np.where(found[:, None], points - x, 0)), np.inf)

@@ -39,6 +39,7 @@ class Backend(ABC):
     white: int | None = None  # where the model declares it: 255 if it takes uint8, or 1 for pixels in [0, 1]
     device: Device = Device()
     takes_tensors: bool = False
+    has_trees: bool = False  # their cuts often lie on values of the data, so precision matters
     approximate: bool = False  # whether it is a quantized model's float twin, with slightly other scores
     file_digest: str | None = None  # of its file, as it was when loaded
     notes: tuple[str, ...] = ()

@@ -20,6 +20,7 @@ class Specification:
     run: Run
     shape: tuple[int, ...]  # of a row
     starts: FloatArray  # for searches from outside: rows of the data, their mean, and a blank row
+    n_rows: int = 1  # in the whole call, as they share a cap on work
     budgets: tuple[float, ...] | None = None  # the only lengths that matter; None asks for the distance
     certify: bool = False  # whether proofs that take time are wanted
     time_limit: float | None = None  # seconds for a row's proof; without it, effort fixes the work

@@ -19,7 +19,7 @@ from elbowroom._models.adapters.estimator_weights import weights_of
 from elbowroom._models.adapters.fitted import fitted_digest
 from elbowroom._models.backend import Backend
 from elbowroom._models.trees import TreeSource, UnreadableError, Wire
-from elbowroom._models.trees.scikit import trees_of
+from elbowroom._models.trees.scikit import is_tree_model, trees_of
 
 _SCORES = ("decision_function", "predict_proba")
 _DETECTED = (-1, 1)  # an anomaly and an ordinary row, as scikit-learn's detectors answer
@@ -37,6 +37,7 @@ class EstimatorBackend(Backend):
         # A booster's margins are not among a pipeline's methods, so its steps are run from here.
         self._called: Any = self.last if isinstance(self.last, Booster) else estimator
         self._first = self.steps if isinstance(self.last, Booster) else []
+        self.has_trees = self.last.has_trees if isinstance(self.last, Booster) else is_tree_model(self.last)
         entry: Any = estimator if self.steps else self._called
         if hasattr(entry, "n_features_in_"):
             self.input_shape = (int(entry.n_features_in_),)
@@ -111,8 +112,7 @@ class EstimatorBackend(Backend):
         if source is None:
             return None
         wires = wires_through(steps, [Wire(column) for column in range(np.shape(example)[1])])
-        continued = [wires[wire.column].then(wire) for wire in source.wires]
-        return TreeSource(source.trees, lambda x: source.compared(self._after(steps, x)), continued)
+        return source.behind(partial(self._after, steps), wires)
 
 
 @contextmanager

@@ -124,7 +124,7 @@ def _richest(model: Model, meaning: Meaning, rows: FloatArray, device: Device) -
         plain, scores = LabelsOnly(verdict, classes, device), scorer.scores(points)
         if scores.shape[1] != len(classes) or np.mean(plain.predict(points) == scores.argmax(axis=1)) < 0.9:
             return plain, "The model's scores do not decide its labels, so only its labels are used."
-    structure, unused = find_structure(scorer, points, _winner(LabelsOnly(verdict, classes, device), meaning))
+    structure, unused = find_structure(scorer, points, LabelsOnly(verdict, classes, device).predict)
     if isinstance(structure, Weights):
         return WithWeights(verdict, classes, device, structure), ""
     if structure is not None:
@@ -146,7 +146,7 @@ def _richest(model: Model, meaning: Meaning, rows: FloatArray, device: Device) -
 
 
 def _winner(classifier: Classifier, meaning: Meaning) -> Callable[[FloatArray], Any]:
-    """What weights, trees and graphs must agree with: the model's class, or else its greatest output."""
+    """What a graph must agree with: the model's class, or else its greatest output."""
     reading = meaning.original.reading
     if reading is None or reading.gives_classes:
         return classifier.predict

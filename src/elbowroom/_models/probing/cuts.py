@@ -4,27 +4,30 @@ No step of a pipeline is imitated. The steps are run, and the last number on eac
 bisection, so their precision and their rules for empty cells and unknown categories are their own.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
 
 from elbowroom._arrays import BoolArray, FloatArray, IntArray
-from elbowroom._data import EMPTY
+from elbowroom._data import EMPTY, Column
 from elbowroom._errors import ModelError
 from elbowroom._models.backend import Backend
 from elbowroom._models.probing.layout import Layout
 from elbowroom._models.probing.runner import Runner
 from elbowroom._models.trees import LAST_CUT, Ensemble, TreeSource, UnreadableError, distinct, spans
-from elbowroom._models.trees.source import before
+from elbowroom._models.trees.source import before, in_float32
 
 # Tests' numbers, each beside a cut on its feature. A test holds above an odd number of its cuts.
 _Cuts: TypeAlias = tuple[IntArray, FloatArray]
 
 _FAR = 1e18  # beyond any table's values, and still clear of overflow in float32 and in int64
 _TRIED = 2**13  # values in one call: a pipeline takes about as long for these as for one row
-_ROUNDING = 1e-13  # of a value's size: what a few steps of arithmetic may leave
+_MOST_VALUES = 2**23  # that are compared in one call, where a feature has many categories
+_ROUNDING, _NARROW_ROUNDING = 1e-13, 1e-6  # of a value's size: what a few steps leave, in float64 and float32
 
 
 class _Compared(Backend):
@@ -32,11 +35,11 @@ class _Compared(Backend):
 
     name, batch_values = "the pipeline", 2**22
 
-    def __init__(self, source: TreeSource, wires: IntArray) -> None:
-        self._source, self._wires = source, wires
+    def __init__(self, compared: Callable[[Any], Any], wires: IntArray) -> None:
+        self._compared, self._wires = compared, wires
 
     def forward(self, x: Any) -> FloatArray:
-        values = self._source.compared(x)
+        values = self._compared(x)
         if hasattr(values, "iloc"):
             values = values.to_numpy(np.float64, na_value=np.nan)
         if sparse.issparse(values):
@@ -57,6 +60,10 @@ class _Tests:
     cut: FloatArray
     feature: IntArray
 
+    def values(self, wires: IntArray, rows: FloatArray) -> FloatArray:
+        """(rows, wires): what the steps make of some rows."""
+        return np.asarray(Runner(_Compared(self.source.compared, wires), self.layout).outputs(rows))
+
     def compared(self, tests: IntArray, values: FloatArray) -> FloatArray:
         """What each test compares when its feature has each of (tests, tries) values."""
         features, asked, places = distinct(np.repeat(self.feature[tests], values.shape[1]), values.ravel())
@@ -64,65 +71,123 @@ class _Tests:
         rows = np.tile(self.row, (slots.max(initial=0) + 1, 1))
         rows[slots, features] = asked
         wires, columns = np.unique(self.wire[tests], return_inverse=True)
-        outputs = Runner(_Compared(self.source, wires), self.layout).outputs(rows) if len(wires) else rows
+        outputs = self.values(wires, rows) if len(wires) else rows
         return outputs[slots[places].reshape(values.shape), columns[:, None]]
 
     def hold(self, tests: IntArray, values: FloatArray) -> BoolArray:
         return self.compared(tests, values) > self.cut[tests, None]
 
 
+def columns_by_feature(layout: Layout) -> dict[int, Column]:
+    """A table's columns, by their places in the data."""
+    columns = layout.columns or ()
+    places = range(len(columns)) if layout.order is None else layout.order.tolist()
+    return dict(zip(places, columns, strict=False))
+
+
 def on_features(source: TreeSource, layout: Layout, rows: FloatArray) -> tuple[Ensemble, dict[int, Any]]:
     """The trees on the features of `rows`, and the values tried for each feature that is looked up."""
-    trees, order = source.trees, np.arange(rows.shape[1]) if layout.order is None else layout.order
+    trees, width, columns = source.trees, rows.shape[1], columns_by_feature(layout)
+    order = np.arange(width) if layout.order is None else layout.order
     origin = order[[wire.column for wire in source.wires]]
-    wire, cut, test_of = distinct(trees.feature[trees.owners], trees.cuts)
+    on_wires = trees.feature[trees.owners] < len(origin)
+    wire, cut, test_of = distinct(trees.feature[trees.owners[on_wires]], trees.cuts[on_wires])
     tests = _Tests(source, layout, rows[0], wire, cut, origin[wire])
-    columns = dict(zip(order.tolist(), layout.columns or (), strict=False))
     coded = np.isin(origin, [feature for feature, column in columns.items() if column.coded])
     looked_up = coded | [wire.encoded for wire in source.wires]
+
     found, levels = _crossings(tests, np.flatnonzero(~looked_up[wire]), rows), {}
     for feature in np.unique(origin[looked_up]).tolist():
         wires = np.flatnonzero(looked_up & (origin == feature))
         levels[feature], edges = _levels(tests, feature, wires, columns.get(feature))
-        asked = np.flatnonzero(np.isin(wire, wires))
-        holds = tests.hold(asked, np.tile(levels[feature], (len(asked), 1)))
-        changed, where = np.nonzero(np.diff(holds, prepend=False))
-        found.append((asked[changed], np.append(-np.inf, edges)[where]))
-    asked = np.flatnonzero(np.isin(tests.feature, [f for f, column in columns.items() if column.gap]))
-    at_the_top = np.bincount(np.concatenate([numbers for numbers, _ in found]), minlength=len(cut)) % 2
-    turned = asked[tests.hold(asked, np.full((len(asked), 1), EMPTY))[:, 0] != at_the_top[asked]]
-    numbers, cuts = map(np.concatenate, zip(*found, (turned, np.full(len(turned), LAST_CUT)), strict=True))
+        found += _between_levels(tests, np.flatnonzero(np.isin(wire, wires)), levels[feature], edges)
+    found.append(_at_gaps(tests, found, [feature for feature, column in columns.items() if column.gap]))
+
+    # Each node takes the cuts of its tests.
+    numbers, cuts = map(np.concatenate, zip(*found, strict=True))
     by_test = np.argsort(numbers, kind="stable")
     first = np.searchsorted(numbers[by_test], np.arange(len(cut) + 1))
     which, members = spans(first[test_of], first[test_of + 1])
-    moved = replace(trees, n_features=rows.shape[1], feature=origin[trees.feature])
-    return moved.with_cuts(trees.owners[which], cuts[by_test][members]), levels
+    n_joint = max(0, trees.n_features - len(origin))
+    moved = replace(
+        trees,
+        n_features=width + n_joint,
+        feature=np.append(origin, width + np.arange(n_joint))[trees.feature],
+        narrow_columns=() if layout.narrow is None else tuple(np.flatnonzero(layout.narrow).tolist()),
+    ).with_cuts(
+        np.append(trees.owners[on_wires][which], trees.owners[~on_wires]),
+        np.append(cuts[by_test][members], trees.cuts[~on_wires]),
+    )
+    if source.joint_values is not None:
+        joint = np.unique(origin[list(source.joint_wires)])
+        if not coded[list(source.joint_wires)].all():
+            raise UnreadableError("it takes numbers as categories, which needs those columns as categoricals")
+        runner = Runner(_Compared(source.joint_values, np.arange(n_joint)), layout)
+        values = partial(_once_for_each, runner.outputs, joint)
+        moved = replace(moved, joint_columns=tuple(joint.tolist()), joint_values=values)
+    return moved, levels
+
+
+def _once_for_each(ask: Callable[[FloatArray], FloatArray], columns: IntArray, x: FloatArray) -> FloatArray:
+    """Answers that depend on these columns alone."""
+    _, first, place = np.unique(x[:, columns], axis=0, return_index=True, return_inverse=True)
+    return ask(x[first])[place]
+
+
+def _between_levels(tests: _Tests, asked: IntArray, levels: FloatArray, edges: FloatArray) -> list[_Cuts]:
+    """For tests of one feature that is looked up. It has a level between each two edges."""
+    wires, wire_of = np.unique(tests.wire[asked], return_inverse=True)
+    edges, found = np.append(-np.inf, edges), []
+    before_block = np.zeros((len(asked), 1), bool)
+    size = max(1, _MOST_VALUES // max(len(asked), len(tests.source.wires)))
+    for start in range(0, len(levels) if len(asked) else 0, size):
+        rows = np.tile(tests.row, (len(levels[start : start + size]), 1))
+        rows[:, tests.feature[asked[0]]] = levels[start : start + size]
+        holds = tests.values(wires, rows).T[wire_of] > tests.cut[asked, None]
+        changed, where = np.nonzero(np.diff(holds, prepend=before_block))
+        found.append((asked[changed], edges[start + where]))
+        before_block = holds[:, -1:]
+    return found
+
+
+def _at_gaps(tests: _Tests, found: list[_Cuts], features: list[int]) -> _Cuts:
+    """An empty cell lies above all numbers, so a test needs a last cut if it treats the two differently."""
+    asked = np.flatnonzero(np.isin(tests.feature, features))
+    n_cuts = np.bincount(np.concatenate([numbers for numbers, _ in found]), minlength=len(tests.cut))
+    turned = asked[tests.hold(asked, np.full((len(asked), 1), EMPTY))[:, 0] != n_cuts[asked] % 2]
+    return turned, np.full(len(turned), LAST_CUT)
 
 
 def _crossings(tests: _Tests, asked: IntArray, rows: FloatArray) -> list[_Cuts]:
     """For tests that are monotone in their features. The likeliest brackets are tried first."""
-    found, cut = [], np.clip(tests.cut[asked], -_FAR, _FAR)
+    cut = np.clip(tests.cut[asked], -_FAR, _FAR)
     ends = np.column_stack([rows.min(axis=0) - 1, rows.max(axis=0) + 1])[tests.feature[asked]]
-    (low, high), (first, last) = ends.T, tests.compared(asked, ends).T
+    low, high = ends.T
+    first, last = tests.compared(asked, ends).T
     with np.errstate(all="ignore"):
         secant = np.clip(np.nan_to_num(low + (cut - first) / (last - first) * (high - low)), -_FAR, _FAR)
-    slack = _ROUNDING * np.abs(ends).max(axis=1)
+    size = np.abs(ends).max(axis=1)
     brackets = [
         (cut, np.nextafter(cut, np.inf)),
-        (secant - slack, secant + slack),
-        (0 * cut - _FAR, 0 * cut + _FAR),
+        *((secant - share * size, secant + share * size) for share in (_ROUNDING, _NARROW_ROUNDING)),
+        (np.full(len(cut), -_FAR), np.full(len(cut), _FAR)),
     ]
-    left = np.arange(len(asked))
+    found, left = [], np.arange(len(asked))
     for bracket in brackets:
-        tried, limits = asked[left], np.column_stack(bracket)[left]
-        below, above = tests.hold(tried, limits).T
+        limits = np.column_stack(bracket)[left]
+        below, above = tests.hold(asked[left], limits).T
         crosses = below != above
-        cuts = _bisect(tests, tried[crosses], limits[crosses], below[crosses])
-        found += [(tried[crosses], cuts), *_at_originals(tests, tried[crosses], cuts, below[crosses])]
-        from_the_start = tried[below & (crosses | (bracket is brackets[-1]))]
-        found.append((from_the_start, np.full(len(from_the_start), -np.inf)))
+        crossing, holds_below = asked[left[crosses]], below[crosses]
+        cuts = _bisect(tests, crossing, limits[crosses], holds_below)
+        found += [(crossing, cuts), _from_the_start(crossing[holds_below])]
+        found += _at_originals(tests, crossing, cuts, holds_below)
+        always = below[~crosses]
         left = left[~crosses]
-    return found
+    return [*found, _from_the_start(asked[left[always]])]
+
+
+def _from_the_start(holding: IntArray) -> _Cuts:
+    return holding, np.full(len(holding), -np.inf)
 
 
 def _bisect(tests: _Tests, asked: IntArray, limits: FloatArray, below: BoolArray) -> FloatArray:
@@ -157,7 +222,9 @@ def _at_originals(tests: _Tests, asked: IntArray, cuts: FloatArray, below: BoolA
     return [(asked[wrong], limit[wrong]) for limit in (before(nearest), nearest)]
 
 
-def _levels(tests: _Tests, feature: int, wires: IntArray, column: Any) -> tuple[FloatArray, FloatArray]:
+def _levels(
+    tests: _Tests, feature: int, wires: IntArray, column: Column | None
+) -> tuple[FloatArray, FloatArray]:
     """Values that stand for the parts of a looked-up feature's axis, and the cuts between the parts."""
     if column is not None and column.coded:
         codes = np.arange(max(1, len(column.levels)), dtype=np.float64)
@@ -168,19 +235,21 @@ def _levels(tests: _Tests, feature: int, wires: IntArray, column: Any) -> tuple[
             f"it takes the numbers in column {feature} as categories, and does not list them"
         )
     layout, levels = tests.layout, np.unique(np.concatenate(lists))
-    gain, shift = (
-        default if v is None else v[feature] for v, default in ((layout.gain, 1), (layout.shift, 0))
-    )
-    other = np.where(np.arange(len(tests.row)) == feature, (levels[-1] + 1 - shift) / gain, tests.row)
+    gain = 1 if layout.gain is None else layout.gain[feature]
+    shift = 0 if layout.shift is None else layout.shift[feature]
+    values = (levels - shift) / gain
+    other = tests.row.copy()
+    other[feature] = (levels[-1] + 1 - shift) / gain
     try:
-        Runner(_Compared(tests.source, wires), layout).outputs(other[None])
+        tests.values(wires, other[None])
     except ModelError:  # the model takes no other number, so it does not matter where those go
-        return (levels - shift) / gain, ((levels[1:] + levels[:-1]) / 2 - shift) / gain
-    # After rescaling, a column that rules keep whole is rounded where it misses by a little.
-    values, rounded = (
-        (levels - shift) / gain,
-        column is not None and column.rounded and layout.gain is not None,
-    )
-    slack = rounded * _ROUNDING * (np.abs(values) + abs(shift / gain) + 1)
+        return values, (values[1:] + values[:-1]) / 2
+    low, high = before(values), values
+    if column is not None and column.rounded and layout.gain is not None:
+        # After rescaling, a column that rules keep whole is rounded where it misses by a little.
+        slack = _ROUNDING * (np.abs(values) + abs(shift / gain) + 1)
+        low, high = before(values - slack), values + slack
+    elif layout.narrow is not None and layout.narrow[feature] and layout.gain is None:
+        low, high = in_float32(before(values.astype(np.float32))), in_float32(values.astype(np.float32))
     parts = np.append(np.column_stack([np.full(len(values), other[feature]), values]), other[feature])
-    return parts, np.column_stack([before(values - slack), values + slack]).ravel()
+    return parts, np.column_stack([low, high]).ravel()

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from elbowroom._arrays import Array, FloatArray, IntArray, like, namespace, to_numpy
+from elbowroom._arrays import Array, BoolArray, FloatArray, IntArray, like, namespace, to_numpy
 from elbowroom._data import EMPTY, Column, Dataset, Originals, is_raw
 from elbowroom._data.table import snapped
 from elbowroom._errors import InputError, option
@@ -32,6 +32,7 @@ class Layout:
     originals: Originals | None = None
     columns: tuple[Column, ...] | None = None  # in the model's order
     library: str | None = None  # whose frames the model takes, if not arrays
+    narrow: BoolArray | None = None  # in the data's order: the features that the model gets in float32
     _copies: dict[Any, Array] = field(default_factory=dict, init=False)
 
     def to_model(self, x: Array) -> Array:
@@ -44,6 +45,8 @@ class Layout:
             x = like(self.originals.restore(to_numpy(given), to_numpy(x)), x)
         if any(column.gap for column in self.columns or ()):
             x = xp.where(given == EMPTY, xp.nan, x)
+        if self.narrow is not None:
+            x = xp.where(self._beside("narrow", x) > 0, like(xp.astype(x, xp.float32), x), x)
         if self.order is not None:
             x = xp.take(x, self._beside("order", x), axis=1)
         return x.reshape(len(x), *self.shape)
@@ -66,8 +69,10 @@ class Layout:
                     raise TypeError("it takes tensors, which cannot hold a table's words and types")
                 return frame if self.library else frame.to_numpy(object).reshape(batch.shape)
             batch = like(frame.to_numpy(np.float64, na_value=np.nan).reshape(batch.shape), batch)
-        # A copy, because a user's function may write to its argument.
-        return batch if backend.takes_tensors else np.array(to_numpy(batch), backend.dtype, order="C")
+        if backend.takes_tensors:
+            return batch
+        dtype = np.float32 if self.narrow is not None and self.narrow.all() else backend.dtype
+        return np.array(to_numpy(batch), dtype, order="C")  # a copy, as a function may write to its argument
 
     def to_data(self, gradient: Array) -> Array:
         gradient = gradient.reshape(len(gradient), -1)
@@ -86,7 +91,8 @@ class Layout:
 
 def layouts(backend: Backend, data: Dataset, channels: str | None) -> list[Layout]:
     """The forms of a row that the model might take, likeliest first."""
-    arrays = _arrays(backend, data, channels)
+    narrow = _narrow(data) if backend.has_trees else None
+    arrays = [replace(layout, narrow=narrow) for layout in _arrays(backend, data, channels)]
     if not data.columns:
         return arrays
     from elbowroom._data.frames import library_of, with_dates
@@ -109,8 +115,17 @@ def layouts(backend: Backend, data: Dataset, channels: str | None) -> list[Layou
         for library in dict.fromkeys((library_of(columns), "pandas"))
     ]
     if backend.feature_names:
-        return frames if raw or rounded else arrays
+        return frames if raw or rounded or narrow is not None else arrays
     return frames + arrays if raw else arrays + frames
+
+
+def _narrow(data: Dataset) -> BoolArray | None:
+    """The features that the user holds in float32, if any. A pipeline computes in what it is given."""
+    if data.columns:
+        narrow = np.array([column.dtype.lower() == "float32" for column in data.columns])
+    else:
+        narrow = np.full(data.n_features, data.features.dtype == np.float32 and data.spread is None)
+    return narrow if narrow.any() else None
 
 
 def _in_order(columns: tuple[Column, ...], layout: Layout) -> tuple[Column, ...]:

@@ -5,7 +5,6 @@ from elbowroom._models.trees.ensemble import (
     Cells,
     Ensemble,
     distinct,
-    inside,
     spans,
     with_gaps_last,
 )

@@ -1,6 +1,6 @@
 """The `Ensemble`: the nodes of many trees in flat arrays."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -27,9 +27,18 @@ class Ensemble:
     roots: IntArray
     children: IntArray  # (nodes, 2): left and right; -1 at a leaf
     feature: IntArray  # (nodes,)
-    value: FloatArray  # (nodes, scores); at an inner node, an average of the leaves below
     owners: IntArray  # each cut's node, ascending
     cuts: FloatArray  # ascending within a node
+    value: FloatArray  # (nodes, scores); it counts only at leaves
+    # The model's own scores differ from the sum of the values by at most `rounding` times that of the sizes.
+    size: FloatArray
+    rounding: float
+    # In a forest, the leaves that cast whole votes, each worth 1 / trees. These add up without rounding.
+    whole: BoolArray | None = None
+    narrow_columns: tuple[int, ...] = ()  # those that the model gets in float32
+    # Features past the data's own follow from several columns of categories together.
+    joint_columns: tuple[int, ...] = ()
+    joint_values: Callable[[FloatArray], FloatArray] | None = None
 
     def __len__(self) -> int:
         return len(self.roots)
@@ -43,8 +52,36 @@ class Ensemble:
     def with_scores(self, matrix: FloatArray, offset: FloatArray) -> "Ensemble":
         """The trees that add up to scores @ matrix + offset. The first carries the offset."""
         value = self.value @ matrix
-        value[: self.roots[1] if len(self) > 1 else None] += offset
-        return replace(self, value=value)
+        value[self._first_tree] += offset
+        return replace(self, value=value, size=self.size @ np.abs(matrix)).blurred(
+            self.rounding * np.abs(offset)
+        )
+
+    def blurred(self, error: FloatArray | float) -> "Ensemble":
+        """The trees of a model whose scores may be off by this much more."""
+        size = self.size.copy()
+        size[self._first_tree] += error / self.rounding
+        return replace(self, size=size)
+
+    @property
+    def _first_tree(self) -> slice:
+        return slice(self.roots[1] if len(self) > 1 else None)
+
+    @cached_property
+    def leaf_nodes(self) -> IntArray:
+        """The leaves that a root leads to, tree by tree. Pruning may have left others behind."""
+        reached = np.concatenate([self.roots, *(self.children[level].ravel() for level in self.levels())])
+        return np.sort(reached[~self._inner[reached]])
+
+    @cached_property
+    def leaf_values(self) -> tuple[FloatArray, FloatArray]:
+        """Their values and their sizes."""
+        return self.value[self.leaf_nodes], self.size[self.leaf_nodes]
+
+    def inputs(self, x: FloatArray) -> FloatArray:
+        """Rows of the data as the trees take them."""
+        own = with_gaps_last(x)
+        return own if self.joint_values is None else np.hstack([own, self.joint_values(x)])
 
     @cached_property
     def first_cut(self) -> IntArray:
@@ -67,25 +104,29 @@ class Ensemble:
         first, has_more = self._plain
         below = (values > first[nodes]).astype(np.int64)
         if has_more is not None and len(several := has_more[nodes].nonzero()[0]):
-            which, cuts = spans(self.first_cut[nodes[several]], self.first_cut[nodes[several] + 1])
-            below[several] = np.bincount(which, values[several][which] > self.cuts[cuts], len(several))
+            place = np.searchsorted(self._cut_keys, _pairs(nodes[several], values[several]))
+            below[several] = place - self.first_cut[nodes[several]]
         return below
 
-    def descend(self, nodes: IntArray, x: FloatArray, rows: IntArray) -> Iterator[tuple[IntArray, IntArray]]:
+    @cached_property
+    def _cut_keys(self) -> Any:
+        return _pairs(self.owners, self.cuts)
+
+    def descend(self, nodes: IntArray, x: FloatArray, rows: IntArray) -> Iterator[IntArray]:
         """Move each of `nodes`, in place, down to the leaf of its row of x.
 
-        Before each move, it yields the positions that are at inner nodes, and their `cuts_below`.
+        Before each move, it yields the positions that are at inner nodes.
         """
         inner, starts = np.flatnonzero(self._inner[nodes]), rows * x.shape[1]
         while len(inner):
             here = nodes[inner]
             below = self.cuts_below(here, x.take(starts[inner] + self.feature[here]))
-            yield inner, below
+            yield inner
             nodes[inner] = here = self.children.take(2 * here + (below & 1))
             inner = inner[self._inner[here]]
 
     def leaves(self, x: FloatArray) -> IntArray:
-        """(rows, trees): the node in which each row ends."""
+        """(rows, trees): the node in which each row of `inputs` ends."""
         x, nodes = np.ascontiguousarray(x), np.tile(self.roots, len(x))
         for _ in self.descend(nodes, x, np.repeat(np.arange(len(x)), len(self))):
             pass
@@ -127,23 +168,16 @@ class Cells:
 
     @cached_property
     def _keys(self) -> Any:
-        return np.column_stack([self.feature, self.high]).view(complex)[:, 0]  # these sort as pairs do
+        return _pairs(self.feature, self.high)
 
     def of(self, values: FloatArray, features: IntArray) -> IntArray:
         """The cells that hold these values of these features."""
-        return np.searchsorted(
-            self._keys, np.column_stack([features, with_gaps_last(values)]).view(complex)[:, 0]
-        )
+        return np.searchsorted(self._keys, _pairs(features, with_gaps_last(values)))
 
 
-def inside(edge: FloatArray, start: FloatArray, low: FloatArray, high: FloatArray) -> FloatArray:
-    """A step to a cell's `edge`, taken a little further, so that its end stays in the cell when saved.
-
-    It gains a rounding of float32, unless that would lengthen it by more than a hundred-thousandth.
-    """
-    step, size = edge - start, np.abs(edge) + np.abs(start)
-    further = np.clip(1e-5 * np.abs(step), 2.0**-48 * size, 2.0**-23 * size)
-    return edge + np.sign(step) * np.minimum(further, high / 2 - low / 2)
+def _pairs(numbers: IntArray, values: FloatArray) -> Any:
+    """Complex numbers, because they sort as pairs do."""
+    return np.column_stack([numbers, values]).astype(np.float64).view(complex)[:, 0]
 
 
 def with_gaps_last(x: FloatArray) -> FloatArray:

@@ -1,5 +1,7 @@
 """The trees of scikit-learn's own estimators."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,16 +10,26 @@ from elbowroom._models.trees.ensemble import Ensemble
 from elbowroom._models.trees.source import Tree, UnreadableError, in_float32, join
 
 
+def is_tree_model(estimator: Any) -> bool:
+    return _reader(estimator) is not None
+
+
 def trees_of(estimator: Any) -> Ensemble | None:
     """The trees whose values add up to the estimator's scores, or None for other models."""
-    kinds = [kind.__name__ for kind in type(estimator).__mro__]
-    if "BaseDecisionTree" in kinds:
-        return _forest([estimator])
-    if "BaseForest" in kinds:
-        return _forest(estimator.estimators_)
-    if "BaseGradientBoosting" in kinds:
-        return _gradient_boosting(estimator)
-    return _histogram_boosting(estimator) if "BaseHistGradientBoosting" in kinds else None
+    read = _reader(estimator)
+    return None if read is None else read(estimator)
+
+
+def _reader(estimator: Any) -> Callable[[Any], Ensemble] | None:
+    readers: dict[str, Callable[[Any], Ensemble]] = {
+        "BaseDecisionTree": lambda tree: _forest([tree]),
+        "BaseForest": lambda forest: _forest(forest.estimators_),
+        "BaseGradientBoosting": _gradient_boosting,
+        "BaseHistGradientBoosting": _histogram_boosting,
+    }
+    return next(
+        (readers[kind.__name__] for kind in type(estimator).__mro__ if kind.__name__ in readers), None
+    )
 
 
 def _tree(tree: Any, value: Any, column: int = 0) -> Tree:
@@ -27,9 +39,10 @@ def _tree(tree: Any, value: Any, column: int = 0) -> Tree:
 
 def _forest(members: list[Any]) -> Ensemble:
     """A leaf holds the classes' shares, or a regressor's values. With several labels, each one's share."""
-    nodes = [member.tree_ for member in members]
-    trees = [_tree(t, (t.value[:, 0] if t.n_outputs == 1 else t.value[..., -1]) / len(nodes)) for t in nodes]
-    return join(trees, trees[0].value.shape[1], averaged=True)
+    fitted = [member.tree_ for member in members]
+    votes = [tree.value[:, 0] if tree.n_outputs == 1 else tree.value[..., -1] for tree in fitted]
+    trees = [_tree(tree, vote / len(fitted)) for tree, vote in zip(fitted, votes, strict=True)]
+    return replace(join(trees, votes[0].shape[1]), whole=(np.concatenate(votes) % 1 == 0).all(axis=1))
 
 
 def _gradient_boosting(estimator: Any) -> Ensemble:

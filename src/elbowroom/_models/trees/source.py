@@ -9,6 +9,9 @@ import numpy as np
 from elbowroom._arrays import FloatArray
 from elbowroom._models.trees.ensemble import LAST_CUT, Ensemble
 
+_OTHER_STEPS = 8  # of a library's arithmetic beside the sum: a scale, a constant, a sigmoid or a softmax
+_LEAST_ROUNDING = 1e-12  # also covers our own sums, in any order
+
 
 class UnreadableError(Exception):
     """The model has trees or weights that cannot be used. The message gives the reason, as a clause."""
@@ -44,6 +47,19 @@ class TreeSource:
     trees: Ensemble
     compared: Callable[[Any], Any]  # from the model's input to the values that the trees compare
     wires: Sequence[Wire]  # one for each of those values
+    # Further values of 0 or 1, numbered after those, which follow from these wires' categories together.
+    joint_wires: Sequence[int] = ()
+    joint_values: Callable[[Any], Any] | None = None
+
+    def behind(self, steps: Callable[[Any], Any], wires: Sequence[Wire]) -> "TreeSource":
+        """The same trees at the end of a pipeline's steps, whose outputs are these wires."""
+        compared, joint = self.compared, self.joint_values
+        return replace(
+            self,
+            compared=lambda x: compared(steps(x)),
+            wires=[wires[wire.column].then(wire) for wire in self.wires],
+            joint_values=None if joint is None else lambda x: joint(steps(x)),
+        )
 
 
 @dataclass
@@ -61,34 +77,44 @@ class Tree:
     sets: dict[int, Iterable[tuple[float, float]]] = field(default_factory=dict)
 
 
-def join(trees: Sequence[Tree], n_scores: int, averaged: bool = False) -> Ensemble:
-    """The trees as an ensemble. Unless their inner nodes are `averaged` already, they are given values."""
+def join(trees: Sequence[Tree], n_scores: int, precision: Any = np.float64) -> Ensemble:
+    """The trees as an ensemble, for a library that adds them up in this precision."""
     if not trees:
         raise UnreadableError("it has no trees")
-    ends = np.cumsum([len(tree.left) for tree in trees])
-    roots, value = np.append(0, ends[:-1]), np.zeros((ends[-1], n_scores))
+    sizes = np.array([len(tree.left) for tree in trees])
+    roots = np.cumsum(sizes) - sizes
     left, right, feature, threshold, missing_left = (
         np.concatenate([getattr(tree, name) for tree in trees])
         for name in ("left", "right", "feature", "threshold", "missing_left")
     )
-    inner, base = left >= 0, np.repeat(roots, ends - roots)
-    children = np.where(inner[:, None], np.column_stack([left + base, right + base]), -1).astype(np.int64)
-    plain, cuts = inner.copy(), []
-    owners: list[int] = []
-    for tree, root, end in zip(trees, roots, ends, strict=True):
-        value[root:end, tree.column if np.ndim(tree.value) == 1 else slice(None)] = tree.value
-        for node, intervals in tree.sets.items():
-            plain[root + node] = False
-            cuts += [-np.inf, *(limit for interval in intervals for limit in interval)]
-            owners += [root + node] * (len(cuts) - len(owners))
+    inner = left >= 0
+    children = np.column_stack([left, right]) + np.repeat(roots, sizes)[:, None]
     feature = np.where(inner, feature, 0).astype(np.int64)
-    ensemble = Ensemble(int(feature.max()) + 1, roots, children, feature, value, roots[:0], np.zeros(0))
-    ensemble = ensemble.with_cuts(
-        np.concatenate([np.flatnonzero(plain), np.array(owners, np.int64)]),
-        np.concatenate([threshold[plain], cuts]),
+    value = np.zeros((len(left), n_scores))
+    has_threshold = inner.copy()
+    owners, cuts = [], []
+    for tree, root, size in zip(trees, roots, sizes, strict=True):
+        value[root : root + size, tree.column if np.ndim(tree.value) == 1 else slice(None)] = tree.value
+        for node, intervals in tree.sets.items():
+            has_threshold[root + node] = False
+            cuts.append(np.append(-np.inf, list(intervals)))
+            owners.append(np.full(len(cuts[-1]), root + node))
+    # Each addition may round by half an eps of all terms so far. The other half covers the constant.
+    rounding = (len(trees) + _OTHER_STEPS) * float(np.finfo(precision).eps)
+    ensemble = Ensemble(
+        n_features=int(feature.max()) + 1,
+        roots=roots,
+        children=np.where(inner[:, None], children, -1).astype(np.int64),
+        feature=feature,
+        owners=roots[:0],
+        cuts=np.zeros(0),
+        value=value,
+        size=np.abs(value),
+        rounding=max(rounding, _LEAST_ROUNDING),
+    ).with_cuts(
+        np.concatenate([np.flatnonzero(has_threshold), *owners]),
+        np.concatenate([threshold[has_threshold], *cuts]),
     )
-    for nodes in [] if averaged else reversed(ensemble.levels()):
-        value[nodes] = value[children[nodes]].mean(axis=1)
     return send(ensemble, np.flatnonzero(inner), missing_left[inner], LAST_CUT, np.inf)
 
 

@@ -1,185 +1,171 @@
-"""One row's bracket, narrowed by guesses from above and by programs from below."""
+"""One row's bracket on its distance, and the proofs that raise its lower end."""
 
 import heapq
 import itertools
-import time
 from collections.abc import Callable
-from contextlib import suppress
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from elbowroom._arrays import BoolArray, FloatArray, IntArray
+from elbowroom._arrays import FloatArray, IntArray
 from elbowroom._spec import Specification
-from elbowroom._verify.trees.climb import guess
+from elbowroom._verify.trees.branch import BranchAndBound
+from elbowroom._verify.trees.goal import Goal
+from elbowroom._verify.trees.grid import Grid
 from elbowroom._verify.trees.leaves import Leaves, least
-from elbowroom._verify.trees.program import Program, UnsolvedError
-from elbowroom._verify.trees.rival import Rival
+from elbowroom._verify.trees.program import program_work, relax
+from elbowroom._verify.trees.settings import SETTINGS, OutOfWorkError, Work
 
-_CLOSED = 1e-6  # ends that differ by this share are one, up to the solver's tolerances
-_RESOLVED = 0.01  # a step that has less of the radius's cost is too cheap for those tolerances to rank
+CLOSED = 1e-9  # ends that differ by this share are one
 _SURFACE = 1 + 2e-12  # a budget's ball is closed, also after rounding
-_WIDENING = 1.4  # of the radius, while guesses find no point
-_FIRST_LEAVES, _GROWTH = 2500, 1.5  # programs grow from this size, so that a bound is at hand when work ends
-_FEW_LEAVES = 200  # the solver branches on larger programs more slowly than a split between features does
-# A program takes time as the square of its leaves and this overhead. At effort 1 a row gets some seconds.
-_OVERHEAD, _WORK = 400, 2.5e8
-_ROUNDINGS = (0.01, 0.5, 0.99)  # the quantiles of a mixture of points that guesses start from
+_FARTHEST = float(np.finfo(float).max)
 
 
+def to_beat(upper: FloatArray, budgets: tuple[float, ...] | None) -> FloatArray:
+    """The greatest radius that is still in question once a point at `upper` is known; -1 if there is none."""
+    if budgets is None:
+        return np.where(upper > 0, np.nextafter(upper * (1 - CLOSED), 0), -1.0)
+    radii = np.append(-1.0, np.sort(budgets) * _SURFACE)
+    return radii[np.searchsorted(radii, upper) - 1]
+
+
+@dataclass(eq=False)
 class Bracket:
-    """`cells` are those of a point at `upper`. `succeeds` asks the model about cells."""
+    """Attributes:
+    cells: Those of a point at `upper`, which the model has confirmed.
+    trusted: False once the model has contradicted its trees, after which nothing is proved.
+    """
 
-    def __init__(
-        self, leaves: Leaves, rivals: BoolArray, spec: Specification, succeeds: Callable[[IntArray], bool]
-    ) -> None:
-        self._norm, self._succeeds = spec.perturbation.norm, succeeds
-        self._deadline = time.monotonic() + (spec.time_limit or np.inf)
-        self._work = np.inf if spec.time_limit else _WORK * spec.run.effort
-        self._budgets = None if spec.budgets is None else np.sort(spec.budgets) * _SURFACE
-        self._reach = np.finfo(float).max if self._budgets is None else self._budgets[-1]
-        self.upper, self.cells, self._size = np.inf, leaves.cell[:0], _FIRST_LEAVES
-        near, others, largest = (
-            leaves.within(self._reach),
-            np.flatnonzero(~rivals),
-            np.abs(leaves.value).max(),
-        )
-        self._rivals = [Rival(near, k, others, largest) for k in np.flatnonzero(rivals).tolist()]
+    grid: Grid
+    row: int
+    goals: list[Goal]
+    upper: float = np.inf
+    cells: IntArray | None = None
+    trusted: bool = True
 
     @property
     def lower(self) -> float:
-        beyond = np.inf if self._budgets is None else np.nextafter(self._reach, np.inf)
-        return min(self.upper, beyond, *(rival.lower for rival in self._rivals))
+        if not self.trusted:
+            return 0.0
+        return min(self.upper, self.grid.unseen[self.row], *(goal.lower for goal in self.goals))
 
     @property
     def closed(self) -> bool:
-        return self.lower >= self.upper * (1 - _CLOSED)
+        return self.lower >= self.upper * (1 - CLOSED)
 
-    def narrow(self) -> None:
-        """Until the question is answered, or the work or the time is spent."""
-        for rival in sorted(self._rivals, key=lambda rival: rival.lower):
-            self._widen(rival)
-            self._shrink(rival)
-        with suppress(UnsolvedError):
-            while waiting := [rival for rival in self._rivals if self._doubtful(rival) >= rival.lower]:
-                self._prove(min(waiting, key=lambda rival: rival.lower))
-            for rival in self._rivals if self._budgets is None else ():
-                rival.lower = self.upper
+    def record(self, goal: Goal, cells: IntArray, length: float, failed: bool) -> None:
+        """Take the model's answer on a point that may be in the goal."""
+        if failed:
+            self.upper, self.cells = length, cells
+        elif not goal.refused(self.grid.leaves.holding(cells)):
+            self.trusted = False
 
-    def _doubtful(self, rival: Rival) -> float:
-        """The greatest radius that matters, and within which no point is known."""
-        price = rival.leaves.price
-        if self._budgets is not None:
-            return self._budgets[self._budgets < self.upper].max(initial=-1)
-        if self._norm.p == np.inf:
-            return price[price < self.upper].max(initial=-1)
-        farthest = self._norm.length(np.maximum.reduceat(price, rival.leaves.first))
-        return min(self.upper * (1 - _CLOSED), farthest * _SURFACE) if self.upper else -1
 
-    def _widen(self, rival: Rival) -> None:
-        """Guess within radii that grow until there is a point."""
-        radius, price, most = rival.lower, rival.leaves.price, self._doubtful(rival)
-        while self.upper == np.inf and radius < most and time.monotonic() < self._deadline:
-            self._guess(rival, rival.leaves.within(radius), [])
-            radius = max(radius * _WIDENING, rival.lower, price[price > radius].min(initial=most))
+class Proof:
+    """Rules out the points nearer than a row's best, or finds them. `fails` asks the model about a point.
 
-    def _shrink(self, rival: Rival) -> None:
-        """Guess nearer than the point that is known, for as long as that changes anything."""
-        while (radius := self._doubtful(rival)) >= rival.lower and time.monotonic() < self._deadline:
-            upper, leaves = self.upper, rival.leaves
-            self._guess(rival, leaves.within(radius), [self.cells] * (upper < np.inf))
-            if self.upper == upper and rival.leaves is leaves:
+    Each goal's points are split into parts, and the most hopeful part is taken first. Branch and bound
+    settles a part if it can do so quickly. Otherwise the linear relaxation bounds it and splits it in two.
+    """
+
+    def __init__(self, bracket: Bracket, spec: Specification, fails: Callable[[IntArray], bool]) -> None:
+        self._bracket, self._fails = bracket, fails
+        self._budgets, self._norm = spec.budgets, bracket.grid.norm
+        self._work = Work.for_a_row(spec)
+        self._leaves = bracket.grid.priced(bracket.row)
+        prices = np.where(np.isfinite(self._leaves.price), self._leaves.price, 0)
+        farthest = self._norm.length(np.maximum.reduceat(prices, self._leaves.first_cell))
+        self._farthest = float(farthest) * _SURFACE
+        self._radius = self._farthest  # what the present attempt is to rule out
+        self._fit_radius()
+
+    def run(self) -> None:
+        """Try the whole question, and then ever smaller radii for as long as the work runs out."""
+        goals = self._bracket.goals
+        while waiting := [goal for goal in goals if goal.lower <= self._radius]:
+            try:
+                with self._work.limited(share=SETTINGS.attempt_share):
+                    self._rule_out(waiting[0])
+            except OutOfWorkError:
+                for goal in waiting:
+                    goal.lower = max(goal.lower, self._toward(goal).least_radius())
+                self._radius = self._smaller_radius()
+            if not self._bracket.trusted:
                 return
 
-    def _guess(self, rival: Rival, near: Leaves, hints: list[IntArray]) -> None:
-        if (point := guess(near, self._norm.p, hints)) is not None:
-            cells, length = self._cheapest(near, point)
-            # A guess may have left the radius, beyond which `near` does not know the scores.
-            if length < self.upper and rival.may_win(cells):
-                self._offer(rival, cells, length)
+    def _fit_radius(self) -> None:
+        self._radius = min(self._radius, float(to_beat(np.array(self._bracket.upper), self._budgets)))
 
-    def _cheapest(self, near: Leaves, point: IntArray) -> tuple[IntArray, float]:
-        """The ensemble's cells for the cheapest point in the same leaves, and its length."""
-        point, prices = near.cheapest(near.holding(point))
-        return near.cell[point], float(self._norm.length(prices))
+    def _smaller_radius(self) -> float:
+        if self._budgets is not None:
+            return float(to_beat(np.array(self._radius), self._budgets))
+        # Where the first bound is 0, smaller radii would never end.
+        return self._radius * SETTINGS.smaller_radius if self._work.affords(SETTINGS.batch_work) else -1.0
 
-    def _offer(self, rival: Rival, cells: IntArray, length: float) -> None:
-        if rival.surely_wins(cells) or self._succeeds(cells):
-            self.upper, self.cells = length, cells
-        else:
-            rival.refuse(cells)
+    def _toward(self, goal: Goal) -> Leaves:
+        value, constant = goal.at_best()
+        return replace(self._leaves, value=value, constant=constant)
 
-    def _prove(self, rival: Rival) -> None:
-        """Rule out the points within one radius, a part at a time and the most hopeful part first."""
-        radius, leaves, is_sum = self._affordable(rival), rival.leaves, self._norm.p < np.inf
-        parts, order = [(rival.lower, 0, leaves.within(radius))], itertools.count(-1, -1)
-        while parts and parts[0][0] <= radius:
-            rival.lower, _, near = heapq.heappop(parts)
-            for bound, part in self._explore(rival, near, radius):
-                heapq.heappush(parts, (max(bound, rival.lower), next(order), part))
-            # The parts are out of date after a refusal, and where a point has changed the question.
-            shortest = is_sum and self._budgets is None
-            if rival.leaves is not leaves or (self.upper <= radius and not shortest):
-                return self._shrink(rival)
-            radius = min(radius, self._doubtful(rival))
-        beyond = (
-            np.nextafter(radius, np.inf)
-            if is_sum
-            else leaves.price[leaves.price > radius].min(initial=np.inf)
-        )
-        rival.lower = max(rival.lower, beyond)
-        return None
+    def _rule_out(self, goal: Goal) -> None:
+        """Raise the goal's lower end past the radius, unless the model's answers change the goal."""
+        leaves, ties_lost = self._toward(goal), goal.ties_lost.sum()
+        order = itertools.count(0, -1)  # among equal bounds, the newest part first
+        parts = []
+        if leaves.may_reach(self._radius):
+            parts.append((goal.lower, next(order), leaves.within(self._radius)))
+        branching = SETTINGS.first_branching
+        while parts and parts[0][0] <= self._radius:
+            goal.lower, _, near = heapq.heappop(parts)
+            for bound, part in self._explore(goal, near, branching):
+                heapq.heappush(parts, (max(bound, goal.lower), next(order), part))
+            if goal.ties_lost.sum() > ties_lost or not self._bracket.trusted:
+                return
+            branching = SETTINGS.later_branching
+        beyond = np.inf if self._radius >= self._farthest else np.nextafter(self._radius, np.inf)
+        goal.lower = max(goal.lower, beyond)
 
-    def _affordable(self, rival: Rival) -> float:
-        """The doubtful radius, or a smaller one that is still of use if that has too many leaves."""
-        radius, distance = self._doubtful(rival), rival.leaves.distance
-        while self._size < np.sum(distance <= radius):
-            if (smaller := np.partition(distance, self._size)[self._size]) >= rival.lower:
-                return smaller
-            self._size = int(self._size * _GROWTH)
-        return radius
-
-    def _explore(self, rival: Rival, near: Leaves, radius: float) -> list[tuple[float, Leaves]]:
-        """What is left of one part, each with the least length of its points."""
+    def _explore(self, goal: Goal, near: Leaves, branching: float) -> list[tuple[float, Leaves]]:
+        """What is left of one part, each with the least length of its wanted points."""
+        nearest = least(near.price, near.axis, near.first_cell)
+        if self._norm.length(near.price[nearest]) > self._radius or not near.may_reach(self._radius):
+            return []
         if len(near.tree) == 0:
-            return self._settle(rival, near, near.first if near.constant.min() >= 0 else None, radius)
-        self._work -= (len(near.tree) + _OVERHEAD) ** 2
-        seconds, p = self._deadline - time.monotonic(), self._norm.p
-        if seconds <= 0 or self._work < 0:
-            raise UnsolvedError
-        program = Program(near, p, radius)
-        if len(near.tree) > _FEW_LEAVES:
-            if (found := program.relax(seconds)) is None or found.least > program.cutoff(radius):
-                return []
-            onwards = np.cumsum(found.shares[::-1])[::-1] - (len(near.first) - 1 - near.axis)
-            hints = [near.first + np.add.reduceat(onwards > share, near.first) - 1 for share in _ROUNDINGS]
-            self._guess(rival, near, list(near.cell[np.unique(hints, axis=0)]))
-            cutoff = program.cutoff(min(radius, self.upper))
-            if found.least > cutoff:
-                return []
-            if sides := _sides(near, found.in_cell <= cutoff, found.shares, p):
-                return [(program.length(found.least), near.only(side, radius)) for side in sides]
-        return self._settle(rival, near, program.solve(seconds), radius)
+            self._offer(goal, near.cell[nearest])
+            return []
+        units = program_work(near)
+        if not self._work.affords((branching + 2) * units):
+            return self._branch(goal, near)
+        try:
+            with self._work.limited(units=branching * units):
+                return self._branch(goal, near)
+        except OutOfWorkError:
+            self._work.spend(units)
+        relaxed = relax(near, self._norm, self._radius, self._work.seconds)
+        if relaxed is None:
+            return self._branch(goal, near)
+        if relaxed.lower <= self._radius:
+            self._offer(goal, relaxed.rounded())
+        if relaxed.lower > self._radius:
+            return []
+        if sides := relaxed.sides(self._radius):
+            return [(relaxed.lower, near.only(side, self._radius)) for side in sides]
+        return self._branch(goal, near)
 
-    def _settle(
-        self, rival: Rival, near: Leaves, best: IntArray | None, radius: float
-    ) -> list[tuple[float, Leaves]]:
-        """Take a part's best point. The part is kept only if it must be solved again at a finer scale."""
-        if best is not None and (found := self._cheapest(near, best))[1] <= min(radius, self.upper):
-            self._offer(rival, *found)
-        p = self._norm.p
-        return (
-            [(0, near.within(self.upper))]
-            if p < np.inf and self.upper < radius * _RESOLVED ** (1 / p)
-            else []
-        )
+    def _branch(self, goal: Goal, near: Leaves) -> list[tuple[float, Leaves]]:
+        """Settle a part by branch and bound, so that nothing is left of it."""
+        ties_lost = goal.ties_lost.sum()
+        boxes = BranchAndBound(near, self._norm, self._radius, self._work)
+        for cells in boxes.candidates(lambda: self._radius):
+            self._offer(goal, cells)
+            if goal.ties_lost.sum() > ties_lost or not self._bracket.trusted:
+                break
+        return []
 
-
-def _sides(near: Leaves, cells: BoolArray, shares: FloatArray, p: float) -> list[BoolArray]:
-    """The cells, split in two on the axis where the mixture's points differ most; none if they agree."""
-    place = np.arange(len(cells)) - least(near.price, near.axis, near.first)[near.axis]
-    if p < np.inf:
-        place = np.sign(place) * (near.price / (near.price.max() or 1)) ** p
-    offset = place - np.bincount(near.axis, shares * place)[near.axis]
-    on_it = near.axis == np.bincount(near.axis, shares * np.abs(offset)).argmax()
-    sides = [cells & (~on_it | side) for side in (offset > 0, offset <= 0)]
-    return sides if all((shares[side & on_it] > 1e-6).any() for side in sides) else []
+    def _offer(self, goal: Goal, cells: IntArray) -> None:
+        cells, length = self._bracket.grid.cheapest(self._bracket.row, cells)
+        value, constant = goal.at_best()
+        may_fail = (value[self._leaves.holding(cells)].sum(axis=0) + constant >= 0).all()
+        if may_fail and length < self._bracket.upper:
+            self._work.spend(SETTINGS.question_work)
+            self._bracket.record(goal, cells, length, self._fails(cells))
+            self._fit_radius()

@@ -1,5 +1,6 @@
 """Leaves as the cells that they forbid, and those that are left within a distance of one row."""
 
+from bisect import bisect_left
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -7,158 +8,233 @@ import numpy as np
 
 from elbowroom._arrays import BoolArray, FloatArray, IntArray
 from elbowroom._models.trees import Ensemble, spans
+from elbowroom._norm import Norm
+
+_ROUNDING = 1e-11  # a leaf's distance is lowered by this share, so that no rounding drops it from a ball
 
 
 @dataclass(frozen=True, eq=False)
 class Leaves:
-    """A point has a cell on each axis, and is in a leaf unless one of them is in one of the leaf's bans.
+    """A point has a cell on each axis. It is in a leaf unless one of them is in one of the leaf's bans.
 
-    A ban is a range of cells on one axis. Those of a leaf are apart, and in order.
+    A ban is a range of cells on one axis. Those of a leaf are apart, and in order. A point's margins are
+    the sum of its leaves' values and the constant, and it is wanted if none is below 0.
     """
 
     # For each cell, in order along each axis:
     axis: IntArray
     cell: IntArray  # its number in the ensemble
-    price: FloatArray  # the length of the row's cheapest move into it
+    price: FloatArray  # the size of the row's cheapest move into it; a farther cell is never the cheaper
     # For each leaf, in the order of the trees:
     tree: IntArray
-    node: IntArray  # its number in the ensemble
-    value: FloatArray  # (leaves, scores)
+    value: FloatArray  # (leaves, margins)
     distance: FloatArray  # no nearer point is in it
     # For each ban:
     leaf: IntArray
     start: IntArray
     stop: IntArray
-    constant: FloatArray  # what the trees that were left out add to the scores
+    constant: FloatArray  # (margins,), with what the trees that were left out add
 
     @staticmethod
     def of(trees: Ensemble) -> "Leaves":
-        """All of them, before any row has set the prices."""
-        cells, n_nodes = trees.cells, len(trees.feature)
-        first = np.searchsorted(cells.feature, np.arange(trees.n_features + 1))
-        # A node's cuts divide its axis into ranges, which are banned to its right and left child in turn.
-        inner = np.flatnonzero(trees.children[:, 0] >= 0)
-        which, cuts = spans(trees.first_cut[inner], trees.first_cut[inner + 1] + 1)
-        nodes, above = inner[which], np.append(cells.above, 0)
-        rank, is_last = cuts - trees.first_cut[nodes], cuts == trees.first_cut[nodes + 1]
-        start = np.where(rank == 0, first[trees.feature[nodes]], above[cuts - 1])
-        stop = np.where(is_last, first[trees.feature[nodes] + 1], above[cuts])
-        banned = trees.children[nodes, 1 - rank % 2]
-        ranges = np.flatnonzero(start < stop)[np.argsort(banned[start < stop], kind="stable")]
-        own = np.searchsorted(banned[ranges], np.arange(n_nodes + 1))
-
-        parent, tree, ends = np.full(n_nodes, -1), np.zeros(n_nodes, np.int64), [trees.roots]
-        tree[trees.roots] = np.arange(len(trees))
-        for level in trees.levels():
-            parent[trees.children[level]], tree[trees.children[level]] = level[:, None], tree[level, None]
-            ends.append(trees.children[level].ravel())
-        node = np.concatenate(ends)
-        node = np.sort(node[trees.children[node, 0] < 0])
-        numbers, at, met = np.arange(len(node)), node, []
-        while len(at):
-            which, members = spans(own[at], own[at + 1])
-            met.append((numbers[which], ranges[members]))
-            numbers, at = numbers[parent[at] >= 0], parent[at][parent[at] >= 0]
-        leaf, met_ranges = map(np.concatenate, zip(*met, strict=True))
-        leaf, start, stop = _merged(leaf, start[met_ranges], stop[met_ranges], cells.feature)
-        size, zero = len(cells.feature), np.zeros(trees.value.shape[1])
-        leaves = tree[node], node, trees.value[node], np.zeros(len(node))
-        return Leaves(cells.feature, np.arange(size), np.zeros(size), *leaves, leaf, start, stop, zero)
+        """Those of `trees.leaf_nodes` with the model's scores as values, before a row has set the prices."""
+        nodes, axis = trees.leaf_nodes, trees.cells.feature
+        leaf, start, stop = _merged(*_bans_on_paths(trees), axis)
+        return Leaves(
+            axis=axis,
+            cell=np.arange(len(axis)),
+            price=np.zeros(len(axis)),
+            tree=np.searchsorted(trees.roots, nodes, side="right") - 1,
+            value=trees.value[nodes],
+            distance=np.zeros(len(nodes)),
+            leaf=leaf,
+            start=start,
+            stop=stop,
+            constant=np.zeros(trees.value.shape[1]),
+        )
 
     @cached_property
-    def first(self) -> IntArray:
-        """Each axis's first cell."""
-        return np.flatnonzero(np.diff(self.axis, prepend=-1))
+    def first_cell(self) -> IntArray:
+        """Of each axis."""
+        return run_starts(self.axis)
 
     @cached_property
-    def ban_axis(self) -> IntArray:
-        return self.axis[self.start]
+    def first_leaf(self) -> IntArray:
+        """Of each tree."""
+        return run_starts(self.tree)
 
     def hit(self, point: IntArray) -> BoolArray:
         """The bans that hold one of a point's cells."""
-        at = point[self.ban_axis]
-        return (self.start <= at) & (at < self.stop)
+        cell = point[self.axis][self.start]
+        return (self.start <= cell) & (cell < self.stop)
 
     def holding(self, point: IntArray) -> BoolArray:
         """The leaves that hold a point."""
-        return np.bincount(self.leaf[self.hit(point)], minlength=len(self.tree)) == 0
+        held = np.ones(len(self.tree), bool)
+        held[self.leaf[self.hit(point)]] = False
+        return held
 
-    def priced(self, price: FloatArray, home: IntArray, p: float) -> "Leaves":
-        """For a row whose own cells are `home`. On an axis, a farther cell is never the cheaper."""
-        bans, numbers = np.flatnonzero(self.hit(home)), np.arange(len(price))
-        open_, padded, axis = np.isfinite(price), np.append(price, np.inf), np.append(self.axis, -1)
-        down = np.append(-1, np.maximum.accumulate(np.where(open_, numbers, -1)))[self.start[bans]]
-        up = np.minimum.accumulate(np.append(np.where(open_, numbers, len(price)), len(price))[::-1])[::-1]
-        exits = (
-            np.where(axis[c] == self.ban_axis[bans], padded[c], np.inf) for c in (down, up[self.stop[bans]])
-        )
-        moves, leaf, distance = np.minimum(*exits), self.leaf[bans], np.zeros(len(self.tree))
-        np.maximum.at(distance, leaf, moves)
-        if p < np.inf:
-            with np.errstate(invalid="ignore"):
-                shares = np.nan_to_num(moves / distance[leaf], nan=1.0) ** p
-            distance *= np.bincount(leaf, shares, len(distance)) ** (1 / p)
-        return replace(self, price=price, distance=distance)
+    def priced(self, price: FloatArray, home: IntArray, norm: Norm) -> "Leaves":
+        """For a row whose own cells are `home`. To reach a leaf it must leave each ban that it is in."""
+        bans = np.flatnonzero(self.hit(home))
+        downwards, upwards = self._exit_prices(price)
+        exits = np.minimum(downwards[self.start[bans]], upwards[self.stop[bans] - 1])
+        leaf = self.leaf[bans]
+        distance = np.zeros(len(self.tree))
+        np.maximum.at(distance, leaf, exits)
+        if norm.p < np.inf:
+            dearest = distance[leaf]
+            shares = np.divide(exits, dearest, out=np.ones(len(bans)), where=exits < dearest)
+            distance *= np.bincount(leaf, shares**norm.p, len(distance)) ** (1 / norm.p)
+        return replace(self, price=price, distance=distance * (1 - _ROUNDING))
 
-    def cheapest(self, leaves: BoolArray) -> tuple[IntArray, FloatArray]:
-        """The cheapest point that these leaves allow, and its prices; inf on an axis where there is none."""
-        bans, size = leaves[self.leaf], len(self.axis) + 1
-        banned = np.cumsum(
-            np.bincount(self.start[bans], minlength=size) - np.bincount(self.stop[bans], minlength=size)
+    def _exit_prices(self, price: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """For each cell, the price of the next allowed one below it on its axis, and above it."""
+        allowed = np.flatnonzero(np.isfinite(price))
+        below = allowed[np.maximum(np.searchsorted(allowed, self.cell) - 1, 0)]
+        above = allowed[np.minimum(np.searchsorted(allowed, self.cell, side="right"), len(allowed) - 1)]
+        return (
+            np.where((below < self.cell) & (self.axis[below] == self.axis), price[below], np.inf),
+            np.where((above > self.cell) & (self.axis[above] == self.axis), price[above], np.inf),
         )
-        price = np.where(banned[:-1] > 0, np.inf, self.price)
-        point = least(price, self.axis, self.first)
-        return point, price[point]
+
+    def cheapest(self, leaves: BoolArray, price: FloatArray) -> IntArray:
+        """The cheapest point at these prices that the leaves allow, if they allow one."""
+        bans, size = np.flatnonzero(leaves[self.leaf]), len(self.axis) + 1
+        edges = np.bincount(self.start[bans], minlength=size) - np.bincount(self.stop[bans], minlength=size)
+        return least(np.where(np.cumsum(edges[:-1]) > 0, np.inf, price), self.axis, self.first_cell)
+
+    def may_reach(self, radius: float) -> bool:
+        """Whether a point within the radius would be wanted, if each tree could choose its leaf alone.
+
+        This is the first level of the bound of Chen, Zhang, Si, Li, Boning and Hsieh (NeurIPS 2019).
+        """
+        value = np.where((self.distance <= radius)[:, None], self.value, -np.inf)
+        return bool((np.maximum.reduceat(value, self.first_leaf).sum(axis=0) + self.constant >= 0).all())
+
+    def least_radius(self) -> float:
+        """The first radius that `may_reach`."""
+        radii = np.unique(np.append(self.distance, np.inf))
+        return float(radii[bisect_left(radii, True, hi=len(radii) - 1, key=self.may_reach)])
 
     def within(self, radius: float) -> "Leaves":
         """Only what a point within the radius can change."""
         return self.only(np.ones(len(self.axis), bool), radius)
 
     def only(self, cells: BoolArray, radius: float) -> "Leaves":
-        """The same, for points in these cells. Cells that no ban then tells apart become one."""
-        price, leaves = np.where(cells, self.price, np.inf), self.distance <= radius
+        """The same, for points in these cells, of which each axis has one at least."""
+        price = np.where(cells, self.price, np.inf)
         # An axis keeps its cheapest cell even beyond the radius, so that it has one.
-        cells = price <= np.maximum(radius, np.minimum.reduceat(price, self.first))[self.axis]
-        before, near = np.append(0, np.cumsum(cells)), np.flatnonzero(cells)
-        bans = np.flatnonzero(leaves[self.leaf])
-        start, stop = before[self.start[bans]], before[self.stop[bans]]
-        leaves[self.leaf[bans[stop - start == np.bincount(self.axis[near])[self.ban_axis[bans]]]]] = False
-        kept = np.flatnonzero(leaves)
-        tree, value = self.tree[kept], self.value[kept]
-        starts = np.flatnonzero(np.diff(tree, prepend=-1))
-        varies = (np.maximum.reduceat(value, starts) > np.minimum.reduceat(value, starts)).any(axis=1)
-        constant = self.constant + value[starts[~varies]].sum(axis=0)
-        if len(starts) < np.count_nonzero(np.diff(self.tree, prepend=-1)):  # a tree has no leaf left
-            constant, varies = constant - np.inf, np.zeros(len(starts), bool)
-        kept = kept[np.repeat(varies, np.diff(starts, append=len(kept)))]
-        number = np.full(len(self.tree), -1)
-        number[kept] = np.arange(len(kept))
-        binding = (start < stop) & (number[self.leaf[bans]] >= 0)
-        bans, start, stop = bans[binding], start[binding], stop[binding]
+        limit = np.maximum(radius, np.minimum.reduceat(price, self.first_cell))
+        near = self._with_leaves(self.distance <= radius)._with_cells(price <= limit[self.axis])
+        if len(near.first_leaf) < len(self.first_leaf):  # a tree has no leaf left, so there is no point
+            nothing = near._with_leaves(np.zeros(len(near.tree), bool))
+            return replace(nothing, constant=self.constant - np.inf)
+        return near._without_constant_trees()._with_like_cells_joined()
 
-        axis, fresh = self.axis[near], np.zeros(len(near) + 1, bool)
-        fresh[start], fresh[stop] = True, True
-        fresh[:-1] |= np.diff(axis, prepend=-1) != 0
-        fresh[-1], group = True, np.cumsum(fresh) - 1
-        group[-1] = fresh[:-1].sum()
-        near = near[least(self.price[near], group[:-1], np.flatnonzero(fresh[:-1]))]
-        rest = self.tree[kept], self.node[kept], self.value[kept], self.distance[kept]
-        left = number[self.leaf[bans]], group[start], group[stop]
-        return Leaves(self.axis[near], self.cell[near], self.price[near], *rest, *left, constant)
+    def _with_leaves(self, kept: BoolArray) -> "Leaves":
+        bans, number = np.flatnonzero(kept[self.leaf]), np.cumsum(kept) - 1
+        return replace(
+            self,
+            tree=self.tree[kept],
+            value=self.value[kept],
+            distance=self.distance[kept],
+            leaf=number[self.leaf[bans]],
+            start=self.start[bans],
+            stop=self.stop[bans],
+        )
+
+    def _with_cells(self, kept: BoolArray) -> "Leaves":
+        """A ban that holds none of them goes, and so does a leaf with a ban that holds a whole axis."""
+        before = np.append(0, np.cumsum(kept))
+        bans = np.flatnonzero(before[self.start] < before[self.stop])
+        leaf, start, stop = self.leaf[bans], before[self.start[bans]], before[self.stop[bans]]
+        axis = self.axis[kept]
+        possible = np.ones(len(self.tree), bool)
+        possible[leaf[stop - start == np.bincount(axis)[axis[start]]]] = False
+        fewer = replace(
+            self, axis=axis, cell=self.cell[kept], price=self.price[kept], leaf=leaf, start=start, stop=stop
+        )
+        return fewer._with_leaves(possible)
+
+    def _without_constant_trees(self) -> "Leaves":
+        highest = np.maximum.reduceat(self.value, self.first_leaf)
+        varies = (highest > np.minimum.reduceat(self.value, self.first_leaf)).any(axis=1)
+        fewer = self._with_leaves(np.repeat(varies, np.diff(self.first_leaf, append=len(self.tree))))
+        return replace(fewer, constant=self.constant + highest[~varies].sum(axis=0))
+
+    def _with_like_cells_joined(self) -> "Leaves":
+        """The cheapest cell stands for each run of cells that no ban tells apart."""
+        begins_run = np.zeros(len(self.axis) + 1, bool)
+        begins_run[np.concatenate([self.start, self.stop, self.first_cell, [len(self.axis)]])] = True
+        run = np.cumsum(begins_run) - 1
+        kept = least(self.price, run[:-1], np.flatnonzero(begins_run[:-1]))
+        return replace(
+            self,
+            axis=self.axis[kept],
+            cell=self.cell[kept],
+            price=self.price[kept],
+            start=run[self.start],
+            stop=run[self.stop],
+        )
 
 
-def least(values: FloatArray, group: IntArray, first: IntArray) -> IntArray:
+def run_starts(numbers: IntArray) -> IntArray:
+    """Where each run of equal numbers begins."""
+    begins = np.ones(len(numbers), bool)
+    begins[1:] = numbers[1:] != numbers[:-1]
+    return np.flatnonzero(begins)
+
+
+def least(values: FloatArray, run: IntArray, starts: IntArray) -> IntArray:
     """Where the least value of each run is, given each value's run and where the runs start."""
-    places = np.flatnonzero(values == np.minimum.reduceat(values, first)[group])
-    return places[np.searchsorted(places, first)]
+    places = np.flatnonzero(values == np.minimum.reduceat(values, starts)[run])
+    return places[np.searchsorted(places, starts)]
+
+
+def _bans_of_nodes(trees: Ensemble) -> tuple[IntArray, IntArray, IntArray]:
+    """The ranges of cells that each node's parent sends the other way, in the order of the nodes."""
+    first_cell = np.searchsorted(trees.cells.feature, np.arange(trees.n_features + 1))
+    above = np.append(trees.cells.above, 0)
+    inner = np.flatnonzero(trees.children[:, 0] >= 0)
+    # A parent's k cuts make k + 1 ranges, which go left and right in turn. Each is named by the cut after it.
+    which, cut = spans(trees.first_cut[inner], trees.first_cut[inner + 1] + 1)
+    parent = inner[which]
+    rank = cut - trees.first_cut[parent]
+    start = np.where(rank == 0, first_cell[trees.feature[parent]], above[cut - 1])
+    stop = np.where(cut == trees.first_cut[parent + 1], first_cell[trees.feature[parent] + 1], above[cut])
+    node = trees.children[parent, 1 - rank % 2]
+    order = np.flatnonzero(start < stop)
+    order = order[np.argsort(node[order], kind="stable")]
+    return node[order], start[order], stop[order]
+
+
+def _bans_on_paths(trees: Ensemble) -> tuple[IntArray, IntArray, IntArray]:
+    """The bans of all nodes from each leaf up to its root, each beside the leaf's number."""
+    node, start, stop = _bans_of_nodes(trees)
+    first_ban = np.searchsorted(node, np.arange(len(trees.feature) + 1))
+    inner = np.flatnonzero(trees.children[:, 0] >= 0)
+    parent = np.full(len(trees.feature), -1)
+    parent[trees.children[inner]] = inner[:, None]
+    here = trees.leaf_nodes
+    leaves = np.arange(len(here))
+    owners, met = [], []
+    while len(here):
+        which, bans = spans(first_ban[here], first_ban[here + 1])
+        owners.append(leaves[which])
+        met.append(bans)
+        leaves = leaves[parent[here] >= 0]
+        here = parent[here][parent[here] >= 0]
+    bans = np.concatenate(met)
+    return np.concatenate(owners), start[bans], stop[bans]
 
 
 def _merged(leaf: IntArray, start: IntArray, stop: IntArray, axis: IntArray) -> tuple[IntArray, ...]:
     """Each leaf's ranges, in order, with those that meet on an axis made one."""
-    base = leaf * (len(axis) + 1)
+    base = leaf * (len(axis) + 1)  # keeps the leaves' ranges apart on one line
     order = np.argsort(base + start, kind="stable")
     leaf, base, start = leaf[order], base[order], start[order]
     reach = np.maximum.accumulate(base + stop[order])
-    fresh = np.ones(len(leaf) + 1, bool)
-    fresh[1:-1] = ((base + start)[1:] > reach[:-1]) | (np.diff(axis[start]) != 0)
-    return leaf[fresh[:-1]], start[fresh[:-1]], (reach - base)[fresh[1:]]
+    begins = np.ones(len(leaf) + 1, bool)
+    begins[1:-1] = ((base + start)[1:] > reach[:-1]) | (np.diff(axis[start]) != 0)
+    return leaf[begins[:-1]], start[begins[:-1]], (reach - base)[begins[1:]]

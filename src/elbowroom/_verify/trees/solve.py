@@ -1,73 +1,160 @@
-"""The proofs for one tree and for many."""
+"""Distances for one tree and for many.
 
+    distance = min over polytopes (C, d) of  min { ||s||_p : C (sum of the leaves that hold x + s) >= d }
+
+A search on the trees finds near points, proofs rule out nearer ones, and the model confirms each point.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from elbowroom._arrays import BoolArray, FloatArray, IntArray, to_numpy
 from elbowroom._problem import Problem
-from elbowroom._verify.trees.bracket import Bracket
-from elbowroom._verify.trees.rows import Row, priced_rows
+from elbowroom._spec import at_budgets
+from elbowroom._verify.trees.bracket import Bracket, Proof, to_beat
+from elbowroom._verify.trees.goal import Goal
+from elbowroom._verify.trees.grid import Grid
+from elbowroom._verify.trees.search import Neighbourhood, TabuSearch
+from elbowroom._verify.trees.settings import SETTINGS
+
+_Attempt = tuple[Bracket, Goal]
+_CONTRADICTED = "The model's answers contradict its trees near some rows, so nothing is proved for those."
 
 
-def solve_tree(problem: Problem) -> None:
-    """min over the leaves that succeed of the distance to the leaf's box, which is a clip for every p."""
-    (x, perturbation, failure), trees = problem.on_host(), problem.model.trees
-    lower, points = np.full(len(x), np.inf), {}
-    for i, row in enumerate(priced_rows(trees, x, perturbation)):
-        leaves, best = row.leaves, None
-        hope = np.where(
-            failure[i : i + 1].contains(failure.answers(leaves.value)[None])[0], leaves.distance, np.inf
-        )
-        # A leaf's `distance` falls short only where its box has holes, so one turn is usually enough.
-        while hope.min() < lower[i]:
-            leaf = np.arange(len(hope)) == hope.argmin()
-            (cells, prices), hope[leaf] = leaves.cheapest(leaf), np.inf
-            if np.isfinite(prices).all() and (length := perturbation.norm.length(prices)) < lower[i]:
-                lower[i], best = length, cells
-        if best is not None:
-            points[i] = _point(problem, row, best)
-    _conclude(problem, lower, np.ones(len(x), bool), points)
+def solve_trees(problem: Problem) -> None:
+    """Each row's distance, or which budgets it withstands, as far as the cap on work goes."""
+    x, perturbation, failure = problem.on_host()
+    grid = Grid(problem.model.trees, x, perturbation)
+    brackets = [Bracket(grid, i, Goal.all_of(grid.trees, failure[i : i + 1])) for i in range(len(x))]
+    if len(grid.trees) == 1:
+        _take_nearest_leaves(problem, grid, brackets)
+    else:
+        _search(problem, grid, brackets)
+    for bracket in brackets:
+        if bracket.trusted and to_beat(np.array(bracket.upper), problem.spec.budgets) >= bracket.lower:
+            Proof(bracket, problem.spec, partial(_fails, problem, bracket)).run()
+    _conclude(problem, brackets)
 
 
-def solve_ensemble(problem: Problem) -> None:
-    """Each row's distance, or which budgets reach another class, from mixed-integer programs."""
-    (x, perturbation, failure), trees = problem.on_host(), problem.model.trees
-    lower, closed, points = np.zeros(len(x)), np.zeros(len(x), bool), {}
-    rivals = failure.possible(trees.value.shape[1])
-    for i, row in enumerate(priced_rows(trees, x, perturbation)):
-        bracket = Bracket(row.leaves, rivals[i], problem.spec, partial(_succeeds, problem, i, row))
-        bracket.narrow()
-        closed[i], lower[i] = bracket.closed, bracket.upper if bracket.closed else bracket.lower
-        if bracket.upper < np.inf:
-            points[i] = _point(problem, row, bracket.cells)
-    _conclude(problem, lower, closed, points)
+def _take_nearest_leaves(problem: Problem, grid: Grid, brackets: list[Bracket]) -> None:
+    """One tree needs no search: the answer is the nearest leaf that fails, unless its box has a hole."""
+    found = []
+    for bracket in brackets:
+        leaves, nearest = grid.priced(bracket.row), []
+        for goal in bracket.goals:
+            value, constant = goal.at_best()
+            distance = np.where((value + constant >= 0).all(axis=1), leaves.distance, np.inf)
+            goal.lower = float(distance.min())
+            nearest.append((goal.lower, int(distance.argmin()), goal))
+        lower, leaf, goal = min(nearest, key=lambda option: option[0])
+        cells = leaves.cheapest(np.arange(len(leaves.tree)) == leaf, leaves.price)
+        if np.isfinite(lower) and np.isfinite(leaves.price[cells]).all() and leaves.holding(cells)[leaf]:
+            found.append(((bracket, goal), cells))
+    _confirm(problem, found)
 
 
-def _succeeds(problem: Problem, i: int, row: Row, cells: IntArray) -> bool:
-    with problem.part(problem.rows == i) as part:
-        return bool(part.succeeds(part.array(row.point(cells))[None, None]))
+def _search(problem: Problem, grid: Grid, brackets: list[Bracket]) -> None:
+    """Search every row's most promising goal, then every row's next that could still be nearer, and so on."""
+    spec = problem.spec
+    patience = SETTINGS.patience_for_a_distance if spec.budgets is None else SETTINGS.patience_at_budgets
+    search = TabuSearch(
+        Neighbourhood(grid.leaves, grid.reachable),
+        grid.norm,
+        to_beat=partial(to_beat, budgets=spec.budgets),
+        patience=int(np.ceil(patience * spec.run.effort)),
+        seed=spec.run.seed,
+    )
+    for bracket in brackets:
+        if len(bracket.goals) > 1:
+            scores = grid.leaves.value[grid.leaves.holding(grid.home[bracket.row])].sum(axis=0)
+            bracket.goals.sort(key=lambda goal, scores=scores: (goal.offsets - goal.faces @ scores).max())
+    for rank in range(max(len(bracket.goals) for bracket in brackets)):
+        attempts = [(bracket, bracket.goals[rank]) for bracket in brackets if rank < len(bracket.goals)]
+        if rank > 0:
+            attempts = [attempt for attempt in attempts if _may_be_nearer(*attempt, spec.budgets)]
+        refused = _confirm(problem, _search_goals(search, attempts, Goal.at_best))
+        # These ended on a tie that the model does not count, so they look for a point past it.
+        _confirm(problem, _search_goals(search, refused, Goal.at_worst))
 
 
-def _point(problem: Problem, row: Row, cells: IntArray) -> FloatArray:
+def _may_be_nearer(bracket: Bracket, goal: Goal, budgets: tuple[float, ...] | None) -> bool:
+    value, constant = goal.at_best()
+    leaves = replace(bracket.grid.priced(bracket.row), value=value, constant=constant)
+    return leaves.may_reach(float(to_beat(np.array(bracket.upper), budgets)))
+
+
+def _search_goals(
+    search: TabuSearch, attempts: list[_Attempt], margins: Callable[[Goal], tuple[FloatArray, FloatArray]]
+) -> list[tuple[_Attempt, IntArray]]:
+    """The points that the search finds, in batches that fit the cache."""
+    leaves, found = search.neighbourhood.leaves, []
+    size = max(1, SETTINGS.search_values // (len(leaves.tree) + len(leaves.axis)))
+    for start in range(0, len(attempts), size):
+        batch = attempts[start : start + size]
+        grid, rows = batch[0][0].grid, [bracket.row for bracket, _ in batch]
+        values, constants = zip(*(margins(goal) for _, goal in batch), strict=True)
+        value = np.array([value.T for value in values])
+        upper = np.array([bracket.upper for bracket, _ in batch])
+        points = search.run(grid.price[rows], grid.home[rows], value, np.array(constants), upper)
+        found += [(batch[k], cells) for k, cells in points.items()]
+    return found
+
+
+def _confirm(problem: Problem, found: list[tuple[_Attempt, IntArray]]) -> list[_Attempt]:
+    """Ask the model about the points in one batch, and return the attempts whose points it refused."""
+    if not found:
+        return []
+    attempts = [attempt for attempt, _ in found]
+    cheapest = [bracket.grid.cheapest(bracket.row, cells) for (bracket, _), cells in found]
+    failed = _ask(problem, [bracket for bracket, _ in attempts], [cells for cells, _ in cheapest])
+    for (bracket, goal), (cells, length), verdict in zip(attempts, cheapest, failed, strict=True):
+        bracket.record(goal, cells, length, verdict)
+    return [attempt for attempt, verdict in zip(attempts, failed, strict=True) if not verdict]
+
+
+def _fails(problem: Problem, bracket: Bracket, cells: IntArray) -> bool:
+    return bool(_ask(problem, [bracket], [cells])[0])
+
+
+def _ask(problem: Problem, brackets: list[Bracket], cells: list[IntArray]) -> BoolArray:
+    """Whether the model fails at one allowed point of each of some rows. The problem keeps those that do."""
+    rows = np.array([bracket.row for bracket in brackets])
+    points = np.array([_point(problem, *pair) for pair in zip(brackets, cells, strict=True)])
+    steps = points - to_numpy(problem.given)[rows]
+    # A step along one feature meets a face of a box. Any other meets an edge, which has no normal.
+    normals = np.where((np.count_nonzero(steps, axis=1) == 1)[:, None], np.sign(steps), 0)
+    with problem.part(problem.model.device.put(rows)) as part:
+        allowed = part.perturbation.project(part.x[:, None], part.array(points)[:, None], swaps=True)
+        failed = part.succeeds(allowed)
+        part.offer(allowed, failed, part.array(normals)[:, None])
+    return np.asarray(to_numpy(failed)[:, 0])
+
+
+def _point(problem: Problem, bracket: Bracket, cells: IntArray) -> FloatArray:
     """A little inside the cells, unless that would take it out of a budget."""
-    points = row.point(cells), row.point(cells, at_the_edge=True)
-    inner, edge = problem.spec.perturbation.length(np.array(points) - row.x)
-    return points[
-        any(edge <= budget * (1 + 1e-12) and budget < inner for budget in problem.spec.budgets or ())
-    ]
+    inner = bracket.grid.point(bracket.row, cells)
+    if problem.spec.budgets is None:
+        return inner
+    edge = bracket.grid.point(bracket.row, cells, at_the_edge=True)
+    lengths = problem.spec.perturbation.length(np.array([inner, edge]) - to_numpy(problem.given)[bracket.row])
+    budgets = np.array(problem.spec.budgets)
+    return edge if ((lengths[0] > budgets) & at_budgets(lengths[1:], budgets)).any() else inner
 
 
-def _conclude(problem: Problem, lower: FloatArray, closed: BoolArray, points: dict[int, FloatArray]) -> None:
-    """A distance is exact only once the model has confirmed its point."""
-    if points:
-        rows, found = np.array(list(points)), np.array(list(points.values()))
-        x, perturbation, _ = problem.on_host()
-        problem.try_points(rows, found, axis_normals(found - x[rows]))
-        closed[rows] &= to_numpy(problem.upper)[rows] <= perturbation.length(found - x[rows]) * (1 + 1e-6)
+def _conclude(problem: Problem, brackets: list[Bracket]) -> None:
+    closed = np.array([bracket.closed for bracket in brackets])
+    lower = np.array([bracket.upper if bracket.closed else bracket.lower for bracket in brackets])
     problem.prove(lower, exact=closed)
-
-
-def axis_normals(steps: FloatArray) -> FloatArray:
-    """A step along one feature meets a face of a box. Any other meets an edge, which has no normal."""
-    return np.sign(steps) * (np.count_nonzero(steps, axis=1) == 1)[:, None]
+    # A row whose distance is wanted, and for which no point was found, goes on to the other searches.
+    upper = np.array([bracket.upper for bracket in brackets])
+    searched = np.array([bracket.trusted for bracket in brackets])
+    if problem.spec.budgets is None:
+        searched &= np.isfinite(upper)
+    if problem.spec.perturbation.norm.sparse:  # under l0, those also make the swaps that the cells miss
+        searched &= brackets[0].grid.unseen >= upper
+    problem.searched |= problem.model.device.put(searched)
+    if not all(bracket.trusted for bracket in brackets):
+        problem.notes.add(_CONTRADICTED)

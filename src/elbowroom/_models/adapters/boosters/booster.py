@@ -24,6 +24,7 @@ class Booster(ABC):
     task: str = "classification"
     threshold: float = 0.0  # where a single margin changes class
     has_probabilities: bool = True
+    has_trees: bool = True
     notes: tuple[str, ...] = ()
 
     def __init__(self, model: Any) -> None:
@@ -43,6 +44,10 @@ class Booster(ABC):
     @abstractmethod
     def _inspect(self) -> None:
         """Set the attributes that describe the model."""
+
+    @abstractmethod
+    def _typed(self, x: Any) -> Any:
+        """The rows with their categories in the form that the library takes."""
 
     @abstractmethod
     def _run(self, x: Any, margins: bool) -> Any:
@@ -72,7 +77,7 @@ class Booster(ABC):
         def compared(x: Any) -> Any:
             if not hasattr(x, "columns"):
                 return x
-            columns = (column for _, column in with_categories(x, categories).items())
+            columns = (column for _, column in self._typed(x).items())
             return np.column_stack([_numbers(column) for column in columns])
 
         wires = [Wire(column) for column in range(self.n_features_in_)]

@@ -32,6 +32,7 @@ class XGBoost(Booster):
         kind = self._kind = learner["gradient_booster"]["name"]
         self._saved = learner["gradient_booster"].get("gbtree", learner["gradient_booster"])["model"]
         self._weights = learner["gradient_booster"].get("weight_drop")
+        self.has_trees = kind != "gblinear"
         if kind == "gblinear":
             self.coef_ = np.reshape(self._saved["weights"], (-1, self.n_margins))[:-1].T
         elif booster.attr("best_iteration"):
@@ -46,20 +47,28 @@ class XGBoost(Booster):
         elif int(sizes["num_target"]) > 1:
             self.task = "multi-label"
         self.has_probabilities = objective != "binary:hinge"
-        if objective == "binary:logitraw" and not self._is_bare:
+        if objective == "binary:logitraw" and (not self._is_bare or booster.attr("scikit_learn")):
             self.threshold = 0.5  # XGBClassifier cuts whatever the booster returns there
-        encodings = self._saved.get("cats", {}).get("enc", ())
-        self._categories = {
-            column: _names(saved) for column, saved in enumerate(encodings) if saved["values"]
-        }
-        self._unnamed = {c for c, t in enumerate(booster.feature_types or ()) if t == "c"} - {
-            *self._categories
-        }
+        encodings = dict(enumerate(self._saved.get("cats", {}).get("enc", ())))
+        self._garbled = {column: saved for column, saved in encodings.items() if _is_garbled(saved)}
+        self._categories = {column: _names(saved) for column, saved in encodings.items() if saved["values"]}
+        categorical = {column for column, kind in enumerate(booster.feature_types or ()) if kind == "c"}
+        self._unnamed = categorical - set(self._categories)
+
+    def _typed(self, x: Any) -> Any:
+        """XGBoost counts a name's letters but keeps that many bytes, so accents cut its list of names short.
+
+        It reads a frame's list in the same way, so the names are completed from the frame.
+        """
+        x, categories = with_categories(x, {}), dict(self._categories)
+        for column, saved in self._garbled.items() if hasattr(x, "iloc") else ():
+            categories[column] = _completed(saved, x.iloc[:, column])
+        return with_categories(x, categories)
 
     def _run(self, x: Any, margins: bool) -> Any:
         import xgboost
 
-        x = with_categories(x, self._categories)
+        x = self._typed(x)
         for column in self._unnamed if hasattr(x, "iloc") else ():
             if x.dtypes.iloc[column] != "category" and x.dtypes.iloc[column].kind == "O":
                 raise InputError(
@@ -80,7 +89,7 @@ class XGBoost(Booster):
             raise UnreadableError("its leaves hold vectors")
         weights = self._weights or [1.0] * len(saved)
         read = [_tree(*parts) for parts in zip(saved, self._saved["tree_info"], weights, strict=False)]
-        trees = join(read, self.n_margins)
+        trees = join(read, self.n_margins, np.float32)
         inner = np.flatnonzero(trees.children[:, 0] >= 0)
         default = np.concatenate([tree.missing_left for tree in read])[inner]
         if np.isfinite(missing := np.float32(getattr(self.model, "missing", np.nan))):
@@ -106,8 +115,41 @@ def _tree(saved: dict[str, Any], column: int, weight: float) -> Tree:
 
 
 def _names(saved: dict[str, Any]) -> list[Any]:
-    """A column's categories, which are numbers, or the bytes of words one after another."""
+    """A column's categories, which are numbers, or the letters of words one after another."""
     if "offsets" not in saved:
         return list(saved["values"])
-    text = bytes(byte % 256 for byte in saved["values"])
-    return [text[start:stop].decode() for start, stop in pairwise(saved["offsets"])]
+    text = _bytes(saved).decode(errors="ignore")
+    return [text[start:stop] for start, stop in pairwise(saved["offsets"])]
+
+
+def _bytes(saved: dict[str, Any]) -> bytes:
+    return bytes(byte % 256 for byte in saved["values"])
+
+
+def _is_garbled(saved: dict[str, Any]) -> bool:
+    return "offsets" in saved and not _bytes(saved).isascii()
+
+
+def _completed(saved: dict[str, Any], cells: Any) -> list[Any]:
+    """The names that the model was fitted on, with the help of a column's own."""
+    kept, sizes = _bytes(saved), np.diff(saved["offsets"]).tolist()
+
+    def reads_alike(names: list[Any]) -> bool:
+        texts = [str(name) for name in names]
+        return list(map(len, texts)) == sizes and "".join(texts).encode().startswith(kept)
+
+    if cells.dtype == "category" and reads_alike(list(cells.cat.categories)):
+        return list(cells.cat.categories)
+    names, words = _names(saved), set(cells.dropna())
+    if all(len(name) == size for name, size in zip(names[:-1], sizes, strict=False)):
+        # Only the last is cut. If no row has it, any name that begins with the same bytes keeps its place.
+        filled = ((kept + b"\xa0" * n).decode(errors="ignore") for n in range(4))
+        stand_ins = [text[saved["offsets"][-2] :].ljust(sizes[-1]) for text in filled]
+        others = words - set(names[:-1])
+        for last in (others or stand_ins) if len(others) <= 1 else ():
+            if reads_alike([*names[:-1], last]):
+                return [*names[:-1], last]
+    raise InputError(
+        f"the model does not record all the accented categories of {cells.name!r}. Pass that column as the "
+        "pandas categorical that it was fitted on."
+    )

@@ -1,0 +1,183 @@
+"""Branch and bound over boxes of cells, with no solver and so with no solver's tolerances.
+
+    bound(box) = constant + sum over trees of max { value(leaf) : the box meets the leaf within the radius }
+
+A box whose bound is negative holds no wanted point. Any other is split so that one half must give up the leaf
+that gains most. Under l-inf this is the bound of Veritas (Devos, Meert and Davis, ICML 2021). For another
+p, each box also keeps the cost of its cheapest point in each leaf, so that moves which it has already paid
+for put other leaves out of reach.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from elbowroom._arrays import BoolArray, FloatArray, IntArray
+from elbowroom._norm import Norm
+from elbowroom._verify.trees.leaves import Leaves, least
+from elbowroom._verify.trees.settings import SETTINGS, OutOfWorkError, Work
+
+_DRIFT = 1e-13  # of the radius's cost: what updating a leaf's cost split by split may add to it
+
+
+class _Boxes(NamedTuple):
+    """A batch. A cost is a length to the power p, as a share of the first radius's."""
+
+    low: IntArray  # (boxes, axes): the first cell
+    high: IntArray  # and the last
+    point: IntArray  # and the cheapest
+    cost: FloatArray  # (boxes, leaves): no cheaper point of the box is in the leaf
+    misses: IntArray  # (boxes, leaves): how many of the leaf's bans hold the cheapest point
+    fresh: BoolArray  # (boxes,): whether that point differs from its parent's
+
+    def take(self, which: IntArray | slice) -> "_Boxes":
+        return _Boxes(*(field[which] for field in self))
+
+
+class BranchAndBound:
+    """For the points of `near` that lie within a radius. The boxes leave out axes with one cell."""
+
+    def __init__(self, near: Leaves, norm: Norm, radius: float, work: Work) -> None:
+        self._near, self._work = near, work
+        self._is_sum = norm.p < np.inf
+        self._power = norm.p if self._is_sum else 1.0
+        self._scale = radius or 1.0
+        self._home = least(near.price, near.axis, near.first_cell)
+        self._is_free = np.bincount(near.axis) > 1
+        self._cells = np.flatnonzero(self._is_free[near.axis])
+        if len(self._cells) * len(near.tree) > SETTINGS.most_table_values:
+            raise OutOfWorkError
+        work.spend(SETTINGS.table_work * len(self._cells) * len(near.tree))
+
+        cost = (near.price / self._scale) ** self._power
+        self._cost = cost[self._cells]
+        self._fixed_cost = self._total(cost[self._home[~self._is_free]])
+        self._start, self._stop = np.searchsorted(self._cells, [near.start, near.stop])
+        self._ban_keys = near.leaf * len(self._cells) + self._start
+        self._tree_sizes = np.diff(near.first_leaf, append=len(near.tree))
+        self._ban_stop = self._table_of_bans()
+        self._needs = self._needs_of_leaves(cost)
+
+    def candidates(self, radius: Callable[[], float]) -> Iterator[IntArray]:
+        """Wanted points, as cells of the ensemble, until none is left within `radius()`, which may shrink.
+
+        Every set of leaves that holds a wanted point within the final radius has then been given once.
+        """
+        batch = max(1, SETTINGS.batch_values // self._near.value.size)
+        stack = [self._root()]
+        while stack and radius() >= 0:
+            boxes = _pop(stack, batch)
+            self._work.spend(SETTINGS.batch_work + SETTINGS.box_work * len(boxes.low) * self._near.value.size)
+            limit = (radius() / self._scale) ** self._power
+            boxes = boxes.take(np.flatnonzero(self._hopeful(boxes, limit)))
+            if len(boxes.low) == 0:
+                continue
+            holding = np.nonzero(boxes.misses == 0)[1].reshape(len(boxes.low), -1)
+            margins = self._near.value[holding].sum(axis=1) + self._near.constant
+            wanted = boxes.point[boxes.fresh & (margins >= 0).all(axis=1)]
+            for point in wanted[np.argsort(self._point_costs(wanted), kind="stable")]:
+                yield self._in_ensemble(point)
+            stack.append(self._halves(boxes, holding, margins.argmin(axis=1), limit))
+            if len(stack[-1].low) == 0:
+                stack.pop()
+
+    def _total(self, costs: FloatArray) -> FloatArray:
+        """Along the last axis."""
+        return costs.sum(axis=-1) if self._is_sum else costs.max(axis=-1, initial=0)
+
+    def _point_costs(self, points: IntArray) -> FloatArray:
+        moved = self._total(self._cost[points])
+        return moved + self._fixed_cost if self._is_sum else np.maximum(moved, self._fixed_cost)
+
+    def _in_ensemble(self, point: IntArray) -> IntArray:
+        whole = self._home.copy()
+        whole[self._is_free] = self._cells[point]
+        return self._near.cell[whole]
+
+    def _table_of_bans(self) -> IntArray:
+        """(cells, leaves): where the leaf's ban that holds the cell stops, and 0 if it has none there."""
+        dtype = np.promote_types(np.int16, np.min_scalar_type(-len(self._cells) - 1))
+        edges = np.zeros((len(self._cells) + 1, len(self._near.tree)), dtype)
+        edges[self._start, self._near.leaf] = self._stop
+        edges[self._stop, self._near.leaf] -= self._stop
+        return np.cumsum(edges[:-1], axis=0, dtype=dtype)
+
+    def _needs_of_leaves(self, cost: FloatArray) -> FloatArray:
+        """(axes, leaves): no cheaper cell of the axis is allowed by the leaf."""
+        near = self._near
+        bans = np.flatnonzero(near.hit(self._home))
+        axis = near.axis[near.start[bans]]
+        padded_axis, padded_cost = np.append(near.axis, -1), np.append(cost, np.inf)
+        below, above = near.start[bans] - 1, near.stop[bans]
+        exits = [np.where(padded_axis[cell] == axis, padded_cost[cell], np.inf) for cell in (below, above)]
+        needs = np.repeat(cost[self._home[self._is_free], None], len(near.tree), axis=1)
+        needs[np.cumsum(self._is_free)[axis] - 1, near.leaf[bans]] = np.minimum(*exits)
+        return needs
+
+    def _root(self) -> _Boxes:
+        low, point = np.searchsorted(self._cells, [self._near.first_cell, self._home])[:, self._is_free]
+        high = np.append(low[1:], len(self._cells)) - 1
+        cost = self._total(np.column_stack([self._needs.T, np.full(len(self._near.tree), self._fixed_cost)]))
+        misses = np.sum(self._ban_stop[point] > 0, axis=0, dtype=np.int16)
+        return _Boxes(low[None], high[None], point[None], cost[None], misses[None], np.ones(1, bool))
+
+    def _hopeful(self, boxes: _Boxes, limit: float) -> BoolArray:
+        near = self._near
+        value = np.where((boxes.cost <= limit + _DRIFT)[:, :, None], near.value, -np.inf)
+        bound = np.maximum.reduceat(value, near.first_leaf, axis=1).sum(axis=1) + near.constant
+        return (bound >= 0).all(axis=1) & (self._point_costs(boxes.point) <= limit)
+
+    def _halves(self, boxes: _Boxes, holding: IntArray, face: IntArray, limit: float) -> _Boxes:
+        """Split each box for the leaf that would raise its least margin most. With none, it ends."""
+        value = self._near.value.T
+        gain = value[face] - np.repeat(value[face[:, None], holding], self._tree_sizes, axis=1)
+        gain[(boxes.cost > limit + _DRIFT) | (boxes.misses == 0)] = -np.inf
+        leaf = gain.argmax(axis=1)
+        divisible = np.flatnonzero(gain[np.arange(len(leaf)), leaf] > -np.inf)
+        axis, cut = self._cuts(boxes.point[divisible], boxes.high[divisible], leaf[divisible])
+        return self._split(boxes.take(np.tile(divisible, 2)), axis, cut)
+
+    def _cuts(self, point: IntArray, high: IntArray, leaf: IntArray) -> tuple[IntArray, IntArray]:
+        """The axis of the dearest ban that keeps each point from its leaf, and the cell above its edge."""
+        rows = np.arange(len(leaf))
+        missed = self._ban_stop[point, leaf[:, None]] > 0
+        axis = np.where(missed, self._needs.T[leaf] - self._cost[point], -np.inf).argmax(axis=1)
+        ban = np.searchsorted(self._ban_keys, leaf * len(self._cells) + point[rows, axis], side="right") - 1
+        return axis, np.where(self._stop[ban] <= high[rows, axis], self._stop[ban], self._start[ban])
+
+    def _split(self, boxes: _Boxes, axis: IntArray, cut: IntArray) -> _Boxes:
+        """Make each box's first copy the half with its cheapest point, and its second the other half."""
+        inner = np.arange(len(axis))
+        outer = inner + len(axis)
+        before = boxes.point[inner, axis]
+        upwards = before < cut
+        after = np.where(upwards, cut, cut - 1)
+        boxes.high[np.where(upwards, inner, outer), axis] = cut - 1
+        boxes.low[np.where(upwards, outer, inner), axis] = cut
+        boxes.point[outer, axis] = after
+        boxes.fresh[inner], boxes.fresh[outer] = False, True
+
+        misses, cost = boxes.misses[len(axis) :], boxes.cost[len(axis) :]
+        misses += self._ban_stop[after] > 0
+        misses -= self._ban_stop[before] > 0
+        if self._is_sum:  # a leaf that needed a part of this move has paid for that part already
+            paid = np.maximum(self._needs[axis], self._cost[before, None])
+            cost += np.maximum(self._cost[after, None] - paid, 0)
+        else:
+            np.maximum(cost, self._cost[after, None], out=cost)
+        both = np.arange(2 * len(axis)), np.tile(axis, 2)
+        last = boxes.high[both].astype(self._ban_stop.dtype)
+        np.putmask(boxes.cost, self._ban_stop[boxes.low[both]] > last[:, None], np.inf)
+        return boxes
+
+
+def _pop(stack: list[_Boxes], size: int) -> _Boxes:
+    """The newest boxes, about `size` of them. Going deep first keeps the stack small."""
+    boxes = stack.pop()
+    if len(boxes.low) > size:
+        stack.append(boxes.take(slice(len(boxes.low) // 2)))
+        return boxes.take(slice(len(boxes.low) // 2, None))
+    if stack and len(boxes.low) < size // 2:
+        return _Boxes(*map(np.concatenate, zip(stack.pop(), boxes, strict=True)))
+    return boxes

@@ -1,0 +1,100 @@
+"""The tree solver's tuned constants, and the meter of its work."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+
+from elbowroom._spec import Specification
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Work is counted from the sizes of arrays, never by the clock. A unit takes about a microsecond."""
+
+    # The cap on work at effort 1. A row of a certified call gets `most_work`. Otherwise a call's rows share
+    # `call_work`, so that a few rows are solved exactly and thousands still take seconds.
+    most_work: float = 8e6
+    call_work: float = 1e7
+    least_work_for_a_distance: float = 3e4
+    least_work_at_budgets: float = 4e3
+    attempt_share: float = 0.8  # of what is left, so that a failed proof leaves enough for a smaller one
+    smaller_radius: float = 0.8  # a proof at this share of the radius takes about a tenth of the work
+
+    # What the steps cost
+    batch_work: float = 120  # a batch of boxes, however small
+    box_work: float = 0.008  # for each of a box's leaves and faces
+    table_work: float = 0.004  # for each pair of a cell and a leaf, when branch and bound starts
+    program_work: float = 0.025  # times the square of a linear program's leaves and `program_overhead`
+    program_overhead: int = 400
+    question_work: float = 5e3  # a call of the user's model
+
+    # Branch and bound gets this many times a linear program's work, before the program is tried instead.
+    first_branching: float = 4.0
+    later_branching: float = 1.0
+    batch_values: int = 2**16  # boxes times leaves, which keeps a batch in the cache
+    most_table_values: int = 2**26  # a larger part is split by its linear program first
+
+    # The tabu search
+    search_values: int = 2**18  # rows times cells and leaves in a batch
+    patience_for_a_distance: int = 150  # moves without a nearer point, at effort 1
+    patience_at_budgets: int = 30  # there it matters only for the rows that lie just within one
+    progress: float = 0.995  # a radius that falls by less does not renew that patience
+    first_radius: float = 1e3  # of the dearest cell, so that the cost hardly counts until there is a point
+    first_weight: float = 0.5  # of the cost; under l2 it is right for a margin that grows evenly
+    weight_step: float = 1.15  # by which that weight rises or falls with each move
+    least_gain: float = 1e-9  # a move that gains less is not worth a turn
+    kicks_home: float = 0.5  # the share of kicks that undo a change; the others make a random one
+    dearest_kick: float = 0.7  # of the radius's cost
+    tabu_turns: int = 3  # for which an axis rests after a kick
+
+
+SETTINGS = Settings()
+
+
+class OutOfWorkError(Exception):
+    """The work or the time for a step is not there."""
+
+
+class Work:
+    """What one row may still spend. A `time_limit` replaces the count by the clock."""
+
+    def __init__(self, left: float, deadline: float = np.inf) -> None:
+        self._left = left
+        self._deadline = deadline
+
+    @staticmethod
+    def for_a_row(spec: Specification) -> "Work":
+        if spec.time_limit:
+            return Work(np.inf, time.monotonic() + spec.time_limit)
+        least = SETTINGS.least_work_for_a_distance if spec.budgets is None else SETTINGS.least_work_at_budgets
+        shared = np.clip(SETTINGS.call_work / spec.n_rows, least, SETTINGS.most_work)
+        return Work(spec.run.effort * (SETTINGS.most_work if spec.certify else float(shared)))
+
+    @property
+    def seconds(self) -> float:
+        return self._deadline - time.monotonic()
+
+    def affords(self, units: float) -> bool:
+        return units <= self._left and self.seconds > 0
+
+    def spend(self, units: float) -> None:
+        if not self.affords(units):
+            raise OutOfWorkError
+        self._left -= units
+
+    @contextmanager
+    def limited(self, share: float = 1.0, units: float = np.inf) -> Iterator[None]:
+        """Hold back all but a share of what is left, and all but some units."""
+        deadline = self._deadline
+        allowed = min(share * self._left, units)
+        held_back = 0.0 if np.isinf(allowed) else self._left - allowed
+        self._left = allowed
+        self._deadline = time.monotonic() + share * self.seconds
+        try:
+            yield
+        finally:
+            self._left += held_back
+            self._deadline = deadline
