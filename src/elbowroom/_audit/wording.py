@@ -232,11 +232,18 @@ def _budgets(audit: AuditFigures, places: list[int]) -> str:
 def _best_range(audit: AuditFigures, k: int) -> str:
     """Where the best robust accuracy lies. Its ends come from different rows, so by chance they may cross."""
     assert audit.ceiling is not None
-    by_model = 0 if audit.proved_accuracy is None else audit.proved_accuracy[k]
-    by_floor = 0 if audit.floor is None else audit.floor.floor[k]
-    least = max(by_model, by_floor)
+    proved = [(0.0, 0)]  # shares, each with the number of rows that it was proved on
+    if audit.scored is not None and audit.proved_accuracy is not None:
+        proved.append((audit.proved_accuracy[k], len(audit.scored.rows)))
+    if audit.floor is not None:
+        proved.append((audit.floor.floor[k], len(audit.floor.rows)))
+    least, n_rows = max(proved)
     most = audit.ceiling.ceiling[k]
-    return f"between {percent(least)} and {percent(most)}" if least < most else f"near {percent(most)}"
+    if least >= most:
+        return f"near {percent(most)}"
+    if least == 0:
+        return f"at or below {percent(most)}"
+    return f"between {percent(least)} (proved on {count(n_rows, 'row')}) and {percent(most)}"
 
 
 def _floor_classifier(audit: AuditFigures, k: int) -> str:

@@ -18,19 +18,21 @@ from elbowroom._style import COLOURS, count, figure, percent, points
 _MARKS = (FigureKind.EXACT, FigureKind.UPPER_BOUND, FigureKind.LOWER_BOUND, FigureKind.ESTIMATE)
 
 
-def write_report(results: AuditResult | ComparisonResult, path: PathLike) -> None:
+def write_report(results: AuditResult | ComparisonResult | list[AuditResult], path: PathLike) -> None:
     """Write one self-contained HTML page, atomically.
 
     The page holds no cell, id or picture from the data, unless the result was made with `examples=True`.
 
     Args:
-        results: What `audit` or `compare` returned, or `load_result` read.
+        results: What `audit` or `compare` returned, or `load_result` read; alone, or as a list of one.
         path: The file to write.
 
     >>> from elbowroom import LinearModel, compare
     >>> x, labels = [[-1.0], [1.0]] * 50, [0, 1] * 50
     >>> write_report(compare(LinearModel([1.0]), LinearModel([1.0], 0.6), x, labels, budget=0.5), "both.html")
     """
+    if isinstance(results, list) and len(results) == 1:
+        results = results[0]
     if isinstance(results, ComparisonResult):
         page = _render("comparison.html", result=results._to_share(), comparison=comparison)
     elif isinstance(results, AuditResult):
