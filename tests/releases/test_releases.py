@@ -47,4 +47,5 @@ def test_released_names_arguments_and_flags_exist(release):
     now = surface()
     for name, released in json.loads(release.read_text()).items():
         assert name in now
-        assert set(released) <= set(now[name]), name
+        typed = {word for word in released if " " not in word}  # not a placeholder, such as "[MODEL] DATA"
+        assert typed <= set(now[name]), name
