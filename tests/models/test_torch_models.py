@@ -168,3 +168,28 @@ def test_an_exported_programs_range_of_batch_sizes_is_kept(batch):
     assert isinstance(classifier, Differentiable)
     for x in (X[:1], X[:11], np.tile(X, (1 if batch != {"min": 3, "max": 5000} else 500, 1))):
         np.testing.assert_allclose(classifier.scores(x), net(torch.tensor(x).float()).detach(), atol=1e-6)
+
+
+class Convolving(torch.nn.Conv2d):
+    def __init__(self, flatten):
+        super().__init__(3, 4, 2)
+        self.flatten, self.channels_last = flatten, None
+
+    def forward(self, x):
+        self.channels_last = not x.is_contiguous()
+        return self.flatten(super().forward(x))
+
+
+@pytest.mark.parametrize(
+    ("flatten", "allowed"),
+    [
+        (lambda z: z.flatten(1), True),
+        (lambda z: z.view(len(z), -1), False),
+        (lambda z: z.as_strided((len(z), 16), (16, 1)), False),  # would give other values, and no error
+    ],
+)
+def test_images_have_channels_last_in_memory_if_the_module_allows(flatten, allowed):
+    module, x = Convolving(flatten), torch.rand(6, 3, 3, 3)
+    scores = bind(module, er.Dataset(x)).scores(x.flatten(1).numpy())
+    assert module.channels_last == allowed and module.weight.is_contiguous()
+    np.testing.assert_allclose(scores, module(x).detach(), atol=1e-6)

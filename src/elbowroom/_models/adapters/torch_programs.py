@@ -1,4 +1,4 @@
-"""torch models as they are saved: exported programs (.pt2), TorchScript and pickled modules."""
+"""Users' torch models: modules, exported programs (.pt2), TorchScript and pickles."""
 
 import copy
 import sys
@@ -7,10 +7,49 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from elbowroom._arrays import Array, to_numpy
 from elbowroom._errors import require
 from elbowroom._models.adapters.signature import check_one_input
 from elbowroom._models.adapters.torch_module import TorchBackend
 from elbowroom._models.backend import Backend
+
+
+class ModuleBackend(TorchBackend):
+    """A module whose images have their channels last in memory, if it then gives the same outputs.
+
+    On a CPU that makes convolutions and pooling up to twice as fast. The module itself is not changed.
+    """
+
+    _channels_last = False
+    _compared = False
+
+    def readings(self) -> list[Backend]:
+        if not self._is_module or not any(weights.ndim == 4 for weights in self._module.parameters()):
+            return super().readings()
+        faster = copy.copy(self)
+        faster._channels_last = True
+        return [faster, *super().readings()]
+
+    def _tensor(self, x: Array) -> Any:
+        import torch
+
+        tensor = super()._tensor(x)
+        if self._channels_last and tensor.ndim == 4 and tensor.is_cpu:
+            return tensor.contiguous(memory_format=torch.channels_last)
+        return tensor
+
+    def forward(self, x: Array) -> Array:
+        outputs = super().forward(x)
+        if self._channels_last and not self._compared:
+            plain = copy.copy(self)
+            plain._channels_last = False
+            expected = to_numpy(plain.forward(x))
+            if not np.allclose(to_numpy(outputs), expected, rtol=0, atol=1e-4 * np.abs(expected).max()):
+                raise ValueError("its outputs depend on how its input lies in memory")
+            self._compared = True
+        return outputs
 
 
 class ExportedBackend(TorchBackend):
@@ -46,7 +85,7 @@ def from_object(model: Any) -> Backend:
     if schema := getattr(getattr(model, "forward", model), "schema", None):
         needed = [a.name for a in schema.arguments if a.name != "self" and not a.has_default_value()]
         check_one_input("The TorchScript model", needed)
-    backend = TorchBackend(model)
+    backend = ModuleBackend(model)
     backend.task = task_of(model)
     return backend
 

@@ -125,7 +125,7 @@ def _are_labels(runner: Runner, points: FloatArray, seen: NDArray[Any]) -> bool:
 
 
 def _are_sigmoids(values: NDArray[Any]) -> bool:
-    return _are_bounded(values) and not sum_to_one(values)
+    return _are_bounded(values) and bool(values.any()) and not sum_to_one(values)
 
 
 def _for_tags() -> str:
