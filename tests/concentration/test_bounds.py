@@ -13,8 +13,7 @@ from scipy import optimize, stats
 import elbowroom as er
 from elbowroom._data import Bounds
 from elbowroom._limits.concentration.regions.additive import Additive
-from elbowroom._limits.concentration.regions.cut import Cut
-from elbowroom._limits.concentration.regions.scores import Balls, HalfSpace, HalfSpaces
+from elbowroom._limits.concentration.regions.scores import Balls, Cut, HalfSpace, HalfSpaces
 from elbowroom._limits.concentration.searches.units import orthonormal
 from elbowroom._norm import Norm
 

@@ -14,11 +14,10 @@ from elbowroom._limits.concentration.regions.scores import HalfSpace
 from elbowroom._limits.concentration.searches import rectangles
 from elbowroom._limits.concentration.searches.balls import _greedy
 from elbowroom._limits.concentration.searches.choice import choose_again
-from elbowroom._limits.concentration.searches.clusters import l1_clusters
 from elbowroom._limits.concentration.searches.components import principal_components
-from elbowroom._limits.concentration.searches.density import densest_first
-from elbowroom._limits.concentration.searches.foreseen import foreseen
+from elbowroom._limits.concentration.searches.rectangles import densest_first, l1_clusters
 from elbowroom._limits.concentration.searches.task import Found, Goal, Task
+from elbowroom._limits.concentration.uncertainty import predicted_uncertainty
 from elbowroom._norm import Norm
 from elbowroom._statistics import proportion_upper
 
@@ -289,9 +288,9 @@ def test_rectangles_leave_just_the_risk_beyond_the_budget():
 def test_only_uncertainty_that_the_features_carry_is_foreseen():
     rng = np.random.default_rng(0)
     x, noise = rng.standard_normal((1000, 50)), rng.standard_normal(1000)
-    assert np.corrcoef(foreseen(x, x[:, 3] + noise, rng), x[:, 3])[0, 1] > 0.9
+    assert np.corrcoef(predicted_uncertainty(x, x[:, 3] + noise, rng), x[:, 3])[0, 1] > 0.9
     assert (
-        np.corrcoef(foreseen(x, noise, rng), noise)[0, 1] < 0.08
+        np.corrcoef(predicted_uncertainty(x, noise, rng), noise)[0, 1] < 0.08
     )  # fitted to its own rows, it would be 0.22
 
 

@@ -68,13 +68,18 @@ class Passes:
     """A dataset, and the means to run a function over some of its rows within `memory` bytes.
 
     Attributes:
+        width: The number of features.
         magnitude: About the largest absolute value.
         origin, unit: The search's units, as in `Reader`.
     """
 
     def __init__(self, data: Dataset, memory: int, device: Device, client: Any) -> None:
-        self.data, self.memory, self.device, self.width = data, memory, device, data.n_features
-        if memory < (least := 256 * self.width):
+        self.data = data
+        self.memory = memory
+        self.device = device
+        self.width = data.n_features
+        least = 256 * self.width
+        if memory < least:
             raise InputError(
                 f"memory is {memory:,} bytes, but rows of {self.width:,} features need {least:,} or more."
             )
@@ -82,9 +87,9 @@ class Passes:
         probe = data.stored(spaced).astype(np.float64)
         low, high = probe.min(axis=0) / data.divisor, probe.max(axis=0) / data.divisor
         self.magnitude = float(max(-low.min(), high.max()))
-        spread = float((high - low).max()) or 1.0
+        spread = float((high - low).max())
         self.origin = np.where(np.abs(low) > 16 * (high - low), low, 0)
-        self.unit = 1.0 if 2**-10 < spread < 2**10 else 2.0 ** round(math.log2(spread))
+        self.unit = 1.0 if spread == 0 or 2**-10 < spread < 2**10 else 2.0 ** round(math.log2(spread))
         self.reader = Reader(data, device, self.origin, self.unit)
         self._workers = None if client is None else Workers(self.reader, client)
         self._blas = ThreadpoolController().select(user_api="blas")
@@ -93,7 +98,7 @@ class Passes:
         self.threads = 1 if device.name else max(1, min(cores, memory // 32_000_000))
 
     def fitting(self, itemsize: int, share: float) -> int:
-        """How many rows fit in a share of the memory."""
+        """How many rows fit in a share of the memory, at `itemsize` bytes a value."""
         return max(1, int(self.memory * share) // (itemsize * self.width))
 
     def load(self, index: IntArray) -> Array:

@@ -4,8 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from elbowroom._arrays import FloatArray, LabelArray, to_numpy
+from elbowroom._arrays import Array, FloatArray, LabelArray, to_numpy
 from elbowroom._errors import InputError
+from elbowroom._limits.summaries import leading_components
+
+_COMPONENTS = 128
+_PENALTIES = np.geomspace(1e-3, 10, 9)  # as shares of the largest variance
 
 
 def label_uncertainty(soft_labels: Any, labels: LabelArray | None, n_rows: int) -> FloatArray:
@@ -47,3 +51,30 @@ def _columns(labels: LabelArray, n_classes: int) -> LabelArray:
             "Give each label as the number of its column, counting from 0."
         )
     return columns
+
+
+def predicted_uncertainty(x: Array, uncertainty: FloatArray, rng: np.random.Generator) -> FloatArray:
+    """Each of the centred rows' uncertainty as the other rows predict it, by leave-one-out ridge regression.
+
+    That is the part which the features carry, and which so holds on new rows.
+    The predictors are what learned regions can follow: principal components, and distances from their span.
+    """
+    n, width = x.shape
+    some = x[:: max(1, n // 4000)]
+    along = to_numpy(x @ leading_components(some, min(_COMPONENTS, width, max(1, n // 16)), rng).T).astype(
+        np.float64
+    )
+    squares = to_numpy((x[:, None, :] @ x[:, :, None])[:, 0, 0])
+    apart = np.sqrt(np.abs(np.column_stack([squares, squares - np.vecdot(along, along)])))
+    if along.shape[1] == width:  # every row lies in the span
+        apart = apart[:, :1]
+    apart -= apart.mean(axis=0)
+    apart *= along.std(axis=0).max() / (apart.std(axis=0) + 1e-9)
+    basis, sizes, _ = np.linalg.svd(np.hstack([along - along.mean(axis=0), apart]), full_matrices=False)
+    centred = uncertainty - uncertainty.mean()
+    guesses = []
+    for penalty in _PENALTIES:
+        kept = sizes**2 / (sizes**2 + penalty * sizes[0] ** 2 + 1e-30)
+        leverage = basis**2 @ kept
+        guesses.append((basis @ (kept * (centred @ basis)) - leverage * centred) / (1 - leverage))
+    return np.asarray(uncertainty.mean() + min(guesses, key=lambda guess: np.sum((guess - centred) ** 2)))

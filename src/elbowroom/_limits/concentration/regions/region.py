@@ -9,8 +9,7 @@ import numpy as np
 from elbowroom._arrays import BoolArray, FloatArray
 from elbowroom._data import Column, Dataset, as_dataset, recoded
 from elbowroom._errors import InputError
-from elbowroom._limits.concentration.regions.cut import Cut
-from elbowroom._limits.concentration.regions.scores import HalfSpace, Score
+from elbowroom._limits.concentration.regions.scores import Cut, HalfSpace, Score
 from elbowroom._norm import Norm
 from elbowroom._results.records import Record
 from elbowroom._spec.space import stretched

@@ -14,6 +14,7 @@ from elbowroom._results.records import Record
 from elbowroom._style import count
 
 _TANGENTS = 30  # the most that are tried for the distance to a ball inside bounds; most rows need a third
+_BLOCK = 32_000  # values at a time: a distance needs a dozen arrays of this size, which stay in the cache
 
 
 class Score(Record, ABC):
@@ -123,7 +124,8 @@ class Balls(Score):
 
     def __call__(self, x: Array, norm: Norm) -> Array:
         # Moving to a centre and to the balls' scale keeps squares from cancelling or overflowing.
-        origin, size = self.centres[0], float(np.abs(self.radii).max()) or 1.0
+        origin = self.centres[0]
+        size = float(np.abs(self.radii).max()) if self.radii.any() else 1.0
         centres, x = like((self.centres - origin) / size, x), (x - like(origin, x)) / size
         xp, lengths = namespace(x), distances(norm, self._across(centres), self._across(x))
         if self.tilts is not None:
@@ -143,10 +145,15 @@ class Balls(Score):
 
         It stops for a row whose bound is above `enough`.
         """
-        xp, (lower, upper), (axes, scales) = namespace(x), _room(x, bounds), self._leaning()
-        axis, offset = like(axes[0], x), x - like(self.centres[0], x)
-        radius, offset = float((self.radii[0] + level) / scales[0]) - offset @ axis, self._across(offset)
-        normal, best = unit(offset), xp.zeros_like(x[:, 0])
+        xp = namespace(x)
+        lower, upper = _room(x, bounds)
+        axes, scales = self._leaning()
+        axis = like(axes[0], x)
+        offset = x - like(self.centres[0], x)
+        radius = float((self.radii[0] + level) / scales[0]) - offset @ axis
+        offset = self._across(offset)
+        normal = unit(offset)
+        best = xp.zeros_like(x[:, 0])
         rows = xp.arange(x.shape[0], device=x.device)
         for _ in range(_TANGENTS):
             gap = xp.vecdot(normal, offset[rows]) - radius[rows]
@@ -206,6 +213,43 @@ class Rectangles(Score):
 
     def pictures(self) -> dict[str, FloatArray]:
         return {f"widths {j + 1}": widths for j, widths in enumerate(self.upper - self.lower)}
+
+
+@dataclass(frozen=True, eq=False)
+class Cut(Score):
+    """s(x) = the distance to {function <= level} inside the bounds; within that set, function - level.
+
+    A region that is cut to the bounds holds the same rows, and fewer rows can reach it.
+    """
+
+    function: Score
+    level: float
+    bounds: Bounds
+
+    def __call__(self, x: Array, norm: Norm) -> Array:
+        xp, scores = namespace(x), self.function(x, norm) - self.level
+        (outside,) = xp.nonzero(scores > 0)
+        for rows in _blocks(outside, x):
+            found = self.function.distance(x[rows], norm, self.level, self.bounds)
+            scores[rows] = xp.maximum(scores[rows], found)
+        return scores
+
+    def within(self, norm: Norm, budget: float, x: Array) -> Array:
+        """Whether s <= budget, for rows with 0 < function - level <= budget."""
+        parts = [self.function.reaches(part, norm, self.level, self.bounds, budget) for part in _blocks(x, x)]
+        return namespace(x).concat(parts)
+
+    def describe(self) -> str:
+        return f"{self.function.describe()} in the bounds"
+
+    def pictures(self) -> dict[str, FloatArray]:
+        return self.function.pictures()
+
+
+def _blocks(items: Array, x: Array) -> list[Array]:
+    """Runs of `items`, each as long as the rows of `x` that make a block."""
+    step = max(1, _BLOCK // max(x.shape[1], 256))
+    return [items[i : i + step] for i in range(0, items.shape[0], step)]
 
 
 def _room(x: Array, bounds: Bounds) -> tuple[Array, Array]:

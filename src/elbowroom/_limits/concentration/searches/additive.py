@@ -18,18 +18,27 @@ from elbowroom._limits.concentration.searches.task import Task
 from elbowroom._parallel import progress
 from elbowroom._statistics import rank_of
 
-_LEVELS = 8  # ramps that span a feature's range, end to end
-_RAMPS = 256  # in one region; more learn the rows by heart
-_RENEWED = 0.25  # the share of them that is replaced after a round
-_STARTS = 48
-_SURVIVING = 0.6  # the share of the starts that goes on to the next round
-_FINALISTS = 3
-_BANDS = np.geomspace(0.3, 0.1, 8)  # each round's band, in rows, as a share of those inside
-_STEPS = 30
-_RATE = 6.0
-_RARE = 0.02  # keeps a ramp that hardly any row climbs from moving on noise
-_LEAST_BUDGET = 0.5  # in the widest ramps. Below it the two bands are the same rows, and teach nothing.
-_BAND_SAMPLE = 400  # rows of a band on which unused ramps are judged
+
+@dataclass(frozen=True)
+class Settings:
+    levels: int = 8  # ramps that span a feature's range, end to end
+    ramps: int = 256  # in one region; more learn the rows by heart
+    renewed: float = 0.25  # the share of them that is replaced after a round
+    starts: int = 48  # at an effort of 1; good ones are rare
+    surviving: float = 0.6  # the share of the starts that goes on to the next round
+    finalists: int = 3
+    rounds: int = 8
+    bands: tuple[float, float] = (0.3, 0.1)  # in the first and the last round, as shares of the rows inside
+    steps: int = 30  # in a round
+    rate: float = 6.0
+    rare: float = 0.02  # keeps a ramp that hardly any row climbs from moving on noise
+    least_budget: float = (
+        0.5  # in the widest ramps; below it the two bands are the same rows, and teach nothing
+    )
+    band_sample: int = 400  # rows of a band on which unused ramps are judged
+
+
+SETTINGS = Settings()
 
 
 @dataclass(frozen=True)
@@ -46,20 +55,23 @@ class _Fit:
         return weights / weights.sum()
 
 
-def additive_regions(task: Task, guides: Sequence[Score]) -> list[list[Score]]:
-    """For each goal, the best few regions. Starts are the rows in its guide, and around random rows."""
-    ramps, rng = _Ramps(task), np.random.default_rng(task.seed)
-    n, fits = ramps.z.shape[1], dict[tuple[int, float], list[_Fit]]()
+def additive_regions(task: Task, half_spaces: Sequence[Score]) -> list[list[Score]]:
+    """For each goal, the best few regions. They start from its half space, and around random rows."""
+    ramps = _Ramps(task)
+    rng = np.random.default_rng(task.seed)
+    n = ramps.z.shape[1]
+    fits: dict[tuple[int, float], list[_Fit]] = {}
     if not len(ramps.features):
-        return [[] for _ in guides]
-    least = _LEAST_BUDGET * float(ramps.width.max())
+        return [[] for _ in half_spaces]
+    least = SETTINGS.least_budget * float(ramps.width.max())
     aims = [(rank_of(goal.risk, n), max(task.reach(goal), least)) for goal in task.goals]
-    seeds = rng.choice(n, min(n, math.ceil(_STARTS * task.effort)), replace=False)
+    seeds = rng.choice(n, min(n, math.ceil(SETTINGS.starts * task.effort)), replace=False)
     with progress("Additive regions", len(set(aims))) as advance:
         # The largest budgets go first: their counts are the least noisy, and their winners suit the others.
-        for aim, guide in sorted(dict(zip(aims, guides, strict=True)).items(), key=lambda item: -item[0][1]):
+        for aim in sorted(dict.fromkeys(aims), key=lambda aim: -aim[1]):
+            half_space = dict(zip(aims, half_spaces, strict=True))[aim]
             race = _Race(ramps, *aim)
-            nearness = [task.rows.scores([guide], task.norm, ramps.index)[0], *ramps.nearness(seeds)]
+            nearness = [task.rows.scores([half_space], task.norm, ramps.index)[0], *ramps.nearness(seeds)]
             # What won at other budgets runs again, as the best starts are rare.
             fits[aim] = race.run([*map(race.start, nearness), *(found[0] for found in fits.values())])
             advance(1)
@@ -71,13 +83,13 @@ class _Ramps:
 
     def __init__(self, task: Task) -> None:
         self.rows = rows = task.rows
-        self.size = min(_RAMPS, _LEVELS * rows.width // 2)
+        self.size = min(SETTINGS.ramps, SETTINGS.levels * rows.width // 2)
         self.index = np.sort(task.split()[0][: max(2, rows.memory // (48 * self.size))])
         some = to_numpy(rows.load(task.sample(min(2000, len(self.index), rows.fitting(4, 1 / 8)))))
         low, high = np.quantile(some, [0.001, 0.999], axis=0, method="nearest")
         self.features = np.flatnonzero(high - low > 1e-6 * (high - low).max())
-        self.low, self.width = low[self.features], (high - low)[self.features] / _LEVELS
-        self.shape = (2, _LEVELS, len(self.features))
+        self.low, self.width = low[self.features], (high - low)[self.features] / SETTINGS.levels
+        self.shape = (2, SETTINGS.levels, len(self.features))
         self.z = np.empty((len(self.features), len(self.index)), np.float32)
         for i in range(0, len(self.index), 64):
             block = to_numpy(rows.load(self.index[i : i + 64]))
@@ -93,23 +105,27 @@ class _Ramps:
         falling, level, feature = np.unravel_index(ramps, self.shape)
         heights = self.z[feature]
         heights *= (1 - 2 * falling[:, None]).astype(np.float32)
-        heights -= (level - _LEVELS * falling)[:, None].astype(np.float32)
+        heights -= (level - SETTINGS.levels * falling)[:, None].astype(np.float32)
         return heights, feature
 
     def means(self, rows: IntArray, weights: Array, move: Array) -> Array:
         """The weighted mean of every ramp over some rows, after they have moved down it."""
-        step = math.ceil(len(rows) / min(_BAND_SAMPLE, self.rows.fitting(4, 1 / 16)))
+        step = math.ceil(len(rows) / min(SETTINGS.band_sample, self.rows.fitting(4, 1 / 16)))
         z, weights = self.z[:, rows[::step]], weights[::step] / weights[::step].sum()
-        sides = z - move[:, None], _LEVELS - z - move[:, None]
+        sides = z - move[:, None], SETTINGS.levels - z - move[:, None]
         # clip(z - k, 0, 1) = max(z, k) - max(z, k + 1) + 1
-        floors = [[np.maximum(side, k) @ weights for k in range(_LEVELS + 1)] for side in sides]
-        return np.clip(1 - np.diff(floors, axis=1), 0, 1)
+        least_thresholds = [
+            [np.maximum(side, k) @ weights for k in range(SETTINGS.levels + 1)] for side in sides
+        ]
+        return np.clip(1 - np.diff(least_thresholds, axis=1), 0, 1)
 
     def score(self, fit: _Fit) -> Additive:
         falling, level, feature = np.unravel_index(fit.ramps, self.shape)
-        signs, widths = np.where(falling, -1.0, 1.0), self.width[feature].astype(np.float64) * self.rows.unit
+        signs = np.where(falling, -1.0, 1.0)
+        widths = self.width[feature].astype(np.float64) * self.rows.unit
         low = self.low[feature].astype(np.float64) * self.rows.unit + self.rows.origin[self.features[feature]]
-        starts, weights = signs * low + (level - _LEVELS * falling) * widths, fit.weights / widths
+        starts = signs * low + (level - SETTINGS.levels * falling) * widths
+        weights = fit.weights / widths
         return Additive(
             self.features[feature], signs, starts, widths, weights / weights.sum(), self.rows.width
         )
@@ -119,7 +135,9 @@ class _Race:
     """Fits that hold `rank` rows, with few others within `budget`."""
 
     def __init__(self, ramps: _Ramps, rank: int, budget: float) -> None:
-        self.ramps, self.rank, self.n = ramps, rank, ramps.z.shape[1]
+        self.ramps = ramps
+        self.rank = rank
+        self.n = ramps.z.shape[1]
         self.move = (min(budget, 1e6 * float(ramps.width.max())) / ramps.width).astype(np.float32)
         self.ordinary = ramps.means(np.arange(self.n), np.ones(self.n, np.float32), self.move)
 
@@ -131,30 +149,32 @@ class _Race:
         return _Fit(ramps, np.zeros(len(ramps), np.float32))
 
     def run(self, fits: list[_Fit]) -> list[_Fit]:
-        for band in _BANDS:
+        for band in np.geomspace(*SETTINGS.bands, SETTINGS.rounds):
             fits = sorted((self._round(fit, band) for fit in fits), key=lambda fit: fit.reached)
-            fits = fits[: max(_FINALISTS, int(_SURVIVING * len(fits)))]
-        return fits[:_FINALISTS]
+            fits = fits[: max(SETTINGS.finalists, int(SETTINGS.surviving * len(fits)))]
+        return fits[: SETTINGS.finalists]
 
     def _round(self, fit: _Fit, band: float) -> _Fit:
         heights, feature = self.ramps.heights(fit.ramps)
-        move, spread = self.move[feature], max(1.0, band * min(self.rank, self.n - self.rank))
+        move = self.move[feature]
+        spread = max(1.0, band * min(self.rank, self.n - self.rank))
         moved = heights - move[:, None]
         lowest = fit.weights @ np.clip(moved, 0, 1, out=moved)
         # Rows far from the region cannot come near it in one round.
         pool = np.sort(np.argsort(lowest)[: max(4 * self.rank, self.n // 10)])
         heights = np.ascontiguousarray(heights[:, pool].T)
         before, after = np.clip(heights, 0, 1), np.clip(heights - move, 0, 1)
-        for step in range(_STEPS):
+        for step in range(SETTINGS.steps):
             scores, lowest = before @ fit.weights, after @ fit.weights
             reached = int(np.count_nonzero(lowest <= kth_smallest(scores, self.rank)))
-            (i, edge), (j, outer) = _band(scores, self.rank, spread), _band(lowest, reached, spread)
-            rate = _RATE * (1 - 0.7 * step / _STEPS)
+            i, edge = _band(scores, self.rank, spread)
+            j, outer = _band(lowest, reached, spread)
+            rate = SETTINGS.rate * (1 - 0.7 * step / SETTINGS.steps)
             fit = _Fit(fit.ramps, fit.logits + rate * _merit(edge @ before[i], outer @ after[j]), reached)
-        if band == _BANDS[-1]:
+        if band == SETTINGS.bands[-1]:
             return fit
         means = self.ramps.means(pool[i], edge, 0 * move[:1]), self.ramps.means(pool[j], outer, self.move)
-        kept = np.argsort(-fit.logits)[: math.ceil((1 - _RENEWED) * len(fit.ramps))]
+        kept = np.argsort(-fit.logits)[: math.ceil((1 - SETTINGS.renewed) * len(fit.ramps))]
         new = self._admitted(fit.ramps[kept], _merit(*means))
         # Newcomers share a tenth of the weight.
         weights = np.r_[fit.weights[kept], np.full(len(new), 0.1 / max(1, len(new)), np.float32)]
@@ -173,7 +193,7 @@ class _Race:
 
 def _merit(edge: Array, outer: Array) -> Array:
     """A ramp's gain from the edge to the outer band, over about its standard deviation."""
-    return (outer - edge) / np.sqrt(edge + outer + _RARE)
+    return (outer - edge) / np.sqrt(edge + outer + SETTINGS.rare)
 
 
 def _band(scores: Array, rank: int, spread: float) -> tuple[IntArray, Array]:

@@ -33,7 +33,7 @@ def refitted(task: Task, goal: Goal, first: Found) -> Found:
     index = np.union1d(fitted, judged)
     scores = task.rows.scores([first.function], task.norm, index)[0]
     # It has no rows left to judge it, so it holds as many of its own as the first needed for the risk.
-    risk = max(goal.risk, float(np.mean(scores[np.isin(index, fitted)] <= first.floor)))
+    risk = max(goal.risk, float(np.mean(scores[np.isin(index, fitted)] <= first.least)))
     union = _placer(task, np.sort(index[np.argsort(scores, kind="stable")[: _kept(task)]]), index)
     return Found(union(replace(goal, risk=risk), len(first.function.radii)), 0.0)
 
@@ -56,18 +56,23 @@ def _placer(task: Task, centres: IntArray, index: IntArray) -> Callable[[Goal, i
 
 
 def _work(task: Task) -> float:
+    """What multiplies the shortlist. Other norms than l2 have no matrix product, so they afford less."""
     return float(task.effort * (1 if is_euclidean(task.norm) else min(1, 16 / task.rows.width)) ** 0.5)
 
 
 def _kept(task: Task) -> int:
     """How many centres may meet every row."""
-    wanted, rows = max(32, int(256 * _work(task) * len(task.goals))), task.rows
+    rows = task.rows
+    wanted = max(32, int(256 * _work(task) * len(task.goals)))
     return max(1, min(wanted, rows.memory // (32 * len(task.split()[0])), rows.fitting(4, 1 / 8)))
 
 
 def _shortlist(task: Task) -> IntArray:
     """The rows whose ball does best on a sample, at any of several sizes. Only these meet every row."""
-    rows, fitted, work, kept = task.rows, task.split()[0], _work(task), _kept(task)
+    rows = task.rows
+    fitted = task.split()[0]
+    work = _work(task)
+    kept = _kept(task)
     if len(fitted) <= kept:
         return np.sort(fitted)
     centres = np.sort(fitted[: max(kept, int(40_000 * work**2))])
@@ -85,7 +90,8 @@ def _shortlist(task: Task) -> IntArray:
     best = np.argsort(to_numpy(namespace(x).concat(parts, axis=1)), axis=1, kind="stable")
     # The best centre for each goal, then the second best, and so on. Those crowd together, so others join
     # at random from among as many good ones as a region holds.
-    varied, good = best[-1].copy(), math.ceil(2 * max(goal.risk for goal in task.goals) * len(centres))
+    varied = best[-1].copy()
+    good = math.ceil(2 * max(goal.risk for goal in task.goals) * len(centres))
     np.random.default_rng(task.seed).shuffle(varied[:good])
     ranked = np.vstack([best, varied]).T.ravel()
     return np.sort(centres[list(dict.fromkeys(ranked.tolist()))[:kept]])
@@ -118,7 +124,7 @@ def _greedy(
         cost = np.where((covers >= math.ceil(missing / left)) & (covers <= missing), spreads - covers, np.inf)
         if surplus is not None:
             total = surplus[~uncovered].sum() + np.cumsum(new * surplus[nearest[:, :wanted]], axis=1)
-            cost += len(uncovered) * (total < 0) * (1 - total)
+            cost += np.where(total < 0, len(uncovered) * (1 - total), 0)
         centre, rank = divmod(int(cost.argmin()), wanted)
         placed[centre] = float(lengths[centre, rank])
         uncovered[nearest[centre, : rank + 1]] = False

@@ -24,11 +24,12 @@ def signed_power(v: Array, power: Array) -> Array:
     >>> signed_power(np.array([0.6, -0.8]), 2).round(4).tolist()
     [0.5625, -1.0]
     """
-    xp, size = namespace(v), namespace(v).abs(v)
+    xp = namespace(v)
+    size = xp.abs(v)
     size = size / xp.max(size, axis=-1, keepdims=True)
     # Weights too small to matter become 0, since subnormal numbers slow a matrix product severely.
     exponent = power * xp.log(size + 1e-30)
-    return xp.sign(v) * xp.exp(xp.maximum(exponent, like(-21, v))) * (exponent > -20)
+    return xp.where(exponent > -20, xp.sign(v) * xp.exp(xp.maximum(exponent, like(-21, v))), 0)
 
 
 def pairs(sources: IntArray, powers: FloatArray) -> Candidates:
@@ -39,10 +40,16 @@ def pairs(sources: IntArray, powers: FloatArray) -> Candidates:
 
 
 class Directions:
-    """Builds candidates' weights, a batch at a time, from components shaped (components, features)."""
+    """Builds candidates' weights, a batch at a time, from components shaped (components, features).
+
+    There are a dozen candidates for each feature, too many to hold as vectors. A high power leaves few
+    weights that matter, so each component's largest entries are kept apart, and such a candidate reads
+    only those features.
+    """
 
     def __init__(self, components: Array, norm: Norm) -> None:
-        self.components, self.norm = components, norm
+        self.components = components
+        self.norm = norm
         host = to_numpy(components)
         self.count, self.width = host.shape
         few = min(_FEW, self.width - 1)
@@ -85,8 +92,12 @@ class Directions:
         return result
 
     def _weights(self, batch: Candidates) -> tuple[Array | None, Array]:
-        v, source, support = self.components, batch["source"].copy(), self.support(batch[:1])[0]
-        integer, power = namespace(v).int64, like(batch["power"][:, None].copy(), v)
+        """The features that each candidate reads, or None for all, and its weights on them."""
+        v = self.components
+        integer = namespace(v).int64
+        source = batch["source"].copy()
+        power = like(batch["power"][:, None].copy(), v)
+        support = self.support(batch[:1])[0]
         if support == 1:
             axis = np.isinf(batch["power"])
             columns = np.where(axis, source, self._columns[np.where(axis, 0, source), 0])

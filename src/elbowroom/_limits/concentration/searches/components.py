@@ -8,6 +8,7 @@ import numpy as np
 from elbowroom._arrays import Array, like, namespace
 from elbowroom._limits.concentration.passes import Passes
 from elbowroom._limits.concentration.searches.task import Task
+from elbowroom._limits.summaries import subspace_iteration
 
 _WIDEST = 4096  # beyond this, diagonalising the covariance costs more than the search
 _WIDEST_ROUGH = 1024  # the same where components only point to features, and every axis is tried anyway
@@ -39,12 +40,13 @@ def principal_components(task: Task, rough: bool = False) -> Array:
     elif leading is None:
         vectors = _eigenvectors(_centred(rows.total(partial(_scatter, guess, None), index), None, len(index)))
     else:
-        # Subspace iteration (Halko, Martinsson and Tropp, 2011).
-        image = like(np.random.default_rng(task.seed).standard_normal((leading, rows.width), "f"), guess)
-        for _ in range(4):
-            basis = xp.linalg.qr(image.T)[0].T
-            image = _centred(rows.total(partial(_scatter, guess, basis), index), basis, len(index))
-        vectors = _eigenvectors(image @ basis.T) @ basis
+
+        def times_covariance(basis: Array) -> Array:
+            return _centred(rows.total(partial(_scatter, guess, basis), index), basis, len(index))
+
+        start = like(np.random.default_rng(task.seed).standard_normal((leading, rows.width), "f"), guess)
+        basis = subspace_iteration(times_covariance, start)
+        vectors = _eigenvectors(times_covariance(basis) @ basis.T) @ basis
     return vectors[: max(1, len(index) - 1)]
 
 
@@ -68,12 +70,3 @@ def _eigenvectors(matrix: Array) -> Array:
 
         return np.ascontiguousarray(eigh(matrix.T, driver="evd", overwrite_a=True)[1].T[::-1])
     return xp.flip(xp.linalg.eigh(matrix)[1].T, axis=0)
-
-
-def widest(x: Array, number: int, rng: np.random.Generator) -> Array:
-    """Orthonormal directions along which the rows vary most, roughly, by subspace iteration."""
-    xp = namespace(x)
-    x, basis = x - xp.mean(x, axis=0), like(rng.standard_normal((x.shape[1], number)), x)
-    for _ in range(3):
-        basis = xp.linalg.qr(x.T @ (x @ basis))[0]
-    return basis.T

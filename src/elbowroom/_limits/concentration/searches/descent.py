@@ -15,9 +15,21 @@ from elbowroom._limits.concentration.searches.units import Pullback, Units
 from elbowroom._norm.ascent import steepest_step
 from elbowroom._statistics import rank_of
 
-_WIDTHS = (0.2, 0.055)  # of the sigmoid at the first and the last step, as shares of `_survey`'s scale
-_STEPS_PER_PASS = 40
-_PRICE_RATE, _HIGHEST_PRICE = 3.0, 20.0  # of uncertainty, in rows of the expansion
+
+@dataclass(frozen=True)
+class Settings:
+    widths: tuple[float, float] = (0.2, 0.055)  # of the sigmoid at the first and the last step, in budgets
+    steps_per_pass: int = 40  # after which all rows are scored again, to find the bands
+    softness: float = 0.3  # of a union's minimum, in widths of the sigmoid
+    offset_rate: float = 0.02  # of the units' offsets, in budgets
+    price_rate: float = 3.0  # of the Lagrange multiplier on label uncertainty
+    highest_price: float = 20.0  # in rows of the expansion
+
+
+SETTINGS = Settings()
+
+
+Stage = tuple[int, int, float]  # one run of descent: its steps at an effort of 1, its batch and its rate
 
 
 @dataclass(frozen=True)
@@ -62,7 +74,7 @@ class Descent:
     largest_batch: int
     uncertainty: Array | None = None
     bounds: tuple[Array, Array] | None = None
-    widths: tuple[float, float] = _WIDTHS
+    widths: tuple[float, float] = SETTINGS.widths
 
     def scores(self, shape: Shape) -> Array:
         blocks = range(0, self.x.shape[0], self.largest_batch)
@@ -82,20 +94,26 @@ class Descent:
         """One region, to which each unit at first brings its own."""
         return Shape(units, self.quantile(self.scores(Shape(units)), self.risk)[:, 0], intersection)
 
-    def run(self, shape: Shape, steps: int, batch: int, rate: float = 1.0) -> Shape:
+    def run(self, shape: Shape, stage: Stage) -> Shape:
         """Adam, with a rate that falls to 0 as the sigmoid sharpens."""
         xp, n = namespace(self.x), self.x.shape[0]
-        steps, batch = max(1, round(steps * self.effort)), min(batch, n, self.largest_batch)
+        steps, batch, rate = stage
+        steps = max(1, round(steps * self.effort))
+        batch = min(batch, n, self.largest_batch)
         grid = like(np.arange(batch) / batch, self.x, xp.float64)
-        adam, price = _Adam(), like(0.0, self.x)
+        adam = _Adam()
+        price = like(0.0, self.x)
         for step in range(steps):
             sharpness = self.widths[0] * (self.widths[1] / self.widths[0]) ** (step / steps)
-            if step % _STEPS_PER_PASS == 0:
+            if step % SETTINGS.steps_per_pass == 0:
                 budget, scale, chances = self._survey(shape, sharpness)
                 cumulative = xp.cumulative_sum(xp.astype(chances, xp.float64))
             drawn = xp.searchsorted(cumulative, (grid + self.rng.random() / batch) * cumulative[-1])
-            weights, width = 1 / (batch * chances[drawn]), sharpness * scale
-            scores, pullback = shape(self._with_moved(shape, self.x[drawn], budget), 0.3 * width)
+            weights = 1 / (batch * chances[drawn])  # of importance sampling
+            width = sharpness * scale
+            scores, pullback = shape(
+                self._with_moved(shape, self.x[drawn], budget), SETTINGS.softness * width
+            )
             above = scores - _weighted_quantile(scores[:, :batch], weights, self.risk * n)
             above, beyond = above[:, :batch], above[:, -batch:] - (budget if self.bounds is None else 0)
             inner = edge = _band(above / width, weights)
@@ -103,14 +121,15 @@ class Descent:
                 # Dual ascent: while the region is too certain, uncertain rows at its edge are pulled in.
                 values, inside = self.uncertainty[:, drawn], weights * (above <= 0)
                 short = 1 - (inside @ values.T) / xp.sum(inside, axis=1, keepdims=True)
-                price = xp.clip(price + _PRICE_RATE * short, 0, _HIGHEST_PRICE)
+                price = xp.clip(price + SETTINGS.price_rate * short, 0, SETTINGS.highest_price)
                 worth = price @ values
                 inner = edge + edge * (worth - xp.vecdot(edge, worth)[:, None])
             outer = _band(beyond / width, weights)
             pull = inner - outer if self.bounds is None else xp.concat([inner, -outer], axis=1)
             moves = [rate * (1 - step / steps) * move for move in adam.step(pullback(pull))]
-            offsets = None if shape.offsets is None else shape.offsets - 0.02 * budget[0] * moves[-1]
-            shape = replace(shape, units=shape.units.moved(moves), offsets=offsets)
+            shape = replace(shape, units=shape.units.moved(moves))
+            if shape.offsets is not None:
+                shape = replace(shape, offsets=shape.offsets - SETTINGS.offset_rate * budget[0] * moves[-1])
         return shape
 
     def _with_moved(self, shape: Shape, x: Array, budget: Array) -> Array:
@@ -143,7 +162,8 @@ class _Adam:
     """Kingma and Ba's update, without its rate."""
 
     def __init__(self) -> None:
-        self.count, self.moments = 0, dict[int, tuple[Array, Array]]()
+        self.count = 0
+        self.moments: dict[int, tuple[Array, Array]] = {}
 
     def step(self, gradients: list[Array]) -> list[Array]:
         self.count += 1

@@ -1,7 +1,19 @@
-"""The search for a half space (Prescott, Zhang and Evans, 2021, Algorithm 1)."""
+"""The half-space search of Prescott, Zhang and Evans (2021, Algorithm 1).
+
+    minimise over w   #{rows : s(x) <= t + budget},   s(x) = w.x / ||w||_q,   t = the risk quantile of s
+
+The lp distance from x to the half space {s <= t} is max(0, s(x) - t) (their Lemma 4.1), so that count, a
+candidate's *cost*, is the number of rows inside or within the budget. A w is good if rows spread widely along
+it and its dual norm is small. Principal components give the first, and raising their entries to a power gives
+the second, by concentrating them on a few features. Each candidate is tried as w and as -w: its two *tails*.
+
+The paper counts every candidate on every row (`exhaustive`). `tuned` finds the same winner by successive
+halving (Karnin, Koren and Somekh, 2013): only candidates that do well on a sample see a larger one.
+"""
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -10,35 +22,49 @@ from elbowroom._arrays import Array, FloatArray, IntArray, namespace, to_numpy
 from elbowroom._limits.concentration.regions.scores import HalfSpace
 from elbowroom._limits.concentration.searches.candidates import Candidates, Directions, pairs
 from elbowroom._limits.concentration.searches.components import principal_components
-from elbowroom._limits.concentration.searches.task import Task
+from elbowroom._limits.concentration.searches.task import TAILS, Task
 from elbowroom._norm.pairwise import has_square_balls
 from elbowroom._parallel import progress
 
-_FIRST_INSIDE = 40  # rows that a region holds in the first sample
-_GROWTH = 4  # each sample is this many times the last
-_KEPT = 1 / 7  # the share of candidates that go on to the next sample
-_LEAST_KEPT = 32
-_UNCERTAIN_COMPONENTS = 64  # among many more, some candidate would be uncertain enough by luck alone
-_REFINED = 3  # for each goal, how many of the best candidates get fractional powers
+_MANY_CANDIDATES = 512
+_Advance = Callable[[float], None]
+
+
+@dataclass(frozen=True)
+class Settings:
+    first_inside: int = 40  # rows that a region holds in the first sample; fewer make its cost mere noise
+    least_sample: int = 800
+    least_effort: float = 0.25
+    growth: int = 4  # each sample is this many times the last
+    kept: float = 1 / 7  # the share of candidates that go on, so that each round costs less than the last
+    least_kept: int = 32
+    uncertain_components: int = 64  # among many more, some candidate would be uncertain enough by luck alone
+    refined: int = 3  # for each goal, how many of the best candidates get fractional powers
+
+
+SETTINGS = Settings()
 
 
 def tuned(task: Task) -> list[HalfSpace]:
-    """Algorithm 1 by successive elimination: only candidates that do well on a sample see a larger one."""
-    n, effort = len(task.order), max(task.effort, 0.25)
+    """The best half space for each goal, by successive halving."""
     # Under l-inf the winners are nearly axes, so rough components serve as well as exact ones.
     components = principal_components(task, rough=has_square_balls(task.norm))
     if task.uncertainty is not None:  # a sample says too little about a region's mean uncertainty
-        directions = Directions(components[:_UNCERTAIN_COMPONENTS], task.norm)
+        directions = Directions(components[: SETTINGS.uncertain_components], task.norm)
         return _refined(task, directions, directions.grid())
     directions = Directions(components, task.norm)
-    candidates, size = directions.grid(), math.ceil(effort * max(_FIRST_INSIDE / task.rarest, 800))
-    keep, axes = float(len(candidates)), candidates[np.isinf(candidates["power"])]
-    while 2 * size <= n:
-        costs = _costs(task, directions, candidates, task.sample(size)).min(axis=1)
-        keep = max(keep * _KEPT, _LEAST_KEPT)
-        candidates, size = _best(candidates, costs, int(keep)), size * _GROWTH
+    candidates = directions.grid()
+    axes = candidates[np.isinf(candidates["power"])]
+    effort = max(task.effort, SETTINGS.least_effort)
+    first_size = math.ceil(effort * max(SETTINGS.first_inside / task.rarest, SETTINGS.least_sample))
+    size, n_kept = first_size, float(len(candidates))
+    while 2 * size <= len(task.order):
+        costs = _costs(task, directions, candidates, task.sample(size))
+        n_kept = max(n_kept * SETTINGS.kept, SETTINGS.least_kept)
+        candidates = _best(candidates, costs, int(n_kept))
         # Axes need no product and often win, so the first and roughest sample drops none.
-        candidates, axes = np.union1d(candidates, axes), axes[:0]
+        candidates = np.union1d(candidates, axes) if size == first_size else np.unique(candidates)
+        size *= SETTINGS.growth
     return _refined(task, directions, candidates)
 
 
@@ -56,63 +82,87 @@ def principal_component(task: Task) -> list[HalfSpace]:
 
 
 def _refined(task: Task, directions: Directions, candidates: Candidates) -> list[HalfSpace]:
+    """Count the candidates on every search row, and then powers near those of the best few."""
     index = np.sort(task.order)
     costs = _costs(task, directions, candidates, index)
-    near = directions.around(_best(candidates, costs.min(axis=1), _REFINED))
+    near = directions.around(_best(candidates, costs, SETTINGS.refined))
     if len(near):
         costs = np.concatenate([costs, _costs(task, directions, near, index)], axis=-1)
     return _winners(directions, np.concatenate([candidates, near]), costs)
 
 
 def _best(candidates: Candidates, costs: FloatArray, number: int) -> Candidates:
-    """The candidates that are among the best `number` for some goal."""
-    return candidates[np.unique(np.argsort(costs, axis=1, kind="stable")[:, :number])]
+    """The candidates whose better tail is among the best `number` for some goal."""
+    return candidates[np.unique(np.argsort(costs.min(axis=1), axis=1, kind="stable")[:, :number])]
 
 
 def _winners(directions: Directions, candidates: Candidates, costs: FloatArray) -> list[HalfSpace]:
-    places = (divmod(int(cost.argmin()), len(candidates)) for cost in costs)
-    return [
-        HalfSpace.along((1 - 2 * tail) * directions.vector(candidates[j : j + 1]), directions.norm)
-        for tail, j in places
-    ]
+    winners = []
+    for goal_costs in costs:
+        tail, j = np.unravel_index(goal_costs.argmin(), goal_costs.shape)
+        winners.append(
+            HalfSpace.along(TAILS[tail] * directions.vector(candidates[j : j + 1]), directions.norm)
+        )
+    return winners
 
 
 def _costs(task: Task, directions: Directions, candidates: Candidates, index: IntArray) -> FloatArray:
-    """`Task.costs` of every candidate on these rows, with as many at a time as memory allows."""
-    rows, n = task.rows, len(index)
+    """`Task.costs` on the rows `index`, shaped (goals, tails, candidates).
+
+    The two ways below give the same counts, and differ only in what they hold in memory. Both take the
+    candidates in groups that have as many weights, since sparse ones need no matrix product.
+    """
     support = directions.support(candidates)
-    groups = [np.flatnonzero(support == size) for size in np.unique(support)]
-    xp = namespace(directions.components)
-    chunk = max(1, (16_000_000 if rows.device.name else 250_000) // n)
+    order = np.argsort(support, kind="stable")
+    many_on_few = len(candidates) > _MANY_CANDIDATES and len(index) <= task.rows.fitting(4, 1 / 2)
+    count = _with_rows_held if many_on_few else _in_passes
+    with progress(f"Half spaces on {len(index):,} rows", len(candidates)) as advance:
+        parts = count(task, directions, candidates[order], index, advance)
+    return to_numpy(namespace(parts[0]).concat(parts, axis=-1))[..., np.argsort(order)]
 
-    def count(scores: Array) -> Array:
-        parts = [task.costs(scores[i : i + chunk], index) for i in range(0, scores.shape[0], chunk)]
-        return xp.concat(parts, axis=-1)
 
-    with progress(f"Half spaces on {n:,} rows", len(candidates)) as advance:
-        if n <= rows.fitting(4, 1 / 2) and len(candidates) > 512:
-            # Many candidates on few rows: the rows stay in memory, by columns, and threads take batches.
-            x = _by_columns(rows.load(index))
-            size = max(1, min(256, rows.memory // (64 * rows.threads * max(n, rows.width))))
-            batches = [group[i : i + size] for group in groups for i in range(0, len(group), size)]
+def _with_rows_held(
+    task: Task, directions: Directions, candidates: Candidates, index: IntArray, advance: _Advance
+) -> list[Array]:
+    """The rows stay in memory, by columns, and threads take batches of candidates."""
+    rows = task.rows
+    x = _by_columns(rows.load(index))
+    size = max(1, min(256, rows.memory // (64 * rows.threads * max(len(index), rows.width))))
 
-            def work(batch: IntArray) -> Array:
-                advance(len(batch))
-                return count(directions.projection(candidates[batch])(x))
+    def count(batch: Candidates) -> Array:
+        advance(len(batch))
+        parts = [task.costs(chunk, index) for chunk in _chunks(task, directions.projection(batch)(x))]
+        return namespace(x).concat(parts, axis=-1)
 
-            parts = rows.spread(work, batches)
-        else:
-            # Otherwise each pass over the rows serves as many candidates as fit.
-            ordered = np.concatenate(groups)
-            passes = np.cumsum(12 * n + 24 * support[ordered]) // (rows.memory // 2)
-            parts = []
-            for batch in np.split(ordered, np.flatnonzero(np.diff(passes)) + 1):
-                kinds = [batch[support[batch] == size] for size in np.unique(support[batch])]
-                project = partial(_stacked, [directions.projection(candidates[kind]) for kind in kinds])
-                scores = rows.map(project, index)
-                parts += rows.spread(count, [scores[i : i + chunk] for i in range(0, len(batch), chunk)])
-                advance(len(batch))
-    return to_numpy(xp.concat(parts, axis=-1))[..., np.argsort(np.concatenate(groups))]
+    groups = _by_support(directions, candidates)
+    return rows.spread(count, [group[i : i + size] for group in groups for i in range(0, len(group), size)])
+
+
+def _in_passes(
+    task: Task, directions: Directions, candidates: Candidates, index: IntArray, advance: _Advance
+) -> list[Array]:
+    """Each pass over the rows scores as many candidates as fit in half of the memory."""
+    rows = task.rows
+    candidate_bytes = 12 * len(index) + 24 * directions.support(candidates)  # its scores and its weights
+    passes = np.cumsum(candidate_bytes) // (rows.memory // 2)
+    parts = []
+    for batch in np.split(candidates, np.flatnonzero(np.diff(passes)) + 1):
+        projections = [directions.projection(group) for group in _by_support(directions, batch)]
+        scores = rows.map(partial(_stacked, projections), index)
+        parts += rows.spread(partial(task.costs, index=index), _chunks(task, scores))
+        advance(len(batch))
+    return parts
+
+
+def _by_support(directions: Directions, candidates: Candidates) -> list[Candidates]:
+    support = directions.support(candidates)
+    return [candidates[support == size] for size in np.unique(support)]
+
+
+def _chunks(task: Task, scores: Array) -> list[Array]:
+    """Scores shaped (candidates, rows), in parts that stay in the cache, or that fill a device."""
+    size = max(1, (16_000_000 if task.rows.device.name else 250_000) // scores.shape[1])
+    return [scores[i : i + size] for i in range(0, scores.shape[0], size)]
 
 
 def _by_columns(x: Array) -> Array:

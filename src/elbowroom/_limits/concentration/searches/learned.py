@@ -1,8 +1,11 @@
-"""Learned regions: many rough starts, then the best alone, as a cone, and in unions and intersections."""
+"""Learned regions: many rough starts, then the best alone, as a cone, and in unions and intersections.
+
+A *unit* is one half space, ball or cone, and a `Shape` several of them. `descent` moves their parameters.
+"""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,23 +13,38 @@ from elbowroom._arrays import Array, FloatArray, like, namespace, to_numpy, unit
 from elbowroom._limits.concentration.regions.scores import HalfSpace, Score
 from elbowroom._limits.concentration.searches import halfspace
 from elbowroom._limits.concentration.searches.choice import excess
-from elbowroom._limits.concentration.searches.clusters import cluster_centres
-from elbowroom._limits.concentration.searches.components import widest
-from elbowroom._limits.concentration.searches.descent import Descent, Shape
-from elbowroom._limits.concentration.searches.foreseen import foreseen
+from elbowroom._limits.concentration.searches.descent import Descent, Shape, Stage
 from elbowroom._limits.concentration.searches.task import Goal, Task
 from elbowroom._limits.concentration.searches.units import Cones, Planes, Spheres, Units
+from elbowroom._limits.concentration.uncertainty import predicted_uncertainty
+from elbowroom._limits.summaries import k_means, leading_components
 from elbowroom._norm import Norm
 from elbowroom._norm.pairwise import is_euclidean
 from elbowroom._parallel import progress
 
-_CLUSTERS = 20
-_JOINED = 6  # units in a union or an intersection
-_FREE = 48  # directions along which a cone does not bend
-_CUT_FREE = 128  # the same under bounds, where more time is spent; further directions gained nothing
-_CUT_STARTS = 2  # the judged rows are too few to tell the best start from the next
-_CUT_WIDTHS = (0.5, 0.35)  # wide bands hold more rows, which keeps further training from overfitting
-_BLUNT = 4  # rows' lengths from a new cone's centre to its rows; 1.5 to 7 do nearly as well
+
+@dataclass(frozen=True)
+class Settings:
+    """A `Stage` is steps, batch and rate. Those that start near an optimum go slower."""
+
+    clusters: int = 20  # k-means centres, each of which gives a start
+    joined: int = 6  # units in a union or an intersection
+    free: int = 48  # directions along which a cone does not bend
+    cut_free: int = 128  # the same under bounds, where more time is spent; further ones gained nothing
+    cut_starts: int = 2  # the judged rows are too few to tell the best start from the next
+    cut_widths: tuple[float, float] = (0.5, 0.35)  # wide bands hold more rows, which prevents overfitting
+    blunt: float = 4  # rows' lengths from a new cone's centre to its rows; 1.5 to 7 do nearly as well
+    shake: float = 0.7  # the first step that parts the copies in an intersection
+    rough: Stage = (70, 1024, 1.0)
+    leaders: Stage = (80, 1024, 1.0)
+    union: Stage = (80, 768, 0.6)
+    cone: Stage = (160, 512, 1.0)
+    intersection: Stage = (120, 512, 0.5)
+    cut: Stage = (240, 384, 0.5)
+
+
+SETTINGS = Settings()
+
 
 # Starting points, from the norm, cluster centres and the weights of Algorithm 1's half space.
 Family = Callable[[Norm, Array, Array], Units]
@@ -57,7 +75,8 @@ def learn(
     """
     # Even the starting points must not have seen the rows on which fits are compared.
     starts = halfspace.tuned(replace(task, order=task.split()[0]))
-    learner, found = _Learner(task), []
+    learner = _Learner(task)
+    found = []
     with progress("Learning regions", len(starts)) as advance:
         for goal, start in zip(task.goals, starts, strict=True):
             found.append(learner.fits(goal, start, families, patience))
@@ -70,33 +89,41 @@ class _Learner:
     """Holds the rows to fit on, centred and scaled so that one learning rate serves all data."""
 
     def __init__(self, task: Task) -> None:
-        self.task, rows = task, task.rows
+        self.task = task
+        rows = task.rows
         self.index = np.sort(task.split()[0])
         self.x = x = rows.load(self.index)
-        rng, size = np.random.default_rng(task.seed), min(len(self.index), 2000, rows.fitting(4, 1 / 16))
+        rng = np.random.default_rng(task.seed)
+        size = min(len(self.index), 2000, rows.fitting(4, 1 / 16))
         some = to_numpy(x[np.sort(rng.choice(len(self.index), size, replace=False))])
-        mean, spread = some.mean(axis=0), math.sqrt(some.var(axis=0).mean()) or 1.0
+        mean = some.mean(axis=0)
+        variance = some.var(axis=0).mean()
+        spread = math.sqrt(variance) if variance > 0 else 1.0
         x -= like(mean, x)
         x /= spread
-        self.origin, self.unit = rows.restore(mean), rows.unit * spread
-        self.clusters = like(cluster_centres((some - mean) / spread, _CLUSTERS, rng), x)
+        self.origin = rows.restore(mean)
+        self.unit = rows.unit * spread
+        self.clusters = like(k_means((some - mean) / spread, SETTINGS.clusters, rng), x)
         self.uncertainty = None
         if task.uncertainty is not None:
             # A region can meet the first by learning its rows by heart, but not the second.
             own = task.uncertainty[self.index]
-            shares = own / task.uncertainty_aim, foreseen(x, own, rng) / task.min_uncertainty
+            shares = own / task.uncertainty_aim, predicted_uncertainty(x, own, rng) / task.min_uncertainty
             self.uncertainty = like(np.stack(shares), x)
 
     def _descent(self, goal: Goal) -> Descent:
-        task, budget = self.task, min(goal.budget / self.unit, 1e30)
-        rng, batch = np.random.default_rng(task.seed), min(task.rows.fitting(4, 1 / 32), 8192)
+        task = self.task
+        budget = min(goal.budget / self.unit, 1e30)
+        rng = np.random.default_rng(task.seed)
+        batch = min(task.rows.fitting(4, 1 / 32), 8192)
         return Descent(self.x, goal.risk, budget, rng, task.effort, batch, self.uncertainty)
 
     def fits(
         self, goal: Goal, start: HalfSpace, families: Sequence[Family], patience: float
     ) -> tuple[list[Score], dict[Family, Units]]:
         """Ever richer regions, and each family's richest unit that stands alone."""
-        task, descent = self.task, self._descent(goal)
+        task = self.task
+        descent = self._descent(goal)
         goal = replace(goal, budget=descent.budget, slack=goal.slack / self.unit)
 
         def costs(shape: Shape) -> FloatArray:
@@ -107,12 +134,14 @@ class _Learner:
         weights = like(start.weights[None], self.x)
         singles: dict[Family, Units] = {planes: Planes(task.norm, weights)}
         for family in families:
-            rough = descent.run(Shape(family(task.norm, self.clusters, weights)), 70, 1024)
+            rough = descent.run(Shape(family(task.norm, self.clusters, weights)), SETTINGS.rough)
             rough_costs = costs(rough)
             last = found[-1] if found else Shape(Planes(task.norm, weights))
             if rough_costs.min() / patience > costs(last)[0]:
                 continue
-            leaders = descent.run(Shape(rough.units.take(rough_costs.argsort()[:_JOINED])), 80, 1024)
+            leaders = descent.run(
+                Shape(rough.units.take(rough_costs.argsort()[: SETTINGS.joined])), SETTINGS.leaders
+            )
             found += self._enriched(descent, leaders.units.take(costs(leaders).argsort()))
             singles[family] = found[-2].units
         return [self._score(shape) for shape in found], singles
@@ -129,22 +158,24 @@ class _Learner:
             like(np.clip((limit - self.origin) / self.unit, -1e9, 1e9), self.x)
             for limit in (task.bounds.lower, task.bounds.upper)
         )
-        judged, found = [self._judged(pool) for pool in pools], []
+        judged = [self._judged(pool) for pool in pools]
+        found = []
         for goal in task.goals:
-            descent = replace(self._descent(goal), bounds=(lower, upper), widths=_CUT_WIDTHS)
+            descent = replace(self._descent(goal), bounds=(lower, upper), widths=SETTINGS.cut_widths)
             starts = [
                 _blunted(descent, kept[i])
                 for kept, unseen in judged
                 if kept
-                for i in excess(unseen, goal).argsort()[:_CUT_STARTS]
+                for i in excess(unseen, goal).argsort()[: SETTINGS.cut_starts]
             ]
-            trained = (descent.run(Shape(units), 240, 384, 0.5).units for units in starts)
+            trained = (descent.run(Shape(units), SETTINGS.cut).units for units in starts)
             found.append([self._score(descent.joined(units)) for units in trained])
         return found
 
     def _judged(self, pool: list[Units]) -> tuple[list[Units], FloatArray]:
         """The units that gain from the bounds, and their scores on the judged rows."""
-        task, descent = self.task, self._descent(self.task.goals[0])  # a goal only shifts the scores
+        task = self.task
+        descent = self._descent(task.goals[0])  # a goal only shifts the scores
         scores = [self._score(descent.joined(units)) for units in pool]
         kept = [i for i, score in enumerate(scores) if score.gains_from_bounds(task.norm)]
         if not kept:
@@ -156,20 +187,22 @@ class _Learner:
     def _enriched(self, descent: Descent, leaders: Units) -> Iterator[Shape]:
         """The leaders' union, the first of them alone and as a cone, and an intersection of its copies."""
         best = leaders.take(np.zeros(1, np.int64))
-        yield descent.run(descent.joined(leaders), 80, 768, 0.6)
+        yield descent.run(descent.joined(leaders), SETTINGS.union)
         yield descent.joined(best)
         rows = self.task.rows
-        most = _FREE if self.task.bounds is None else _CUT_FREE
+        most = SETTINGS.free if self.task.bounds is None else SETTINGS.cut_free
         free = min(most, rows.width // 2, int(descent.risk * len(self.index) / 6), rows.fitting(4, 1 / 64))
         # The outside of a ball gains nothing by ignoring directions, as it lives on those that vary most.
         if isinstance(best, Spheres) and is_euclidean(best.norm) and best.signs[0] > 0 and free:
-            cone = Cones(best.norm, best.centres, widest(descent.inside(Shape(best)), free, descent.rng))
-            best = descent.run(Shape(cone), 160, 512).units
+            cone = Cones(
+                best.norm, best.centres, leading_components(descent.inside(Shape(best)), free, descent.rng)
+            )
+            best = descent.run(Shape(cone), SETTINGS.cone).units
             yield descent.joined(best)
         # Copies of one unit, shaken apart, bend its boundary.
-        shake = like(descent.rng.standard_normal((_JOINED, rows.width)), self.x)
-        copies = best.take(np.zeros(_JOINED, np.int64)).moved([0.7 * shake, 0])
-        yield descent.run(descent.joined(copies, intersection=True), 120, 512, 0.5)
+        shake = like(descent.rng.standard_normal((SETTINGS.joined, rows.width)), self.x)
+        copies = best.take(np.zeros(SETTINGS.joined, np.int64)).moved([SETTINGS.shake * shake, 0])
+        yield descent.run(descent.joined(copies, intersection=True), SETTINGS.intersection)
 
     def _score(self, shape: Shape) -> Score:
         offsets = to_numpy(shape.offsets).astype(np.float64)
@@ -181,6 +214,11 @@ def _blunted(descent: Descent, units: Units) -> Units:
     if not isinstance(units, Cones):
         return units
     inside = descent.inside(Shape(units))
-    xp, free = namespace(inside), widest(inside, units.free.shape[0], descent.rng)
-    away = _BLUNT * math.sqrt(inside.shape[1]) * unit(xp.mean(units.slope(inside), axis=0, keepdims=True))
+    xp = namespace(inside)
+    free = leading_components(inside, units.free.shape[0], descent.rng)
+    away = (
+        SETTINGS.blunt
+        * math.sqrt(inside.shape[1])
+        * unit(xp.mean(units.slope(inside), axis=0, keepdims=True))
+    )
     return Cones(units.norm, xp.mean(inside, axis=0) - away, free)

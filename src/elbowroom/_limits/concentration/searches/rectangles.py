@@ -1,30 +1,48 @@
-"""The complement of a union of rectangles (Mahloujifar, Zhang, Mahmoody and Evans, 2019, Algorithm 1)."""
+"""The complement of a union of rectangles (Mahloujifar, Zhang, Mahmoody and Evans, 2019, Algorithm 1).
 
+Rows are ranked by density and clustered under l1. Each cluster's rows among the densest share q get a
+rectangle, and the region is what lies more than the budget outside them all. Bisection finds the greatest q
+at which it still holds the risk.
+"""
+
+import math
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cache, partial
 
 import numpy as np
 
-from elbowroom._arrays import Array, BoolArray, FloatArray, IntArray, like, namespace, to_numpy
+from elbowroom._arrays import Array, BoolArray, FloatArray, IntArray, kth_smallest, like, namespace, to_numpy
 from elbowroom._limits.concentration.regions.scores import Rectangles
-from elbowroom._limits.concentration.searches.clusters import l1_clusters
-from elbowroom._limits.concentration.searches.density import densest_first
 from elbowroom._limits.concentration.searches.task import MOST_FITTED, Goal, Task
+from elbowroom._limits.summaries import leading_components
 from elbowroom._statistics import rank_of
 
-_FEW = (1, 2, 5, 10)  # the paper's T
-_MANY = (*_FEW, 30, 80)  # large budgets need many, and the values in between do not foretell that
-_ROUGH_REFERENCES, _REFERENCES = 2000, 12_000
-_CLUSTERED = 2 / 3  # the densest share of the rows, which places the clusters; the paper's q is near it
-_SKETCH = 256  # random features on which rows are clustered
+
+@dataclass(frozen=True)
+class Settings:
+    few: tuple[int, ...] = (1, 2, 5, 10)  # rectangles: the paper's T
+    many: tuple[int, ...] = (30, 80)  # large budgets need these, and the values between do not foretell that
+    neighbour: int = 50  # density is the l1 distance to this one, as in the paper
+    references: int = 12_000  # rows among which neighbours are sought
+    rough_references: int = 2000  # the same where rectangles are one candidate of many
+    directions: int = 64  # in which l2 distances pick the rows whose l1 distance is taken
+    shortlist: float = 2.5  # rows picked for each neighbour; on images the distance then errs by about 1%
+    clustered: float = 2 / 3  # the densest share of the rows, which places clusters; the paper's q is near it
+    sketch: int = 256  # random features on which rows are clustered
+    cluster_rows: int = 6000
+    cluster_rounds: int = 20
+
+
+SETTINGS = Settings()
 
 _Boxes = tuple[FloatArray, FloatArray]  # lower and upper corners, shaped (rectangles, features)
 
 
 def tight(task: Task) -> list[list[Rectangles]]:
     """For each goal and a few T, the smallest rectangles around as many dense rows as the risk allows."""
-    dense = _Dense(task, densest_first(task, task.split()[0], _ROUGH_REFERENCES))
-    groups = [dense.clusters(number) for number in _FEW]
+    dense = _Dense(task, densest_first(task, task.split()[0], SETTINGS.rough_references))
+    groups = [dense.clusters(number) for number in SETTINGS.few]
     return [[dense.restored(dense.largest(goal, each)[0]) for each in groups] for goal in task.goals]
 
 
@@ -34,8 +52,10 @@ def tuned(task: Task) -> list[Rectangles]:
     The paper's are centred on their clusters' means, which takes one face of each pair away from the rows.
     Tight ones sometimes do better, so both kinds compete.
     """
-    ranked, judged = densest_first(task, task.order[:MOST_FITTED], _REFERENCES), task.split()[1]
-    dense, fitted = _Dense(task, ranked), ~np.isin(ranked, judged)
+    ranked = densest_first(task, task.order[:MOST_FITTED], SETTINGS.references)
+    judged = task.split()[1]
+    fitted = ~np.isin(ranked, judged)
+    dense = _Dense(task, ranked)
     clusters = cache(dense.clusters)
 
     def fit(goal: Goal, number: int, centred: bool, used: BoolArray | None) -> tuple[_Boxes, IntArray]:
@@ -45,7 +65,9 @@ def tuned(task: Task) -> list[Rectangles]:
         boxes, inside = fit(goal, *kind, fitted)
         return float(dense.beyond(boxes, 0, judged).mean()) + task.shortfall_of(inside)
 
-    kinds = [(number, True) for number in _MANY] + [(number, False) for number in _FEW]
+    kinds = [(number, True) for number in SETTINGS.few + SETTINGS.many] + [
+        (number, False) for number in SETTINGS.few
+    ]
     best = [min(kinds, key=partial(cost, goal)) for goal in task.goals]
     return [dense.restored(fit(goal, *kind, None)[0]) for goal, kind in zip(task.goals, best, strict=True)]
 
@@ -54,10 +76,12 @@ class _Dense:
     """Rows from the densest, `ranked`, and the rectangles that cover the first of them."""
 
     def __init__(self, task: Task, ranked: IntArray) -> None:
-        self.task, self.rows, self.ranked = task, task.rows, ranked
-        self.core = max(1, int(_CLUSTERED * len(ranked)))
+        self.task = task
+        self.rows = task.rows
+        self.ranked = ranked
+        self.core = max(1, int(SETTINGS.clustered * len(ranked)))
         self.rng = np.random.default_rng(task.seed)
-        size = max(1, min(_SKETCH, self.rows.memory // (16 * len(ranked))))
+        size = max(1, min(SETTINGS.sketch, self.rows.memory // (16 * len(ranked))))
         features = np.sort(self.rng.permutation(self.rows.width)[:size])
         self.sketch: Array = np.empty((len(ranked), len(features)), np.float32)
         for places, x in self._blocks(np.arange(len(ranked))):
@@ -86,8 +110,10 @@ class _Dense:
         far = np.full((members.max() + 1, self.rows.width), np.inf, np.float32)
         boxes = self._grown((far, -far), places[:1], members, centres)
         reach = self.task.reach(goal) + 2 * goal.slack / self.rows.unit
-        wanted, undecided = rank_of(goal.risk, len(self.task.order)), np.sort(self.task.order)
-        low, high, settled = 1, len(places) + 1, undecided[:0]
+        wanted = rank_of(goal.risk, len(self.task.order))
+        undecided = np.sort(self.task.order)
+        settled = undecided[:0]
+        low, high = 1, len(places) + 1
         while high - low > max(1, len(places) // 1000):
             middle = (low + high) // 2
             trial = self._grown(boxes, places[low:middle], members, centres)
@@ -95,9 +121,13 @@ class _Dense:
             beyond[beyond] = self.beyond(trial, reach, undecided[beyond])
             # Rectangles only grow with q, so each trial settles the rows on one side for good.
             if len(settled) + np.count_nonzero(beyond) >= wanted:
-                boxes, low, undecided = trial, middle, undecided[beyond]
+                low = middle
+                boxes = trial
+                undecided = undecided[beyond]
             else:
-                high, settled, undecided = middle, np.r_[settled, undecided[beyond]], undecided[~beyond]
+                high = middle
+                settled = np.r_[settled, undecided[beyond]]
+                undecided = undecided[~beyond]
         return boxes, np.r_[settled, undecided]
 
     def beyond(self, boxes: _Boxes, reach: float, index: IntArray) -> BoolArray:
@@ -131,10 +161,51 @@ class _Dense:
 def _outside(lower: FloatArray, upper: FloatArray, x: Array) -> Array:
     """Whether each row is in no rectangle. One that is found in a rectangle meets no more of them."""
     xp = namespace(x)
-    outside, left = xp.zeros_like(x[:, 0], dtype=xp.bool), xp.arange(x.shape[0], device=x.device)
+    outside = xp.zeros_like(x[:, 0], dtype=xp.bool)
+    left = xp.arange(x.shape[0], device=x.device)
     for low, high in zip(like(lower, x), like(upper, x), strict=True):
         out = xp.any((x < low) | (x > high), axis=1)
         if not xp.all(out):
             x, left = x[out], left[out]
     outside[left] = True
     return outside
+
+
+def densest_first(task: Task, index: IntArray, references: int) -> IntArray:
+    """The shuffled rows `index`, from the densest. Neighbours are sought among about `references` of them."""
+    rows = task.rows
+    size = min(len(index), max(SETTINGS.neighbour, int(references * task.effort)), rows.fitting(4, 1 / 3))
+    rank = min(size, max(3, math.ceil(SETTINGS.neighbour * size / len(index))))
+    picked = min(size, math.ceil(SETTINGS.shortlist * rank))
+    others = to_numpy(rows.load(np.sort(index[:size])))
+    some = others[:: max(4, size // 2000)]
+    basis = leading_components(
+        some, min(SETTINGS.directions, *some.shape), np.random.default_rng(task.seed)
+    ).T
+    mean = some.mean(axis=0) @ basis
+    points = others @ basis - mean
+    halves = np.vecdot(points, points) / 2
+
+    def sparsity(block: IntArray) -> FloatArray:
+        x = to_numpy(rows.load(block))
+        near = np.argpartition(halves - (x @ basis - mean) @ points.T, picked - 1, axis=1)[:, :picked]
+        lengths = [np.abs(others[column] - x).sum(axis=1) for column in near.T]
+        return np.asarray(kth_smallest(np.stack(lengths, axis=1), rank))
+
+    index = np.sort(index)
+    step = max(1, min(256, 200_000 // rows.width, rows.memory // (64 * rows.threads * max(size, rows.width))))
+    parts = rows.spread(sparsity, [index[i : i + step] for i in range(0, len(index), step)])
+    return index[np.argsort(np.concatenate(parts), kind="stable")]
+
+
+def l1_clusters(x: FloatArray, first: int, number: int, rng: np.random.Generator) -> IntArray:
+    """Each row's nearest centre under l1. The centres are means of a sample of the `first` rows."""
+    from scipy.spatial.distance import cdist
+
+    some = x[: first : 1 + first // SETTINGS.cluster_rows].astype(np.float64)
+    centres = some[rng.permutation(len(some))[:number]]
+    for _ in range(SETTINGS.cluster_rounds if number > 1 else 0):
+        members = cdist(some, centres, "cityblock").argmin(axis=1)
+        centres = np.stack([some[members == j].mean(axis=0) for j in np.unique(members)])
+    blocks = (x[i : i + 1000] for i in range(0, len(x), 1000))
+    return np.concatenate([cdist(block, centres, "cityblock").argmin(axis=1) for block in blocks])

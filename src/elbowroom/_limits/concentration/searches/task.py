@@ -1,4 +1,10 @@
-"""The empirical concentration problem: which rows to search, for what, and how candidates are ranked."""
+"""The empirical concentration problem: which rows to search, for what, and how candidates are ranked.
+
+A region is {score <= threshold}, and its *expansion* is all that lies within the budget of it. A search
+returns a score for each `Goal`. The threshold is set afterwards, as the quantile that holds the risk.
+Searches that fit parameters `split` the search rows into *fitted* and *judged* ones. No search sees a
+held-out row.
+"""
 
 import math
 import operator
@@ -21,11 +27,11 @@ from elbowroom._arrays import (
 )
 from elbowroom._data import Bounds
 from elbowroom._limits.concentration.passes import Passes
-from elbowroom._limits.concentration.regions.cut import Cut
-from elbowroom._limits.concentration.regions.scores import Score
+from elbowroom._limits.concentration.regions.scores import Cut, Score
 from elbowroom._norm import Norm
 from elbowroom._statistics import rank_of
 
+TAILS = (1, -1)  # a score's low end makes a region, and so does its high end
 MOST_FITTED = 200_000  # rows; it caps the time of a fit on large data
 _LUCK = 3.0  # standard errors: about the greatest of a few thousand draws
 
@@ -34,8 +40,8 @@ _LUCK = 3.0  # standard errors: about the greatest of a few thousand draws
 class Goal:
     """Hold a share `risk` of the rows, with as few as possible within `budget`.
 
-    `risk` is the `target` that was asked for, plus a margin. `slack` is added to thresholds, so that rounding
-    neither splits tied rows nor drops those that are exactly `budget` away.
+    `risk` is the `target` that was asked for, plus a margin. `reach` is the budget plus the `slack`, which is
+    added to thresholds so that rounding neither splits tied rows nor drops those exactly `budget` away.
     """
 
     target: float
@@ -59,10 +65,10 @@ class Goal:
 
 
 class Found(NamedTuple):
-    """A search's answer for one goal. The region's threshold is to be `floor` at least."""
+    """A search's answer for one goal. The region's threshold is to be `least` or more."""
 
     function: Score
-    floor: float = -math.inf
+    least: float = -math.inf
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +103,7 @@ class Task:
             return 0.0
         values = self.uncertainty[self.order]
         # Most rows have almost none, so the variance in a region grows with its mean.
-        variance = values.var() * max(1, self.min_uncertainty / (values.mean() or 1))
+        variance = values.var() * max(1, self.min_uncertainty / max(values.mean(), 1e-12))
         return self.min_uncertainty + _LUCK * math.sqrt(variance / (self.rarest * len(values)))
 
     def reach(self, goal: Goal) -> float:
@@ -129,40 +135,44 @@ class Task:
             near = to_numpy(rows.map(partial(cut.within, self.norm, budget), index[near], exact=True))
         return int(np.count_nonzero(scores <= level) + np.count_nonzero(near))
 
-    def costs(self, scores: Array, index: IntArray, tails: tuple[int, ...] = (1, -1)) -> Array:
+    def costs(self, scores: Array, index: IntArray, tails: tuple[int, ...] = TAILS) -> Array:
         """How many rows the expansion of {tail s <= t} holds, for each candidate s and each sign in `tails`.
 
         `scores` is (candidates, rows) in the search's units, and the result (goals, tails, candidates).
         """
         xp, n = namespace(scores), scores.shape[1]
-        costs = xp.empty(
-            (len(self.goals), len(tails), scores.shape[0]), dtype=xp.float64, device=scores.device
-        )
+
+        def from_lowest(rank: int, sign: int) -> int:
+            return rank if sign > 0 else n + 1 - rank
+
         ranks = [rank_of(goal.risk, n) for goal in self.goals]
-        wanted = {k if sign > 0 else n + 1 - k for sign in tails for k in (*ranks, n)}
-        ranked = ranked_values(scores, wanted)
+        ranked = ranked_values(scores, {from_lowest(k, sign) for sign in tails for k in (*ranks, n)})
+        shape = len(self.goals), len(tails), scores.shape[0]
+        costs = xp.empty(shape, dtype=xp.float64, device=scores.device)
         for (g, goal), (tail, sign) in product(enumerate(self.goals), enumerate(tails)):
-            edge, end = (ranked[k if sign > 0 else n + 1 - k] for k in (ranks[g], n))
-            within, room = operator.le if sign > 0 else operator.ge, xp.astype(xp.abs(end - edge), xp.float64)
-            reached = within(scores, (edge + sign * self.reach(goal))[:, None])
-            # Among equal counts the widest spread wins, so a region that holds every row never does.
-            costs[g, tail] = _count(reached) + 0.5 / (1 + room)
+            threshold = ranked[from_lowest(ranks[g], sign)]
+            within = operator.le if sign > 0 else operator.ge
+            reached = within(scores, (threshold + sign * self.reach(goal))[:, None])
+            # Less than one row is added to break ties: the candidate whose other rows stretch furthest from
+            # the threshold wins, so a region that holds every row never does.
+            stretch = xp.astype(xp.abs(ranked[from_lowest(n, sign)] - threshold), xp.float64)
+            costs[g, tail] = _count(reached) + 0.5 / (1 + stretch)
             if self.uncertainty is not None:
-                inside = within(scores, (edge + sign * goal.slack / self.rows.unit)[:, None])
-                total = xp.astype(inside, xp.float64) @ like(self.uncertainty[index], room)
+                inside = within(scores, (threshold + sign * goal.slack / self.rows.unit)[:, None])
+                total = xp.astype(inside, xp.float64) @ like(self.uncertainty[index], stretch)
                 costs[g, tail] += n * _penalty(self.uncertainty_aim - total / _count(inside))
         return costs
 
     def shortfall(
-        self, scores: FloatArray, index: IntArray, goal: Goal, floors: Any = -math.inf
+        self, scores: FloatArray, index: IntArray, goal: Goal, least_thresholds: Any = -math.inf
     ) -> FloatArray:
         """The penalty for too little label uncertainty, for host scores shaped (candidates, rows).
 
-        `floors` are the least thresholds that the candidates may have.
+        `least_thresholds` are the least thresholds that the candidates may have.
         """
         if self.uncertainty is None:
             return np.zeros(len(scores))
-        levels = np.maximum(kth_smallest(scores, rank_of(goal.risk, len(index))), floors)
+        levels = np.maximum(kth_smallest(scores, rank_of(goal.risk, len(index))), least_thresholds)
         inside = scores <= levels[:, None] + goal.slack
         return np.asarray(
             _penalty(self.min_uncertainty - inside @ self.uncertainty[index] / inside.sum(axis=1))
@@ -177,7 +187,7 @@ class Task:
 
 def _penalty(short: Array) -> Array:
     """0 where a region is uncertain enough; else above 1, and the more so the further `short` it falls."""
-    return (short > 0) * (1 + 1000 * short)
+    return namespace(short).where(short > 0, 1 + 1000 * short, 0)
 
 
 def _count(mask: Array) -> Array:

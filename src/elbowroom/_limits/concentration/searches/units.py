@@ -123,9 +123,12 @@ class Cones(Units):
         return lean, across, self.norm.length(across)[:, None] + 1e-6
 
     def __call__(self, x: Array) -> tuple[Array, Pullback]:
-        xp, centres, free, (lean, across, away) = namespace(x), self.centres, self.free, self._parts()
-        n, products = centres.shape[0], xp.concat([across, free]) @ x.T
-        along, size = products[n:], self.norm.length(centres)[:, None] + 1e-6
+        xp, centres, free = namespace(x), self.centres, self.free
+        lean, across, away = self._parts()
+        n = centres.shape[0]
+        products = xp.concat([across, free]) @ x.T
+        along = products[n:]
+        size = self.norm.length(centres)[:, None] + 1e-6
         squares = xp.vecdot(x, x) - xp.sum(along * along, axis=0) + away * away - 2 * products[:n]
         lengths = xp.sqrt(xp.abs(squares)) + 1e-6
         values = (away * lengths - lean @ along) / size
