@@ -85,6 +85,7 @@ def test_a_budget_below_the_step_names_the_scale():
         (X, {"risk": 5}, "write 0.05"),
         (X, {"budget": -1}, "at least 0"),
         (X, {"method": "cubes"}, "half-space"),
+        (X, {"norm": 0}, "needs p >= 1"),
         (X, {"repeats": 0}, "repeats"),
         (X, {"memory": 100}, "need 1,280"),
         (np.where(np.arange(3000).reshape(600, 5) == 1502, np.nan, X), {}, "row 300, column 2"),
@@ -179,3 +180,13 @@ def test_the_bound_is_raised_until_it_never_falls_with_the_budget(repeats, monke
     own = bounds()
     assert (np.diff(own, axis=1) < 0).any()
     assert np.array_equal(raised, np.maximum.accumulate(own, axis=1))
+
+
+@pytest.mark.parametrize("method", ["balls", "rectangles", "half-space"])
+def test_a_region_made_of_rows_is_saved_only_if_asked(method, tmp_path):
+    for examples in (False, True):
+        result = er.concentration(X, budget=0.1, method=method, effort=0.05, examples=examples)
+        result.save(tmp_path / "result.json")
+        loaded = er.load_result(tmp_path / "result.json")
+        assert (loaded.estimates[0].region is not None) == (examples or method == "half-space")
+        assert repr(loaded) == repr(result)

@@ -8,8 +8,8 @@ from scipy.spatial.distance import cdist
 import elbowroom as er
 from elbowroom._arrays import Device
 from elbowroom._limits.concentration import METHODS
+from elbowroom._limits.concentration.certificate import HeldOutScores
 from elbowroom._limits.concentration.passes import Passes
-from elbowroom._limits.concentration.regions.certificate import upper_bound
 from elbowroom._limits.concentration.regions.scores import HalfSpace
 from elbowroom._limits.concentration.searches import rectangles
 from elbowroom._limits.concentration.searches.balls import _greedy
@@ -24,6 +24,12 @@ from elbowroom._statistics import proportion_upper
 
 def estimate(x, **settings):
     return er.concentration(x, **settings).estimates[0]
+
+
+def upper_bound(scores, risk, budget, confidence, clusters=None):
+    return HeldOutScores(scores, clusters).upper_bound(
+        risk, confidence, lambda level: scores <= level + budget
+    )
 
 
 def skewed(n, d, seed=0):
@@ -75,7 +81,7 @@ def test_the_certificate_uses_the_reference_rank():
     assert upper_bound(np.arange(10_000.0), 0.05, 76, 0.95) == pytest.approx(
         0.066905508, rel=1e-6
     )  # 544 + 76
-    assert upper_bound(np.arange(1000.0), 0.05, 0, 0.95) == proportion_upper(65, 1000, 0.025)
+    assert upper_bound(np.arange(1000.0), 0.05, 0, 0.95) == pytest.approx(proportion_upper(65, 1000, 0.025))
     assert upper_bound(np.arange(10.0), 0.9, 0, 0.95) == 1
 
 
@@ -157,7 +163,9 @@ def test_auto_keeps_the_half_space_where_nothing_is_better():
 
 def test_held_out_rows_play_no_part_in_the_choice():
     x = skewed(1000, 4)
-    first, second = (estimate(x, holdout=h, budget=0.5, norm=2, effort=0.1).region for h in (x, 50 - x[:300]))
+    first, second = (
+        estimate(x, holdout=h, budget=0.5, norm=2, effort=0.1).region for h in (x + 1e-3, 50 - x[:300])
+    )
     assert first.to_json() == second.to_json()
 
 
@@ -242,7 +250,7 @@ def test_a_risk_that_falls_short_is_noted():
     x = np.random.default_rng(0).standard_normal((600, 200))
     result = er.concentration(x, risk=0.1, budget=1, norm=2, method="principal-component")
     assert result.estimates[0].risk < 0.09
-    assert "understates" in result.notes[0]
+    assert "understates" in result.summary()
 
 
 def test_a_budget_takes_the_region_of_another_that_serves_it_better():
@@ -310,3 +318,55 @@ def test_wide_data_under_l_inf_finds_its_best_axis_without_the_covariance():
     result = er.concentration(x, risk=0.2, budget=1)
     assert "randomized" in result.notes[0]
     assert np.abs(result.estimates[0].region.function.weights[700]) > 0.9
+
+
+def test_equal_numbers_of_copies_give_the_bound_of_the_distinct_rows():
+    scores, copies = np.random.default_rng(0).standard_normal(300), np.arange(1500) % 300
+    assert upper_bound(scores[copies], 0.1, 1, 0.9, copies) == pytest.approx(upper_bound(scores, 0.1, 1, 0.9))
+
+
+def test_the_certificate_holds_at_its_rate_with_copies_where_counting_rows_does_not():
+    rng, exact, failures = np.random.default_rng(0), stats.norm.cdf(stats.norm.ppf(0.3) + 1), []
+    for _ in range(40):
+        copies = np.repeat(np.arange(60), rng.choice([10, 30], 60))
+        scores = rng.standard_normal(60)[copies]
+        failures.append([upper_bound(scores, 0.3, 1, 0.9, clusters) < exact for clusters in (copies, None)])
+    clustered, naive = np.mean(failures, axis=0)
+    assert clustered <= 0.1 < naive
+
+
+def test_copies_do_not_let_a_region_learn_its_held_out_rows():
+    x = np.random.default_rng(0).standard_normal((160, 300))
+    settings = {"risk": 0.2, "budget": 1, "norm": 2, "method": "principal-component"}
+    plain, repeated = (er.concentration(np.repeat(x, k, axis=0), **settings) for k in (1, 6))
+    assert (repeated.n_search, repeated.n_holdout) == (480, 480) and "one draw" in repeated.notes[0]
+    assert repeated.estimates[0].upper_bound == pytest.approx(plain.estimates[0].upper_bound)
+    assert repeated.estimates[0].upper_bound > stats.norm.cdf(stats.norm.ppf(0.2) + 1)
+    leaky = er.concentration(x, holdout=x[:80], **settings)
+    assert leaky.n_search == 80 and "leaves out 80 rows" in leaky.notes[0]
+    for result in er.concentration(x, holdout=x, **settings), er.concentration(x[[0, 1] * 99], **settings):
+        assert result.estimates[0].upper_bound == 1 and "searched too" in result.answer()
+
+
+def test_uncertainty_is_shown_only_where_the_region_has_it():
+    rng, shown = np.random.default_rng(0), []
+    for _ in range(100):
+        scores = rng.random(1000)
+        uncertainty = 1.0 * (rng.random(1000) < 0.6 - scores)  # the lowest fifth has a mean of 0.5
+        held_out = HeldOutScores(scores)
+        shown.append([held_out.shows_uncertainty(uncertainty, least, 0.2, 0.8) for least in (0.501, 0.35)])
+    falsely, rightly = np.mean(shown, axis=0)
+    assert falsely <= 0.2 and rightly > 0.9
+
+
+def test_a_region_that_misses_its_uncertainty_on_new_rows_bounds_nothing(tmp_path):
+    x = np.random.default_rng(0).standard_normal((4000, 2))
+    doubt = np.where(x[:, 1] > 1, 0.4, 0.0)
+    settings = {"holdout": x[2000:], "budget": 0.5, "method": "half-space", "min_uncertainty": 0.5}
+    met = er.concentration(x[:2000], soft_labels=np.c_[1 - doubt, doubt], **settings)
+    doubt[2000:] /= 2
+    missed = er.concentration(x[:2000], soft_labels=np.c_[1 - doubt, doubt], **settings)
+    assert met.estimates[0].upper_bound < 0.2 and math.isnan(missed.estimates[0].upper_bound)
+    missed.save(tmp_path / "result.json")
+    assert "No bound was found" in missed.answer() and "none found" in missed.table().text()
+    assert repr(er.load_result(tmp_path / "result.json")) == repr(missed)

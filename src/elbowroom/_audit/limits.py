@@ -11,7 +11,7 @@ from elbowroom._audit.sampling import ALLOWANCES, Subsets
 from elbowroom._limits.ceiling import CeilingResult, measure_ceiling
 from elbowroom._limits.concentration import ConcentrationResult, concentration
 from elbowroom._limits.floor import FloorResult, check_search, measure_floor
-from elbowroom._limits.labels import check_classes
+from elbowroom._limits.rows import check_classes
 from elbowroom._spec import Specification
 from elbowroom._statistics import number_copies
 

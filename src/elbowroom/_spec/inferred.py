@@ -149,7 +149,3 @@ def _prefixed(names: tuple[str, ...], start: int) -> Iterator[int]:
             stop = next((j for j in range(start, len(names)) if not names[j].startswith(prefix)), len(names))
             if stop > start + 1:
                 yield stop
-
-
-def warn_of_whole_numbers(data: Dataset) -> tuple[str, ...]:
-    return ()

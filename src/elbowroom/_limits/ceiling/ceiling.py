@@ -15,7 +15,7 @@ from elbowroom._errors import warn
 from elbowroom._limits.ceiling.matching import MOST_CAPACITY, Edges, heaviest_matching
 from elbowroom._limits.ceiling.pairs import LabelledRows, Pairs, Tile, apart, find_conflicts
 from elbowroom._limits.ceiling.result import CeilingResult
-from elbowroom._limits.labels import check_classes
+from elbowroom._limits.rows import check_classes
 from elbowroom._norm import NormLike
 from elbowroom._parallel import Workers
 from elbowroom._results.result import distinct

@@ -1,6 +1,6 @@
 """Concentration of measure: how far errors must spread under perturbations of a given size."""
 
-from elbowroom._limits.concentration.measure import concentration, concentration_curve
+from elbowroom._limits.concentration.measure import concentration, concentration_curve, measure_concentration
 from elbowroom._limits.concentration.regions.region import Region
 from elbowroom._limits.concentration.result import (
     ConcentrationCurve,

@@ -2,19 +2,20 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from elbowroom._arguments import Numbers, whole
-from elbowroom._data import BoundsLike, as_dataset
+from elbowroom._data import BoundsLike, Dataset, as_dataset
 from elbowroom._errors import InputError
 from elbowroom._limits.concentration.experiment import Experiment
 from elbowroom._limits.concentration.result import ConcentrationCurve, ConcentrationResult
+from elbowroom._limits.concentration.rows import least_search_rows
 from elbowroom._norm import NormLike
-from elbowroom._parallel import Run
-from elbowroom._spec import FeaturesLike
-from elbowroom._style import percent
+from elbowroom._spec import FeaturesLike, Specification
+from elbowroom._specify import UNBOUNDED, specify
 
 
 def concentration(
@@ -32,6 +33,7 @@ def concentration(
     labels: Any = None,
     soft_labels: Any = None,
     min_uncertainty: float | None = None,
+    examples: bool = False,
     effort: float = 1.0,
     seed: int = 0,
     memory: int | str | None = None,
@@ -52,12 +54,14 @@ def concentration(
         bounds: (lower, upper) of valid inputs, as numbers or arrays. Regions are then cut to that box, and
             "auto" fits some to it, which takes longer and lowers the figures.
         features: A `Features`, whose frozen features, units and swaps then say what is within the budget.
-        holdout: Rows on which to report, with all of `x` searched. By default `x` is split in half.
+        holdout: Rows on which to report. By default `x` is split in half. Copies of a row stay on one side.
         repeats: How many random splits to average over.
         confidence: The probability with which each `upper_bound` holds.
         labels: The given labels, for label uncertainty. By default the Dataset's, else the likeliest.
         soft_labels: Probabilities or votes, shaped (rows, classes): the rows of `x`, then of `holdout`.
-        min_uncertainty: The least mean label uncertainty of a region (Zhang and Evans, 2022).
+        min_uncertainty: The least mean label uncertainty of a region (Zhang and Evans, 2022). There is
+            then a bound only where the held-out rows show that the region has it.
+        examples: Let what is saved hold regions that are made of the data's rows or words.
         effort: A multiplier of the search's work.
         seed: Fixes the splits and the search.
         memory: Bytes of working memory, or text such as "2GB". The default is 512 MB.
@@ -73,25 +77,48 @@ def concentration(
     >>> round(estimate.adversarial_risk, 1), estimate.upper_bound > 0.8413  # Phi(1) is exact
     (0.8, True)
     """
-    data, run = as_dataset(x, labels), Run.of(effort, seed, device, client, None, memory)
-    experiment = Experiment.of(
-        data, holdout, risk, budget, norm, method, repeats, confidence, run, features, bounds
+    data, spec = _specified(
+        as_dataset(x, labels),
+        labelled=soft_labels is not None,
+        budget=budget,
+        norm=norm,
+        bounds=bounds,
+        features=features,
+        confidence=confidence,
+        effort=effort,
+        seed=seed,
+        memory=memory,
+        device=device,
+        client=client,
     )
+    experiment = Experiment(data, spec, holdout, risk, method, repeats)
     experiment.use_soft_labels(soft_labels, min_uncertainty)
-    estimates = experiment.run(experiment.n_search)
-    least = experiment.min_uncertainty
-    if least and not all((estimate.uncertainty or 0) >= least for estimate in estimates):
-        experiment.notes.append(
-            f"A region with label uncertainty of {least:g} or more on the search rows has less on the "
-            "held-out rows."
-        )
-    if short := [e for e in estimates if e.risk < 0.9 * e.target_risk]:
-        experiment.notes.append(
-            f"A region holds only {percent(short[0].risk, 2)} of the held-out rows, so its adversarial risk "
-            "understates that at the risk asked for. The upper bound is unaffected. More rows would help."
-        )
+    return replace(_result_of(experiment), with_examples=examples)
+
+
+def measure_concentration(data: Dataset, spec: Specification, risk: float) -> ConcentrationResult:
+    return _result_of(Experiment(data, spec, None, risk, "auto", 1))
+
+
+def _specified(
+    data: Dataset, *, labelled: bool, norm: NormLike, bounds: BoundsLike, **arguments: Any
+) -> tuple[Dataset, Specification]:
+    """As in the paper, the norm is l-inf and even images have no bounds, unless others are given."""
+    return specify(
+        [],
+        data if labelled else replace(data, labels=None),
+        norm=math.inf if norm is None else norm,
+        bounds=UNBOUNDED if bounds is None else bounds,
+        **arguments,
+    )
+
+
+def _result_of(experiment: Experiment) -> ConcentrationResult:
     return ConcentrationResult(
-        estimates=estimates, n_search=experiment.n_search, min_uncertainty=least, **_settings(experiment)
+        estimates=experiment.run(),
+        n_search=len(experiment.split(0)[0].search),
+        min_uncertainty=experiment.min_uncertainty,
+        **_settings(experiment),
     )
 
 
@@ -131,11 +158,23 @@ def concentration_curve(
     >>> concentration_curve(x, budget=[0.5, 1], sizes=[100, 300, 1000]).adversarial_risk.shape
     (2, 3)
     """
-    run = Run.of(effort, seed, device, client, None, memory)
-    experiment = Experiment.of(
-        x, holdout, risk, budget, norm, method, repeats, confidence, run, features, bounds
+    data, spec = _specified(
+        as_dataset(x),
+        labelled=False,
+        budget=budget,
+        norm=norm,
+        bounds=bounds,
+        features=features,
+        confidence=confidence,
+        effort=effort,
+        seed=seed,
+        memory=memory,
+        device=device,
+        client=client,
     )
-    least, most = experiment.least_search, experiment.n_search
+    experiment = Experiment(data, spec, holdout, risk, method, repeats)
+    least = least_search_rows(experiment.risks)
+    most = min(len(experiment.split(repeat)[0].search) for repeat in range(experiment.repeats))
     if sizes is None:
         sizes = np.geomspace(min(most, max(least, most // 300, 50)), most, 6).round().astype(int).tolist()
     counts = sorted({whole("sizes", size, least) for size in np.atleast_1d(sizes).tolist()})
@@ -160,8 +199,17 @@ def concentration_curve(
 
 
 def _settings(experiment: Experiment) -> dict[str, Any]:
-    shared = ("method", "seed", "repeats", "confidence", "effort", "n_holdout", "bounds", "rules")
-    return {name: getattr(experiment, name) for name in shared} | {
+    spec = experiment.spec
+    return {
+        "method": experiment.method,
+        "repeats": experiment.repeats,
+        "n_holdout": len(experiment.split(0)[0].held),
+        "held_out": experiment.splitter.apart,
         "norm": experiment.norm.p,
-        "notes": tuple(experiment.notes),
+        "bounds": spec.perturbation.bounds,
+        "rules": spec.perturbation.rules,
+        "confidence": spec.confidence,
+        "effort": spec.run.effort,
+        "seed": spec.run.seed,
+        "notes": experiment.notes(),
     }

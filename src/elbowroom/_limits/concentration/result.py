@@ -1,6 +1,8 @@
 """What `concentration` and `concentration_curve` return."""
 
-from dataclasses import dataclass, fields
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,10 +12,21 @@ from elbowroom._data import Bounds
 from elbowroom._limits.concentration import plot
 from elbowroom._limits.concentration.regions.region import Region
 from elbowroom._norm import Norm
-from elbowroom._results.records import Record
-from elbowroom._results.result import Frame, Result, Table, frame_of
+from elbowroom._results.figures import Declared, Figure, FigureKind
+from elbowroom._results.records import Record, private
+from elbowroom._results.result import Result
 from elbowroom._spec import Rules, said
 from elbowroom._style import count, figure, percent
+
+_SHORT = 0.9  # a region that holds less than this share of the risk asked for is pointed out
+_NOT_HELD_OUT = (
+    "Too few distinct rows are left once copies stay on one side, so these rows were searched too. The "
+    "figures hold for them alone, and give no bound below 100% for new rows. Give more distinct rows."
+)
+
+
+def _shows_data(region: Region) -> bool:
+    return region.columns is not None or region.function.shows_rows()
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -27,9 +40,12 @@ class ConcentrationEstimate(Record):
             region's `distance` is a lower bound, this may count too many rows.
         risk_sd, adversarial_risk_sd: Their sample standard deviations over the repeats; None for one.
         upper_bound: At the result's confidence, the true distribution has a set of measure `target_risk`
-            or more whose expansion measures at most this. It takes no account of label uncertainty.
+            or more whose expansion measures at most this. With `min_uncertainty` that set has it too, and
+            the bound is NaN unless the held-out rows show that.
         uncertainty: The mean label uncertainty of the held-out rows inside, given soft labels.
-        region: The region of the first repeat.
+        region: The region of the first repeat. If it is made of the data's rows or words, it is None in a
+            file that was saved without `examples`.
+        shape: The region in a few words.
 
     >>> from elbowroom import concentration
     >>> x = np.random.default_rng(0).standard_normal((2000, 4))
@@ -46,7 +62,12 @@ class ConcentrationEstimate(Record):
     adversarial_risk_sd: float | None
     upper_bound: float
     uncertainty: float | None
-    region: Region
+    region: Region | None = private(when=_shows_data)
+    shape: str = ""
+
+    def __post_init__(self) -> None:
+        if self.region is not None:
+            object.__setattr__(self, "shape", self.region.function.describe())
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -55,7 +76,8 @@ class ConcentrationResult(Result):
 
     Attributes:
         estimates: One for each risk and budget, in the order given, with budgets varying fastest.
-        n_search, n_holdout: How many rows each split searched, and how many it reported on.
+        n_search, n_holdout: How many rows the first split searched, and how many it reported on.
+        held_out: False if rows repeat so much that those reported on were searched too.
 
     >>> from elbowroom import concentration
     >>> x = np.random.default_rng(0).standard_normal((2000, 4))
@@ -63,6 +85,8 @@ class ConcentrationResult(Result):
     >>> [(estimate.target_risk, estimate.budget) for estimate in result.estimates]
     [(0.1, 0.5), (0.1, 1.0), (0.2, 0.5), (0.2, 1.0)]
     """
+
+    _PER_ROW = False
 
     estimates: tuple[ConcentrationEstimate, ...]
     norm: float
@@ -74,54 +98,63 @@ class ConcentrationResult(Result):
     min_uncertainty: float | None
     bounds: Bounds | None = None
     rules: Rules | None = None
+    held_out: bool = True
 
     def answer(self) -> str:
         e = max(self.estimates, key=lambda estimate: estimate.budget)
         mean = f"On average over {self.repeats} splits, a" if self.repeats > 1 else "A"
+        rows = "held-out rows" if self.held_out else "rows"
+        found = (
+            f"{mean} region holds {percent(e.risk, 2)} of the {rows}, and {percent(e.adversarial_risk, 2)} "
+            f"are in it or within {figure(e.budget)} of it ({_threat(self)})."
+        )
+        if not self.held_out:
+            return f"{found} {_NOT_HELD_OUT}"
+        if math.isnan(e.upper_bound):
+            return (
+                f"{found} No bound was found: the held-out rows do not show that a region has a label "
+                f"uncertainty of {self.min_uncertainty:g} or more."
+            )
         return (
-            f"{mean} region holds {percent(e.risk, 2)} of the held-out rows, and "
-            f"{percent(e.adversarial_risk, 2)} are in it or within {figure(e.budget)} of it "
-            f"({_threat(self)}). So the data leaves room for a classifier that errs on "
-            f"{100 * e.target_risk:.3g}% of inputs, and on at most {percent(e.upper_bound, 2)} under attack, "
-            f"with {100 * self.confidence:.6g}% confidence."
+            f"{found} So the data leaves room for a classifier that errs on {_share(e.target_risk)} of "
+            f"inputs, and on at most {percent(e.upper_bound, 2)} under attack, with "
+            f"{100 * self.confidence:.6g}% confidence."
         )
 
     def _details(self) -> list[str]:
-        return [
-            "Risk and adversarial risk are estimates on the held-out rows.",
-            "This describes the data alone: it is no ceiling on any model's robustness, and does not say "
-            "that such a classifier can be learned.",
-            *said(self.rules),
-        ]
-
-    def table(self) -> Table:
-        header = (
-            "target risk",
-            f"{Norm(self.norm)} budget",
-            "risk",
-            "adversarial risk",
-            "upper bound",
-            "region",
-        )
-        soft = self.estimates[0].uncertainty is not None
-        rows = tuple(
-            (
-                f"{100 * e.target_risk:.3g}%",
-                figure(e.budget),
-                _with_sd(e.risk, e.risk_sd),
-                _with_sd(e.adversarial_risk, e.adversarial_risk_sd),
-                percent(e.upper_bound, 2),
-                e.region.function.describe(),
-                *([] if e.uncertainty is None else [figure(e.uncertainty)]),
+        sentences = []
+        if self.held_out:
+            sentences.append("Risk and adversarial risk are estimates on the held-out rows.")
+        if any(e.risk < _SHORT * e.target_risk for e in self.estimates):
+            sentences.append(
+                "Where a region holds less than the target risk, its adversarial risk understates that at "
+                "the target. The upper bound is for the target."
             )
-            for e in self.estimates
+        if self.min_uncertainty:
+            sentences.append(
+                "There is a bound only where the held-out rows show that a region of the target risk has the "
+                "least label uncertainty."
+            )
+        sentences.append(
+            "This describes the data alone: it is no ceiling on any model's robustness, and does not say "
+            "that such a classifier can be learned."
         )
-        return Table(header + ("label uncertainty",) * soft, rows)
+        return sentences + said(self.rules)
 
-    def to_frame(self) -> Frame:
-        names = [f.name for f in fields(ConcentrationEstimate) if f.name != "region"]
-        frame = frame_of({name: [getattr(e, name) for e in self.estimates] for name in names}).astype(float)
-        return frame.assign(region=[e.region.function.describe() for e in self.estimates])
+    def _columns(self) -> Sequence[Declared]:
+        def of_each(name: str) -> FloatArray:
+            return np.array([getattr(estimate, name) for estimate in self.estimates], float)
+
+        soft = self.estimates[0].uncertainty is not None
+        return [
+            Figure("target_risk", of_each("target_risk"), None, _share, "target risk"),
+            Figure("budget", of_each("budget"), title=f"{Norm(self.norm)} budget"),
+            *_risks(*map(of_each, ("risk", "adversarial_risk", "risk_sd", "adversarial_risk_sd"))),
+            _bounds(of_each("upper_bound")),
+            Figure("uncertainty", of_each("uncertainty"), FigureKind.ESTIMATE),
+            Figure("region", [estimate.shape for estimate in self.estimates], title="region"),
+            Figure(None, of_each("uncertainty") if soft else None, title="label uncertainty"),
+        ]
 
     def plot(self, ax: Any = None) -> Any:
         return plot.draw_estimates(self.to_frame(), Norm(self.norm), ax)
@@ -137,12 +170,15 @@ class ConcentrationCurve(Result):
         risk, adversarial_risk, risk_sd, adversarial_risk_sd, upper_bound: The figures of a
             `ConcentrationEstimate`, shaped (pairs, sizes).
         n_holdout: How many rows every size is judged on.
+        held_out: As in a `ConcentrationResult`.
 
     >>> from elbowroom import concentration_curve
     >>> x = np.random.default_rng(0).standard_normal((2000, 4))
     >>> concentration_curve(x, budget=1, sizes=[100, 1000]).to_frame()["n_search"].tolist()
     [100, 1000]
     """
+
+    _PER_ROW = False
 
     sizes: IntArray
     target_risk: FloatArray
@@ -159,14 +195,17 @@ class ConcentrationCurve(Result):
     n_holdout: int
     bounds: Bounds | None = None
     rules: Rules | None = None
+    held_out: bool = True
 
     def answer(self) -> str:
         pair = int(self.budget.argmax())
-        return (
-            f"At a budget of {figure(self.budget[pair])} ({_threat(self)}), held-out adversarial risk goes "
-            f"from {percent(self.adversarial_risk[pair, 0], 2)} with {count(self.sizes[0], 'search row')} to "
-            f"{percent(self.adversarial_risk[pair, -1], 2)} with {self.sizes[-1]:,}."
+        risks = self.adversarial_risk[pair]
+        found = (
+            f"At a budget of {figure(self.budget[pair])} ({_threat(self)}), "
+            f"{'held-out ' if self.held_out else ''}adversarial risk goes from {percent(risks[0], 2)} with "
+            f"{count(self.sizes[0], 'search row')} to {percent(risks[-1], 2)} with {self.sizes[-1]:,}."
         )
+        return found if self.held_out else f"{found} {_NOT_HELD_OUT}"
 
     def _details(self) -> list[str]:
         return [
@@ -175,31 +214,16 @@ class ConcentrationCurve(Result):
             *said(self.rules),
         ]
 
-    def table(self) -> Table:
-        rows = tuple(
-            (
-                f"{100 * row.target_risk:.3g}%",
-                figure(row.budget),
-                f"{row.n_search:,}",
-                _with_sd(row.risk, getattr(row, "risk_sd", None)),
-                _with_sd(row.adversarial_risk, getattr(row, "adversarial_risk_sd", None)),
-                percent(row.upper_bound, 2),
-            )
-            for row in self.to_frame().itertuples()
-        )
-        return Table(
-            ("Target risk", "Budget", "Search rows", "Risk", "Adversarial risk", "Upper bound"), rows
-        )
-
-    def to_frame(self) -> Frame:
-        columns = {
-            name: np.repeat(getattr(self, name), len(self.sizes)) for name in ("target_risk", "budget")
-        }
-        columns["n_search"] = np.tile(self.sizes, len(self.budget))
-        for name in ("risk", "adversarial_risk", "risk_sd", "adversarial_risk_sd", "upper_bound"):
-            if (values := getattr(self, name)) is not None:
-                columns[name] = values.ravel()
-        return frame_of(columns)
+    def _columns(self) -> Sequence[Declared]:
+        n_sizes = len(self.sizes)
+        risks = self.risk, self.adversarial_risk, self.risk_sd, self.adversarial_risk_sd
+        return [
+            Figure("target_risk", np.repeat(self.target_risk, n_sizes), None, _share, "target risk"),
+            Figure("budget", np.repeat(self.budget, n_sizes), title=f"{Norm(self.norm)} budget"),
+            Figure("n_search", np.tile(self.sizes, len(self.budget)), None, "{:,}".format, "search rows"),
+            *_risks(*(None if values is None else values.ravel() for values in risks)),
+            _bounds(self.upper_bound.ravel()),
+        ]
 
     def plot(self, ax: Any = None) -> Any:
         return plot.draw_curve(self.to_frame(), Norm(self.norm), ax)
@@ -209,5 +233,30 @@ def _threat(result: ConcentrationResult | ConcentrationCurve) -> str:
     return str(Norm(result.norm)) + ("" if result.bounds is None else f", inside {result.bounds}")
 
 
-def _with_sd(mean: float, sd: float | None) -> str:
-    return percent(mean, 2) + ("" if sd is None else f" (sd {100 * sd:.2f})")
+def _risks(risk: Any, adversarial: Any, risk_sd: Any, adversarial_sd: Any) -> list[Figure]:
+    """The frame has the means and their deviations apart, and the table together."""
+    return [
+        Figure("risk", risk, FigureKind.ESTIMATE),
+        Figure("adversarial_risk", adversarial, FigureKind.ESTIMATE),
+        Figure("risk_sd", risk_sd),
+        Figure("adversarial_risk_sd", adversarial_sd),
+        Figure(None, _with_sd(risk, risk_sd), FigureKind.ESTIMATE, title="risk"),
+        Figure(None, _with_sd(adversarial, adversarial_sd), FigureKind.ESTIMATE, title="adversarial risk"),
+    ]
+
+
+def _with_sd(means: FloatArray, sds: FloatArray | None) -> list[str]:
+    if sds is None or np.isnan(sds).all():
+        return [percent(mean, 2) for mean in means]
+    return [f"{percent(mean, 2)} (sd {100 * sd:.2f})" for mean, sd in zip(means, sds, strict=True)]
+
+
+def _bounds(values: FloatArray) -> Figure:
+    def cell(bound: float) -> str:
+        return "none found" if math.isnan(bound) else percent(bound, 2)
+
+    return Figure("upper_bound", values, FigureKind.UPPER_LIMIT, cell, "upper bound")
+
+
+def _share(risk: float) -> str:
+    return f"{100 * risk:.3g}%"

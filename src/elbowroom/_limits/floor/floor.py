@@ -15,7 +15,7 @@ from elbowroom._limits.floor.proof import proved_rows
 from elbowroom._limits.floor.result import FloorResult
 from elbowroom._limits.floor.rows import check_search, held_out, labelled, new_rows, split_rows
 from elbowroom._limits.floor.search import Search
-from elbowroom._limits.labels import check_classes
+from elbowroom._limits.rows import check_classes
 from elbowroom._measure.accuracy import measure_accuracy
 from elbowroom._models import Classifier, bind
 from elbowroom._norm import NormLike
@@ -23,7 +23,6 @@ from elbowroom._parallel import progress
 from elbowroom._results.result import distinct
 from elbowroom._spec import FeaturesLike, Specification
 from elbowroom._spec.allowance import Allowance
-from elbowroom._spec.inferred import warn_of_whole_numbers
 from elbowroom._specify import specify
 from elbowroom._statistics import class_weights, number_copies
 from elbowroom._style import count
@@ -108,15 +107,12 @@ def accuracy_floor(
     check_classes(data)
     if not spec.criterion.on_classes:
         raise InputError(f"{option('models')} must be classifiers that give each row one class.")
-    notes = (*data.notes, *spec.notes)
-    if features is None:
-        notes += warn_of_whole_numbers(data)
     if holdout is None:
         found = _on_own_split(data, spec, balanced)
     else:
         found = _on_holdout(data, held_out(holdout, labels, data, models), spec, balanced, models)
     # Its file is a model, which holds no more of the data than its classifiers read.
-    return replace(found, notes=distinct(notes, found.notes), with_examples=True)
+    return replace(found, notes=distinct(data.notes, spec.notes, found.notes), with_examples=True)
 
 
 def _on_own_split(data: Dataset, spec: Specification, balanced: bool) -> FloorResult:

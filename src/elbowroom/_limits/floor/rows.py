@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from elbowroom._arrays import IntArray
-from elbowroom._data import Dataset, as_dataset, recoded, rescaled, with_gaps
+from elbowroom._data import Dataset, as_dataset, with_gaps
 from elbowroom._errors import InputError, option
+from elbowroom._limits.rows import in_units_of
 from elbowroom._models.left_out import with_needed_columns
 from elbowroom._statistics import number_copies, split_clusters
 from elbowroom._style import count
@@ -72,7 +73,7 @@ def held_out(holdout: Any, labels: Any, data: Dataset, models: Sequence[Any]) ->
             f"holdout is a {type(holdout).__name__}, but must be (rows, labels) or a labelled Dataset."
         )
     held = with_needed_columns(held, models)
-    return _in_units_of(data, _with_classes_of(data, held))
+    return in_units_of(data, _with_classes_of(data, held))
 
 
 def _with_classes_of(data: Dataset, held: Dataset) -> Dataset:
@@ -87,17 +88,3 @@ def _with_classes_of(data: Dataset, held: Dataset) -> Dataset:
             "Name them alike."
         )
     return held
-
-
-def _in_units_of(data: Dataset, held: Dataset) -> Dataset:
-    """The held-out rows with the codes and the scaling of the search rows."""
-    if held.n_features != data.n_features or len({held.feature_names, data.feature_names} - {None}) > 1:
-        given, needed = (part.feature_names or part.sample_shape for part in (held, data))
-        raise InputError(
-            f"The rows of {option('holdout')} are {given}, but must match the others, which are {needed}."
-        )
-    held = recoded(held, data.columns)
-    if held.spread is None and data.spread is None:
-        return held
-    x = rescaled(held.unscaled(held.read()), data.offset, data.spread)
-    return replace(held, features=x, scale=None, offset=data.offset, spread=data.spread, originals=None)

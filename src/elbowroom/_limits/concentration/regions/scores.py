@@ -36,6 +36,10 @@ class Score(Record, ABC):
         """Whether that distance is at most `budget`."""
         return self.distance(x, norm, level, bounds) <= budget
 
+    def shows_rows(self) -> bool:
+        """Whether its parameters are rows of the data, or their cells."""
+        return False
+
     @abstractmethod
     def describe(self) -> str:
         """The shape of {s <= t}, in a few words."""
@@ -121,6 +125,7 @@ class Balls(Score):
     intersection: bool = False
     free: FloatArray | None = None
     tilts: FloatArray | None = None
+    on_rows: bool = False  # whether the centres are rows of the data
 
     def __call__(self, x: Array, norm: Norm) -> Array:
         # Moving to a centre and to the balls' scale keeps squares from cancelling or overflowing.
@@ -171,6 +176,9 @@ class Balls(Score):
             normal, rows = normal[moving], rows[moving]
         return best
 
+    def shows_rows(self) -> bool:
+        return self.on_rows
+
     def _leaning(self) -> tuple[FloatArray, FloatArray]:
         """Each tilt as a row, and the factor that keeps its cone 1-Lipschitz."""
         axes = 0 * self.centres if self.free is None or self.tilts is None else self.tilts @ self.free
@@ -208,6 +216,9 @@ class Rectangles(Score):
         ]
         return -xp.min(xp.stack(outside), axis=0)
 
+    def shows_rows(self) -> bool:
+        return True
+
     def describe(self) -> str:
         return f"outside of {count(len(self.lower), 'rectangle')}"
 
@@ -238,6 +249,9 @@ class Cut(Score):
         """Whether s <= budget, for rows with 0 < function - level <= budget."""
         parts = [self.function.reaches(part, norm, self.level, self.bounds, budget) for part in _blocks(x, x)]
         return namespace(x).concat(parts)
+
+    def shows_rows(self) -> bool:
+        return self.function.shows_rows()
 
     def describe(self) -> str:
         return f"{self.function.describe()} in the bounds"

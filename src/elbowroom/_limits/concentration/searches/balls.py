@@ -50,7 +50,7 @@ def _placer(task: Task, centres: IntArray, index: IntArray) -> Callable[[Goal, i
         wanted = rank_of(goal.risk, len(index))
         placed = _greedy(lengths, nearest, wanted, task.reach(goal), number, uncertainty)
         radii = np.array(list(placed.values()), np.float64) * rows.unit
-        return Balls(rows.data.read(centres[list(placed)]), radii, np.ones(len(placed)))
+        return Balls(rows.data.read(centres[list(placed)]), radii, np.ones(len(placed)), on_rows=True)
 
     return union
 

@@ -2,17 +2,30 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import chain
 
 import numpy as np
 
 from elbowroom._arrays import FloatArray, kth_smallest
-from elbowroom._limits.concentration.regions.scores import Score
+from elbowroom._limits.concentration.regions.scores import HalfSpace, Score
 from elbowroom._limits.concentration.searches.task import Found, Goal, Task
 from elbowroom._norm.pairwise import has_square_balls
 from elbowroom._statistics import rank_of
 
-_LEAD = 0.7  # standard errors by which a rival must beat a region to replace it
+
+@dataclass(frozen=True)
+class Settings:
+    lead: float = 0.7  # standard errors by which a rival must beat a region to replace it
+    # Standard errors by which an additive region may miss its risk on the judged rows. It hardly overfits
+    # that, but it ends at a gap in the scores, over which a noisy threshold would push it.
+    additive_doubt: float = 1.5
+    unmet: float = (
+        1e4  # the weight of missing the least uncertainty on the search rows, which rules a fit out
+    )
+
+
+SETTINGS = Settings()
 
 
 def excess(scores: FloatArray, goal: Goal) -> FloatArray:
@@ -31,25 +44,23 @@ def excess(scores: FloatArray, goal: Goal) -> FloatArray:
 
 
 def choose(task: Task, goal: Goal, fits: Sequence[Score], default: Score | None = None) -> Found:
-    """The closest fit that the other rows do not contradict, unless it fails to beat `default` on them."""
-    options = [*fits, *([] if default is None else [default])]
+    """The closest fit that the judged rows do not contradict, unless it fails to beat `default` on them."""
+    options = list(fits) if default is None else [*fits, default]
     if len(options) == 1:
         return Found(options[0])
     fitted, judged = map(np.sort, task.split())
     seen, unseen = (task.rows.scores(options, task.norm, index) for index in (fitted, judged))
+    both = np.hstack([seen, unseen])
+    levels = np.full(len(options), -math.inf)
+    levels[: len(fits)] = [_least_threshold(task, scores, goal) for scores in unseen[: len(fits)]]
     # Uncertainty must be met on the search rows, and should last on rows that the fit has not seen.
-    both, index = np.hstack([seen, unseen]), np.concatenate([fitted, judged])
-    least_thresholds = [_least_threshold(task, scores, goal) for scores in unseen[: len(fits)]]
-    least_thresholds += [-math.inf] * (default is not None)
-    unmet = 1e4 * task.shortfall(both, index, goal, least_thresholds)
-    costs = excess(unseen, goal) + len(judged) * (
-        unmet + task.shortfall(unseen, judged, goal, least_thresholds)
-    )
+    unmet = SETTINGS.unmet * task.shortfall(both, np.concatenate([fitted, judged]), goal, levels)
+    costs = excess(unseen, goal) + len(judged) * (unmet + task.shortfall(unseen, judged, goal, levels))
     least = costs[: len(fits)].min()
-    noise = _LEAD * math.sqrt(min(least, len(judged)) + 1)
+    noise = SETTINGS.lead * math.sqrt(min(least, len(judged)) + 1)
     plausible = np.flatnonzero(costs[: len(fits)] <= least + noise)
     best = int(plausible[excess(seen[plausible], goal).argmin()])
-    found = Found(fits[best], least_thresholds[best])
+    found = Found(fits[best], float(levels[best]))
     if default is None:
         return found
     # Ties can make a region much better at its own threshold than at those nearby.
@@ -62,39 +73,41 @@ def choose(task: Task, goal: Goal, fits: Sequence[Score], default: Score | None 
 def choose_again(task: Task, chosen: Sequence[Found], rivals: Sequence[Sequence[Score]]) -> list[Found]:
     """For each goal, the region chosen, unless one of its `rivals` or another goal's choice clearly beats it.
 
-    Each region is counted at the threshold that it would be given, and cut to the bounds.
+    The rivals were fitted to the bounds. Each region is counted at the threshold that it would be given, and
+    cut to the bounds.
     """
     pool = list(dict.fromkeys([*(found.function for found in chosen), *chain(*rivals)]))
     if len(pool) == 1:
         return list(chosen)
     index, judged = np.sort(task.order), task.split()[1]
     unseen = np.searchsorted(index, judged)
-    # Under finite p the rivals are the same shapes, trained on for the bounds. Any lead will do.
-    additive = any(rivals) and has_square_balls(task.norm)
-    lead = 0 if any(rivals) and not additive else _LEAD
-    # An additive region hardly overfits its risk, but ends at a gap, which a noisy threshold would push it over.
-    doubt = 1.5 * additive
     scores = dict(zip(pool, task.rows.scores(pool, task.norm, index), strict=True))
+    additive = any(rivals) and has_square_balls(task.norm)
+    doubt = SETTINGS.additive_doubt if additive else 0.0
 
     def cost(goal: Goal, found: Found) -> tuple[float, float]:
         """The rows that the expansion adds, and those wasted on too large a risk, of the judged ones."""
         own = scores[found.function]
         level = max(goal.threshold(own), found.least + goal.slack)
-        reached = task.reached(task.rows, judged, found.function, own[unseen], level, goal.budget)
+        # Algorithm 1 chose its half space on every search row alike, so all can count. On the judged ones
+        # alone it would often look poor by chance, and lose to a worse region.
+        from_all_rows = isinstance(found.function, HalfSpace) and found.least == -math.inf
+        counted = np.arange(len(index)) if from_all_rows else unseen
+        reached = task.in_reach(task.rows, index[counted], found.function, own[counted], level, goal.budget)
+        added = np.count_nonzero(reached & (own[counted] > level)) * len(judged) / len(counted)
         wasted = np.mean(own <= level) - goal.risk + task.shortfall(own[None, unseen], judged, goal)[0]
-        wasted += 1e4 * task.shortfall(own[None], index, goal, found.least)[0]
-        return reached - int(np.sum(own[unseen] <= level)), len(judged) * float(wasted)
+        wasted += SETTINGS.unmet * task.shortfall(own[None], index, goal, found.least)[0]
+        return added, len(judged) * float(wasted)
 
-    def best(goal: Goal, default: Found, own: Sequence[Score]) -> Found:
-        others = dict.fromkeys([*own, *(found.function for found in chosen)])
-        others.pop(default.function)
-        options = [
-            default,
-            *(Found(each, _least_threshold(task, scores[each][unseen], goal, doubt)) for each in others),
-        ]
+    def best(goal: Goal, default: Found, own_rivals: Sequence[Score]) -> Found:
+        options, leads = [default], [0.0]
+        for function in dict.fromkeys([*own_rivals, *(found.function for found in chosen)]):
+            if function is not default.function:
+                options.append(Found(function, _least_threshold(task, scores[function][unseen], goal, doubt)))
+                # Under finite p a rival is the same kind of region, trained further. Any lead will do.
+                leads.append(0 if function in own_rivals and not additive else SETTINGS.lead)
         added, wasted = np.array([cost(goal, found) for found in options]).T
-        leads = np.array([0] + [lead if function in own else _LEAD for function in others])
-        return options[int((added + wasted + leads * math.sqrt(added[0] + 1)).argmin())]
+        return options[int(np.argmin(added + wasted + np.array(leads) * math.sqrt(added[0] + 1)))]
 
     return [best(*each) for each in zip(task.goals, chosen, rivals, strict=True)]
 

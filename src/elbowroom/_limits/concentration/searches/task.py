@@ -17,6 +17,7 @@ import numpy as np
 
 from elbowroom._arrays import (
     Array,
+    BoolArray,
     FloatArray,
     IntArray,
     kth_smallest,
@@ -126,14 +127,18 @@ class Task:
             return function, level
         return Cut(function, level, self.bounds), 0.0
 
-    def reached(
+    def in_reach(
         self, rows: Passes, index: IntArray, function: Score, scores: FloatArray, level: float, budget: float
-    ) -> int:
-        """How many of these rows, which have these scores, are within `budget` of that region."""
-        near, (cut, _) = (level < scores) & (scores <= level + budget), self.region(function, level)
+    ) -> BoolArray:
+        """Which of these rows, which have these scores, are within `budget` of that region."""
+        reached = scores <= level + budget
+        near = reached & (scores > level)
+        cut = self.region(function, level)[0]
         if isinstance(cut, Cut) and near.any():
-            near = to_numpy(rows.map(partial(cut.within, self.norm, budget), index[near], exact=True))
-        return int(np.count_nonzero(scores <= level) + np.count_nonzero(near))
+            reached[near] = to_numpy(
+                rows.map(partial(cut.within, self.norm, budget), index[near], exact=True)
+            )
+        return reached
 
     def costs(self, scores: Array, index: IntArray, tails: tuple[int, ...] = TAILS) -> Array:
         """How many rows the expansion of {tail s <= t} holds, for each candidate s and each sign in `tails`.

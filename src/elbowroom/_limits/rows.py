@@ -1,10 +1,12 @@
-"""The floor and the ceiling need labels that are classes."""
+"""What the measurements of data ask of it: labels that are classes, and a holdout like the other rows."""
+
+from dataclasses import replace
 
 import numpy as np
 
 from elbowroom._arrays import LabelArray
-from elbowroom._data import Dataset
-from elbowroom._errors import InputError
+from elbowroom._data import Dataset, recoded, rescaled
+from elbowroom._errors import InputError, option
 
 _FEW_LABELS = 20  # so many numbers may be grades or ratings, whatever they look like
 _ROWS_A_CLASS = 10  # whole numbers that repeat this often are codes
@@ -38,3 +40,18 @@ def _are_measurements(distinct: LabelArray, n_rows: int) -> bool:
     mean_gap = distinct[-1] / len(distinct)
     numbered = 0 <= distinct[0] <= _FIRST_GAPS * mean_gap and distinct[-1] < _MOST_CLASSES
     return not numbered and n_rows < _ROWS_A_CLASS * len(distinct)
+
+
+def in_units_of(data: Dataset, held: Dataset) -> Dataset:
+    """The held-out rows with the codes and the scaling of the search rows."""
+    if held.n_features != data.n_features or len({held.feature_names, data.feature_names} - {None}) > 1:
+        given, needed = (part.feature_names or part.sample_shape for part in (held, data))
+        raise InputError(
+            f"{option('holdout')} has rows of shape or names {given}, but they must match the others', "
+            f"which are {needed}."
+        )
+    held = recoded(held, data.columns)
+    if held.spread is None and data.spread is None:
+        return held
+    x = rescaled(held.unscaled(held.read()), data.offset, data.spread)
+    return replace(held, features=x, scale=None, offset=data.offset, spread=data.spread, originals=None)
