@@ -69,8 +69,8 @@ def test_one_feature_and_more_features_than_rows(method, shape):
 
 def test_a_budget_below_the_step_names_the_scale():
     x = np.random.default_rng(0).integers(0, 256, (400, 3))
-    with pytest.warns(er.ElbowroomWarning, match="scale=255"):
-        assert "step" in er.concentration(x, budget=0.1).notes[0]
+    with pytest.raises(er.InputError, match="scale=255"):
+        er.concentration(x, budget=0.1)
     assert er.concentration(er.Dataset(x, scale=255), budget=0.1).notes == ()
 
 
