@@ -1,18 +1,21 @@
 """The part of an audit that measures the data: its ceiling, its floor and its concentration."""
 
 import math
+import warnings
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 
 from elbowroom._arrays import IntArray
-from elbowroom._audit.sampling import ALLOWANCES, Subsets
+from elbowroom._audit.sampling import ALLOWANCES, Scored, Subsets
+from elbowroom._data import Dataset
+from elbowroom._errors import ElbowroomWarning, InputError
 from elbowroom._limits.ceiling import CeilingResult, measure_ceiling
-from elbowroom._limits.concentration import ConcentrationResult, concentration
-from elbowroom._limits.floor import FloorResult, check_search, measure_floor
+from elbowroom._limits.concentration import ConcentrationResult, measure_concentration
+from elbowroom._limits.floor import FloorResult, aligned, check_search, measure_floor, with_rival
 from elbowroom._limits.rows import check_classes
-from elbowroom._spec import Specification
+from elbowroom._spec import Perturbation, Specification
 from elbowroom._statistics import number_copies
 
 _MOST_SHUFFLES = 10_000
@@ -31,19 +34,24 @@ def ceiling_of(subsets: Subsets, spec: Specification) -> CeilingResult:
 
 
 def concentration_of(subsets: Subsets, spec: Specification, risk: float) -> ConcentrationResult:
-    return concentration(
-        subsets.first(subsets.sizes.concentration),
-        risk=risk,
-        confidence=spec.confidence,
-        effort=spec.run.effort,
-        seed=spec.run.seed,
-        **_arguments(spec),
-    )
+    """Without the bounds, to which fitting a region takes many times as long."""
+    unbounded = Perturbation(spec.perturbation.norm, rules=spec.perturbation.rules)
+    rows = subsets.first(subsets.sizes.concentration)
+    return measure_concentration(rows, replace(spec, perturbation=unbounded, notes=()), risk)
 
 
-def _arguments(spec: Specification) -> dict[str, Any]:
-    asked = {"budget": spec.budgets, "norm": spec.perturbation.norm, "features": spec.perturbation.rules}
-    return asked | spec.run.arguments("memory", "device", "client")
+def _training_split(data: Dataset) -> Dataset | None:
+    """The training split that goes with a test split, if it has the same columns and classes."""
+    if data.read_training is None:
+        return None
+    try:
+        with warnings.catch_warnings(action="ignore", category=ElbowroomWarning):  # the test split gave them
+            training = data.read_training()
+        if training is None or training.labels is None:
+            return None
+        return aligned(data, training)
+    except InputError:  # the floor then trains on the audited rows, and its answer says on how many
+        return None
 
 
 @dataclass(frozen=True)
@@ -51,7 +59,8 @@ class FloorTask:
     """The floor within an audit: quickly trained, and proved on rows that the model is scored on.
 
     Attributes:
-        n_scored: The first so many rows are held out, as far as half of the distinct rows stay to train on.
+        n_scored: The first so many rows are held out. Where there is no `training` split, that is as far as
+            half of the distinct rows stay to train on.
         searched: Whether the model's distances took a search, which makes the audit a long one.
     """
 
@@ -62,22 +71,54 @@ class FloorTask:
 
     def measure(self, trimmed: bool = False) -> FloorResult:
         """With `trimmed`, the commonest class is cut to the size of the next, or always giving it may win."""
-        held, training = self._split()
-        search = self.subsets.take(training)
+        held, search = self._rows
         check_search(search, np.arange(len(search)))
         if trimmed:
             _, codes, counts = np.unique(np.asarray(search.labels), return_inverse=True, return_counts=True)
             spare = np.flatnonzero(codes == counts.argmax())[max(_LEAST_KEPT, np.sort(counts)[-2]) :]
-            search = self.subsets.take(np.delete(training, spare))
+            search = search.take(np.delete(np.arange(len(search)), spare))
         share = _EFFORT_BESIDE_A_SEARCH if self.searched else _EFFORT
         spec = self.spec.with_effort(share / max(2, len(self.spec.budgets or ())))
-        found = measure_floor(search, self.subsets.take(held), spec)
-        return replace(found, rows=held)
+        found = replace(measure_floor(search, self.subsets.take(held), spec), rows=held)
+        if self._on_new_rows is None:
+            return found
+        return replace(found, notes=("The floor was trained on the training split.", *found.notes))
+
+    def with_model(self, floor: FloorResult, scored: Scored, name: str) -> FloorResult:
+        """The rows of a test split are new to the model, so what is proved of it there is a floor too."""
+        if self._on_new_rows is None or scored.correct is None or not scored.proved.any():
+            return floor
+        held = np.searchsorted(scored.rows, floor.rows)
+        return with_rival(floor, name, scored.proved[held], scored.correct[held])
+
+    @property
+    def _n_training(self) -> int:
+        return min(math.ceil(ALLOWANCES.training_rows * self.spec.run.effort), self.subsets.sizes.training)
+
+    @property
+    def _rows(self) -> tuple[IntArray, Dataset]:
+        """The numbers of the held-out rows, and the rows to train on."""
+        if self._on_new_rows is not None:
+            return self._on_new_rows
+        held, training = self._split()
+        return held, self.subsets.take(training)
+
+    @cached_property
+    def _on_new_rows(self) -> tuple[IntArray, Dataset] | None:
+        """The same for a test split: its rows that are not in the training split, and a sample of that."""
+        training = _training_split(self.subsets.data)
+        if training is None:
+            return None
+        seen, own = np.split(number_copies(training, self.subsets.first(self.n_scored)), [len(training)])
+        held = self.subsets.numbers(self.n_scored)[~np.isin(own, seen)]
+        if 2 * len(held) < len(own):  # what is left would not stand for the test split
+            return None
+        sample = np.random.default_rng(self.spec.run.seed).permutation(len(training))[: self._n_training]
+        return held, training.take(np.sort(sample))
 
     def _split(self) -> tuple[IntArray, IntArray]:
         """The numbers of the held-out rows and of those to train on. Copies of a row stay on one side."""
-        run, subsets = self.spec.run, self.subsets
-        n_training = min(math.ceil(ALLOWANCES.training_rows * run.effort), subsets.sizes.training)
+        subsets, n_training = self.subsets, self._n_training
         order = subsets.order[: self.n_scored + max(self.n_scored, n_training)]
         place = np.argsort(order)  # of each row in the random order, from the lowest number up
         _, first_rows, copies = np.unique(

@@ -103,13 +103,14 @@ class Scored(Record):
 
     Attributes:
         rows: Their numbers in the data.
-        broken, proved, clusters: As in an `AccuracyResult`.
+        broken, proved, clusters, correct: As in an `AccuracyResult`.
     """
 
     rows: IntArray
     broken: BoolArray
     proved: BoolArray
     clusters: IntArray | None = None
+    correct: BoolArray | None = None
 
     @property
     def exact(self) -> BoolArray:

@@ -33,7 +33,7 @@ def as_dataset(x: Any, labels: Any = None) -> Dataset:
     elif not isinstance(x, Dataset):
         data = Dataset(x, labels)
     elif labels is not None:
-        data = replace(x, labels=labels, all_labels=None)
+        data = replace(x, labels=labels, all_labels=None, read_training=None)
     else:
         data = x
     check_spellings(data)

@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -44,6 +44,7 @@ class Dataset:
         row_names: What each row is called, such as its file's name.
         index: The index of the pandas frame that the rows came from.
         unlike_units: Set where a table's columns differ widely in range: the widest and the narrowest.
+        read_training: Set on a test split: it reads the training split of the same source, or gives None.
         name: Where the data came from.
         notes: What was assumed while reading it.
 
@@ -66,6 +67,7 @@ class Dataset:
     row_names: tuple[str, ...] | None = field(default=None, kw_only=True)
     index: Any = field(default=None, kw_only=True)
     unlike_units: str = field(default="", kw_only=True)
+    read_training: "Callable[[], Dataset | None] | None" = field(default=None, kw_only=True)
     name: str = field(default="data", kw_only=True)
     notes: tuple[str, ...] = field(default=(), kw_only=True)
 

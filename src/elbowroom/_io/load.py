@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from elbowroom._files import PathLike
 from elbowroom._io.formats import data_files, file_splits, format_of, read_file, read_files, with_labels
 from elbowroom._io.images import find_images, image_splits, read_images
 from elbowroom._io.named import PUBLISHED, fetch
-from elbowroom._io.names import splits_among
+from elbowroom._io.names import split_of, splits_among
 from elbowroom._io.pixels import resized
 from elbowroom._io.reading import Options, check_size, image_size, reading
 from elbowroom._style import count
@@ -49,35 +50,36 @@ def load_data(
 ) -> Dataset:
     """Read a file, a folder or a named data set. The result's `notes` say what was assumed.
 
-    Args:
-        source: A folder of images or of data files; an idx, CIFAR, .npy, .npz, .mat, HDF5, Zarr, CSV, TSV,
-            Parquet or xlsx file; or mnist, fashion-mnist, cifar-10 or svhn, which are downloaded once.
-        split: train, validation or test. By default they are pooled, in that order. Files, arrays and
-            top folders are assigned by their names, such as t10k, x_test or val.
-        label: The column, or the array, that holds the labels; "none" for a table without any.
-            Several columns give several targets or tags.
-        drop: Columns to leave out.
-        text: Columns to keep as words although they look like numbers or ids, such as postal codes.
-        scale: Divide the values by this. The default is 255 for 8-bit images, 65535 for 16-bit image
-            files, and 1 for all else, including a table's whole numbers.
-        rescale: Put every feature on one scale, "standard" or "minmax". Models still get their own units.
-        resize: The size to bring images to: 224, or (height, width). It applies to 8-bit arrays too.
-        labels_file: A .npy, idx or text file with one label for each row.
-        key: The array that holds the features, or the sheet of a workbook.
-        header: The line that names a table's columns, counting from 1; 0 if there is none.
-        delimiter: What parts a text table's fields: one character, "tab" or "space".
-        decimal: A table's decimal mark, "." or ",".
-        encoding: A text table's encoding, such as "cp1252". The default is UTF-8, with or without a
-            byte-order mark.
+        Args:
+            source: A folder of images or of data files; an idx, CIFAR, .npy, .npz, .mat, HDF5, Zarr, CSV, TSV,
+                Parquet or xlsx file; or mnist, fashion-mnist, cifar-10 or svhn, which are downloaded once.
+            split: train, validation or test. By default they are pooled, in that order. Files, arrays and
+                top folders are assigned by their names, such as t10k, x_test or val.
+            label: The column, or the array, that holds the labels; "none" for a table without any.
+                Several columns give several targets or tags.
+            drop: Columns to leave out.
+            text: Columns to keep as words although they look like numbers or ids, such as postal codes.
+            scale: Divide the values by this. The default is 255 for 8-bit images, 65535 for 16-bit image
+                files, and 1 for all else, including a table's whole numbers.
+            rescale: Put every feature on one scale, "standard" or "minmax". Models still get their own units.
+            resize: The size to bring images to: 224, or (height, width). It applies to 8-bit arrays too.
+            labels_file: A .npy, idx or text file with one label for each row.
+            key: The array that holds the features, or the sheet of a workbook.
+            header: The line that names a table's columns, counting from 1; 0 if there is none.
+            delimiter: What parts a text table's fields: one character, "tab" or "space".
+            decimal: A table's decimal mark, "." or ",".
+            encoding: A text table's encoding, such as "cp1252". The default is UTF-8, with or without a
+                byte-order mark.
 
-    Returns:
-        A `Dataset`, which every measurement takes in place of rows and labels.
+        Returns:
+            A `Dataset`, which every measurement takes in place of rows and labels.
 
-    >>> from pathlib import Path
-    >>> _ = Path("pets.csv").write_text("height,weight,kind\\n24.5,4.1,cat\\n61.0,28.5,dog\\n")
-    >>> data = load_data("pets.csv", label="kind")
-    >>> data.feature_names, data.labels.tolist()
-    (('height', 'weight'), ['cat', 'dog'])
+        >>> from functools import partial
+    from pathlib import Path
+        >>> _ = Path("pets.csv").write_text("height,weight,kind\\n24.5,4.1,cat\\n61.0,28.5,dog\\n")
+        >>> data = load_data("pets.csv", label="kind")
+        >>> data.feature_names, data.labels.tolist()
+        (('height', 'weight'), ['cat', 'dog'])
     """
     if not isinstance(source, str | os.PathLike):
         raise InputError(
@@ -99,9 +101,22 @@ def load_data(
         decimal=decimal,
         encoding=encoding,
     )
+    data = _load(source, options, scale, rescale)
+    if split is not None and split_of(split) == "test" and labels_file is None:
+        return replace(data, read_training=partial(_training_split, source, options, scale))
+    return data
+
+
+def _training_split(source: PathLike, options: Options, scale: float | None) -> Dataset | None:
+    if "train" not in splits(source):
+        return None
+    return _load(source, replace(options, split="train"), scale, None)
+
+
+def _load(source: PathLike, options: Options, scale: float | None, rescale: str | None) -> Dataset:
     data = _read(source, options)
     if options.labels_file:
-        data = with_labels(data, options.labels_file, encoding)
+        data = with_labels(data, options.labels_file, options.encoding)
     if options.resize:
         data = resized(data, options.resize)
     data = replace(data, scale=scale)

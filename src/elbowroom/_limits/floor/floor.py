@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from elbowroom._arguments import Numbers, budget_names
-from elbowroom._arrays import BoolArray, FloatArray, IntArray
+from elbowroom._arrays import BoolArray, IntArray
 from elbowroom._data import Bounds, BoundsLike, Dataset
 from elbowroom._errors import InputError, option
 from elbowroom._limits.floor.classifier import FloorClassifier, without_unread_words
@@ -17,7 +17,7 @@ from elbowroom._limits.floor.rows import check_search, held_out, labelled, new_r
 from elbowroom._limits.floor.search import Search
 from elbowroom._limits.rows import check_classes
 from elbowroom._measure.accuracy import measure_accuracy
-from elbowroom._models import Classifier, bind
+from elbowroom._models import bind
 from elbowroom._norm import NormLike
 from elbowroom._parallel import progress
 from elbowroom._results.result import distinct
@@ -137,8 +137,10 @@ def _on_holdout(
         held = held.take(rows)
     rivals = [bind(model, held, spec.run.device) for model in models]
     found = measure_floor(data, held, spec, balanced=balanced)
-    if rivals:
-        found = _against_models(found, rivals, held, spec)
+    for rival in rivals:
+        measured = measure_accuracy(rival, held, spec)
+        found = with_rival(found, rival.name, measured.proved, measured.correct)
+        notes += measured.notes
     return replace(found, rows=rows, notes=distinct(notes, found.notes))
 
 
@@ -204,27 +206,19 @@ def _best_classifiers(
     return best, search.notes()
 
 
-def _against_models(
-    trained: FloorResult, models: Sequence[Classifier], held: Dataset, spec: Specification
-) -> FloorResult:
-    """The floor of whichever is proved on most of the held-out rows: the trained classifier, or a model."""
-    proved, correct, notes = trained.proved.copy(), trained.correct.copy(), trained.notes
-    shares: list[FloatArray] = [trained.floor]
-    for model in models:
-        found = measure_accuracy(model, held, spec)
-        share = np.average(found.proved, axis=0, weights=trained.weights)
-        wins = share > np.max(shares, axis=0)
-        proved[:, wins] = found.proved[:, wins]
-        correct[:, wins] = found.correct[:, None]
-        shares.append(share)
-        notes += found.notes
+def with_rival(floor: FloorResult, name: str, proved: BoolArray, correct: BoolArray) -> FloorResult:
+    """The floor, raised at each budget where a model is proved on more of the held-out rows.
+
+    `proved` is (rows, budgets) and `correct` is (rows,). The rows must be new to the model.
+    """
+    share = np.average(proved, axis=0, weights=floor.weights)
+    wins = share > floor.floor
     return replace(
-        trained,
-        proved=proved,
-        correct=correct,
-        model_names=tuple(model.name for model in models),
-        shares=np.stack(shares, axis=1),
-        notes=notes,
+        floor,
+        proved=np.where(wins, proved, floor.proved),
+        correct=np.where(wins, correct[:, None], floor.correct),
+        model_names=(*floor.model_names, name),
+        shares=np.column_stack([floor.floor if floor.shares is None else floor.shares, share]),
     )
 
 

@@ -93,6 +93,11 @@ class FloorResult(Result):
         )
 
     @property
+    def _trained(self) -> FloatArray:
+        """(budgets,) the share on which the trained classifier is proved, even where a model beat it."""
+        return self.floor if self.shares is None else self.shares[:, 0]
+
+    @property
     def _winners(self) -> IntArray:
         """For each budget, 0 for the trained classifier, or the number of a model from 1."""
         return np.zeros(len(self.budget), int) if self.shares is None else self.shares.argmax(axis=1)

@@ -73,7 +73,12 @@ def held_out(holdout: Any, labels: Any, data: Dataset, models: Sequence[Any]) ->
             f"holdout is a {type(holdout).__name__}, but must be (rows, labels) or a labelled Dataset."
         )
     held = with_needed_columns(held, models)
-    return in_units_of(data, _with_classes_of(data, held))
+    return aligned(data, held)
+
+
+def aligned(data: Dataset, other: Dataset) -> Dataset:
+    """Other labelled rows with the data's class numbers, codes and scaling."""
+    return in_units_of(data, _with_classes_of(data, other))
 
 
 def _with_classes_of(data: Dataset, held: Dataset) -> Dataset:
