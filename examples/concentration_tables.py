@@ -15,6 +15,7 @@ import pandas as pd
 import elbowroom as er
 
 Names = Annotated[tuple[str, ...], cyclopts.Parameter(consume_multiple=True)]
+FIRST_SEED = 100  # the searches' constants were tuned on the splits of lower seeds
 
 
 @dataclass(frozen=True)
@@ -125,8 +126,9 @@ def table(
     folder: Path, data: er.Dataset, setting: Setting, method: str, repeats: int, stem: Path
 ) -> pd.DataFrame:
     """The means over the splits. Each split's figures are kept in a file, so a stopped run can go on."""
-    splits, published = [], method in ("rectangles", "balls")
-    for seed in range(1 if published else repeats):
+    splits = []
+    published = method in ("rectangles", "balls")
+    for seed in [0] if published else range(FIRST_SEED, FIRST_SEED + repeats):
         path = Path(f"{stem}-l{setting.norm}-{setting.risk:g}-{setting.budgets[0]:.3g}-{method}-{seed}.csv")
         if not path.exists():
             # Mahloujifar et al. search the training rows, and report on the test rows.
@@ -168,7 +170,7 @@ def main(
     only: Names = tuple(SETTINGS),
     norms: Names = ("inf", "2"),
     methods: Names = ("half-space", "rectangles", "balls", "auto", "bounded"),
-    repeats: int = 5,
+    repeats: int = 3,
     curve_repeats: int = 3,
     pictures: bool = True,
     out: Path = Path("out"),
