@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy import stats
+from sklearn.linear_model import LinearRegression
 
 import elbowroom as er
 from elbowroom._audit import sampling
@@ -93,7 +94,28 @@ def test_rows_that_no_part_can_afford_are_never_read(monkeypatch):
 def test_labels_that_are_measurements_leave_out_the_floor_and_the_ceiling():
     found = er.audit(None, X[:500], labels=100 + X[:500, 0], budget=0.1, effort=0.1)
     assert found.floor is None and found.ceiling is None and found.concentration is not None
-    assert any("no floor or ceiling" in note for note in found.notes)
+    assert any("so they are left out" in note for note in found.notes)
+
+
+@pytest.mark.filterwarnings("ignore::elbowroom.ElbowroomWarning")
+@pytest.mark.parametrize("kind", ["regressor", "tags"])
+def test_a_model_without_classes_is_audited_by_its_criterion(kind, tmp_path):
+    x = X[:200]
+    if kind == "regressor":
+        labels = 200 + 2 * x[:, 0] + np.random.default_rng(0).uniform(-1.2, 1.2, len(x))
+        model = er.load_model(LinearRegression().fit(x, 200 + 2 * x[:, 0]), tolerance=1)
+        spare = (1 - np.abs(labels - 200 - 2 * x[:, 0])) / 2
+    else:
+        labels = np.stack([x[:, 0] > 0, x[:, 0] > 3], axis=1).astype(int)
+        model = er.load_model(lambda x: x[:, :1] - [0, 3], decision="each")
+        spare = np.abs(x[:, :1] - [0, 3]).min(axis=1)
+    found = er.audit(model, x, labels=labels, budget=0.3, sample=8, effort=0.1)
+    assert found.robust_accuracy[0] == np.mean(spare[found.rows] > 0.3)
+    assert found.floor is None and found.ceiling is None
+    example = found.examples[0]
+    assert example.reached != example.predicted != example.noisy_predicted
+    er.write_report(found, tmp_path / "report.html")
+    assert found.answer() in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
 def test_several_models_are_sent_to_compare():

@@ -23,6 +23,7 @@ from elbowroom._data import BoundsLike, Dataset, as_dataset, with_gaps
 from elbowroom._errors import InputError, option
 from elbowroom._files import PathLike
 from elbowroom._limits.ceiling import CeilingResult
+from elbowroom._limits.labels import check_classes
 from elbowroom._measure.distance_result import DistanceResult
 from elbowroom._measure.noise import Gaussian, Levels, Noise, NoiseSpec, RadiusOptions
 from elbowroom._models import bind
@@ -174,8 +175,10 @@ def _with_limits(
     """Measure what the data allows, and set it beside what was measured of the model."""
     data = subsets.data
     parts = _labelled_limits(measured, scored, subsets, spec, notes)
+    if risk is None:
+        risk = _error_rate(measured, notes)
     try:
-        parts["concentration"] = concentration_of(subsets, spec, risk or _error_rate(measured, notes))
+        parts["concentration"] = concentration_of(subsets, spec, risk)
     except InputError as error:
         if measured.distance is None and parts["ceiling"] is None:  # there would be nothing to tell
             raise
@@ -217,11 +220,10 @@ def _labelled_limits(
     """The fields of the result that need labels: the ceiling, the floor and the verdicts."""
     if subsets.data.labels is None:
         return {"ceiling": None}
-    try:
-        ceiling = ceiling_of(subsets, spec)
-    except InputError as error:
-        notes.append(f"There is no floor or ceiling. {error}")
+    if not (spec.criterion.on_classes and _has_classes(subsets.data)):
+        notes.append("The floor and the ceiling need one class for each row, so they are left out.")
         return {"ceiling": None}
+    ceiling = ceiling_of(subsets, spec)
     n_held = ALLOWANCES.held_out_rows if scored is None else len(scored.rows)
     task = FloorTask(subsets, spec, n_held, searched=measured._queries > _SEARCH)
     try:
@@ -235,6 +237,15 @@ def _labelled_limits(
         "floor": floor,
         "verdicts": () if scored is None else verdicts_of(scored, ceiling, floor, task),
     }
+
+
+def _has_classes(data: Dataset) -> bool:
+    """The refusal quotes some labels, so its words stay out of the notes."""
+    try:
+        check_classes(data)
+    except InputError:
+        return False
+    return True
 
 
 def _closest_pairs(subsets: Subsets, ceiling: CeilingResult) -> FloatArray | None:

@@ -6,11 +6,20 @@ from dataclasses import dataclass
 import numpy as np
 
 from elbowroom._arrays import FloatArray
-from elbowroom._audit.pictures import Picture, Pictures, PictureSearch, PixelRange, Pixels, is_image
+from elbowroom._audit.pictures import (
+    Neighbourhood,
+    Picture,
+    Pictures,
+    PictureSearch,
+    PixelRange,
+    Pixels,
+    answer_name,
+    is_image,
+)
 from elbowroom._data import Dataset
 from elbowroom._measure.distance_result import DistanceResult
 from elbowroom._measure.noise import NoiseResult, NoiseSpec, NoisyRow
-from elbowroom._models import Classifier, answers_or, label_key
+from elbowroom._models import Classifier
 from elbowroom._results.records import Record, private
 from elbowroom._spec import Perturbation
 from elbowroom._statistics import row_generator
@@ -68,23 +77,23 @@ def fragile_examples(
     shades = _pixel_range(sample) if is_image(sample.sample_shape) else None
     for i in order[: examples_kept(sample)]:
         x = sample.read([i])[0]
-        own = int(model.predict(x[None])[0])
+        near = Neighbourhood(model, x)
         size = float(radius.radius[i])
-        noisy, _ = _flipping(model, x, own, _draws(model, x, noise, size, radius.flip_probability))
+        noisy, _ = _flipping(near, _draws(model, x, noise, size, radius.flip_probability))
         pictures = None
         if shades is not None:
             draws = _draws(model, x, noise, size, radius.flip_probability)
             pictures = _pictures(
-                PictureSearch(model, sample, shades, x, own), distance.point[i].ravel(), perturbation, draws
+                PictureSearch(near, sample, shades), distance.point[i].ravel(), perturbation, draws
             )
         examples.append(
             Example(
                 row=numbers[i],
                 name=sample.row_names[i] if sample.row_names else f"row {numbers[i]}",
                 label=None if labels is None else labels[i],
-                predicted=model_class(model, distance.predicted.tolist()[i]),
-                reached=model_class(model, distance.reached.tolist()[i]),
-                noisy_predicted=None if noisy is None else _answer(model, noisy, x),
+                predicted=answer_name(model, distance.predicted.tolist()[i]),
+                reached=answer_name(model, distance.reached.tolist()[i]),
+                noisy_predicted=None if noisy is None else near.name(noisy),
                 distance=float(distance.distance[i]),
                 radius=size,
                 original=x.reshape(sample.sample_shape),
@@ -98,16 +107,6 @@ def fragile_examples(
 
 def examples_kept(data: Dataset) -> int:
     return max(3, min(_EXAMPLES, _EXAMPLE_VALUES // data.n_features))
-
-
-def model_class(model: Classifier, label: object) -> str:
-    """What a label from the model is called."""
-    return "none" if label is None else model.class_names.get(label_key(label), str(label))
-
-
-def _answer(model: Classifier, point: FloatArray, x: FloatArray) -> str:
-    """What the model calls a point made from the row `x`."""
-    return model_class(model, model.decode(answers_or(-1, model.predict, point[None], x)[0])[0])
 
 
 def _pixel_range(sample: Dataset) -> PixelRange:
@@ -128,15 +127,12 @@ def _draws(
         yield row.with_noise(radius * row.draw(rng, batch))
 
 
-def _flipping(
-    model: Classifier, x: FloatArray, own: int, batches: Iterator[FloatArray]
-) -> tuple[FloatArray | None, int]:
+def _flipping(near: Neighbourhood, batches: Iterator[FloatArray]) -> tuple[FloatArray | None, int]:
     """A row that changes the prediction, or else any; and how many were tried."""
     row = None
     tried = 0
     for rows in batches:
-        codes, _ = answers_or(-1, model.predict, rows, x)
-        flipped = (codes != own) & (codes >= 0)
+        flipped = near.flips(rows)
         row = np.array(rows[flipped.argmax()])
         tried += len(rows)
         if flipped.any():
@@ -147,11 +143,11 @@ def _flipping(
 def _pictures(
     search: PictureSearch, point: FloatArray, perturbation: Perturbation, draws: Iterator[FloatArray]
 ) -> Pictures:
-    model, x = search.model, search.x
+    x = search.near.x
     clipped = []
 
     def picture(pixels: Pixels) -> Picture:
-        return Picture(pixels, _answer(model, search.rows(pixels), x))
+        return Picture(pixels, search.near.name(search.rows(pixels)))
 
     def along(step: FloatArray) -> list[FloatArray]:
         return [
@@ -166,7 +162,7 @@ def _pictures(
     # These rows are so near to a boundary that rounding alone may take them over it.
     original = search.first([x, *along(x - point)], changed=False)
     adversarial = search.first(along(point - x), changed=True)
-    noisy, tried = _flipping(model, x, search.own, map(pictured, draws))
+    noisy, tried = _flipping(search.near, map(pictured, draws))
     return Pictures(
         shades=search.shades,
         original=picture(original),

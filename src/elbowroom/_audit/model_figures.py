@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from elbowroom._arrays import BoolArray, IntArray, TextArray
-from elbowroom._audit.examples import Example, fragile_examples, model_class
+from elbowroom._audit.examples import Example, fragile_examples
+from elbowroom._audit.pictures import answer_name
 from elbowroom._audit.sampling import Scored, Subsets
 from elbowroom._data import Dataset
 from elbowroom._errors import InputError, ModelError
@@ -76,7 +77,8 @@ def measure_model(
     distance = measure_distance(model, sample, spec)
     unbounded = _distance_for_theory(model, sample, spec, noisy, distance)
     rounded, dithered = _bits(model, subsets.data, sample, spec, radius)
-    labels = None if sample.labels is None else model.classes_of(sample, distance.predicted).tolist()
+    classes = _row_classes(model, sample, distance)
+    labels = classes.tolist() if distance.correct is not None and model.criterion.on_classes else None
     examples = fragile_examples(
         model, sample, rows.tolist(), labels, distance, spec.perturbation, noisy, radius
     )
@@ -99,7 +101,7 @@ def measure_model(
         accuracy=None if right is None else float(right.mean()),
         n_accuracy=0 if right is None else len(right),
         rows=rows,
-        row_classes=np.array(labels or [model_class(model, p) for p in distance.predicted.tolist()]),
+        row_classes=classes,
         distance=distance,
         noise=beside_theory(model, sample, noisy, radius, unbounded, 0.0),
         noise_accuracy=under_noise,
@@ -117,6 +119,15 @@ def score_model(
     found = measure_accuracy(model, rows, spec.saving_to("scored"))
     notes += found.notes
     return Scored(subsets.numbers(size), found.broken, found.proved, number_copies(rows))
+
+
+def _row_classes(model: Classifier, sample: Dataset, distance: DistanceResult) -> TextArray:
+    """The name of each row's label; without labels that the model knows, of its prediction."""
+    if not model.criterion.on_classes:
+        return np.full(len(sample), "all rows")
+    if distance.correct is not None:
+        return model.classes_of(sample, distance.predicted)
+    return np.array([answer_name(model, answer) for answer in distance.predicted.tolist()])
 
 
 def _distance_for_theory(

@@ -4,14 +4,16 @@ Rounding and clipping often undo a change that sits on the boundary, so a pictur
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from elbowroom._arrays import FloatArray
+from elbowroom._arrays import BoolArray, FloatArray
 from elbowroom._data import Dataset, rescaled
-from elbowroom._models import Classifier, answers_or
+from elbowroom._models import Classifier, answers_or, label_key
 from elbowroom._results.records import Record
+from elbowroom._style import enumerated
 
 Pixels = NDArray[np.uint8]
 
@@ -91,15 +93,41 @@ class Pictures(Record):
     clipped: bool
 
 
+def answer_name(model: Classifier, answer: Any) -> str:
+    """What one decoded answer is called: a class by its name, or a regressor's values or tags as numbers."""
+    if answer is None:
+        return "none"
+    if model.criterion.on_classes:
+        return model.class_names.get(label_key(answer), str(answer))
+    return enumerated([f"{value:.6g}" for value in np.ravel(answer)])
+
+
+class Neighbourhood:
+    """The model's answers to points made from one row, `x`."""
+
+    def __init__(self, model: Classifier, x: FloatArray) -> None:
+        self.model = model
+        self.x = x
+        self._failure = model.criterion.failure_set(model, model.predict(x[None])).on_host()
+
+    def _answers(self, points: FloatArray) -> Any:
+        return answers_or(self.model.blank, self.model.predict, points, self.x)[0]
+
+    def flips(self, points: FloatArray) -> BoolArray:
+        """Which points change the prediction. One that the model refuses does not."""
+        return np.asarray(self._failure.contains(self._answers(points)[None])[0])
+
+    def name(self, point: FloatArray) -> str:
+        return answer_name(self.model, self.model.decode(self._answers(point[None]))[0])
+
+
 @dataclass(frozen=True)
 class PictureSearch:
-    """Finds pictures near one row, `x`, whose class has the code `own`. `rows` and `pixels` convert."""
+    """Finds pictures near one row. `rows` and `pixels` convert between the data's values and levels."""
 
-    model: Classifier
+    near: Neighbourhood
     data: Dataset
     shades: PixelRange
-    x: FloatArray
-    own: int
 
     def rows(self, pixels: Pixels) -> FloatArray:
         return rescaled(self.shades.values(pixels), self.data.offset, self.data.spread)
@@ -111,23 +139,19 @@ class PictureSearch:
         levels = self.shades.levels(self.data.unscaled(rows))
         return bool(levels.min() < -0.5 or levels.max() > _WHITE + 0.5)
 
-    def code(self, pixels: Pixels) -> int:
-        """The class of one picture, asked for alone; -1 if the model refuses it."""
-        return int(answers_or(-1, self.model.predict, self.rows(pixels)[None], self.x)[0][0])
-
     def stretched(self, step: FloatArray) -> list[FloatArray]:
         """Ever longer multiples of a step."""
-        ends = self.shades.levels(self.data.unscaled(self.x + np.outer([0, 1], step)))
+        ends = self.shades.levels(self.data.unscaled(self.near.x + np.outer([0, 1], step)))
         largest = np.abs(ends[1] - ends[0]).max() or 1.0
         least = max(1, 0.5 / largest)  # half a level is the least that shows
         most = _STRETCH / min(1, largest)
         return [size * step for size in np.geomspace(least, most, _STRETCHES)]
 
     def first(self, rows: list[FloatArray], *, changed: bool) -> Pixels:
-        """The first of the rows whose picture has a `changed` class, or the same; or else the first."""
+        """The first of the rows whose picture has a `changed` prediction, or the same; or else the first."""
         for row in rows:
             pixels = self.pixels(row[None])[0]
-            code = self.code(pixels)
-            if code >= 0 and (code != self.own) == changed:
+            # Each is asked for alone, as a reader of the report would.
+            if self.near.flips(self.rows(pixels)[None])[0] == changed:
                 return pixels
         return self.pixels(rows[0][None])[0]

@@ -19,7 +19,7 @@ def of_audit(audit: AuditFigures) -> str:
         robust = audit._bracket(k)
         if len(audit.scored.rows) != audit.n_accuracy:
             robust += f" of a sample of {len(audit.scored.rows):,}"
-        clean = f"{audit.model_name} is right on {percent(audit.accuracy)} of rows"
+        clean = f"{audit.model_name} is {_right(audit)} on {percent(audit.accuracy)} of rows"
         return f"{clean}, and on {robust} under {change}. {_verdict_in_brief(audit, k)}".strip()
     if audit.distance is not None:
         return f"{audit.distance.answer()} Without labels that it knows, the model has no accuracy."
@@ -83,8 +83,8 @@ def of_accuracy(audit: AuditFigures) -> str:
     rows = "them" if n == audit.n_accuracy else f"a sample of {n:,}"
     lower, upper = audit._true_interval()
     return (
-        f"The model is right on {percent(audit.accuracy)} of {count(audit.n_accuracy, 'row')}. At a "
-        f"budget of {audit.budget_names[k]} it stays right on {audit._bracket(k)} of {rows}, and so on "
+        f"The model is {_right(audit)} on {percent(audit.accuracy)} of {count(audit.n_accuracy, 'row')}. "
+        f"At a budget of {audit.budget_names[k]} it stays so on {audit._bracket(k)} of {rows}, and thus on "
         f"{bracket(lower[k], upper[k])} of all rows like these, with {_confidence(audit)}."
     )
 
@@ -250,6 +250,11 @@ def _floor_classifier(audit: AuditFigures, k: int) -> str:
     assert audit.floor is not None
     constant = audit.floor.families[k] == "constant"
     return "always giving the commonest label" if constant else "a classifier trained on other rows"
+
+
+def _right(audit: AuditFigures) -> str:
+    assert audit.distance is not None
+    return audit.distance._words.right
 
 
 def _confidence(audit: AuditFigures) -> str:

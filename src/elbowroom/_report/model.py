@@ -172,7 +172,7 @@ class ModelSections:
         """The examples by their numbers, for a page that may not show them."""
         examples = self.audit.examples
         columns = [TableColumn("Row", [str(example.row) for example in examples])]
-        if self.distance.labels is not None:
+        if examples[0].label is not None:
             columns.append(TableColumn("Label", [str(example.label) for example in examples]))
         return [
             *columns,

@@ -65,7 +65,7 @@ class Record:
             if value is None:
                 continue
             if "private" in field.metadata and field.metadata["private"](value):
-                changes[field.name] = field.default_factory()  # type: ignore[misc]
+                changes[field.name] = field.default_factory()
             elif isinstance(value, Record):
                 changes[field.name] = value._without_examples()
             elif isinstance(value, tuple) and any(isinstance(item, Record) for item in value):

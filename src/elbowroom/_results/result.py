@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
 import numpy as np
 
 from elbowroom._arrays import FloatArray, IntArray, TextArray
-from elbowroom._results.figures import Declared, Figure
+from elbowroom._results.figures import Declared
 from elbowroom._results.records import Record
 from elbowroom._statistics import rank_of
 from elbowroom._style import count, escaped, figure
@@ -204,7 +204,6 @@ class Result(Record, ABC):
     True
     """
 
-    _COLUMNS: ClassVar[tuple[str, ...]] = ()
     _PER_ROW: ClassVar[bool] = True  # whether its columns run over the data's rows, or over budgets or levels
 
     method: str
@@ -218,7 +217,7 @@ class Result(Record, ABC):
 
     def _columns(self) -> Sequence[Declared]:
         """Each of its figures, declared once, in the order of the frame and the table."""
-        return [Figure(name.replace("labels", "label"), getattr(self, name)) for name in self._COLUMNS]
+        raise NotImplementedError
 
     @abstractmethod
     def answer(self) -> str:
