@@ -10,7 +10,7 @@ from elbowroom._arrays import FloatArray
 from elbowroom._data import BoundsLike, Dataset
 from elbowroom._errors import InputError
 from elbowroom._files import PathLike
-from elbowroom._measure.accuracy_result import AccuracyResult
+from elbowroom._measure.accuracy_result import AccuracyResult, check_balanced
 from elbowroom._measure.changes import Given
 from elbowroom._measure.driver import main_method, solve_rows
 from elbowroom._measure.numbering import renumbered
@@ -36,6 +36,7 @@ def robust_accuracy(
     bounds: BoundsLike = None,
     features: FeaturesLike = None,
     target: Any = None,
+    balanced: bool = False,
     certify: bool = False,
     time_limit: float | None = None,
     confidence: float = 0.95,
@@ -60,6 +61,7 @@ def robust_accuracy(
         norm: Any p in [1, inf], or 0 for the number of features changed.
             The default is 2, but a budget such as 8/255 needs its norm given.
         bounds: The range of valid inputs. 8-bit images get (0, 1); pass (-inf, inf) to lift that.
+        balanced: Let each class weigh the same in every share, and not each row.
         confidence: Of the sampling intervals.
         memory: Working memory for a proof, in bytes or as text such as "2GB".
         features, target, certify, time_limit: As for `adversarial_distance`.
@@ -97,14 +99,17 @@ def robust_accuracy(
         changes=budget is not None,
     )
     classifier = bind(model, data, spec.run.device)
-    found = measure_accuracy(classifier, data, spec)
+    found = measure_accuracy(classifier, data, spec, balanced=balanced)
     notes = distinct(found.notes, low_accuracy(classifier, found.correct))
     return replace(found, notes=notes, with_examples=bool(examples))
 
 
-def measure_accuracy(model: Classifier, data: Dataset, spec: Specification) -> AccuracyResult:
+def measure_accuracy(
+    model: Classifier, data: Dataset, spec: Specification, *, balanced: bool = False
+) -> AccuracyResult:
     if data.labels is None:
         raise InputError(f"{data.name} has no labels, but accuracy needs one for each row.")
+    check_balanced(balanced, spec.criterion)
     n, run, sizes, targets = len(data), spec.run, np.array(spec.budgets or ()), spec.criterion.targets
     piece = max(1, _PIECE_VALUES // data.n_features)
     clean, notes = map_rows(_predict, model, data, None, run, failed=_failed, piece=piece, label="Accuracy")
@@ -153,6 +158,8 @@ def measure_accuracy(model: Classifier, data: Dataset, spec: Specification) -> A
         point=point.reshape(data.features.shape) if len(sizes) else None,
         predicted=clean["predicted"],
         labels=data.labels,
+        classes=model.classes_of(data, clean["predicted"]),
+        balanced=bool(balanced),
         model_labels=renumbered(model, clean["predicted"], data.labels),
         target=targets,
         criterion=spec.criterion,

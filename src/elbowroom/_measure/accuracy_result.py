@@ -1,18 +1,20 @@
 """The result of `robust_accuracy`."""
 
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from elbowroom._arrays import BoolArray, FloatArray, IntArray, LabelArray, TextArray
 from elbowroom._data import Bounds
+from elbowroom._errors import InputError, option
 from elbowroom._measure.changes import Changes
 from elbowroom._norm import Norm
-from elbowroom._results.figures import Figure, FigureKind, Range
-from elbowroom._results.result import Status, Table, caveats, ends_or_all
-from elbowroom._spec import at_budgets, said
+from elbowroom._results.figures import Declared, Figure, FigureKind, Range
+from elbowroom._results.groups import RowSet, frame_by
+from elbowroom._results.result import Frame, Status, Table, caveats, ends_or_all
+from elbowroom._spec import Criterion, at_budgets, said
 from elbowroom._statistics import proportion_interval
 from elbowroom._style import COLOURS, bracket, count, enumerated, percent, share_axes
 
@@ -27,6 +29,14 @@ def broken_and_proved(
     """
     broken = (~correct | np.isnan(distance))[:, None] | at_budgets(distance, budget)
     return broken, ~broken & ~at_budgets(proved_distance, budget)
+
+
+def check_balanced(balanced: bool, criterion: Criterion) -> None:
+    if balanced and not criterion.on_classes:
+        raise InputError(
+            f"{option('balanced', True)} weighs classes, but this model has none: a failure is a "
+            f"{criterion.words.change}. Leave it out."
+        )
 
 
 def effective_rows(n: int, clusters: IntArray | None) -> float:
@@ -61,6 +71,8 @@ class AccuracyResult(Changes):
             where none was found. None without a budget, and in a file that was saved without examples.
         found_by: (n,) the method that found each point.
         predicted, labels: The model's label and the data's, for each row.
+        classes: (n,) what each row's class is called. None in older files.
+        balanced: Whether each class weighs the same in `accuracy`, `lower` and `upper`.
         target: (n,) the class that each row had to reach, or None.
         queries: (n,) inputs given to the model, gradient passes included.
         clusters: (n,) rows with one number are copies, which the intervals count as one draw. None in
@@ -91,12 +103,23 @@ class AccuracyResult(Changes):
     confidence: float
     effort: float
     clusters: IntArray | None = None
+    classes: TextArray | None = None
+    balanced: bool = False
 
     def __post_init__(self) -> None:
         # They follow from the rows, and are fields so that the JSON has them.
-        object.__setattr__(self, "accuracy", float(self.correct.mean()))
-        object.__setattr__(self, "lower", self.proved.mean(axis=0))
-        object.__setattr__(self, "upper", (~self.broken).mean(axis=0))
+        object.__setattr__(self, "accuracy", float(self._rows.mean(self.correct)))
+        object.__setattr__(self, "lower", self._rows.mean(self.proved))
+        object.__setattr__(self, "upper", self._rows.mean(~self.broken))
+
+    @cached_property
+    def _rows(self) -> RowSet:
+        classes = np.asarray(self.labels).astype(str) if self.classes is None else self.classes
+        return RowSet(np.arange(len(self.correct)), classes, self.clusters, self.balanced, self.confidence)
+
+    @property
+    def _ranked_rows(self) -> BoolArray:
+        return np.asarray(self.broken.any(axis=1))
 
     @property
     def broken(self) -> BoolArray:
@@ -117,7 +140,8 @@ class AccuracyResult(Changes):
         Copies of a row keep their weight in the share, but count as one draw in the interval.
 
         Args:
-            share: One share or an array of them, such as `accuracy` or `upper`.
+            share: One share or an array of them, such as `accuracy` or `upper`. A `balanced` share's
+                interval depends on the classes behind it, so it must be one of this result's own.
 
         Returns:
             The lower and the upper limit at the result's `confidence`, each shaped like `share`.
@@ -127,7 +151,60 @@ class AccuracyResult(Changes):
         >>> [round(float(limit), 3) for limit in result.interval(result.accuracy)]
         [0.158, 1.0]
         """
-        return share_interval(share, effective_rows(len(self.correct), self.clusters), self.confidence)
+        if not self.balanced:
+            return share_interval(share, effective_rows(len(self.correct), self.clusters), self.confidence)
+        shares = np.concatenate([[self.accuracy], self.lower, self.upper])
+        lower, upper = self._rows.interval(np.column_stack([self.correct, self.proved, ~self.broken]))
+        same = np.isclose(np.asarray(share)[..., None], shares, rtol=0, atol=1e-12)
+        if not same.any(axis=-1).all():
+            raise InputError(f"share is {share}, but must be this result's `accuracy`, `lower` or `upper`.")
+        return np.where(same, lower, 1).min(axis=-1), np.where(same, upper, 0).max(axis=-1)
+
+    def by_class(self) -> Frame:
+        """Each class's clean and robust accuracy.
+
+        Returns:
+            A pandas frame with a line for each class and budget: its `rows`, its `clean_accuracy`, the
+            `lower` and `upper` ends of its robust accuracy, and `lower_limit` and `upper_limit`, which widen
+            those for sampling. Without a budget, there is one line for each class, at a budget of 0.
+
+        >>> from elbowroom import LinearModel, robust_accuracy
+        >>> result = robust_accuracy(LinearModel([1.0]), [[-3.0], [1.0], [4.0]], [0, 1, 1], budget=2)
+        >>> result.by_class()["upper"].tolist()
+        [1.0, 0.5]
+        """
+        return frame_by("class", self._rows.by_class(), self._group_columns)
+
+    def by(self, groups: Any) -> Frame:
+        """Each group's clean and robust accuracy. If the result is `balanced`, so are each group's.
+
+        Args:
+            groups: One value for each row, in the rows' order, such as a column of a frame.
+
+        Returns:
+            A pandas frame like that of `by_class`, with a `group` in place of the class.
+
+        >>> from elbowroom import LinearModel, robust_accuracy
+        >>> result = robust_accuracy(LinearModel([1.0]), [[-3.0], [1.0], [4.0]], [0, 1, 1], budget=2)
+        >>> result.by(["north", "north", "south"])[["group", "upper"]].to_numpy().tolist()
+        [['north', 0.5], ['south', 1.0]]
+        """
+        return frame_by("group", self._rows.by(groups), self._group_columns)
+
+    def _group_columns(self, rows: RowSet) -> list[Declared]:
+        budget, proved, unbroken = self.budget, self.proved, ~self.broken
+        if not len(budget):
+            budget, proved, unbroken = np.zeros(1), self.correct[:, None], self.correct[:, None]
+        limits = rows.interval(proved)[0], rows.interval(unbroken)[1]
+        clean = np.full(len(budget), rows.mean(self.correct))
+        return [
+            Figure("budget", budget),
+            Figure(None, self.budget_names or None, title=f"{Norm(self.norm)} budget"),
+            Figure("rows", np.full(len(budget), len(rows)), None, "{:,}".format, "rows"),
+            Figure("clean_accuracy", clean, FigureKind.EXACT, percent, "clean"),
+            Range.bracket(rows.mean(proved), rows.mean(unbroken), "robust" if len(self.budget) else None),
+            Range.interval(*limits, self.confidence, names=("lower_limit", "upper_limit")),
+        ]
 
     @property
     def _digits(self) -> int:
@@ -140,15 +217,29 @@ class AccuracyResult(Changes):
         return f"from {ends}" if self.lower[k] > 0 else ends
 
     def answer(self) -> str:
-        rows = count(len(self.correct), "row")
-        clean = f"The model is {self._words.right} on {percent(self.accuracy, self._digits)} of {rows}."
-        if not len(self.budget):
-            return clean
-        told = ends_or_all(np.argsort(self.budget))
-        figures = enumerated([f"{self._bracket(k)} at {self.budget_names[k]}" for k in told])
-        aim = "" if self.target is None else " towards the target"
-        change = f"{Norm(self.norm)} change{aim}" + ("" if self.bounds is None else f" inside {self.bounds}")
-        return f"{clean} Under the worst {change}, its robust accuracy is {figures}."
+        share = percent(self.accuracy, self._digits)
+        clean = f"The model is {self._words.right} on {share} of {count(len(self.correct), 'row')}"
+        sentences = [f"{clean}, with each class weighing the same." if self.balanced else f"{clean}."]
+        if len(self.budget):
+            told = ends_or_all(np.argsort(self.budget))
+            figures = enumerated([f"{self._bracket(k)} at {self.budget_names[k]}" for k in told])
+            aim = "" if self.target is None else " towards the target"
+            inside = "" if self.bounds is None else f" inside {self.bounds}"
+            sentences.append(
+                f"Under the worst {Norm(self.norm)} change{aim}{inside}, its robust accuracy is {figures}."
+            )
+        if self._rows.uneven:
+            sentences.append(self._worst_class())
+        return " ".join(sentences)
+
+    def _worst_class(self) -> str:
+        name, rows = self._rows.worst_class(np.column_stack([self.correct, ~self.broken]).mean(axis=1))
+        figures = f"{percent(rows.mean(self.correct))} of its {count(len(rows), 'row')}"
+        if len(self.budget):
+            k = int(np.argmin(self.budget))
+            robust = bracket(rows.mean(self.proved)[k], rows.mean(~self.broken)[k])
+            figures += f", and on {robust} at {self.budget_names[k]}"
+        return f"The worst class is {name}: the model is right on {figures}."
 
     def _details(self) -> list[str]:
         sentences = []
@@ -173,7 +264,7 @@ class AccuracyResult(Changes):
         return Table._of_figures(
             [
                 Figure(None, ["clean", *self.budget_names], title=title),
-                Figure(None, cells, title="accuracy"),
+                Figure(None, cells, title="balanced accuracy" if self.balanced else "accuracy"),
                 Range.interval(
                     self.interval(lower)[0],
                     self.interval(upper)[1],

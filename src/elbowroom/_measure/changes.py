@@ -18,6 +18,7 @@ from elbowroom._results.records import Record, private
 from elbowroom._results.result import Frame, Result, Table, frame_of
 from elbowroom._spec import ClassChange, Criterion, Perturbation, Rules, TargetClass
 from elbowroom._spec.criteria.base import Words
+from elbowroom._statistics import median
 from elbowroom._style import enumerated, percent
 
 _TOLD_FEATURES = 12  # of a row's changes, in words
@@ -71,6 +72,7 @@ class Ranking(Record):
     changed: FloatArray
     raised: FloatArray
     lowered: FloatArray
+    typical: FloatArray | None = None  # the median size of a feature's changes in its own units; 0 for words
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -95,10 +97,10 @@ class Changes(Result):
         shared = super()._without_examples()
         if self.correct is None or not self.criterion.on_classes:  # labels that are no classes are cells
             shared = replace(shared, labels=None, model_labels=None)
-        if self.point is None or self.given is None:
+        if self.point is None or self.given is None or self.ranking is not None:
             return shared
         if self._is_table or (self.point.ndim == 2 and self.point.size <= _RANKED_VALUES):
-            return replace(shared, ranking=self._rank_features())
+            return replace(shared, ranking=self._rank_features(self._ranked_rows))
         return shared
 
     @property
@@ -151,7 +153,7 @@ class Changes(Result):
         return typed if np.array_equal(typed, after, equal_nan=True) else after
 
     def feature_ranking(self) -> Frame:
-        """The features that the changes use, most used first.
+        """The features that the changes use, most used first. Changes beyond the largest budget do not count.
 
         Returns:
             A pandas frame with a line for each. `share` is the feature's part of a change's length (of its
@@ -163,15 +165,20 @@ class Changes(Result):
         >>> ranking["share"].round(2).to_dict()
         {1: 0.64, 0: 0.36}
         """
-        ranking = self.ranking or self._rank_features()
+        ranking = self.ranking or self._rank_features(self._ranked_rows)
         columns = {name: getattr(ranking, name) for name in ("share", "changed", "raised", "lowered")}
         features = ranking.features if ranking.names is None else list(ranking.names)
         return frame_of(columns).set_axis(features).rename_axis("feature")
 
-    def _rank_features(self) -> Ranking:
+    @property
+    def _ranked_rows(self) -> BoolArray:
+        """The rows whose changes answer what was asked."""
+        return np.ones(len(self._ends()[1]), bool)
+
+    def _rank_features(self, rows: BoolArray) -> Ranking:
         given, before, after = self._ends()
         sizes = self._sizes()
-        moved = sizes.any(axis=1)
+        moved = rows & sizes.any(axis=1)
         sizes = sizes[moved]
         steps = (after - before)[moved]
         if given.columns:  # a category has no up or down
@@ -192,6 +199,7 @@ class Changes(Result):
             changed=changed[order],
             raised=mean(steps > 0)[order],
             lowered=mean(steps < 0)[order],
+            typical=np.array([median(np.abs(steps[sizes[:, j] > 0, j])) for j in order]),
         )
 
     @property

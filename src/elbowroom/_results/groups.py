@@ -7,14 +7,40 @@ from typing import Any
 
 import numpy as np
 
-from elbowroom._arrays import FloatArray, IntArray, TextArray, to_numpy
+from elbowroom._arrays import FloatArray, IntArray, LabelArray, TextArray, to_numpy
 from elbowroom._errors import InputError
 from elbowroom._results.figures import Declared
-from elbowroom._results.result import Frame, frame_of
+from elbowroom._results.result import Frame, Table, frame_of
 from elbowroom._statistics import class_weights, mean_interval
 
 _MOST_GROUPS = 1000  # more are ids or amounts rather than groups, and each costs an interval
 _EMPTY = "(empty)"
+_ENOUGH_ROWS = 20  # to judge a class: with fewer, the interval of its share can be 45 points wide
+_IMBALANCE = 3  # beyond this ratio of rows, the commonest class can hide what happens to another
+
+
+def is_imbalanced(classes: LabelArray) -> bool:
+    """Whether the commonest class has over three times the rows of another that has enough to be judged.
+
+    >>> is_imbalanced(np.repeat([0, 1], [100, 30])), is_imbalanced(np.repeat([0, 1], [100, 3]))
+    (True, False)
+    """
+    counts = np.unique(classes, return_counts=True)[1]
+    judged = counts[counts >= _ENOUGH_ROWS]
+    return len(judged) > 1 and bool(judged.max() > _IMBALANCE * judged.min())
+
+
+def group_names(values: Any, origin: str) -> Any:
+    """Each row's group, from a column that `origin` names in an error."""
+    empty = frame_of(values).isna().to_numpy()[:, 0]
+    if values.dtype == object or empty.any():  # mixed kinds of values have no order
+        values = np.where(empty, _EMPTY, values.astype(str))
+    if (n_groups := len(np.unique(values))) > _MOST_GROUPS:
+        raise InputError(
+            f"{origin} has {n_groups:,} distinct values, and the limit is {_MOST_GROUPS:,}. Put amounts into "
+            "bands first, as pandas.cut does."
+        )
+    return values
 
 
 @dataclass(frozen=True)
@@ -43,7 +69,9 @@ class RowSet:
 
     def mean(self, values: Any) -> Any:
         """Of (n,) values, or of each column of (n, k) values."""
-        return np.average(values[self.numbers], axis=0, weights=self.weights)
+        weights = np.ones(len(self)) if self.weights is None else self.weights
+        # Summed alike, so that a share of all rows is exactly 1.
+        return np.ascontiguousarray(values[self.numbers].T * weights).sum(axis=-1) / weights.sum()
 
     def interval(self, values: Any, least: float = 0.0) -> tuple[FloatArray, FloatArray]:
         """The (k,) lower and upper limits of `mean`, for (n, k) values between `least` and 1."""
@@ -58,24 +86,30 @@ class RowSet:
     def by_class(self) -> dict[Any, "RowSet"]:
         return self._split(self.classes)
 
+    @property
+    def uneven(self) -> bool:
+        """Whether the classes matter one by one, so that an answer names the worst."""
+        return self.balanced or is_imbalanced(self.classes[self.numbers])
+
+    def worst_class(self, values: FloatArray) -> tuple[str, "RowSet"]:
+        """The class with the lowest mean of (n,) values, among those with enough rows to be judged."""
+        classes = self.by_class()
+        judged = [name for name, rows in classes.items() if len(rows) >= _ENOUGH_ROWS]
+        if len(judged) < 2:
+            judged = list(classes)
+        worst = min(judged, key=lambda name: classes[name].mean(values))
+        return str(worst), classes[worst]
+
     def by(self, groups: Any) -> dict[Any, "RowSet"]:
         """From one value for each of the result's rows, in their order. Empty cells form a group."""
         values = to_numpy(groups)
         if values.shape != self.classes.shape:
             found = f"is {groups!r}" if values.ndim == 0 else f"has shape {values.shape}"
             raise InputError(
-                f"groups {found}, but must hold one value for each of the {len(self.classes):,} rows that were "
-                "measured, such as frame['region']."
+                f"groups {found}, but must hold one value for each of the {len(self.classes):,} rows that "
+                "were measured, such as frame['region']."
             )
-        empty = frame_of(values).isna().to_numpy()[:, 0]
-        if values.dtype == object or empty.any():  # mixed kinds of values have no order
-            values = np.where(empty, _EMPTY, values.astype(str))
-        if (n_groups := len(np.unique(values))) > _MOST_GROUPS:
-            raise InputError(
-                f"groups has {n_groups:,} distinct values, and the limit is {_MOST_GROUPS:,}. Put amounts into "
-                "bands first, as pandas.cut does."
-            )
-        return self._split(values)
+        return self._split(group_names(values, "groups"))
 
     def _split(self, values: Any) -> dict[Any, "RowSet"]:
         own = values[self.numbers]
@@ -96,3 +130,15 @@ def frame_by(title: str, groups: dict[Any, RowSet], declare: Callable[[RowSet], 
     frame = frame_of(columns)
     frame.attrs["kinds"] = kinds
     return frame
+
+
+def table_by(title: str, groups: dict[Any, RowSet], declare: Callable[[RowSet], list[Declared]]) -> Table:
+    """The lines of `frame_by`, formatted: the figures that have a title."""
+    tables = {name: Table._of_figures(declare(rows)) for name, rows in groups.items()}
+    header = next(iter(tables.values())).header
+    lines = [
+        (f"{name:.15g}" if isinstance(name, float) else str(name), *line)
+        for name, table in tables.items()
+        for line in table.rows
+    ]
+    return Table((title, *header), tuple(lines))
