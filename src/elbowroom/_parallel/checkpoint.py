@@ -29,10 +29,10 @@ _failures: ContextVar[list[bool] | None] = ContextVar("failures", default=None)
 
 
 @contextmanager
-def watching_failures() -> Iterator[list[bool]]:
-    """Yield a list that stays empty unless the model raises or answers NaN inside the block."""
+def watching_failures(saving: bool) -> Iterator[list[bool]]:
+    """Yield a list that stays empty unless the model raises or answers NaN in a block that is `saving`."""
     failures: list[bool] = []
-    token = _failures.set(failures)
+    token = _failures.set(failures if saving else None)
     try:
         yield failures
     finally:

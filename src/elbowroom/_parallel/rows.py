@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -179,7 +178,7 @@ def _run(job: _Job, numbers: IntArray) -> tuple[IntArray, Columns, float]:
 def _measure(job: _Job, x: FloatArray, beside: list[Any]) -> Columns:
     """The rows' columns, with each one's error, and whether it was measured without any failure."""
     try:
-        with watching_failures() if job.saving else nullcontext([]) as failures:
+        with watching_failures(job.saving) as failures:
             columns = job.measure(job.model, x, job.settings, *beside)
         return columns | {"_error": np.full(len(x), ""), "_sound": np.full(len(x), not failures)}
     except ModelError as error:

@@ -18,7 +18,6 @@ from elbowroom._models.model import Model, load_model
 from elbowroom._models.probing import probe
 from elbowroom._models.probing.accuracy import check_accuracy
 from elbowroom._models.probing.fingerprint import Identity, answers, fingerprint
-from elbowroom._models.probing.gaps import check_gaps, rows_with_gaps
 from elbowroom._models.probing.gradients import find_gradients
 from elbowroom._models.probing.meaning import Meaning, find_meaning
 from elbowroom._models.probing.probed import (
@@ -44,12 +43,13 @@ def bind(model: Any, data: Dataset, device: Device | None = None) -> Classifier:
     if isinstance(model, Classifier):
         return model
     size = min(len(data), _PROBE_ROWS, max(4, _PROBE_VALUES // data.n_features))
-    sample = data.take(np.union1d(np.linspace(0, len(data) - 1, size).astype(np.int64), rows_with_gaps(data)))
+    evenly_spaced = np.linspace(0, len(data) - 1, size).astype(np.int64)
+    sample = data.take(np.union1d(evenly_spaced, probe.rows_with_gaps(data)))
     sample.stored()  # NaN is reported with its row in the whole data
     sample = replace(sample, features=np.asarray(sample.features))
     model = load_model(model)
     labels = data.classes.tolist() if model.criterion.on_classes else []
-    check_gaps(model, data, sample)
+    probe.check_gaps(model, data, sample)
     device = device or Device()
     classifier, head = _bind(model, sample, labels, device)
     accuracy = check_accuracy(model, classifier, head, data, sample, labels) if labels else ()

@@ -1,6 +1,7 @@
 """From a flat row of the data to the input that a model takes, and back for gradients."""
 
 import math
+import re
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -12,7 +13,6 @@ from elbowroom._data import EMPTY, Column, Dataset, Originals, is_raw
 from elbowroom._data.table import snapped
 from elbowroom._errors import InputError, option
 from elbowroom._models.backend import Backend
-from elbowroom._models.probing.column_order import column_order
 
 _CHANNELS = (1, 2, 3, 4)
 
@@ -134,7 +134,7 @@ def _in_order(columns: tuple[Column, ...], layout: Layout) -> tuple[Column, ...]
 
 def _arrays(backend: Backend, data: Dataset, channels: str | None) -> list[Layout]:
     if backend.feature_names and data.feature_names:
-        order = column_order(backend.feature_names, data.feature_names)
+        order = _column_order(backend.feature_names, data.feature_names)
         if order is not None:
             note = "Columns were put in the model's order, by name."
             return [Layout((data.n_features,), order, note=note)]
@@ -161,6 +161,37 @@ def _arrays(backend: Backend, data: Dataset, channels: str | None) -> list[Layou
     raise InputError(
         f"The model takes rows of shape {shown} but the data's are {data.sample_shape}. {advice}"
     )
+
+
+def _column_order(wanted: tuple[str, ...], given: tuple[str, ...]) -> IntArray | None:
+    """Where the model's columns are in the data; None if they are in place already."""
+
+    # LightGBM stores spaces as underscores, and skl2onnx does so with every sign.
+    unsafe = r"\W" if all(map(str.isidentifier, wanted)) and not set(wanted) <= set(given) else r"\s"
+
+    def key(name: str) -> str:
+        return re.sub(unsafe, "_", name.strip()).lstrip("_")
+
+    if all(re.fullmatch(r"Column_\d+", name) for name in wanted) and not set(wanted) & set(given):
+        return None  # LightGBM's names for a model fitted without any
+    position = {key(name): i for i, name in enumerate(given)}
+    needed = {key(name) for name in wanted}
+    missing = [name for name in wanted if key(name) not in position]
+    extra = [name for name in given if key(name) not in needed]
+    if missing:
+        advice = f"The data has {_some(extra)} instead. Rename them." if extra else "Add them."
+        raise InputError(f"The model was fitted on columns that the data lacks: {_some(missing)}. {advice}")
+    if extra:
+        raise InputError(
+            f"The model was not fitted on {_some(extra)}. Name them with {option('label')} or "
+            f"{option('drop')}."
+        )
+    order = np.array([position[key(name)] for name in wanted])
+    return None if (order == np.arange(len(order))).all() else order
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(map(repr, names[:5])) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
 
 
 def with_units(layout: Layout, data: Dataset, mean: FloatArray | None, std: FloatArray | None) -> Layout:
@@ -195,6 +226,7 @@ def _per_feature(name: str, values: FloatArray | None, default: float, layout: L
 
 
 def _arrangements(shape: tuple[int, ...], channels: str | None) -> list[Layout]:
+    """The shapes that a row might be given, for a model that does not declare one."""
     size = math.prod(shape)
 
     def reshaped(*target: int) -> Layout:
@@ -205,21 +237,29 @@ def _arrangements(shape: tuple[int, ...], channels: str | None) -> list[Layout]:
         note = f"Images of shape {shape} were transposed to {order.shape} for the model."
         return Layout(order.shape, order.ravel(), note=note)
 
-    first, last = [], []
+    first: list[Layout] = []  # with the channels first
+    last: list[Layout] = []
     if len(shape) == 3:
         is_last, is_first = shape[2] in _CHANNELS, shape[0] in _CHANNELS
-        first = [transposed(2, 0, 1)] if is_last and (channels or not is_first) else []
-        last = [transposed(1, 2, 0)] if is_first and (channels or not is_last) else []
+        if is_last and (channels or not is_first):
+            first = [transposed(2, 0, 1)]
+        if is_first and (channels or not is_last):
+            last = [transposed(1, 2, 0)]
     elif len(shape) == 2:
-        first, last = [reshaped(1, *shape)], [reshaped(*shape, 1)]
+        first = [reshaped(1, *shape)]
+        last = [reshaped(*shape, 1)]
     elif len(shape) == 1 and math.isqrt(size) ** 2 == size:
         side = math.isqrt(size)
-        first, last = [reshaped(1, side, side)], [reshaped(side, side, 1), reshaped(side, side)]
-    asked = {"first": first, "last": last}.get(channels or "")
-    if asked:
-        return [asked[0], Layout((size,), asked[0].order, note=asked[0].note)]
-    rest = [reshaped(size), reshaped(*_squeezed(shape) or (1,)), reshaped(size, 1), reshaped(1, size)]
-    return [Layout(shape), *([] if channels else first + last), *rest]
+        first = [reshaped(1, side, side)]
+        last = [reshaped(side, side, 1), reshaped(side, side)]
+    squeezed = _squeezed(shape) if size > 1 else (1,)
+    rest = [reshaped(size), reshaped(*squeezed), reshaped(size, 1), reshaped(1, size)]
+    if channels is None:
+        return [Layout(shape), *first, *last, *rest]
+    asked = first if channels == "first" else last
+    if not asked:
+        return [Layout(shape), *rest]
+    return [asked[0], Layout((size,), asked[0].order, note=asked[0].note)]
 
 
 def _reshaped(shape: tuple[int, ...], target: tuple[int, ...]) -> str:

@@ -1,12 +1,13 @@
 """Finding out, on a few rows, what shape a model takes, what it returns and whether to trust it."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from elbowroom._arrays import BoolArray, Device, FloatArray, to_numpy
-from elbowroom._data import Dataset
+from elbowroom._arrays import BoolArray, Device, FloatArray, IntArray, to_numpy
+from elbowroom._data import EMPTY, Column, Dataset
 from elbowroom._errors import InputError, ModelError, warn
 from elbowroom._models.backend import Backend
 from elbowroom._models.model import Model
@@ -182,3 +183,42 @@ def agree(a: NDArray[Any], b: NDArray[Any], backend: Backend, slack: float = 1) 
 def few(rows: FloatArray) -> FloatArray:
     """Some of the rows, for questions that need no more."""
     return rows[np.linspace(0, len(rows) - 1, min(len(rows), 16)).astype(np.int64)]
+
+
+def rows_with_gaps(data: Dataset) -> IntArray:
+    """For each column that has empty cells, the first row with one. A probe must include these."""
+    if not any(column.gap for column in data.columns or ()):
+        return np.empty(0, np.int64)
+    empty = data.stored() == EMPTY
+    return np.unique(empty.argmax(axis=0)[empty.any(axis=0)])
+
+
+def check_gaps(model: Model, data: Dataset, sample: Dataset) -> None:
+    """Name an empty cell on which the model fails, though it answers once the cell is filled."""
+    rows = sample.read()
+    empty = rows == EMPTY
+    if not data.columns or not empty.any():
+        return
+    first = np.where(empty.all(axis=0), 0, rows[empty.argmin(axis=0), np.arange(rows.shape[1])])
+    filled = np.where(empty, first, rows)
+    runner, _ = find_runner(model, replace(sample, features=filled))
+    for j in np.flatnonzero(empty.any(axis=0)):
+        column = data.columns[j]
+        row = filled[[empty[:, j].argmax()]]
+        emptied = np.where(np.arange(row.size) == j, EMPTY, row)
+        cause = _failure(runner, emptied, column)
+        if cause and not _failure(runner, row, None):
+            raise InputError(
+                f"{data.name} has an empty cell (nan) in {column.gap}, which the model cannot take. Fill it "
+                f"in, remove the row, or give a pipeline that imputes it. {cause}"
+            )
+
+
+def _failure(runner: Runner, row: FloatArray, gapped: Column | None) -> str:
+    try:
+        outputs = to_numpy(runner.outputs(row))
+    except ModelError as error:
+        return str(error)
+    if gapped and outputs.dtype.kind != "f" and runner.backend.classes is None and gapped.name is None:
+        return "A function that gives labels for an array cannot show that it has dealt with NaN."
+    return "The model returned NaN." if outputs.dtype.kind == "f" and np.isnan(outputs).any() else ""
