@@ -1,3 +1,4 @@
+import html
 from dataclasses import replace
 
 import numpy as np
@@ -115,7 +116,7 @@ def test_a_model_without_classes_is_audited_by_its_criterion(kind, tmp_path):
     example = found.examples[0]
     assert example.reached != example.predicted != example.noisy_predicted
     er.write_report(found, tmp_path / "report.html")
-    assert found.answer() in (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert html.escape(found.answer()) in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
 def test_several_models_are_sent_to_compare():

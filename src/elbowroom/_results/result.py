@@ -215,9 +215,9 @@ class Result(Record, ABC):
     def _to_share(self) -> Self:
         return self if self.with_examples else self._without_examples()
 
+    @abstractmethod
     def _columns(self) -> Sequence[Declared]:
         """Each of its figures, declared once, in the order of the frame and the table."""
-        raise NotImplementedError
 
     @abstractmethod
     def answer(self) -> str:
