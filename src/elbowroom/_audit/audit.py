@@ -23,7 +23,7 @@ from elbowroom._data import BoundsLike, Dataset, as_dataset, with_gaps
 from elbowroom._errors import InputError, option
 from elbowroom._files import PathLike
 from elbowroom._limits.ceiling import CeilingResult
-from elbowroom._limits.labels import check_classes
+from elbowroom._limits.rows import check_classes
 from elbowroom._measure.distance_result import DistanceResult
 from elbowroom._measure.noise import Gaussian, Levels, Noise, NoiseSpec, RadiusOptions
 from elbowroom._models import bind
