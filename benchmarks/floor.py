@@ -1,11 +1,12 @@
 """The floor on MNIST, Fashion-MNIST and CIFAR-10, and its share of an audit's time.
 
-Name the parts to run, or none for all: `table`, `unbounded` and `audit`.
+Name the parts to run, or none for all: `table`, `unbounded`, `rival` and `audit`.
 """
 
 import math
 import sys
 from functools import partial
+from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
 from harness import at_least, at_most, data_folder, reference_folder, timed
@@ -24,6 +25,7 @@ THREATS = [
     ("cifar-10", 2, [0.5]),
 ]
 TABLE_EFFORT = 0.1
+RIVAL_ROWS = 200
 ATTACKED_ROWS = {False: 50, True: 4}  # thresholds have no true gradients, so their attack is slow
 
 
@@ -59,7 +61,29 @@ def table() -> None:
 
 def unbounded() -> None:
     for name in TARGETS:
-        floor(name, budget=1.58)
+        floor(name, budget=1.58, bounds=(-math.inf, math.inf))
+
+
+def rival() -> None:
+    """A network that was trained to be proved, on the first test images. Its export is checked on all."""
+    import onnxruntime
+
+    train, test = (er.load_data(data_folder() / "mnist", split=split) for split in ("train", "test"))
+    network = reference_folder() / "models/mnist_cnn_ibp.onnx"
+    settings = {"budget": 0.3, "norm": math.inf, "effort": TABLE_EFFORT, "models": [network]}
+    found, seconds = timed(
+        partial(er.accuracy_floor, train, holdout=test.take(slice(RIVAL_ROWS)), **settings)
+    )
+    print(f"\nmnist, {seconds:.0f} s\n{found}")
+    at_least("the network's lead over the trained classifier", found.shares[0, 1] - found.shares[0, 0], 1e-9)
+    classifier = found.classifiers[0]
+    with TemporaryDirectory() as folder:
+        classifier.to_onnx(f"{folder}/floor.onnx")
+        session = onnxruntime.InferenceSession(f"{folder}/floor.onnx")
+    scores = session.run(None, {"x": test.read(dtype="float32").reshape(-1, *test.sample_shape)})[0]
+    at_most(
+        "images on which the export differs", (scores.argmax(axis=1) != classifier.predict(test)).sum(), 0
+    )
 
 
 def audit() -> None:
@@ -68,8 +92,8 @@ def audit() -> None:
     fashion = er.load_data(data_folder() / "fashion-mnist", split="test")
     measure, spent = FloorTask.measure, []
 
-    def watched(*arguments: object) -> er.FloorResult:
-        found, seconds = timed(partial(measure, *arguments))
+    def watched(*arguments: object, **options: object) -> er.FloorResult:
+        found, seconds = timed(partial(measure, *arguments, **options))
         spent.append(seconds)
         return found
 
@@ -85,6 +109,6 @@ def audit() -> None:
 
 
 if __name__ == "__main__":
-    parts = {"table": table, "unbounded": unbounded, "audit": audit}
+    parts = {"table": table, "unbounded": unbounded, "rival": rival, "audit": audit}
     for part in sys.argv[1:] or parts:
         parts[part]()

@@ -17,7 +17,16 @@ _LEAST_INSIDE = 30  # a region with fewer rows than this to fit on learns only t
 
 
 def auto(task: Task) -> list[Found]:
-    """Algorithm 1's half space, unless a family that suits the norm clearly beats it."""
+    """Algorithm 1's half space, unless a family that suits the norm clearly beats it.
+
+    | Data                             | What else is tried                                              |
+    | up to 32 features                | learned balls and half spaces, greedy balls; l-inf: rectangles  |
+    | more, under l2                   | learned balls and cones, then learned half spaces               |
+    | more than 256 (times the effort) | under l-inf nothing, as the best half spaces are nearly axes    |
+    | otherwise                        | learned half spaces                                             |
+
+    With bounds, the best of these are trained further for the box, and l-inf also gets additive regions.
+    """
     starts = _starts(task)
     best = [Found(start) for start in starts]
     if task.rarest * len(task.split()[0]) < _LEAST_INSIDE:
