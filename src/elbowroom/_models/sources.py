@@ -11,6 +11,7 @@ from typing import Any
 from elbowroom._errors import InputError, option, require
 from elbowroom._files import remember_input
 from elbowroom._models.adapters import (
+    booster_files,
     boosters,
     estimator,
     function,
@@ -133,6 +134,11 @@ def _json(path: Path, trust: bool) -> Backend:
         ours = b'"format_version"' in file.read(32)
     if ours:  # found by name, as the floor is in a higher layer
         return adapt(pkgutil.resolve_name("elbowroom:load_result")(path))
+    return _booster(path, trust)
+
+
+def _booster(path: Path, trust: bool) -> Backend:
+    booster_files.check_indices(path)
     return estimator.from_file(path)
 
 
@@ -146,7 +152,7 @@ _OPENERS: dict[str, Callable[[Path, bool], Backend]] = {
     ".onnx": lambda path, trust: onnx_graph.from_file(path),
     ".npz": lambda path, trust: linear.from_file(path),
     ".skops": _skops,
-    **dict.fromkeys(boosters.SUFFIXES, lambda path, trust: estimator.from_file(path)),
+    **dict.fromkeys(boosters.SUFFIXES, _booster),
     ".json": _json,
     ".keras": keras_model.from_file,
     **dict.fromkeys((".pt2", ".pt", ".pth", ".ts", ".torchscript", ".jit"), _torch),
