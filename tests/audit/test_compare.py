@@ -8,6 +8,7 @@ from scipy import special
 
 import elbowroom as er
 from elbowroom._audit.difference import Difference, Pair
+from elbowroom._audit.gate import DropGate
 
 OLD = er.LinearModel([1.0])
 
@@ -111,8 +112,8 @@ def test_the_paired_interval_covers(n, changes, chances):
 @pytest.mark.parametrize(("by", "passes"), [(0.0, True), (0.06, True), (0.16, False)])
 def test_as_many_rows_as_it_asks_for_settle_the_gate(by, passes):
     def gate(n):
-        x = (np.resize(np.linspace(-0.98, 0.98, 50), n) + np.arange(n) * 1e-9)[:, None]
-        return er.compare(OLD, moved(by + 1e-3), x, (x[:, 0] > 0).astype(int), max_drop=0.05)
+        x = (np.resize(np.linspace(0.02, 1.98, 50), n) + np.arange(n) * 1e-9)[:, None]
+        return er.compare(OLD, moved(by + 1e-3), x, np.ones(n, int), max_drop=0.05)  # one class is the total
 
     few = gate(50)
     assert few.passed is False and f"about {few.rows_needed:,.0f} like these" in few.answer()
@@ -190,4 +191,65 @@ def test_the_gate_blames_missing_proofs_only_where_they_are_missing():
     exact = er.compare(model, model, x, labels, budget=0.1, max_drop=0, certify=True)
     assert "(in every figure), as the drop is at that limit" in exact.answer()
     unproved = replace(exact, new=replace(exact.new, proved_distance=np.zeros(40)))
-    assert "(l2 budget 0.1), as too many are neither proved nor broken" in unproved.answer()
+    assert "(l2 budget 0.1): 36 rows are neither proved nor broken" in unproved.answer()
+
+
+def rare_class():
+    labels = (np.arange(2000) % 20 == 0).astype(int)
+    return (np.random.default_rng(0).standard_normal(2000) + 2 * labels)[:, None], labels
+
+
+def test_a_model_that_ignores_the_rare_class_fails_the_gate_by_that_class():
+    found = er.compare(moved(1.2), moved(100), *rare_class(), budget=0.1, max_drop=0.02)
+    assert (found.lower > 0).all() and (found.passed, found.rows_needed) == (False, None)
+    assert "in the class 1" in found.answer() and "the commonest class weighs most" in found.answer()
+    assert "The class that fares worst is 1" in replace(found, max_drop=None).answer()
+
+
+def test_a_balanced_difference_is_the_mean_of_the_classes():
+    found = er.compare(moved(1.2), moved(2), *rare_class(), budget=0.1, noise_sd=0.5, balanced=True)
+    by_class = found.by_class().groupby("figure")["difference"].mean()
+    assert {f.name: f.difference for f in found.figures} == pytest.approx(by_class.to_dict())
+    assert found.difference == pytest.approx(found.new.upper - found.old.upper)
+    assert found.figures[2].new == pytest.approx(found.new_noise.accuracy[0])
+
+
+def test_among_many_classes_chance_seldom_shows_a_drop():
+    """Each of 40 classes drops by just the limit. Judged one by one, some would be shown to drop by more."""
+    classes, rng = np.repeat(np.arange(40), 100).astype(str), np.random.default_rng(0)
+    together = one_by_one = 0
+    for _ in range(10):
+        pair = Pair.of(1, rng.random(4000) > 0.2)
+        figure = Difference.of("clean", pair, 0.5)
+        together += bool(DropGate(0.2, 0.5, (figure,), (pair,), classes, False).class_drops)
+        worst = np.argmin(pair.new.reshape(40, 100).mean(axis=1))
+        one_by_one += pair.take(classes == str(worst)).interval(0.5)[1] < -0.2
+    assert together <= 3 and one_by_one >= 9
+
+
+def weakly_searched(found, rows):
+    """The comparison as if these rows of the new model were neither proved nor finished."""
+    new = replace(found.new, proved_distance=np.where(rows, 0, found.new.proved_distance), finished=~rows)
+    return replace(found, new=new)
+
+
+@pytest.mark.parametrize("where", ["anywhere", "in the rare class"])
+def test_the_gate_cannot_tell_where_undecided_rows_could_change_it(where):
+    x, labels = rare_class()
+    exact = er.compare(moved(1), moved(1), x, labels, budget=0.1, max_drop=0.08)
+    assert "rules out" in exact.answer()
+    doubtful = weakly_searched(exact, np.arange(2000) % 4 == 1 if where == "anywhere" else labels == 1)
+    assert doubtful.passed is False and "cannot tell" in doubtful.answer()
+    assert all(remedy in doubtful.answer() for remedy in ("surrogate", "certify", "accept_search"))
+    accepted = replace(doubtful, accept_search=True)
+    assert accepted.passed and "rule" not in accepted.answer()
+    assert weakly_searched(exact, np.arange(2000) == 1).passed  # one row cannot change it
+
+
+def test_features_are_counted_under_norm_0():
+    x = np.random.default_rng(0).uniform(0, 1, (60, 3))
+    old, new = er.LinearModel([1.0, 1, 1], -1.5), er.LinearModel([3.0, 0, 0], -1.5)
+    labels = (x.sum(axis=1) > 1.5).astype(int)
+    found = er.compare(old, new, x, labels, budget=1, norm=0, bounds=(0, 1))
+    most = np.where(labels, x.max(axis=1), (1 - x).max(axis=1))
+    assert found.difference[0] == pytest.approx(-np.mean(np.abs(x.sum(axis=1) - 1.5) > most))

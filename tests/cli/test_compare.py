@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 
@@ -37,3 +38,17 @@ def test_many_figures_fit_in_twenty_lines_of_a_terminal(run, monkeypatch):
     flags = "--budget 1/255 0.02 0.05 0.1 0.2 --snr-db 30 20 10 0 --norm 2 --bounds 0 1 --max-drop 0.1"
     lines = run(f"compare line.npz worse.npz data.npz {flags}").out.splitlines()
     assert 15 < len(lines) <= 20
+
+
+def test_accuracy_is_shown_by_a_column_and_balanced(run, margin):
+    data = np.load("data.npz")
+    region = np.resize(["north", "south"], 600)
+    pd.DataFrame(data["x"], columns=["a", "b"]).assign(region=region, label=data["y"]).to_csv(
+        "d.csv", index=False
+    )
+    kept = ((data["x"] @ [3, -4] > -0.5) == data["y"]) & (margin / 5 > 0.1)
+    south = np.mean([kept[(region == "south") & (data["y"] == k)].mean() for k in (0, 1)])
+    finished = run("accuracy line.npz d.csv --drop region --budget 0.1 --noise-sd 0.1 --by region --balanced")
+    robust, noisy = (line.split() for line in finished.out.splitlines() if line.startswith(" south"))
+    assert robust[4] == f"{south:.1%}" and noisy[2] == "300"
+    assert "has no column 'area'" in run("accuracy line.npz d.csv --drop region --by area").err

@@ -34,7 +34,9 @@ def compare(
     noise: Noise = Gaussian(),  # noqa: B008 - frozen
     centre: bool | None = None,
     clip: bool | None = None,
+    balanced: bool = False,
     max_drop: float | None = None,
+    accept_search: bool = False,
     examples: bool = False,
     certify: bool = False,
     time_limit: float | None = None,
@@ -51,13 +53,16 @@ def compare(
     Both get the same rows and the same draws, and each one's adversarial points are tried on the other.
 
     Args:
-        old, new: Classifiers, in any form that `load_model` describes.
+        old, new: Models, in any form that `load_model` describes.
         x: Rows that neither was trained on, as an array or a `Dataset`.
         labels: One for each row. A `Dataset` brings its own.
-        budget, norm, bounds, features: As for `robust_accuracy`. Without a budget, no attack is made.
+        budget, norm, bounds, features, balanced: As for `robust_accuracy`. Only a budget brings attacks.
         snr_db, noise_sd, radius, noise, centre: As for `noise_accuracy`. Without a level, no noise is added.
         clip: Whether noisy inputs are clipped to the bounds. By default only 8-bit images are.
-        max_drop: A gate, such as 0.02. It is `passed` only if every interval rules out a larger drop.
+        max_drop: A gate, such as 0.02. It is `passed` only if no interval reaches a larger drop, and no
+            class is shown to have one.
+        accept_search: Count a row as robust although only a weak search has left it unbroken, such as one
+            by labels alone among many features. By default the intervals allow for its being broken.
         examples: Let the saved result hold the adversarial points, and the rows that they were made from.
         certify: Also prove rows. The intervals then hold for the true robust accuracies, however the rows
             that are neither proved nor broken would be settled.
@@ -94,7 +99,10 @@ def compare(
         client=client,
         checkpoint=checkpoint,
         changes=budget is not None or levels is not None,
+        sparse=True,
     )
+    if levels is not None and spec.perturbation.norm.sparse:
+        specify([], data, features=features)  # a count of features needs no like units, but noise does
     clip = clips_noise(clip, spec.perturbation.bounds, data)
     noisy = None
     if levels is not None:
@@ -104,7 +112,7 @@ def compare(
     models = {"old": bind(old, data, spec.run.device), "new": bind(new, data, spec.run.device)}
     found = {}
     for side, model in models.items():
-        found[side] = measure_accuracy(model, data, spec.saving_to(side))
+        found[side] = measure_accuracy(model, data, spec.saving_to(side), balanced=balanced)
         warned += low_accuracy(model, found[side].correct)
     measured: dict[str, Any] = {}
     for (side, model), other in zip(models.items(), ("new", "old"), strict=True):
@@ -112,7 +120,9 @@ def compare(
         measured[side] = replace(attacked, with_examples=bool(examples))
         measured[f"{side}_noise"] = None
         if levels and noisy:
-            measured[f"{side}_noise"] = measure_noise_accuracy(model, data, noisy.saving_to(side), levels)
+            measured[f"{side}_noise"] = measure_noise_accuracy(
+                model, data, noisy.saving_to(side), levels, balanced=balanced
+            )
     return ComparisonResult(
         **measured,
         old_name=models["old"].name,
@@ -121,7 +131,9 @@ def compare(
         clusters=number_copies(data),
         with_examples=bool(examples),
         classes=models["old"].classes_of(data, found["old"].predicted),
+        balanced=bool(balanced),
         max_drop=max_drop,
+        accept_search=bool(accept_search),
         confidence=spec.confidence,
         method="paired",
         seed=spec.run.seed,

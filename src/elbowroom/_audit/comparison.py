@@ -1,14 +1,15 @@
 """The result of `compare`."""
 
-import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from elbowroom._arrays import FloatArray, IntArray, TextArray
+from elbowroom._arrays import BoolArray, FloatArray, IntArray, TextArray
 from elbowroom._audit.difference import Difference, Pair, signed, signed_range
+from elbowroom._audit.gate import DropGate, named, undecided_rows
 from elbowroom._measure.accuracy_result import AccuracyResult
 from elbowroom._measure.noise import NoiseAccuracyResult
 from elbowroom._norm import Norm
@@ -33,13 +34,16 @@ class ComparisonResult(Result):
             and `new` shares, their `difference`, its `lower` and `upper` limits, and its `worse` rows.
         worse: The rows that the new model loses in any figure, where the old one kept them. Under noise, a
             row is lost if it loses half of its draws.
-        passed: Whether every interval rules out a drop of more than `max_drop`. None without that.
+        passed: Whether no interval reaches a drop of more than `max_drop`, and no class is shown to drop
+            by more. None without that.
         rows_needed: If the gate fails only because the rows are too few, about how many like these would
             settle it; inf if no number would. Otherwise None.
         old, new: Each model's `AccuracyResult`, with the rows that the other's points broke.
         old_noise, new_noise: Each model's `NoiseAccuracyResult`, or None.
         old_name, new_name, data_name: What they are called.
         classes: (n,) what each row's class is called.
+        balanced: Whether each class weighs the same in every figure.
+        accept_search: Whether rows count as robust although only a weak search has left them unbroken.
         clusters: (n,) rows with one number are copies, which the intervals count as one draw.
 
     >>> from elbowroom import LinearModel, compare
@@ -66,41 +70,50 @@ class ComparisonResult(Result):
     classes: TextArray
     confidence: float
     clusters: IntArray | None = None
+    balanced: bool = False
+    accept_search: bool = False
 
     def __post_init__(self) -> None:
         # They follow from the rows, and are fields so that the JSON has them.
-        figures = tuple(Difference.of(name, pair, self.confidence) for name, pair in self._pairs)
-        robust = figures[1 : 1 + len(self.old.budget)]
-        derived: dict[str, Any] = {"figures": figures}
-        derived |= {
-            end: np.array([getattr(f, end) for f in robust]) for end in ("difference", "lower", "upper")
-        }
-        derived["worse"] = np.unique(np.concatenate([figure.worse for figure in figures]))
-        drop = self.max_drop
-        if drop is not None:
-            unsure = [pair for (_, pair), f in zip(self._pairs, figures, strict=True) if f.lower < -drop]
-            derived["passed"] = not unsure
-            if unsure and all(figure.upper >= -drop for figure in figures):
-                derived["rows_needed"] = _rows_to_settle(unsure, drop, self.confidence)
-        for name, value in derived.items():
-            object.__setattr__(self, name, value)
+        derive = partial(object.__setattr__, self)
+        derive("figures", tuple(Difference.of(name, pair, self.confidence) for name, pair in self._pairs))
+        robust = self.figures[1 : 1 + len(self.old.budget)]
+        for end in ("difference", "lower", "upper"):
+            derive(end, np.array([getattr(figure, end) for figure in robust]))
+        derive("worse", np.unique(np.concatenate([figure.worse for figure in self.figures])))
+        derive("passed", None if self._gate is None else self._gate.passed)
+        derive("rows_needed", None if self._gate is None else self._gate.rows_needed)
+
+    @cached_property
+    def _gate(self) -> DropGate | None:
+        if self.max_drop is None:
+            return None
+        pairs = tuple(pair for _, pair in self._pairs)
+        return DropGate(self.max_drop, self.confidence, self.figures, pairs, self.classes, self.old.certify)
 
     @cached_property
     def _pairs(self) -> list[tuple[str, Pair]]:
         """The two models' scores on each row, for each figure."""
         old, new = self.old, self.new
-        paired = partial(Pair.of, clusters=self.clusters)
+        paired = partial(Pair.of, clusters=self.clusters, classes=self.classes if self.balanced else None)
         pairs = [("clean", paired(old.correct, new.correct))]
-        doubts = [~found.broken & ~found.proved & found.certify for found in (old, new)]
+        at_budgets = (~old.broken, ~new.broken, self._undecided(old), self._undecided(new))
         for k, name in enumerate(old.budget_names):
-            columns = (rows[:, k] for rows in (~old.broken, ~new.broken, *doubts))
-            pairs.append((f"{Norm(old.norm)} budget {name}", paired(*columns)))
+            pairs.append((f"{Norm(old.norm)} budget {name}", paired(*(rows[:, k] for rows in at_budgets))))
         if self.old_noise and self.new_noise:
             for k, name in enumerate(self.old_noise._levels.names):
                 pairs.append(
                     (f"noise {name}", paired(self.old_noise.right[:, k], self.new_noise.right[:, k]))
                 )
         return pairs
+
+    def _undecided(self, found: AccuracyResult) -> BoolArray:
+        return undecided_rows(found.broken, found.proved, found.finished, found.certify, self.accept_search)
+
+    @property
+    def _exact(self) -> bool:
+        """Whether every row is broken or proved, for both models."""
+        return all((found.broken | found.proved).all() for found in (self.old, self.new))
 
     def by_class(self) -> Frame:
         """Each class's difference in each figure, from the greatest drop.
@@ -125,47 +138,44 @@ class ComparisonResult(Result):
         return frame_of(lines).sort_values("difference", kind="stable", ignore_index=True)
 
     def answer(self) -> str:
-        return " ".join(filter(None, [self._gate(), self._changes()]))
+        return " ".join(filter(None, [self._on_gate(), self._changes(), self._worst_class()]))
 
-    def _gate(self) -> str:
-        if self.max_drop is None:
+    def _on_gate(self) -> str:
+        if self._gate is None:
             return ""
-        drop = f"a drop of more than {points(self.max_drop)}"
-        rows = count(len(self.classes), "row")
-        if self.passed:
+        if not self.passed:
+            return self._gate.on_failure()
+        drop = f"a drop of more than {points(self._gate.max_drop)}"
+        if self._exact or self.old.certify:
             return f"The gate passes: every interval rules out {drop}."
-        if self.rows_needed is None:
-            return (
-                f"The gate fails: the rows show {drop} ({self._named(lambda f: f.upper < -self.max_drop)})."
-            )
-        unsure = self._named(lambda f: f.lower < -self.max_drop)
-        if math.isfinite(self.rows_needed):
-            return (
-                f"The gate fails: {rows} cannot rule out {drop} ({unsure}), and about "
-                f"{self.rows_needed:,.0f} like these would tell."
-            )
-        hopeless = {
-            name: pair.in_doubt
-            for (name, pair), figure in zip(self._pairs, self.figures, strict=True)
-            if figure.lower < -self.max_drop and pair.rows_to_tell(self.max_drop, self.confidence) == math.inf
-        }
-        doubt = any(hopeless.values())
-        unsure = self._named(lambda f: hopeless.get(f.name) == doubt)
-        cause = "too many are neither proved nor broken" if doubt else "the drop is at that limit"
-        return f"The gate fails: no number of rows like these can rule out {drop} ({unsure}), as {cause}."
+        searches = "searches, however weak," if self.accept_search else "attacks"
+        return f"The gate passes: no interval reaches {drop}. That rests on {searches} and is no proof."
 
     def _changes(self) -> str:
         ways = {"worse": self._named(lambda f: f.upper < 0), "better": self._named(lambda f: f.lower > 0)}
         shown = [f"{way} ({names})" for way, names in ways.items() if names]
         if not shown:
             return "No figure shows the new model to be better or worse than the old one."
-        return f"The new model is {' and '.join(shown)} than the old one."
+        changes = f"{' and '.join(shown)} than the old one"
+        if self.balanced:
+            return f"With each class weighing the same, the new model is {changes}."
+        if self.old._rows.uneven:
+            return f"Over all rows, where the commonest class weighs most, the new model is {changes}."
+        return f"The new model is {changes}."
 
-    def _named(self, which: Any) -> str:
+    def _worst_class(self) -> str:
+        """Where classes are uneven, the totals may hide one. A gate that it fails has named it already."""
+        if not self.old._rows.uneven or (self._gate and self._gate.names_a_class):
+            return ""
+        changes = np.nanmean([pair.new - pair.old for _, pair in self._pairs], axis=0)
+        label, rows = self.old._rows.worst_class(changes)
+        parts = [(name, pair.take(rows.numbers).counted) for name, pair in self._pairs]
+        difference, name = min((part.difference, name) for name, part in parts if len(part.old))
+        return f"The class that fares worst is {label} ({signed(difference)} points, {name})."
+
+    def _named(self, which: Callable[[Difference], bool]) -> str:
         names = [figure.name for figure in self.figures if which(figure)]
-        if len(names) == len(self.figures) > 1:
-            return "in every figure"
-        return enumerated(names, 2) if names else ""
+        return named(names, len(self.figures)) if names else ""
 
     def _details(self) -> list[str]:
         sentences = self._findings()
@@ -183,13 +193,17 @@ class ComparisonResult(Result):
             )
         else:
             sentences.append(f"Of {count(n, 'row')}, none got worse.")
-        sentences += self._classes_that_lose()
+        if old.criterion.on_classes:
+            sentences += self._classes_that_lose()
+        else:
+            sentences.append(f"An answer counts if it is {old.criterion.words.right}.")
+        if self.balanced:
+            sentences.append("Each class weighs the same.")
         if len(old.budget):
             inside = "" if old.bounds is None else f" inside {old.bounds}"
-            exact = all((found.lower == found.upper).all() for found in (old, self.new))
-            kind = "exact" if exact else "an upper bound, from attacks"
+            kind = "exact" if self._exact else "an upper bound, from attacks"
             if any(pair.in_doubt for _, pair in self._pairs):
-                kind += "; its interval allows for unproved rows"
+                kind += f"; its interval allows for {'unproved' if old.certify else 'weakly searched'} rows"
             sentences.append(f"Robust accuracy{inside} is {kind}.")
         if self.old_noise:
             clipped = "clipped" if self.old_noise.bounds else "not clipped"
@@ -218,7 +232,9 @@ class ComparisonResult(Result):
         shown = [self.figures[k] for k in lowest]
         return Table._of_figures(
             [
-                Figure(None, [f.name for f in shown], title="accuracy"),
+                Figure(
+                    None, [f.name for f in shown], title="balanced accuracy" if self.balanced else "accuracy"
+                ),
                 Figure(None, [f.old for f in shown], format=percent, title="old"),
                 Figure(None, [f.new for f in shown], format=percent, title="new"),
                 Figure(None, [f.difference for f in shown], FigureKind.ESTIMATE, signed, "points"),
@@ -263,10 +279,3 @@ class ComparisonResult(Result):
             ax.axvline(-100 * self.max_drop, color=COLOURS[1], ls="--", label="the gate's limit")
             ax.legend(frameon=False)
         return ax
-
-
-def _rows_to_settle(unsure: list[Pair], max_drop: float, confidence: float) -> float:
-    """One figure that is shown to drop too far fails the gate, but to pass it, all must be shown not to."""
-    needed = [(np.nanmean(p.new - p.old) < -max_drop, p.rows_to_tell(max_drop, confidence)) for p in unsure]
-    failing = [rows for fails, rows in needed if fails]
-    return min(failing) if failing else max(rows for _, rows in needed)

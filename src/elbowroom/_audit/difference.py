@@ -1,36 +1,53 @@
 """The difference between two models' shares of the same rows, and what it shows."""
 
 import math
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from elbowroom._arrays import FloatArray, IntArray
+from elbowroom._arrays import FloatArray, IntArray, TextArray
 from elbowroom._results.records import Record
-from elbowroom._statistics import mean_upper
+from elbowroom._statistics import class_weights, mean_upper
 
 _WORSE = 0.5  # under noise, a row is worse once it loses this share of its draws
 _MOST_ROWS = 1e9  # beyond any test set
 
 
-class Pair(NamedTuple):
-    """Two models' scores on each row, from 0 to 1, or NaN for a row that does not count."""
+@dataclass(frozen=True)
+class Pair:
+    """Two models' scores on each row, from 0 to 1, or NaN for a row that does not count.
+
+    Attributes:
+        old_doubt, new_doubt: How much of each score is in doubt. The interval holds however that is settled.
+        clusters: Rows with one number are copies.
+        classes: Each row's class, if each class is to weigh the same.
+    """
 
     old: FloatArray
     new: FloatArray
-    # How much of each score is in doubt. The interval holds however that is settled.
     old_doubt: FloatArray
     new_doubt: FloatArray
-    clusters: IntArray  # rows with one number are copies
+    clusters: IntArray
+    classes: TextArray | None
 
     @staticmethod
-    def of(old: Any, new: Any, old_doubt: Any = 0, new_doubt: Any = 0, clusters: Any = None) -> "Pair":
+    def of(
+        old: Any,
+        new: Any,
+        old_doubt: Any = 0,
+        new_doubt: Any = 0,
+        clusters: IntArray | None = None,
+        classes: TextArray | None = None,
+    ) -> "Pair":
         old, new, old_doubt, new_doubt = np.array(np.broadcast_arrays(old, new, old_doubt, new_doubt), float)
-        return Pair(old, new, old_doubt, new_doubt, np.arange(len(old)) if clusters is None else clusters)
+        clusters = np.arange(len(old)) if clusters is None else clusters
+        return Pair(old, new, old_doubt, new_doubt, clusters, classes)
 
     def take(self, rows: Any) -> "Pair":
-        return Pair._make(values[rows] for values in self)
+        return replace(
+            self, **{name: values[rows] for name, values in vars(self).items() if values is not None}
+        )
 
     @property
     def counted(self) -> "Pair":
@@ -40,14 +57,34 @@ class Pair(NamedTuple):
     def in_doubt(self) -> bool:
         return bool(self.old_doubt.any() or self.new_doubt.any())
 
+    @property
+    def as_found(self) -> "Pair":
+        """With every doubtful score taken at face value."""
+        return Pair.of(self.old, self.new, clusters=self.clusters, classes=self.classes)
+
+    @property
+    def at_worst(self) -> "Pair":
+        """With every doubt settled against the new model."""
+        return replace(self.as_found, new=self.new - self.new_doubt)
+
+    @property
+    def weights(self) -> FloatArray | None:
+        return None if self.classes is None else class_weights(self.classes)
+
+    def mean(self, values: FloatArray) -> float:
+        return float(np.average(values, weights=self.weights))
+
+    @property
+    def difference(self) -> float:
+        return self.mean(self.new - self.old)
+
     def interval(self, confidence: float, repeats: float = 1, largest: int = 1) -> tuple[float, float]:
-        """Around the mean of new minus old. `repeats` and `largest` are as for `mean_upper`."""
+        """Around the `difference`. `repeats` and `largest` are as for `mean_upper`."""
         gain = self.new - self.old
         error = (1 - confidence) / 2
-        most_lost, most_gained = (
-            mean_upper(values, 1.0, error, repeats, clusters=self.clusters, largest=largest)
-            for values in (self.new_doubt - gain, self.old_doubt + gain)
-        )
+        design: dict[str, Any] = {"clusters": self.clusters, "weights": self.weights, "largest": largest}
+        most_lost = mean_upper(self.new_doubt - gain, 1.0, error, repeats, **design)
+        most_gained = mean_upper(self.old_doubt + gain, 1.0, error, repeats, **design)
         return 0.0 - most_lost, most_gained
 
     def rows_to_tell(self, max_drop: float, confidence: float) -> float:
@@ -97,8 +134,10 @@ class Difference(Record):
     def of(name: str, pair: Pair, confidence: float) -> "Difference":
         worse = np.flatnonzero(pair.old - pair.new >= _WORSE)
         pair = pair.counted
-        old, new, difference = (float(v.mean()) for v in (pair.old, pair.new, pair.new - pair.old))
-        return Difference(name, old, new, difference, *pair.interval(confidence), worse)
+        lower, upper = pair.interval(confidence)
+        return Difference(
+            name, pair.mean(pair.old), pair.mean(pair.new), pair.difference, lower, upper, worse
+        )
 
     @property
     def interval(self) -> str:

@@ -23,6 +23,8 @@ NormName = Annotated[str | None, Parameter(help="p, from 1 to inf. Where no defa
 Budgets = Annotated[list[str], SEVERAL, Parameter(help="One or more, such as 0.5 or 8/255.")]
 Limits = Annotated[tuple[str, str] | None, Parameter(allow_leading_hyphen=True)]
 Confidence = Annotated[float, Parameter(help="Of every interval and bound.")]
+Balanced = Annotated[Flag, Parameter(help="Let each class weigh the same, and not each row.")]
+AcceptSearch = Annotated[Flag, Parameter(help="Let a gate count rows that only a weak search left unbroken.")]
 Effort = Annotated[float, Parameter(help="Multiplies the work: more is slower and tighter.")]
 Seed = Annotated[int, Parameter(help="The same seed gives the same result.")]
 Memory = Annotated[str | None, Parameter(help="Working memory, such as 2GB.")]

@@ -9,6 +9,8 @@ import elbowroom as er
 from elbowroom._arguments import budget_names, budgets
 from elbowroom._cli.flags import (
     SEVERAL,
+    AcceptSearch,
+    Balanced,
     Confidence,
     DataName,
     Flag,
@@ -49,6 +51,8 @@ def accuracy(
     norm: NormName = None,
     bounds: Limits = None,
     target: str | None = None,
+    balanced: Balanced = False,
+    by: str | None = None,
     save_points: Flag = False,
     confidence: Confidence = 0.95,
     memory: Memory = None,
@@ -64,9 +68,11 @@ def accuracy(
         budget: One or more, such as 0.5 or 8/255. Without any, no attack is made.
         bounds: The range of valid inputs: two numbers or two .npy files. 8-bit images get 0 1.
         target: The class that a change must reach. By default any other will do.
+        by: A column of the table. Also show the figures for each of its values.
         save_points: Put the adversarial points in what --save and --json write, as --examples does.
         fall: Under noise, say at which level accuracy has fallen by this much.
     """
+    from elbowroom._results.groups import group_names, table_by
     from elbowroom._spec import clips_noise
     from elbowroom._specify import UNBOUNDED, specify
 
@@ -74,8 +80,9 @@ def accuracy(
         raise InputError("--save-points adds to what --save or --json writes. Pass one of them.")
     output = replace(shared.output, examples=shared.output.examples or save_points)
     with replace(shared, output=output).opened(data, model) as work:
+        groups = None if by is None else group_names(work.rows.column(by), f"--by {by}")
         threat = rules.settings(bounds=read_bounds(bounds), target=target)
-        threat["confidence"] = confidence
+        threat |= {"confidence": confidence, "balanced": balanced}
         noisy = levels.settings(norm)
         if noisy and not budget and (target or save_points or proof != ProofOptions()):
             raise InputError(
@@ -89,7 +96,11 @@ def accuracy(
         if budget or not noisy:
             work.measure(er.robust_accuracy, budget=budget, norm=norm, memory=memory, **threat, **vars(proof))
         if noisy:
-            work.measure(er.noise_accuracy, **noisy)
+            work.measure(er.noise_accuracy, balanced=balanced, **noisy)
+    if by is not None:
+        results: list[Any] = work.results
+        tables = [table_by(by, found._rows.by(groups), found._group_columns) for found in results]
+        show([f"By {by}:", *tables], stderr=shared.output.json)
 
 
 def compare(
@@ -101,7 +112,9 @@ def compare(
     budget: Annotated[list[str] | None, SEVERAL] = None,
     norm: NormName = None,
     bounds: Limits = None,
+    balanced: Balanced = False,
     max_drop: float | None = None,
+    accept_search: AcceptSearch = False,
     report: Report = None,
     confidence: Confidence = 0.95,
     memory: Memory = None,
@@ -115,11 +128,13 @@ def compare(
     Args:
         budget: One or more, such as 0.5 or 8/255. Without any, no attack is made.
         bounds: The range of valid inputs: two numbers or two .npy files. 8-bit images get 0 1.
-        max_drop: Exit with 1 unless every interval rules out a drop of more than this, such as 0.02.
+        max_drop: Exit with 1 if an interval reaches a drop of more than this, such as 0.02, or if a class is
+            shown to have one.
     """
     with shared.opened(data, old, new, report=report) as work:
         settings = rules.settings(bounds=read_bounds(bounds)) | levels.settings(norm) | vars(proof)
         settings |= {"clip": levels.clipping, "confidence": confidence, "memory": memory}
+        settings |= {"balanced": balanced, "accept_search": accept_search}
         found = work.measure(er.compare, budget=budget, norm=norm, max_drop=max_drop, **settings)
     return int(found.passed is False)
 

@@ -23,6 +23,7 @@ from elbowroom._style import enumerated, percent
 
 _TOLD_FEATURES = 12  # of a row's changes, in words
 _RANKED_FEATURES = 10
+_FEWEST_CHANGES = 3  # behind a median. One change alone, down to 0, is its row's cell.
 _RANKED_VALUES = 2_000_000  # larger arrays are not ranked merely to be saved
 
 
@@ -72,7 +73,7 @@ class Ranking(Record):
     changed: FloatArray
     raised: FloatArray
     lowered: FloatArray
-    typical: FloatArray | None = None  # the median size of a feature's changes in its own units; 0 for words
+    typical: FloatArray | None = None  # the median size of a feature's changes, in its own units
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -199,7 +200,7 @@ class Changes(Result):
             changed=changed[order],
             raised=mean(steps > 0)[order],
             lowered=mean(steps < 0)[order],
-            typical=np.array([median(np.abs(steps[sizes[:, j] > 0, j])) for j in order]),
+            typical=np.array([_typical(steps[:, j]) for j in order]),
         )
 
     @property
@@ -295,3 +296,9 @@ class Changes(Result):
         if ranking is not None:
             sentences.append(f"The changes use {enumerated(list(ranking.index[:3]))} most.")
         return sentences
+
+
+def _typical(steps: FloatArray) -> float:
+    """The median size of a feature's changes, to two digits; NaN where there are too few."""
+    sizes = np.abs(steps[steps != 0])
+    return float(f"{median(sizes):.2g}") if len(sizes) >= _FEWEST_CHANGES else np.nan
