@@ -220,7 +220,8 @@ def _labelled_limits(
     """The fields of the result that need labels: the ceiling, the floor and the verdicts."""
     if subsets.data.labels is None:
         return {"ceiling": None}
-    if not (spec.criterion.on_classes and _has_classes(subsets.data)):
+    # A classifier that could be scored vouches for the labels.
+    if not spec.criterion.on_classes or (scored is None and not _has_classes(subsets.data)):
         notes.append("The floor and the ceiling need one class for each row, so they are left out.")
         return {"ceiling": None}
     ceiling = ceiling_of(subsets, spec)
@@ -231,11 +232,14 @@ def _labelled_limits(
     except InputError as error:
         floor = None
         notes.append(f"There is no floor. {error}")
+    verdicts = () if scored is None else verdicts_of(scored, ceiling, floor, task)
+    if floor is not None and scored is not None:  # after the verdicts, which are on the trained classifier
+        floor = task.with_model(floor, scored, str(measured.model_name))
     return {
         "ceiling": ceiling,
         "pair_inputs": _closest_pairs(subsets, ceiling),
         "floor": floor,
-        "verdicts": () if scored is None else verdicts_of(scored, ceiling, floor, task),
+        "verdicts": verdicts,
     }
 
 

@@ -14,7 +14,6 @@ from elbowroom._errors import ElbowroomWarning, InputError
 from elbowroom._limits.ceiling import CeilingResult, measure_ceiling
 from elbowroom._limits.concentration import ConcentrationResult, measure_concentration
 from elbowroom._limits.floor import FloorResult, aligned, check_search, measure_floor, with_rival
-from elbowroom._limits.rows import check_classes
 from elbowroom._spec import Perturbation, Specification
 from elbowroom._statistics import number_copies
 
@@ -26,7 +25,6 @@ _EFFORT_BESIDE_A_SEARCH = 0.8
 
 
 def ceiling_of(subsets: Subsets, spec: Specification) -> CeilingResult:
-    check_classes(subsets.data)
     size = subsets.sizes.ceiling
     data = subsets.first(size)
     found = measure_ceiling(data, spec)
@@ -59,7 +57,7 @@ class FloorTask:
     """The floor within an audit: quickly trained, and proved on rows that the model is scored on.
 
     Attributes:
-        n_scored: The first so many rows are held out. Where there is no `training` split, that is as far as
+        n_scored: The first so many rows are held out. Where there is no training split, that is as far as
             half of the distinct rows stay to train on.
         searched: Whether the model's distances took a search, which makes the audit a long one.
     """
@@ -80,8 +78,9 @@ class FloorTask:
         share = _EFFORT_BESIDE_A_SEARCH if self.searched else _EFFORT
         spec = self.spec.with_effort(share / max(2, len(self.spec.budgets or ())))
         found = replace(measure_floor(search, self.subsets.take(held), spec), rows=held)
-        if self._on_new_rows is None:
-            return found
+        if self._on_new_rows is None:  # the split may have put a row with many copies on the other side
+            copies = number_copies(self.subsets.first(self.n_scored))
+            return replace(found, largest_cluster=int(np.bincount(copies).max()))
         return replace(found, notes=("The floor was trained on the training split.", *found.notes))
 
     def with_model(self, floor: FloorResult, scored: Scored, name: str) -> FloorResult:

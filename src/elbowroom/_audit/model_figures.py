@@ -118,7 +118,7 @@ def score_model(
     rows = subsets.first(size)
     found = measure_accuracy(model, rows, spec.saving_to("scored"))
     notes += found.notes
-    return Scored(subsets.numbers(size), found.broken, found.proved, number_copies(rows))
+    return Scored(subsets.numbers(size), found.broken, found.proved, number_copies(rows), found.correct)
 
 
 def _row_classes(model: Classifier, sample: Dataset, distance: DistanceResult) -> TextArray:

@@ -38,7 +38,8 @@ def _verdict_in_brief(audit: AuditFigures, k: int) -> str:
     if verdict.limit is Limit.MODEL:
         assert verdict.lead is not None
         more = points(verdict.lead.share) if exact else f"at least {points(verdict.lead.share)}"
-        return f"There the model is the limit: {_floor_classifier(audit, k)} is proved to keep {more} more."
+        found = f"There the model is the limit: {_floor_classifier(audit, k)} is proved to keep {more} more."
+        return f"{found} {_how_to_save(audit, k)}".strip()
     if verdict.limit is Limit.DATA:
         return (
             "There the data is the limit: rows with different labels lie so close that no classifier keeps "
@@ -201,8 +202,8 @@ def _beside_floor(audit: AuditFigures, k: int) -> str:
     lead, floor = audit.verdicts[k].lead, audit.floor
     assert lead is not None and floor is not None and audit.scored is not None
     exact = audit.scored.exact[k]
-    floor_keeps = percent(floor.floor[k])
-    model_keeps = percent(floor.floor[k] - lead.share)
+    floor_keeps = percent(floor._trained[k])
+    model_keeps = percent(floor._trained[k] - lead.share)
     if not exact:
         model_keeps = f"at most {model_keeps}"
     rows = count(len(floor.rows), "held-out row")
@@ -216,6 +217,8 @@ def _beside_floor(audit: AuditFigures, k: int) -> str:
             f"{model_keeps}. With {_confidence(audit)}, it leads by {ahead}."
         )
     how = "is above the floor" if exact and lead.upper < 0 else "is not shown to be below the floor"
+    if floor._winners[k] > 0:
+        how = "sets the floor"
     return (
         f"the model {how}: it keeps {model_keeps} of {rows}, and the best classifier trained here is proved "
         f"to keep {floor_keeps}."
@@ -250,6 +253,13 @@ def _floor_classifier(audit: AuditFigures, k: int) -> str:
     assert audit.floor is not None
     constant = audit.floor.families[k] == "constant"
     return "always giving the commonest label" if constant else "a classifier trained on other rows"
+
+
+def _how_to_save(audit: AuditFigures, k: int) -> str:
+    assert audit.floor is not None
+    if audit.floor.families[k] == "constant":
+        return ""
+    return f"To export it, audit with --save-floor, or call the result's floor.classifiers[{k}].to_onnx."
 
 
 def _right(audit: AuditFigures) -> str:

@@ -80,7 +80,7 @@ def settings(audit: AuditResult) -> dict[str, str]:
             f"{clipped}, {figure(noise.queries.mean())} queries per row",
         }
     if floor:
-        families = ", ".join(floor.families)
+        families = ", ".join(floor.set_by)
         shown["Floor"] = (
             f"{families}; trained on {count(floor.n_search, 'row')} and proved on {len(floor.rows):,} others"
         )
