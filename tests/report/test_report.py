@@ -45,7 +45,7 @@ def audits():
         "unlabelled": er.audit(er.LinearModel([1.0, 0, 0]), TABLE, budget=0.3, **QUICK),
         "constant": er.audit(er.LinearModel([0.0, 0, 0], 1), TABLE, labels=LABELS, budget=0, **QUICK),
         "one row": er.audit(er.LinearModel([1.0]), [[0.5]], budget=0.1, **QUICK),
-        "data": er.audit(None, images, budget=[2], effort=0.1),
+        "data": er.audit(None, images, budget=[2], effort=0.1, examples=True),
         "unlabelled data": er.audit(None, TABLE, budget=0.3, effort=0.1),
     }
     return {
