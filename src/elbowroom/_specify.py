@@ -65,11 +65,12 @@ def specify(
     sparse: bool = False,
     in_units: bool = True,
     own_units: bool = False,
+    random: bool = False,
 ) -> tuple[Dataset, Specification]:
     """Check a public function's arguments, and return its rows and what it asks.
 
     The arguments are those of `robust_accuracy`, and a measurement of the data alone has no `models`. The
-    last four say what kind of measurement asks.
+    last five say what kind of measurement asks.
 
     Args:
         changes: Whether it changes rows at all. Clean accuracy does not, so no feature needs to move.
@@ -77,7 +78,10 @@ def specify(
         in_units: Whether it adds up the changes of different features, which must then be in like units.
         own_units: Whether a table that was given no units is measured in its columns' standard deviations,
             inside their observed ranges.
+        random: Whether it has a meaning for a model that answers at random.
     """
+    if any(map(answers_at_random, models)):
+        _check_random(random, checkpoint)
     if isinstance(x, list | tuple):
         x = _as_floats(x)
     data = as_dataset(x, labels)
@@ -142,6 +146,23 @@ def _bounds(bounds: BoundsLike, data: Dataset) -> tuple[Bounds | None, tuple[str
     if box is None or not np.isfinite([*box.lower, *box.upper]).any():
         return None, ()
     return box, ()
+
+
+def answers_at_random(model: Any) -> bool:
+    return isinstance(model, Model) and model.random
+
+
+def _check_random(has_meaning: bool, checkpoint: PathLike | None) -> None:
+    if not has_meaning:
+        raise InputError(
+            "The model answers at random, so it has no fixed decision boundary, which this measurement "
+            "needs. Its robust accuracy and its accuracy under noise can be measured."
+        )
+    if checkpoint is not None:
+        raise InputError(
+            "A checkpoint knows a model by its answers, so it cannot serve one that answers at random. "
+            f"Leave out {option('checkpoint')}."
+        )
 
 
 def _as_floats(rows: list[Any] | tuple[Any, ...]) -> Any:

@@ -99,6 +99,8 @@ class ModelOptions:
     """Whether the highest score wins, the lowest, or each is an independent tag."""
     tolerance: Annotated[list[str] | None, SEVERAL] = None
     """For a regressor, how far an output may move, such as 5 or 5%. One value, or one for each output."""
+    random: Flag = False
+    """The model answers at random. Its accuracy is then an estimate of the expected one."""
     surrogate: str | None = None
     """A similar model whose gradients steer the search, such as a quantized model's float twin."""
     channels: Literal["first", "last"] | None = None

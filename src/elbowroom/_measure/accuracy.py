@@ -13,6 +13,7 @@ from elbowroom._files import PathLike
 from elbowroom._measure.accuracy_result import AccuracyResult, check_balanced
 from elbowroom._measure.changes import Given
 from elbowroom._measure.driver import main_method, solve_rows
+from elbowroom._measure.expected_accuracy import measure_expected_accuracy
 from elbowroom._measure.numbering import renumbered
 from elbowroom._models import Classifier, bind, low_accuracy
 from elbowroom._norm import NormLike
@@ -20,7 +21,7 @@ from elbowroom._parallel import Columns, map_rows
 from elbowroom._problem import working_rows
 from elbowroom._results.result import Status, distinct
 from elbowroom._spec import FeaturesLike, Specification
-from elbowroom._specify import specify
+from elbowroom._specify import answers_at_random, specify
 from elbowroom._statistics import number_copies
 
 _PIECE_VALUES = 2**21  # of a clean pass, which is cheap enough to take many rows at once
@@ -51,7 +52,8 @@ def robust_accuracy(
     """The share of rows x for which the model is right at every x + s with ||s||_p <= budget.
 
     Attacks give the upper end, and proofs the lower. A wrong row costs one pass, and a row's search ends
-    once it is settled at every budget, so this is far cheaper than `adversarial_distance`.
+    once it is settled at every budget, so this is far cheaper than `adversarial_distance`. For a model that
+    was loaded as `random`, `upper` is an estimate of the expected accuracy at the worst points found.
 
     Args:
         model: A classifier, in any form that `load_model` describes.
@@ -96,20 +98,23 @@ def robust_accuracy(
         client=client,
         checkpoint=checkpoint,
         sparse=True,
+        random=True,
         changes=budget is not None,
     )
     classifier = bind(model, data, spec.run.device)
-    found = measure_accuracy(classifier, data, spec, balanced=balanced)
+    found = measure_accuracy(classifier, data, spec, balanced=balanced, is_random=answers_at_random(model))
     notes = distinct(found.notes, low_accuracy(classifier, found.correct))
     return replace(found, notes=notes, with_examples=bool(examples))
 
 
 def measure_accuracy(
-    model: Classifier, data: Dataset, spec: Specification, *, balanced: bool = False
+    model: Classifier, data: Dataset, spec: Specification, *, balanced: bool = False, is_random: bool = False
 ) -> AccuracyResult:
     if data.labels is None:
         raise InputError(f"{data.name} has no labels, but accuracy needs one for each row.")
     check_balanced(balanced, spec.criterion)
+    if is_random:
+        return measure_expected_accuracy(model, data, spec, bool(balanced))
     n, run, sizes, targets = len(data), spec.run, np.array(spec.budgets or ()), spec.criterion.targets
     piece = max(1, _PIECE_VALUES // data.n_features)
     clean, notes = map_rows(_predict, model, data, None, run, failed=_failed, piece=piece, label="Accuracy")

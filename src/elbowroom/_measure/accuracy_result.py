@@ -5,6 +5,7 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from elbowroom._arrays import BoolArray, FloatArray, IntArray, LabelArray, TextArray
 from elbowroom._data import Bounds
@@ -108,14 +109,24 @@ class AccuracyResult(Changes):
 
     def __post_init__(self) -> None:
         # They follow from the rows, and are fields so that the JSON has them.
-        object.__setattr__(self, "accuracy", float(self._rows.mean(self.correct)))
+        object.__setattr__(self, "accuracy", float(self._rows.mean(self._right)))
         object.__setattr__(self, "lower", self._rows.mean(self.proved))
-        object.__setattr__(self, "upper", self._rows.mean(~self.broken))
+        object.__setattr__(self, "upper", self._rows.mean(self._unbroken))
 
     @cached_property
     def _rows(self) -> RowSet:
         classes = np.asarray(self.labels).astype(str) if self.classes is None else self.classes
         return RowSet(np.arange(len(self.correct)), classes, self.clusters, self.balanced, self.confidence)
+
+    @property
+    def _right(self) -> NDArray[Any]:
+        """(rows,) what `accuracy` is the mean of."""
+        return self.correct
+
+    @property
+    def _unbroken(self) -> NDArray[Any]:
+        """(rows, budgets): what `upper` is the mean of."""
+        return ~self.broken
 
     @property
     def _ranked_rows(self) -> BoolArray:
@@ -154,7 +165,7 @@ class AccuracyResult(Changes):
         if not self.balanced:
             return share_interval(share, effective_rows(len(self.correct), self.clusters), self.confidence)
         shares = np.concatenate([[self.accuracy], self.lower, self.upper])
-        lower, upper = self._rows.interval(np.column_stack([self.correct, self.proved, ~self.broken]))
+        lower, upper = self._rows.interval(np.column_stack([self._right, self.proved, self._unbroken]))
         same = np.isclose(np.asarray(share)[..., None], shares, rtol=0, atol=1e-12)
         if not same.any(axis=-1).all():
             raise InputError(f"share is {share}, but must be this result's `accuracy`, `lower` or `upper`.")
@@ -192,11 +203,11 @@ class AccuracyResult(Changes):
         return frame_by("group", self._rows.by(groups), self._group_columns)
 
     def _group_columns(self, rows: RowSet) -> list[Declared]:
-        budget, proved, unbroken = self.budget, self.proved, ~self.broken
+        budget, proved, unbroken = self.budget, self.proved, self._unbroken
         if not len(budget):
-            budget, proved, unbroken = np.zeros(1), self.correct[:, None], self.correct[:, None]
+            budget, proved, unbroken = np.zeros(1), self._right[:, None], self._right[:, None]
         limits = rows.interval(proved)[0], rows.interval(unbroken)[1]
-        clean = np.full(len(budget), rows.mean(self.correct))
+        clean = np.full(len(budget), rows.mean(self._right))
         return [
             Figure("budget", budget),
             Figure(None, self.budget_names or None, title=f"{Norm(self.norm)} budget"),
@@ -205,6 +216,11 @@ class AccuracyResult(Changes):
             Range.bracket(rows.mean(proved), rows.mean(unbroken), "robust" if len(self.budget) else None),
             Range.interval(*limits, self.confidence, names=("lower_limit", "upper_limit")),
         ]
+
+    @property
+    def _interval_from(self) -> FloatArray:
+        """(budgets,) the figures that the table's intervals start below."""
+        return self.lower
 
     @property
     def _digits(self) -> int:
@@ -233,11 +249,11 @@ class AccuracyResult(Changes):
         return " ".join(sentences)
 
     def _worst_class(self) -> str:
-        name, rows = self._rows.worst_class(np.column_stack([self.correct, ~self.broken]).mean(axis=1))
-        figures = f"{percent(rows.mean(self.correct))} of its {count(len(rows), 'row')}"
+        name, rows = self._rows.worst_class(np.column_stack([self._right, self._unbroken]).mean(axis=1))
+        figures = f"{percent(rows.mean(self._right))} of its {count(len(rows), 'row')}"
         if len(self.budget):
             k = int(np.argmin(self.budget))
-            robust = bracket(rows.mean(self.proved)[k], rows.mean(~self.broken)[k])
+            robust = bracket(rows.mean(self.proved)[k], rows.mean(self._unbroken)[k])
             figures += f", and on {robust} at {self.budget_names[k]}"
         return f"The worst class is {name}: the model is right on {figures}."
 
@@ -257,7 +273,7 @@ class AccuracyResult(Changes):
 
     def table(self) -> Table:
         """A line for the clean rows, and one for each budget."""
-        lower = np.append(self.accuracy, self.lower)
+        lower = np.append(self.accuracy, self._interval_from)
         upper = np.append(self.accuracy, self.upper)
         cells = [percent(self.accuracy, self._digits), *map(self._bracket, range(len(self.budget)))]
         title = f"{Norm(self.norm)} budget" if len(self.budget) else "input"
@@ -278,17 +294,21 @@ class AccuracyResult(Changes):
         """A line for each row, with a column for each budget that says "broken", "proved" or "unbroken"."""
         label, data_label = self._label_columns()
         columns = [label, Figure("predicted", self.predicted), Figure("correct", self.correct)]
-        if len(self.budget):
-            outcomes = np.select([self.broken, self.proved], ["broken", "proved"], "unbroken")
-            columns += [Figure(f"at {name}", outcomes[:, k]) for k, name in enumerate(self.budget_names)]
-            columns += [
-                Figure("distance", self.distance, FigureKind.of(self.status, FigureKind.UPPER_BOUND)),
-                Figure("proved_distance", self.proved_distance, FigureKind.LOWER_BOUND),
-                Figure("status", self.status),
-                Figure("found_by", self.found_by),
-                Figure("queries", self.queries),
-            ]
+        columns += self._outcome_columns()
         return [*columns, Figure("changes", self._in_words()), data_label, self._why_open_column()]
+
+    def _outcome_columns(self) -> list[Figure]:
+        if not len(self.budget):
+            return []
+        outcomes = np.select([self.broken, self.proved], ["broken", "proved"], "unbroken")
+        return [
+            *(Figure(f"at {name}", outcomes[:, k]) for k, name in enumerate(self.budget_names)),
+            Figure("distance", self.distance, FigureKind.of(self.status, FigureKind.UPPER_BOUND)),
+            Figure("proved_distance", self.proved_distance, FigureKind.LOWER_BOUND),
+            Figure("status", self.status),
+            Figure("found_by", self.found_by),
+            Figure("queries", self.queries),
+        ]
 
     def plot(self, ax: Any = None) -> Any:
         """Both ends of the robust accuracy against the budget, each with its sampling interval."""

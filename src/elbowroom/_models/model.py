@@ -25,7 +25,7 @@ class Model:
         backend: The adapter that runs it, for elbowroom's own use.
         name: What messages and reports call it.
         mean, std, threshold, channels, trust, model_output, column, decision, surrogate: As in `load_model`.
-        tolerance: As in `load_model`.
+        tolerance, random: As in `load_model`.
 
     >>> from elbowroom import LinearModel, load_model
     >>> model = load_model(LinearModel([1.0, -1.0]), threshold=2)
@@ -46,6 +46,7 @@ class Model:
     decision: str | None
     surrogate: "Model | None"
     tolerance: Any = None
+    random: bool = False
 
     @property
     def criterion(self) -> Criterion:
@@ -86,6 +87,7 @@ def load_model(
     decision: str | None = None,
     surrogate: Any = None,
     tolerance: Any = None,
+    random: bool = False,
 ) -> Model:
     """Open a model, or attach options to one that is already in memory.
 
@@ -111,6 +113,8 @@ def load_model(
             search, and decides nothing. It takes these same options, unless it is loaded already.
         tolerance: For a regressor, how far an output may move, such as 5 or "5%"; or one such for each
             output. Distances and radii take it from the row's own output, and accuracies from its label.
+        random: The model answers at random, as with noise on its input or dropout left on. A torch module
+            then stays in the mode that it is in.
 
     Returns:
         A `Model`, which every measurement takes.
@@ -122,7 +126,7 @@ def load_model(
     """
     if isinstance(source, Model):
         given = (mean, std, threshold, channels, model_output, column, decision, surrogate, tolerance)
-        if any(value is not None for value in given):
+        if random or any(value is not None for value in given):
             raise InputError("This model is loaded already. Give its options in the first load_model call.")
         return source
     centre = None if mean is None else np.array(numbers("mean", np.ravel(mean)))
@@ -148,6 +152,7 @@ def load_model(
         "column": _key("column", column),
         "decision": decision,
         "tolerance": tolerance,
+        "random": bool(random),
     }
     _check_decision(decision, tolerance, threshold, column)
     if isinstance(source, str | os.PathLike):

@@ -4,11 +4,23 @@ import re
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from functools import cached_property
 from typing import Any
 
 # Threads may share a module, and they do share torch's settings.
 _MODULES, _SETTINGS = threading.RLock(), threading.Lock()
+_OWN_MODE = ContextVar("own_mode", default=False)
+
+
+@contextmanager
+def own_mode(wanted: bool) -> Iterator[None]:
+    """If wanted, leave modules in training mode where they are, as a model that answers at random needs."""
+    token = _OWN_MODE.set(wanted)
+    try:
+        yield
+    finally:
+        _OWN_MODE.reset(token)
 
 
 class State:
@@ -95,7 +107,7 @@ class State:
 
 def _evaluate(part: Any, undo: ExitStack) -> None:
     # The flag is set directly, as exported modules refuse .eval().
-    if getattr(part, "training", False):
+    if getattr(part, "training", False) and not _OWN_MODE.get():
         part.training = False
         undo.callback(setattr, part, "training", True)
 

@@ -41,7 +41,7 @@ def answers(head: Head, rows: FloatArray) -> FloatArray:
     """The model's answer for each row as a few numbers, for `same_answers`. NaN stands for no answer."""
     found = np.full((len(rows), 2), np.nan)
     answered = probe.answered(head.runner, rows)
-    if not answered.any():
+    if head.runner.random or not answered.any():
         return found
     outputs = to_numpy(head.runner.outputs(rows[answered]))
     if head.reading is None:

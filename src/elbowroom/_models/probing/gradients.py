@@ -39,7 +39,7 @@ def find_gradients(scorer: Head, rows: FloatArray) -> Gradients:
         return Gradients()
     # A converted graph may take batches that its source does not, or the reverse.
     for fixed in [runner.fixed] if backend is runner.backend else [None, runner.fixed or 1]:
-        plain = Runner(backend, runner.layout, fixed)
+        plain = Runner(backend, runner.layout, fixed, random=runner.random)
         if not (reason := _difference(scorer, plain, rows)):
             break
     else:

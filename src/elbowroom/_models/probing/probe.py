@@ -1,5 +1,6 @@
 """Finding out, on a few rows, what shape a model takes, what it returns and whether to trust it."""
 
+import sys
 from dataclasses import replace
 from typing import Any
 
@@ -8,7 +9,7 @@ from numpy.typing import NDArray
 
 from elbowroom._arrays import BoolArray, Device, FloatArray, IntArray, to_numpy
 from elbowroom._data import EMPTY, Column, Dataset
-from elbowroom._errors import InputError, ModelError, warn
+from elbowroom._errors import InputError, ModelError, option, warn
 from elbowroom._models.backend import Backend
 from elbowroom._models.model import Model
 from elbowroom._models.probing.choice import with_one_output
@@ -31,7 +32,7 @@ def find_runner(
     if device.name:  # a function's own tensors cannot be moved for it, so it may work only where it is
         readings += [reading for reading in backend.readings()[1:] if reading.takes_tensors]
     runners = [
-        Runner(reading, with_units(layout, data, model.mean, model.std), fixed)
+        Runner(reading, with_units(layout, data, model.mean, model.std), fixed, random=model.random)
         for fixed in ([backend.batch_size] if backend.batch_size else [None, 1])
         for layout in layouts(backend, data, model.channels)
         for reading in readings
@@ -83,6 +84,8 @@ def far_rows(rows: FloatArray) -> FloatArray:
 
 def check_deterministic(runner: Runner, rows: FloatArray, outputs: NDArray[Any]) -> None:
     """Refuse a model that does not give these `outputs` for the rows again."""
+    if runner.random:
+        return
     steady = agree(outputs, to_numpy(runner.outputs(rows)), runner.backend)
     # Labels, votes and one-hot rows hide a little noise, except near a boundary.
     if steady and _are_coarse(outputs):
@@ -96,7 +99,8 @@ def check_deterministic(runner: Runner, rows: FloatArray, outputs: NDArray[Any])
         raise InputError(
             f"{runner.backend.name} is not deterministic: it gave different answers for the same input, so "
             "it has no fixed decision boundary. Turn off dropout and other randomness (export a torch model "
-            "after .eval()), or fix its random seed inside the call."
+            "after .eval()), or fix its random seed inside the call. If it is meant to answer at "
+            f"random, pass {option('random', True)}."
         )
 
 
@@ -139,6 +143,9 @@ def past_boundaries(runner: Runner, points: FloatArray, outputs: NDArray[Any]) -
 def steadied(runner: Runner, rows: FloatArray) -> tuple[NDArray[Any], str]:
     """Make sure that each row has one answer, whatever its batch. Return the outputs, and a note."""
     backend = runner.backend
+    if runner.random:
+        _check_batch_norm(runner, rows)
+        return to_numpy(runner.outputs(rows)), ""
     if backend.is_training(runner.batches(np.repeat(rows[:1], 2, axis=0))[0]):
         raise InputError(
             f"{backend.name} was saved in training mode, so its batch normalisation uses each batch's own "
@@ -160,6 +167,19 @@ def steadied(runner: Runner, rows: FloatArray) -> tuple[NDArray[Any], str]:
             "fixed decision boundary. Normalise with the training data's statistics, not with each batch's."
         )
     return alone, warn("The model's answer for a row depends on its batch, so each row is run alone.")
+
+
+def _check_batch_norm(runner: Runner, rows: FloatArray) -> None:
+    """A module that stays in training mode for its dropout must not normalise by its batch."""
+    if "torch" not in sys.modules:
+        return
+    from elbowroom._models.adapters.torch_watch import trains_batch_norm
+
+    if trains_batch_norm(lambda: runner.outputs(np.repeat(rows[:1], 2, axis=0))):
+        raise InputError(
+            f"{runner.backend.name} has batch normalisation in training mode, so a row's answer depends "
+            "on the others. Call .eval() on the module, and then .train() on just its random layers."
+        )
 
 
 def _winners(outputs: NDArray[Any]) -> NDArray[Any]:

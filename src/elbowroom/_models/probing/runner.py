@@ -8,6 +8,7 @@ import numpy as np
 
 from elbowroom._arrays import Array, like, namespace, to_numpy
 from elbowroom._errors import ModelError
+from elbowroom._models.adapters.torch_state import own_mode
 from elbowroom._models.backend import Backend
 from elbowroom._models.probing.layout import Layout
 from elbowroom._parallel import is_saving, report_failure
@@ -19,6 +20,7 @@ class Runner:
     layout: Layout
     fixed: int | None = None  # the only batch size that the model takes
     limit: int | None = None  # lowered when memory runs out
+    random: bool = False  # whether the model answers at random
 
     def outputs(self, x: Array) -> Array:
         """The model's answers as (n, outputs). Labels from a model on the host stay NumPy arrays."""
@@ -72,7 +74,8 @@ class Runner:
             used = min(self._batch_size(x.shape[1]), len(x) - start, most)
             size = max(used, least) if self.fixed is None else self.fixed
             try:
-                answers = step(*(_padded(a[start : start + used], size) for a in arrays))
+                with own_mode(self.random):
+                    answers = step(*(_padded(a[start : start + used], size) for a in arrays))
             except Exception as error:
                 if not _out_of_memory(error) or used <= least or self.fixed:
                     report_failure()
