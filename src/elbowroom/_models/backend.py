@@ -84,6 +84,10 @@ class Backend(ABC):
         """A copy that does not round, or saturate on these batches. None if the model does neither."""
         return None
 
+    def smoothed(self, sharpness: float) -> "Backend":
+        """The same scores, with the backward pass that `Differentiable.smoothed_gradient` describes."""
+        return self
+
     def layer_inputs(self, x: Array) -> list[Array]:
         """What the model's first layers of weights are given for a batch, after any scaling of its own."""
         return []

@@ -120,6 +120,13 @@ class Differentiable(Scorer):
         `cotangent(scores, rows)` gives the weights for the scores of x[rows]. The gradient has x's dtype.
         """
 
+    def smoothed_gradient(self, x: Array, cotangent: Cotangent, sharpness: float) -> tuple[Array, Array]:
+        """The same scores, and a gradient for which each ReLU's slope is sigmoid(sharpness z / sd(z)).
+
+        It is the true gradient where the model has no such kinks, or cannot be looked into.
+        """
+        return self.gradient(x, cotangent)
+
 
 class Linear(Differentiable):
     """Scores are x @ weights.T + intercept. A binary model has two rows, the first of them zero."""

@@ -1,5 +1,6 @@
 """Functions that JAX can trace."""
 
+import copy
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -15,6 +16,7 @@ from elbowroom._models.backend import Backend, OutputKey, Pullback
 _LAST = ("exp", "logistic")
 _LAYERS = ("dot_general", "conv_general_dilated")
 _ROUNDING = {"round": 0.0, "floor": -0.5, "ceil": 0.5}  # and what each adds on average
+_WITHOUT_SLOPE = (*_LAST, "tanh", *_ROUNDING)
 
 # From a step's number, its name, its first input and the function that applies it, to its result.
 Change = Callable[[int, str, Array, Callable[[Array], Array]], Array]
@@ -34,6 +36,7 @@ class JaxBackend(Backend):
         self._scores = scores
         self._forward = _compiled(scores)
         self._pull = _compiled(lambda x, weights: jax.vjp(scores, x)[1](weights)[0])
+        self._smoothed_pull = _compiled(self._smoothed_pullback)
 
     def forward(self, x: Array) -> Array:
         # Plain arithmetic traces too, but would then lose float64 to JAX's float32.
@@ -110,6 +113,22 @@ class JaxBackend(Backend):
         differs = any(name in _ROUNDING or temperatures.get(i, 1) > 1 for i, name, _ in steps)
         return JaxBackend(self._changed(soften)) if differs else None
 
+    def smoothed(self, sharpness: float) -> Backend:
+        other = copy.copy(self)
+        other._pull = partial(self._smoothed_pull, np.float32(sharpness))
+        return other
+
+    def _smoothed_pullback(self, sharpness: Array, x: Array, weights: Array) -> Array:
+        """As `torch_smoothing` does, for ReLUs."""
+
+        def blur(i: int, name: str, z: Array, apply: Callable[[Array], Array]) -> Array:
+            fixed = jax.lax.stop_gradient(z)
+            spread = fixed.std(axis=range(1, z.ndim), keepdims=True)
+            slope = jax.nn.sigmoid(sharpness * fixed / (spread + 1e-30)).astype(z.dtype)
+            return jax.nn.relu(fixed) + slope * (z - fixed)
+
+        return jax.vjp(self._changed(blur, ("relu",)), x)[1](weights)[0]
+
     def _traced(self, x: Array) -> Any:
         with jax.disable_jit():  # so that nested calls are inlined
             return jax.make_jaxpr(self._scores)(x)
@@ -125,8 +144,8 @@ class JaxBackend(Backend):
         self._changed(record)(x)
         return inputs
 
-    def _changed(self, change: Change) -> Callable[[Array], Array]:
-        """The function with `change` at each rounding or saturating step that depends on the input."""
+    def _changed(self, change: Change, kinds: Sequence[str] = _WITHOUT_SLOPE) -> Callable[[Array], Array]:
+        """The function with `change` at each step of these kinds that depends on the input."""
 
         def run(x: Array) -> Array:
             traced = self._traced(x)
@@ -136,10 +155,10 @@ class JaxBackend(Backend):
             for step in graph.eqns:
                 names = list(dict.fromkeys(v for v in step.invars if not hasattr(v, "val")))
                 alone = graph.replace(constvars=[], invars=names, outvars=step.outvars, eqns=[step])
-                inputs, name = [values[v] for v in names], step.primitive.name
+                inputs, name = [values[v] for v in names], "relu" if _is_relu(step) else step.primitive.name
                 if varying & set(map(id, names)):
                     varying |= set(map(id, step.outvars))
-                if name in (*_LAST, "tanh", *_ROUNDING) and id(step.outvars[0]) in varying:
+                if name in kinds and id(step.outvars[0]) in varying:
                     count += 1
                     results = [change(count, name, inputs[0], partial(step.primitive.bind, **step.params))]
                 else:
@@ -148,6 +167,14 @@ class JaxBackend(Backend):
             return values[graph.outvars[0]]
 
         return run
+
+
+def _is_relu(step: Any) -> bool:
+    """max(z, 0), as it is written or inside `jax.nn.relu`."""
+    inner = step.params["call_jaxpr"].eqns if step.primitive.name == "custom_jvp_call" else [step]
+    if len(inner) != 1 or inner[0].primitive.name != "max":
+        return False
+    return any(np.all(getattr(operand, "val", 1) == 0) for operand in inner[0].invars)
 
 
 def _compiled(function: Callable[..., Array]) -> Callable[..., Array]:

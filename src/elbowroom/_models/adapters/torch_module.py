@@ -49,6 +49,7 @@ class TorchBackend(Backend):
         self._module, self._device = module, device
         self._state = State(module)
         self._call = self._output(None)
+        self._traces: dict[Any, Callable[[Any], Any]] = {}  # of each call, as tracing is slow
         on_gpu = device.type == "cuda"
         self.device = Device(str(device) if on_gpu else None)
         self.batch_values = 2**23 if on_gpu else Backend.batch_values
@@ -159,10 +160,19 @@ class TorchBackend(Backend):
             soft.forward(batch)
         return soft if call.settle(self._ends_at_logits) or self.approximate else None
 
-    def _visible(self) -> Callable[[Any], Any]:
-        from elbowroom._models.adapters.torch_steps import traced
+    def smoothed(self, sharpness: float) -> Backend:
+        from elbowroom._models.adapters.torch_smoothing import in_few_shapes, smoothed
 
-        return traced(self._call) if self._state.scripted else self._call
+        call = self._visible()
+        return self._calling(smoothed(call if call is self._call else in_few_shapes(call), sharpness))
+
+    def _visible(self) -> Callable[[Any], Any]:
+        """The call in a form whose operations can be replaced."""
+        from elbowroom._models.adapters.torch_steps import Smoothing, traced
+
+        if not self._state.scripted or isinstance(self._call, Smoothing):
+            return self._call
+        return self._traces.setdefault(self._call, traced(self._call))
 
     def digest(self) -> str | None:
         if not self._is_module:

@@ -1,7 +1,7 @@
 """The classifiers that probing builds: a backend, behind the interface that it has earned."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -125,6 +125,16 @@ class WithGradients(WithScores, Differentiable):
         self._slopes = slopes
 
     def gradient(self, x: Array, cotangent: Cotangent) -> tuple[Array, Array]:
+        return self._gradient(self._slopes, x, cotangent)
+
+    def smoothed_gradient(self, x: Array, cotangent: Cotangent, sharpness: float) -> tuple[Array, Array]:
+        smoothed = replace(self._slopes, backend=self._slopes.backend.smoothed(sharpness))
+        try:
+            return self._gradient(smoothed, x, cotangent)
+        except ModelError:  # not every model can be looked into, and one that fails here will do so again
+            return self.gradient(x, cotangent)
+
+    def _gradient(self, slopes: Runner, x: Array, cotangent: Cotangent) -> tuple[Array, Array]:
         reading, xp = self._scorer.reading, namespace(x)
         assert reading is not None
         # A float twin gives the gradient, and the quantized model the scores.
@@ -135,7 +145,7 @@ class WithGradients(WithScores, Differentiable):
             seen = reading.scores(outputs) if scores is None else scores[rows]
             return reading.pullback(outputs, cotangent(seen, rows))
 
-        outputs, gradient = self._slopes.gradient(x, weights, xp.arange(len(x), device=x.device))
+        outputs, gradient = slopes.gradient(x, weights, xp.arange(len(x), device=x.device))
         if not xp.all(xp.isfinite(gradient)):  # a kink such as sqrt(0) has no slope to follow
             gradient = xp.where(xp.isfinite(gradient), gradient, 0)
         return reading.scores(outputs) if scores is None else scores, gradient

@@ -1,5 +1,6 @@
 """A second model as a guide: its scores, put in the order of the first model's class codes."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -33,13 +34,19 @@ class Surrogate(Differentiable):
         return self._in_order(self._inner.scores(x))
 
     def gradient(self, x: Array, cotangent: Cotangent) -> tuple[Array, Array]:
+        return self._reordered(self._inner.gradient, x, cotangent)
+
+    def smoothed_gradient(self, x: Array, cotangent: Cotangent, sharpness: float) -> tuple[Array, Array]:
+        return self._reordered(partial(self._inner.smoothed_gradient, sharpness=sharpness), x, cotangent)
+
+    def _reordered(self, differentiate: Any, x: Array, cotangent: Cotangent) -> tuple[Array, Array]:
         xp = namespace(x)
         codes = like(np.argsort(self._columns), x, xp.int64)  # of each of the inner model's columns
 
         def weights(scores: Array, rows: Array) -> Array:
             return xp.take(cotangent(self._in_order(scores), rows), codes, axis=1)
 
-        scores, gradient = self._inner.gradient(x, weights)
+        scores, gradient = differentiate(x, weights)
         return self._in_order(scores), gradient
 
     def predict(self, x: Array) -> Array:

@@ -1,0 +1,109 @@
+"""A smoothed backward pass for torch code: the forward pass is kept, and each kink's slope is blurred.
+
+    relu'(z)  becomes  sigmoid(sharpness z / sd(z)),  with the spread taken over the row's layer
+
+Most units of a hardened network are off, so its margin is flat up to a cliff, and the true gradient shows
+nothing of that cliff. With this one, a unit that is nearly on counts nearly half. It is BPDA (Athalye et al.
+2018, "Obfuscated gradients give a false sense of security") with a softplus for each ReLU.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch.overrides import TorchFunctionMode
+
+from elbowroom._models.adapters.torch_steps import Call
+
+
+@dataclass(frozen=True)
+class _Kinks:
+    """An activation whose slope is 1 between `low` and `high`, and `leak` outside. None is no end."""
+
+    low: Any = 0.0
+    high: Any = None
+    leak: Any = 0.0
+
+
+def _prelu(z: Any, weight: Any) -> _Kinks:
+    return _Kinks(leak=weight.reshape(-1, *[1] * (z.ndim - 2)))
+
+
+# From an operation's own arguments to its kinks.
+_ACTIVATIONS: dict[str, Callable[..., _Kinks]] = {
+    "relu": lambda z, inplace=False: _Kinks(),
+    "relu6": lambda z, inplace=False: _Kinks(high=6.0),
+    "leaky_relu": lambda z, negative_slope=0.01, inplace=False: _Kinks(leak=negative_slope),
+    "prelu": _prelu,
+    "hardtanh": lambda z, min_val=-1.0, max_val=1.0, inplace=False: _Kinks(min_val, max_val),
+    "clamp": lambda z, min=None, max=None: _Kinks(min, max),
+    "clip": lambda z, min=None, max=None: _Kinks(min, max),
+    "clamp_min": lambda z, min: _Kinks(min),
+}
+
+
+def smoothed(call: Call, sharpness: float) -> Call:
+    def run(x: Any) -> Any:
+        with _SmoothedBackward(sharpness):
+            return call(x)
+
+    return run
+
+
+def in_few_shapes(call: Call) -> Call:
+    """Pad each batch to a power of two, for a function that is traced anew for every shape."""
+
+    def run(x: Any) -> Any:
+        extra = (1 << (len(x) - 1).bit_length()) - len(x)
+        return call(torch.cat([x, x[:extra]]))[: len(x)]
+
+    return run
+
+
+class _SmoothedBackward(TorchFunctionMode):
+    def __init__(self, sharpness: float) -> None:
+        super().__init__()
+        self._sharpness = sharpness
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        # One name for a function, a method, an operator of an exported graph and their in-place forms.
+        kinks_of = _ACTIVATIONS.get(getattr(function, "__name__", "").partition(".")[0].strip("_"))
+        if kinks_of is None or not args or not _is_layer(args[0]):
+            return function(*args, **kwargs)
+        z, copy = args[0], args[0].detach().clone()
+        with torch.no_grad():
+            slope = _slope(copy, kinks_of(*args, **kwargs), self._sharpness)
+            values = function(copy, *args[1:], **kwargs)
+        outputs = _WithSlope.apply(z, values, slope)
+        in_place = values is copy
+        return z.copy_(outputs) if in_place else outputs
+
+
+def _is_layer(z: Any) -> bool:
+    """Whether gradients pass through it, and each row has several units to take a spread from."""
+    return isinstance(z, torch.Tensor) and z.requires_grad and z.ndim > 1 and z.numel() > len(z)
+
+
+def _slope(z: Any, kinks: _Kinks, sharpness: float) -> Any:
+    units = z.reshape(len(z), -1).float()
+    spread = (units - units.mean(dim=1, keepdim=True)).norm(dim=1) / units.shape[1] ** 0.5
+    scale = (sharpness / spread.clamp(min=1e-30)).reshape(-1, *[1] * (z.ndim - 1))
+    inside = 1.0 if kinks.low is None else torch.sigmoid((z - kinks.low) * scale)
+    if kinks.high is not None:
+        inside = inside - torch.sigmoid((z - kinks.high) * scale)
+    return (kinks.leak + (1 - kinks.leak) * inside).to(z.dtype)
+
+
+class _WithSlope(torch.autograd.Function):
+    """An activation's `values`, with `slope` as their derivative by z."""
+
+    @staticmethod
+    def forward(context: Any, z: Any, values: Any, slope: Any) -> Any:
+        context.save_for_backward(slope)
+        return values.detach()
+
+    @staticmethod
+    def backward(context: Any, gradient: Any) -> Any:
+        return gradient * context.saved_tensors[0], None, None
