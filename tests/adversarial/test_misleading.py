@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import elbowroom as er
+from elbowroom._models import bind
 
 torch = pytest.importorskip("torch")
 
@@ -81,7 +82,7 @@ def test_a_poor_surrogate_does_not_end_the_search():
 
 @pytest.mark.parametrize("scale", [1e-25, 1e25, 1e33])
 def test_the_size_of_the_scores_does_not_matter(scale):
-    model = Module(lambda x: x @ WEIGHTS * scale)
+    model = er.load_model(Module(lambda x: x @ WEIGHTS * scale), decision="max")
     found = er.adversarial_distance(model, X)
     np.testing.assert_allclose(found.distance, EXACT.distance, rtol=2e-3)
     assert found.queries.max() <= 500
@@ -96,25 +97,58 @@ def test_a_tie_is_on_the_boundary(row, gradients):
     assert er.adversarial_distance(model, [row]).distance[0] < 1e-4
 
 
-@pytest.mark.parametrize("kind", ["raises", "returns NaN", "has gradients"])
-def test_refused_points_do_not_lose_the_row(kind):
-    rng = np.random.default_rng(3)
-    w, x = np.array([1.0, -1, 0.5, -0.3]), rng.random((4, 4)) + 0.3
+AMOUNTS = np.array([1.0, -1, 0.5, -0.3])
+
+
+def of_amounts(kind):
+    """A linear model that has no answer where a feature is negative."""
 
     def scores(x):
-        if kind != "returns NaN" and (x < 0).any():
+        if kind == "returns NaN":
+            return np.where((x < 0).any(1), np.nan, x @ AMOUNTS)
+        if (x < 0).any():
             raise ValueError("Only amounts are taken")
-        return (
-            x @ torch.tensor(w).float()
-            if kind == "has gradients"
-            else np.where((x < 0).any(1), np.nan, x @ w)
-        )
+        return x @ (torch.tensor(AMOUNTS).float() if kind == "has gradients" else AMOUNTS)
 
-    model = er.load_model(Module(scores) if kind == "has gradients" else scores, threshold=0)
-    with pytest.warns(er.ElbowroomWarning, match="refused some.*bounds"):
-        found = er.adversarial_distance(model, [*x, [0.01, 1, 0.01, 0.01]], effort=0.3)
-    exact = er.adversarial_distance(er.LinearModel(w), [*x, [0.01, 1, 0.01, 0.01]], bounds=(0, np.inf))
-    np.testing.assert_allclose(found.distance, exact.distance, rtol=0.1)
+    return er.load_model(Module(scores) if kind == "has gradients" else scores, threshold=0)
+
+
+@pytest.mark.parametrize("kind", ["raises", "returns NaN", "has gradients"])
+def test_a_refused_point_is_a_failure_although_no_margin_leads_to_it(kind):
+    x = np.array([[3, 1, 2, 0.1], [0.2, 3, 1, 1], [2, 2, 2.2, 3]])
+    to_boundary = np.abs(x @ AMOUNTS) / np.linalg.norm(AMOUNTS)
+    with pytest.warns(er.ElbowroomWarning, match="For 2 rows.*refuses.*bounds") as said:
+        found = er.adversarial_distance(of_amounts(kind), x, effort=0.1)
+    np.testing.assert_allclose(found.distance, [0.1, 0.2, to_boundary[2]], rtol=0.02)
+    assert found.reached.tolist() == [None, None, 0] and len(said) == 1
+    with pytest.warns(er.ElbowroomWarning, match="refuses"):
+        at = er.robust_accuracy(of_amounts(kind), x, found.predicted, budget=[0.09, 0.11], effort=0.1)
+    assert at.broken.T.tolist() == [[False, False, False], [True, False, False]]
+
+
+def test_a_refused_point_is_not_the_target():
+    with pytest.warns(er.ElbowroomWarning, match="none of which is counted"):
+        found = er.adversarial_distance(of_amounts("raises"), [[3, 1, 2, 0.1]], target=0, effort=0.1)
+    assert found.reached.tolist() == [0] and found.distance[0] > 1.9
+
+
+@pytest.mark.parametrize("gradients", [True, False])
+@pytest.mark.parametrize("is_down", [lambda call: call % 7 == 0, lambda call: 20 <= call < 30])
+def test_a_passing_outage_is_no_attack(gradients, is_down):
+    calls = None
+
+    def scores(x):
+        if calls is not None:
+            calls.append(len(x))
+            if is_down(len(calls)):
+                raise ConnectionError("try again")
+        return x @ (WEIGHTS if gradients else W.T)
+
+    model = bind(Module(scores) if gradients else scores, er.Dataset(X))
+    calls = []
+    found = er.adversarial_distance(model, X[:3], effort=0.2)
+    assert len(calls) > 30 and None not in found.reached.tolist()
+    np.testing.assert_allclose(found.distance, EXACT.distance[:3], rtol=0.01)
 
 
 @pytest.mark.parametrize("rows", [1, 6])

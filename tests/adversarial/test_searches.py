@@ -1,11 +1,13 @@
 """The searches, on models that hide a boundary whose distance is known."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import elbowroom as er
+from elbowroom._attacks import gradient
 from elbowroom._models import WIDE
 from elbowroom._norm import Norm
 
@@ -156,9 +158,9 @@ def test_the_nearest_of_many_classes_may_score_lowest(width):
 
 
 def test_wide_rows_that_have_not_converged_go_on(monkeypatch):
-    monkeypatch.setattr("elbowroom._attacks.gradient._CONVERGED", (0.5, 0.5))
+    monkeypatch.setattr(gradient, "SETTINGS", replace(gradient.SETTINGS, converged=-1))
     x = np.random.default_rng(1).standard_normal((2, WIDE)) / math.sqrt(WIDE)
     sphere = opaque("gradients", lambda x, to: ((x**2).sum(1)[:, None] - 4) * to([-1.0, 1.0]))
     result = er.adversarial_distance(sphere, x)
     np.testing.assert_allclose(result.distance, 2 - np.linalg.norm(x, axis=1), rtol=0.002)
-    assert result.queries.min() > 400 and result.queries.max() <= 500
+    assert result.queries.min() > 300 and result.queries.max() <= 500

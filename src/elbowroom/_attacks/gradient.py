@@ -1,249 +1,264 @@
-"""The search for models with gradients: repeated exact projection on an averaged tangent plane.
+"""The attack on a model with gradients: rounds of the minimum-norm attack and of PGD, in turn.
 
-A track follows one rival class. At the step s, the margin m = score[rival] - score[own] and the running
-average w of its gradients give the half space {t : w.t >= w.s - m}. The track moves part of the way to
-the shortest step into that half space, as in Frank-Wolfe, and is then rescaled onto its plane. Averaging
-settles on the kinks of ReLU networks, where nearest points usually lie. Tracks race in rounds, and noise
-early in a round smooths over shallow local minima.
+Every rival gets a short look. Later rounds go on with the nearest few, as in successive halving. A round of
+`min_norm` shortens the best steps so far. A round of `pgd` starts afresh, and looks for a success in a ball
+that is a little smaller than the best step. The backward pass is smoothed (`smoothed_gradient`) until the
+last rounds, which finish on the true gradient.
 
-Wide rows, such as photographs, first get a short race. Only those that have not converged by its end get the
-long one.
+No step depends on a budget. Budgets only end a row's search early: once it is broken at all of them, or once
+its distance has stopped falling fast enough to reach the largest. So robust accuracy and distances agree.
 """
 
 import math
 from dataclasses import dataclass
 
-import numpy as np
-
 from elbowroom._arrays import Array
-from elbowroom._attacks.masking import judge
+from elbowroom._attacks.line_search import cross
+from elbowroom._attacks.margins import Annealing, Margins, Noise
+from elbowroom._attacks.masking import check_gradients
+from elbowroom._attacks.min_norm import land, min_norm
+from elbowroom._attacks.pgd import pgd
 from elbowroom._attacks.starts import find_starts
-from elbowroom._attacks.tangents import Draws, Tangents
 from elbowroom._models import WIDE, Differentiable
 from elbowroom._problem import Problem
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Round:
+class Round:
+    """Some tracks for each row, each on one of its nearest rivals.
+
+    Attributes:
+        tracks: How many.
+        slack: A rival whose estimate is this many times the best gets no track. Those that are left get
+            several, which differ by their noise.
+        pgd: A run of PGD from a random point, or None to go on from the rival's best step.
+        min_norm: The run of the minimum-norm attack that follows.
+        hope: (a, b). This round and the later ones seldom lower the logarithm of a distance by more than
+            a + b * gain, where the gain is how far it has fallen since the first look at every rival.
+    """
+
     tracks: int
-    share: float  # of the passes
-    step_sizes: tuple[float, float]  # the first and the last, as parts of the way to the projection
-    noise: float  # its l2 length at the start, relative to the step's
-    slack: float  # a track this many times longer than the best is replaced by a copy of the best
+    slack: float = math.inf
+    pgd: Annealing | None = None
+    min_norm: Annealing
+    hope: tuple[float, float] = (math.inf, 0)
 
 
-# Successive halving: every rival gets a short look, the best few are annealed, and one is polished.
-_ROUNDS = (
-    _Round(tracks=9, share=0.22, step_sizes=(0.7, 0.2), noise=0.7, slack=math.inf),
-    _Round(tracks=4, share=0.26, step_sizes=(0.6, 0.1), noise=4.0, slack=1.5),
-    _Round(tracks=3, share=0.22, step_sizes=(0.6, 0.08), noise=5.0, slack=1.1),
-    _Round(tracks=2, share=0.17, step_sizes=(0.4, 0.04), noise=2.0, slack=1.03),
-    _Round(tracks=1, share=0.13, step_sizes=(0.15, 0.01), noise=0.0, slack=1.0),
-)
-# With very many features the boundary is near and has few local minima, so there is little to anneal.
-_SHORT_ROUNDS = (
-    _Round(tracks=6, share=0.33, step_sizes=(0.7, 0.3), noise=0.7, slack=math.inf),
-    _Round(tracks=2, share=0.35, step_sizes=(0.5, 0.1), noise=2.0, slack=1.06),
-    _Round(tracks=1, share=0.32, step_sizes=(0.2, 0.02), noise=0.0, slack=1.0),
-)
-_PASSES = 470  # for each row at effort 1; probing and confirming keep the total within 500
-_NOISY_SHARE = 0.65  # of a round; its other steps settle, so that tracks can be ranked
-_NOISE_SCALES = (1, 0.4, 2, 1.4)  # copies of one track get unlike noise, as networks differ in what helps
-_NOISY_FEATURES = 200  # with fewer, much of the noise would point across the boundary, so there is less
-_AVERAGING = (0.1, 1.5, 0.5)  # a new gradient's weight: its least, its multiple of the step size, its most
-_TRUST = 4  # a projection is at most this many times the track's length
-_RESCALING = (0.7, 1.4)  # the most that one step shrinks or stretches to meet its plane
-_OVERSHOOTS = (1e-4, 1e-4, 4e-4, 2e-3, 1e-2, 0.05, 0.3)  # growing, so that rounding cannot stop a landing
-_STARTS = 4  # from outside: the nearest rows of as many other classes
-_AT_BUDGETS = 2  # there, a search from outside has this many times fewer passes
-_MISLED = 1.5  # a point this many times farther than the gradients promised discredits them
-_SHORT_PASSES = 110  # for the short race at effort 1; a lower effort first cuts the long one
-_CONVERGED = (1.15, 1.03)  # the most by which its first two rounds may have overstated the distance
+@dataclass(frozen=True)
+class GradientSettings:
+    """The work at effort 1. Tracks, steps and hope each grow with the square root of the effort.
+
+    The figures were chosen on networks that were trained plainly, with PGD and with interval bounds, and on
+    other rows than the benchmarks'. With the checks they come to at most 500 passes a row.
+
+    Attributes:
+        rivals: How many of those with the greatest margin are looked at, as in AutoAttack.
+        rising: Among many classes one with a low score can be the nearest, so this many more are looked at.
+        opening: The first two rounds: the likeliest rival, which breaks most easy rows, and then all.
+        rounds: The others.
+        pgd_radius: As a share of the best distance so far.
+        converged: A pass is costly on wide rows, and they have few local optima. So for their distance the
+            rounds in the middle are left out, if the first of `rounds` leaves the gain below this.
+        starts: How many points beyond the boundary a search from outside starts from.
+        start_queries: The most that may go on finding them.
+    """
+
+    rivals: int = 9
+    rising: int = 3
+    opening: tuple[Round, ...] = (
+        Round(tracks=1, min_norm=Annealing(steps=4, step_size=(0.8, 0.5), sharpness=(6, 12))),
+        Round(tracks=12, min_norm=Annealing(steps=5, step_size=(0.8, 0.3), sharpness=(3, 8))),
+    )
+    rounds: tuple[Round, ...] = (
+        Round(
+            tracks=2,
+            slack=2,
+            min_norm=Annealing(steps=12, step_size=(0.5, 0.1), sharpness=(4, 16), noise=2),
+        ),
+        Round(
+            tracks=3,
+            slack=2.5,
+            pgd=Annealing(steps=14, step_size=(0.5, 0.2), sharpness=(1.5, 6), noise=3),
+            min_norm=Annealing(steps=6, step_size=(0.3, 0.1), sharpness=(12, 24)),
+            hope=(0.25, 0.6),
+        ),
+        Round(
+            tracks=2,
+            slack=1.3,
+            min_norm=Annealing(steps=25, step_size=(0.5, 0.05), sharpness=(6, 40), noise=4),
+            hope=(0.1, 0.3),
+        ),
+        Round(
+            tracks=5,
+            slack=2.5,
+            pgd=Annealing(steps=14, step_size=(0.5, 0.2), sharpness=(1, 8), noise=3),
+            min_norm=Annealing(steps=6, step_size=(0.3, 0.1), sharpness=(16, 32)),
+            hope=(0.06, 0.2),
+        ),
+        Round(
+            tracks=4,
+            slack=1.4,
+            pgd=Annealing(steps=14, step_size=(0.5, 0.2), sharpness=(3, 12), noise=3),
+            min_norm=Annealing(steps=6, step_size=(0.3, 0.1), sharpness=(24, 48)),
+            hope=(0.04, 0.12),
+        ),
+        Round(
+            tracks=2,
+            slack=1.1,
+            min_norm=Annealing(steps=25, step_size=(0.4, 0.05), noise=3),
+            hope=(0.03, 0.08),
+        ),
+        Round(tracks=1, min_norm=Annealing(steps=36, step_size=(0.15, 0.01)), hope=(0.02, 0.03)),
+    )
+    pgd_radius: float = 0.9
+    converged: float = 0.14
+    starts: int = 4
+    start_queries: int = 470
+
+
+SETTINGS = GradientSettings()
 
 
 @dataclass
-class _Tracks:
-    rival: Array  # (rows, tracks)
-    step: Array  # (rows, tracks, features)
-    estimate: Array  # (rows, tracks): the distance to the boundary along the step
+class _Rivals:
+    """The best step towards each rival of each row, and the distance that it promises."""
 
-    def best(self, problem: Problem, tracks: int, slack: float) -> "_Tracks":
-        xp, rows = problem.xp, problem.rows[:, None]
-        order = xp.argsort(self.estimate, axis=1)
-        ranks = xp.arange(tracks, device=order.device) % order.shape[1]
-        chosen, first = order[:, ranks], order[:, :1]
-        if slack < math.inf:
-            chosen = xp.where(
-                self.estimate[rows, chosen] / slack <= self.estimate[rows, first], chosen, first
-            )
-        return _Tracks(self.rival[rows, chosen], self.step[rows, chosen], self.estimate[rows, chosen])
+    polytope: Array  # (rows, rivals)
+    step: Array  # (rows, rivals, features)
+    estimate: Array  # (rows, rivals); inf until a step has been tried
 
 
-def search_gradients(problem: Problem, guide: Differentiable, share: float = 1) -> None:
-    """Rows whose gradients vanish or mislead are left for the next attack."""
-    effort, rows = share * problem.spec.run.effort, problem.rows
-    passes = int(_PASSES * effort)
-    if problem.x.shape[1] >= WIDE and guide is problem.model:
-        short = min(passes, int(_SHORT_PASSES * max(1, effort)))
-        promised, passes = _search(problem, guide, _SHORT_ROUNDS, short), passes - short
-        converged = problem.xp.all(promised <= problem.array(_CONVERGED) * problem.upper[:, None], axis=1)
-        rows = rows[~(converged & problem.searched) & (passes >= short)]
-    if len(rows):
+def search_gradients(problem: Problem, guide: Differentiable, starts: Array | None = None) -> None:
+    """Attack the rows by the gradients of `guide`, and mark those on which they hold as searched.
+
+    `starts` are (rows, starts, features) steps that succeed. By default they are the points found so far.
+    """
+    xp, margins = problem.xp, Margins.of(problem, guide)
+    if starts is None and xp.any(xp.isfinite(problem.upper)):
+        starts = (problem.point - problem.x)[:, None]
+    rivals = _first_rivals(margins, starts)
+    completed = _race(margins, rivals)
+    nearest = problem.rows[:, None], xp.argmin(rivals.estimate, axis=1)[:, None]
+    steps, polytopes = rivals.step[nearest], rivals.polytope[nearest]
+    if margins.is_surrogate:
+        cross(problem, steps, margins.with_gradients(problem.at(steps), polytopes)[1])
+    elif xp.any(completed):
+        with problem.part(completed) as part:
+            land(margins.on(part, completed), steps[completed], polytopes[completed])
+    rows = problem.open & ~problem.searched
+    if xp.any(rows):
         with problem.part(rows) as part:
-            _search(part, guide, _ROUNDS, passes)
-
-
-def _search(problem: Problem, guide: Differentiable, rounds: tuple[_Round, ...], passes: int) -> Array:
-    """Race from the rows themselves. Returns what `_race` does, and inf for rows without gradients."""
-    xp, tangents = problem.xp, Tangents.of(problem, guide)
-    tracks = _first_steps(problem, tangents, max(2, min(32, passes // 16)))
-    alive = xp.any(xp.isfinite(tracks.estimate), axis=1) | xp.isfinite(problem.upper)
-    problem.misled |= ~alive & ~problem.searched & (guide is problem.model)
-    promised = problem.array(np.full((len(alive), len(rounds) - 1), np.inf))
-    if xp.any(alive):
-        with problem.part(alive) as part:
-            tracks = _Tracks(tracks.rival[alive], tracks.step[alive], tracks.estimate[alive])
-            promised[alive] = _race(part, tangents[alive], tracks, rounds, passes - tracks.rival.shape[1])
-    return promised
+            check_gradients(margins.on(part, rows), steps[rows], polytopes[rows])
+            # Sound gradients can still end on a local optimum that is short of the boundary.
+            part.searched &= xp.isfinite(part.upper) | ~completed[rows]
 
 
 def search_from_outside(problem: Problem) -> None:
-    """Start beyond the boundary. A row where every unit is off or saturated has gradients only out there."""
-    xp, passes = problem.xp, int(_PASSES * problem.spec.run.effort)
-    steps, found, _ = find_starts(problem, _STARTS, passes)
-    if xp.any(found):
-        with problem.part(found) as part:
-            points, tangents = part.at(steps[found]), Tangents.of(part, part.model)
-            scores = part.model.scores(xp.reshape(points, (-1, points.shape[2])))
-            part.queries += points.shape[1]
-            margins = part.failure[xp.repeat(part.rows, points.shape[1])].margins(scores)
-            rivals = xp.reshape(xp.argmax(margins, axis=1), points.shape[:2])
-            tracks = _Tracks(rivals, steps[found], part.perturbation.length(steps[found]))
-            _race(
-                part,
-                tangents,
-                tracks,
-                _ROUNDS,
-                passes if part.spec.budgets is None else passes // _AT_BUDGETS,
-            )
-
-
-def _race(
-    problem: Problem, tangents: Tangents, tracks: _Tracks, rounds: tuple[_Round, ...], passes: int
-) -> Array:
-    """Returns the least estimate after each round but the last, (rows, rounds - 1)."""
-    xp, guide, draws, passes = problem.xp, tangents.guide, Draws(problem, 0), passes - len(_OVERSHOOTS)
-    promised = []
-    for number, plan in enumerate(rounds):
-        share = int(plan.share * passes)
-        width = max(1, min(plan.tracks, share // 5, tracks.rival.shape[1] if number == 0 else plan.tracks))
-        tracks = tracks.best(problem, width, plan.slack)
-        if number == 0:  # the tangent planes at x are too rough to compete with later estimates
-            tracks.estimate = xp.full_like(tracks.estimate, xp.inf)
-        if plan is rounds[-1] and guide is problem.model:
-            _adopt(problem, tracks)
-        _descend(problem, tangents, tracks, plan, share // width, draws)
-        promised.append(xp.min(tracks.estimate, axis=1))
-    step = _land(problem, tangents, tracks)
-    if guide is problem.model:
-        step = (problem.point - problem.x)[:, None]
-    rounding = _OVERSHOOTS[0] * problem.perturbation.length(problem.x)
-    kept = xp.isfinite(problem.upper) & (problem.upper / _MISLED <= tracks.estimate[:, 0] + rounding)
-    judge(problem, tangents, step, tracks.rival, kept | (guide is not problem.model))
-    return xp.stack(promised[:-1], axis=1)
-
-
-def _adopt(problem: Problem, tracks: _Tracks) -> None:
-    """Take up a guide's nearer point: a saturated model has good gradients only on its boundary."""
-    xp = problem.xp
-    if xp.any(rows := (problem.found_by != problem.method) & (problem.upper < tracks.estimate[:, 0])):
-        problem.queries[rows] += 1
-        margins = problem.failure[rows].margins(problem.model.scores(problem.point[rows]))
-        tracks.rival[rows, 0] = xp.argmax(margins, axis=1)
-        tracks.step[rows, 0], tracks.estimate[rows, 0] = (
-            (problem.point - problem.x)[rows],
-            problem.upper[rows],
-        )
-
-
-def _first_steps(problem: Problem, tangents: Tangents, n_rivals: int) -> _Tracks:
-    """Steps towards the tangent planes at x of the contending rivals."""
-    xp, rivals = problem.xp, tangents.contenders(problem, n_rivals)
-    points = xp.broadcast_to(problem.x[:, None], (*rivals.shape, problem.x.shape[1]))
-    margin, w = tangents.at(problem, points, rivals)
-    steps = problem.shorten(problem.least_steps(w, -margin), problem.farthest[:, None])
-    estimate = xp.where(xp.any(w != 0, axis=2), problem.perturbation.length(steps), xp.inf)
-    return _Tracks(rivals, steps, estimate)
-
-
-def _descend(
-    problem: Problem, tangents: Tangents, tracks: _Tracks, plan: _Round, n_steps: int, draws: Draws
-) -> None:
-    """Run one round, leaving in `tracks` the best step that each came by."""
-    xp, width, raw = problem.xp, tracks.step.shape[1], problem.perturbation.from_units
-    d = problem.perturbation.n_movable(problem.x.shape[1])
-    x, step, w = problem.x[:, None], tracks.step, None
-    noise_sd = problem.array(
-        plan.noise / math.sqrt(max(d, _NOISY_FEATURES)) * np.resize(_NOISE_SCALES, width)
+    """Start beyond the boundary. A row where every unit is saturated has gradients only out there."""
+    starts, found, _ = find_starts(
+        problem, SETTINGS.starts, int(SETTINGS.start_queries * problem.spec.run.effort)
     )
-    for i in range(n_steps):
-        progress = i / max(1, n_steps - 1)
-        step_size = plan.step_sizes[0] * (plan.step_sizes[1] / plan.step_sizes[0]) ** progress
-        annealing = max(0.0, 1 - progress / _NOISY_SHARE) if plan.noise and n_steps > 1 else 0.0
-        points = problem.at(step)
-        step = points - x
-        if annealing:
-            size = annealing * noise_sd * xp.linalg.vector_norm(raw(step, -1), axis=2)
-            noisy = problem.project(
-                points + raw(size[..., None] * draws.at(problem.rows, 100 * n_steps + i, width))
-            )
-            margin, gradient = tangents.at(problem, noisy, tracks.rival)
-            margin = margin - xp.vecdot(gradient, noisy - points)
-        else:
-            margin, gradient = tangents.at(problem, points, tracks.rival)
-        length = problem.perturbation.length(step)
-        if not annealing:
-            _record(problem, tracks, step, length, margin, xp.vecdot(gradient, step))
-        weight = max(_AVERAGING[0], min(_AVERAGING[1] * step_size, _AVERAGING[2]))
-        w = gradient if w is None else w + weight * (gradient - w)
-        gap = xp.vecdot(w, step) - margin
-        limit = xp.minimum(_TRUST * length, problem.farthest[:, None])
-        step = step + step_size * (problem.shorten(problem.least_steps(w, gap), limit) - step)
-        along = xp.vecdot(w, step)
-        wanted = xp.clip(gap, _RESCALING[0] * along, _RESCALING[1] * along)
-        step = step * (xp.where(along > 0, wanted, 1) / xp.where(along > 0, along, 1))[..., None]
+    if problem.xp.any(found):
+        with problem.part(found) as part:
+            search_gradients(part, part.model, starts[found])
 
 
-def _record(
-    problem: Problem, tracks: _Tracks, step: Array, length: Array, margin: Array, slope: Array
-) -> None:
-    """Keep the steps that promise the nearest boundary, trusting a long extrapolation less."""
+def _first_rivals(margins: Margins, starts: Array | None) -> _Rivals:
+    """The contenders, which start at the row; and before them, the rivals that the `starts` have reached."""
+    problem, xp = margins.problem, margins.problem.xp
+    polytope = _contenders(margins)
+    step = xp.repeat(xp.zeros_like(problem.x)[:, None], polytope.shape[1], axis=1)
+    if starts is not None:
+        failure = problem.failure[xp.repeat(problem.rows, starts.shape[1])]
+        reached = xp.argmax(failure.margins(margins.scores(problem.at(starts))), axis=1)
+        polytope = xp.concat([xp.reshape(reached, starts.shape[:2]), polytope], axis=1)
+        step = xp.concat([starts, step], axis=1)
+    return _Rivals(polytope, step, xp.full_like(step[..., 0], xp.inf))
+
+
+def _contenders(margins: Margins) -> Array:
+    """The polytopes with the greatest margins, and a few that rise fastest on a step towards the first."""
+    problem, xp = margins.problem, margins.problem.xp
+    n_first = math.ceil(SETTINGS.rivals * max(1, math.sqrt(problem.spec.run.effort)))
+    n_possible = int(xp.sum(problem.failure.possible(margins.clean.shape[1])[0]))
+    before = problem.failure.margins(margins.clean)
+    ranked = xp.argsort(-before, axis=1, stable=True)[:, :n_possible]
+    if n_possible <= n_first + SETTINGS.rising:
+        return ranked
+    margin, gradient = margins.with_gradients(problem.x[:, None], ranked[:, :1])
+    step = problem.shorten(problem.least_steps(gradient, -margin), problem.farthest[:, None])
+    after = problem.failure.margins(margins.scores(problem.at(step)))
+    rows, others = problem.rows[:, None], ranked[:, n_first:]
+    share_left = after[rows, others] / xp.clip(before[rows, others], None, -1e-300)
+    fastest = xp.argsort(share_left, axis=1, stable=True)[:, : SETTINGS.rising]
+    return xp.concat([ranked[:, :n_first], others[rows, fastest]], axis=1)
+
+
+def _race(margins: Margins, rivals: _Rivals) -> Array:
+    """Run the rounds on the rows that still need them. Returns the rows that have had the last."""
+    problem, xp = margins.problem, margins.problem.xp
+    for number, plan in enumerate(SETTINGS.opening):
+        _run_round(margins, rivals, problem.open, plan, number)
+    first = xp.min(rivals.estimate, axis=1)
+    # A row that has not moved is a tie, or else its gradients vanish.
+    hopeful = xp.any(rivals.step != 0, axis=(1, 2)) | (first == 0)
+    needs_all = xp.ones_like(hopeful)
+    for number, plan in enumerate(SETTINGS.rounds):
+        best = xp.min(rivals.estimate, axis=1)
+        gain = _log_ratio(problem, first, best)
+        hopeful &= problem.open & _within_hope(problem, best, gain, plan)
+        if number == 1 and problem.x.shape[1] >= WIDE and problem.spec.budgets is None:
+            needs_all = gain > SETTINGS.converged
+        rows = hopeful if plan is SETTINGS.rounds[-1] else hopeful & needs_all
+        _run_round(margins, rivals, rows, plan, len(SETTINGS.opening) + number)
+    return hopeful
+
+
+def _within_hope(problem: Problem, best: Array, gain: Array, plan: Round) -> Array:
+    """The rows whose distance may yet fall to a budget that is in doubt."""
     xp = problem.xp
-    usable = xp.abs(margin) < 1e6 * slope
-    missing = -xp.where(usable, margin, 0) / xp.where(usable, slope, 1)
-    estimate = xp.where(usable, length * (1 + missing + missing**2), xp.inf)
-    estimate = xp.where(margin >= 0, xp.minimum(estimate, length), estimate)
-    better = (estimate < tracks.estimate) | xp.isinf(tracks.estimate)
-    tracks.estimate = xp.where(better, estimate, tracks.estimate)
-    tracks.step = xp.where(better[..., None], step, tracks.step)
+    if problem.spec.budgets is None:
+        return problem.open
+    hope = (plan.hope[0] + plan.hope[1] * gain) * math.sqrt(problem.spec.run.effort)
+    return xp.isinf(best) | (_log_ratio(problem, best, problem.largest_doubt) <= hope)
 
 
-def _land(problem: Problem, tangents: Tangents, tracks: _Tracks) -> Array:
-    """Newton's steps from the best track onto the boundary, overshooting ever more. Returns the second."""
-    xp, x, step = problem.xp, problem.x[:, None], tracks.step
-    precision = float(np.finfo(problem.model.dtype).eps)
-    landed = []
-    for overshoot in _OVERSHOOTS:
-        points = problem.at(step)
-        step = points - x
-        margin, w = tangents.at(problem, points, tracks.rival)
-        rounding = 2 * precision * xp.sqrt(xp.sum((w * points) ** 2, axis=2))
-        gap = overshoot * xp.abs(xp.vecdot(w, step)) + rounding - margin
-        onward = problem.perturbation.least_step(points, w, gap)[0]
-        limit = xp.where(tracks.estimate > 0, xp.minimum(tracks.estimate, problem.farthest[:, None]), xp.inf)
-        along = xp.vecdot(w, step)
-        past = (gap < 0) & (along > -2 * gap)
-        back = xp.where(past, gap, 0) / xp.where(past, along, 1)
-        step = step + problem.shorten(onward, limit) + back[..., None] * step
-        landed.append(step)
-    return landed[1]
+def _log_ratio(problem: Problem, above: Array, below: Array) -> Array:
+    xp, limits = problem.xp, problem.xp.finfo(above.dtype)
+    logarithms = [xp.log(xp.clip(v, limits.smallest_normal, limits.max)) for v in (above, below)]
+    return logarithms[0] - logarithms[1]
+
+
+def _run_round(margins: Margins, rivals: _Rivals, rows: Array, plan: Round, stream: int) -> None:
+    """Run one round on some rows, and keep what it finds in `rivals`."""
+    problem, xp = margins.problem, margins.problem.xp
+    if not xp.any(rows):
+        return
+    factor = math.sqrt(problem.spec.run.effort)
+    rows = problem.rows[rows]
+    chosen = rows[:, None], _choose(problem, rivals.estimate[rows], plan, factor)
+    steps, polytopes = rivals.step[chosen], rivals.polytope[chosen]
+    with problem.part(rows) as part:
+        margins, noise = margins.on(part, rows), Noise(part, 10 + stream)
+        if plan.pgd is not None:
+            best = xp.min(rivals.estimate[rows], axis=1, keepdims=True)
+            best = xp.where(xp.isinf(best), part.perturbation.length(steps), best)
+            radius = SETTINGS.pgd_radius * xp.minimum(best, part.farthest[:, None])
+            start = part.perturbation.l2_length(steps)[..., None] * noise.directions(steps.shape[1])
+            steps = pgd(margins, part.allowed(start), polytopes, radius, plan.pgd.scaled(factor), noise)
+        steps, estimate = min_norm(margins, steps, polytopes, plan.min_norm.scaled(factor), noise)
+    for track in range(steps.shape[1]):  # one at a time, as several may share a rival
+        place = chosen[1][:, track]
+        better = estimate[:, track] <= rivals.estimate[rows, place]
+        rivals.step[rows[better], place[better]] = steps[better, track]
+        rivals.estimate[rows[better], place[better]] = estimate[better, track]
+
+
+def _choose(problem: Problem, estimate: Array, plan: Round, factor: float) -> Array:
+    """(rows, tracks): the rival that each track follows, the nearest first."""
+    xp, order = problem.xp, problem.xp.argsort(estimate, axis=1, stable=True)
+    n_tracks = max(1, round(factor * plan.tracks))
+    if plan.slack == math.inf:
+        return order[:, :n_tracks]
+    n_near = xp.sum(estimate / plan.slack <= xp.min(estimate, axis=1, keepdims=True), axis=1, keepdims=True)
+    return xp.take_along_axis(order, xp.arange(n_tracks, device=order.device) % n_near, axis=1)

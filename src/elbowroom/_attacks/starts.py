@@ -3,7 +3,7 @@
 import numpy as np
 
 from elbowroom._arrays import Array
-from elbowroom._attacks.rays import bisect
+from elbowroom._attacks.line_search import bisect
 from elbowroom._problem import Problem
 
 _RAYS = 8  # a turn: four kinds, each both ways

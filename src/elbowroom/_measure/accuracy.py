@@ -12,9 +12,9 @@ from elbowroom._errors import InputError
 from elbowroom._files import PathLike
 from elbowroom._measure.accuracy_result import AccuracyResult, check_balanced
 from elbowroom._measure.changes import Given
-from elbowroom._measure.driver import main_method, solve_rows
+from elbowroom._measure.driver import main_method, protocol, solve_rows
 from elbowroom._measure.expected_accuracy import measure_expected_accuracy
-from elbowroom._measure.numbering import renumbered
+from elbowroom._measure.outcome import renumbered
 from elbowroom._models import Classifier, bind, low_accuracy
 from elbowroom._norm import NormLike
 from elbowroom._parallel import Columns, map_rows
@@ -133,6 +133,7 @@ def measure_accuracy(
         ),
         "found_by": np.full(n, ""),
         "queries": np.zeros(n, np.int64),
+        "finished": np.ones(n, bool),
     }
     point = np.full((n, data.n_features if len(sizes) else 0), np.nan)
 
@@ -170,6 +171,8 @@ def measure_accuracy(
         criterion=spec.criterion,
         clusters=number_copies(data),
         queries=columns["queries"] + 1,
+        finished=columns["finished"],
+        protocol=protocol(model, spec) if len(sizes) else "",
         norm=spec.perturbation.norm.p,
         bounds=spec.perturbation.bounds,
         rules=spec.perturbation.rules,

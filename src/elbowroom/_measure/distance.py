@@ -9,8 +9,8 @@ from elbowroom._data import BoundsLike, Dataset
 from elbowroom._files import PathLike
 from elbowroom._measure.changes import Given
 from elbowroom._measure.distance_result import DistanceResult
-from elbowroom._measure.driver import main_method, solve_rows
-from elbowroom._measure.numbering import renumbered
+from elbowroom._measure.driver import main_method, protocol, solve_rows
+from elbowroom._measure.outcome import renumbered
 from elbowroom._models import Classifier, bind, low_accuracy
 from elbowroom._norm import NormLike
 from elbowroom._results.result import Status
@@ -118,6 +118,8 @@ def measure_distance(model: Classifier, data: Dataset, spec: Specification) -> D
         labels=data.labels,
         model_labels=renumbered(model, columns["predicted"], data.labels),
         queries=columns["queries"],
+        finished=columns["finished"],
+        protocol=protocol(model, spec),
         norm=perturbation.norm.p,
         bounds=perturbation.bounds,
         rules=perturbation.rules,

@@ -5,17 +5,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from elbowroom._arrays import FloatArray, TextArray, to_numpy, unit
+from elbowroom._arrays import BoolArray, FloatArray, LabelArray, TextArray, to_numpy, unit
 from elbowroom._errors import InputError, UnsoundProofError, option, warn
-from elbowroom._models import Classifier, Forest
+from elbowroom._models import Classifier, Forest, label_key
 from elbowroom._parallel import Columns
 from elbowroom._problem import Problem
 from elbowroom._results.result import Status
-from elbowroom._spec import Specification
+from elbowroom._spec import Specification, at_budgets
 from elbowroom._style import count
 
 # Rounding differs between batches, so a point goes these shares beyond its step until it succeeds.
-_BEYOND_A_SEARCH, _FURTHER = 1e-4, (0, 1e-3, 1e-2, 0.1, 1, 10)
+_BEYOND_A_SEARCH = 1e-4
+_FURTHER = (0, 1e-3, 1e-2, 0.1, 1, 10)
 _CLOSED = 1e-9  # ends that differ by this share are one, up to float64's rounding
 # A proved end is checked this share inside, and by so many roundings of the row's values more.
 _JUST_INSIDE, _ROUNDINGS = 1e-3, 64
@@ -32,38 +33,42 @@ def check_sound(lower: FloatArray, length: FloatArray) -> None:
 
 def outcome(problem: Problem, found_by: TextArray, on_boundary: bool) -> Columns:
     """Each row's figures. Points `on_boundary` were placed there with care for rounding."""
-    model, (x, perturbation, _), at_budgets = (
-        problem.model,
-        problem.on_host(),
-        problem.spec.budgets is not None,
-    )
-    # At a budget there is no length to spare, and a point is seldom within rounding of the boundary.
-    beyond = 0 if on_boundary or at_budgets else _BEYOND_A_SEARCH
-    # Trees compare single values, so no batch changes their answers.
-    alone = (on_boundary or not at_budgets) and not isinstance(model, Forest)
-    points, reached = _confirm(problem, beyond, alone)
+    model, spec, x = problem.model, problem.spec, to_numpy(problem.given)
+    points, reached = _confirm(problem, on_boundary)
     found = ~np.isnan(points[:, 0])
+    length = np.where(found, spec.perturbation.length(np.where(found[:, None], points - x, 0)), np.inf)
     lower, exact = to_numpy(problem.lower), to_numpy(problem.exact)
-    length = np.where(found, perturbation.length(np.where(found[:, None], points - x, 0)), np.inf)
     check_sound(lower[~exact], length[~exact])
     _check_just_inside(problem, points, length)
     distance = np.where(exact & found, lower, length)
     exact = exact | (length <= lower * (1 + _CLOSED))
-    normal = unit(to_numpy(problem.normal).astype(np.float64))[:, : _normal_width(x, problem.spec)]
+    normal = unit(to_numpy(problem.normal).astype(np.float64))[:, : _normal_width(x, spec)]
+    searched = to_numpy(problem.searched) & (spec.run.effort >= 1)
+    refused = found & problem.is_refusal(reached[:, None])[:, 0]
     return {
         "distance": distance,
         "lower": np.where(exact & found, distance, lower),
         "point": points,
         "normal": np.where((found & normal.any(axis=1))[:, None], normal, np.nan),
         "status": np.select([~found, exact], [Status.NOT_FOUND, Status.EXACT], Status.UPPER_BOUND),
+        "finished": exact | searched | settled(lower, distance, spec),
         "found_by": np.where(found, found_by, ""),
         "predicted": model.decode(problem.answers),
         "reached": model.decode(reached),
         "queries": to_numpy(problem.queries).astype(np.int64),
-        "misled": to_numpy(problem.misled),
+        "misled": to_numpy(problem.misled) & ~refused,
+        "refused": refused,
         "notes": np.full(len(x), "\n".join(sorted(problem.notes))),
         "refusal": np.full(len(x), "".join(problem.refusals)),
     }
+
+
+def settled(lower: FloatArray, distance: FloatArray, spec: Specification) -> BoolArray:
+    """The rows that are broken or proved at every budget. Without budgets there are none."""
+    if spec.budgets is None:
+        return np.zeros(len(lower), bool)
+    budgets = np.array(spec.budgets)
+    return np.asarray((at_budgets(distance, budgets) | ~at_budgets(lower, budgets)).all(axis=1))
 
 
 def _check_just_inside(problem: Problem, points: FloatArray, length: FloatArray) -> None:
@@ -85,21 +90,24 @@ def _check_just_inside(problem: Problem, points: FloatArray, length: FloatArray)
         lengths = to_numpy(part.perturbation.length(tried[:, 0] - part.x))
     # A whole step may have been rounded outwards again.
     refuted = succeeded & (lengths < (inside + lower)[rows] / 2)
-    if refuted.any():
+    if not refuted.any():
+        return
+    proved = f"What was read from {problem.model.name} proves a distance of {lower[rows][refuted][0]:g}"
+    if problem.refusals:
         raise InputError(
-            f"What was read from {problem.model.name} proves a distance of {lower[rows][refuted][0]:g}, "
-            f"but its own prediction changes at {lengths[refuted][0]:g}, so it decides by more than that. To "
-            "have it searched by its answers alone, pass a function that calls it."
+            f"{proved}, but it has no answer at {lengths[refuted][0]:g}. {_advice(problem.refusals[0])}"
         )
+    raise InputError(
+        f"{proved}, but its own prediction changes at {lengths[refuted][0]:g}, so it decides by more than "
+        "that. To have it searched by its answers alone, pass a function that calls it."
+    )
 
 
 def failed(model: Classifier, x: FloatArray, spec: Specification) -> Columns:
-    blank = {
-        "distance": np.nan,
-        "lower": 0.0,
-        "status": Status.MODEL_FAILED,
-    }
-    blank |= {"queries": 0, "misled": False} | dict.fromkeys(("found_by", "notes", "refusal"), "")
+    """The columns of rows on which the model itself fails. They count as broken, and so as finished."""
+    blank = {"distance": np.nan, "lower": 0.0, "status": Status.MODEL_FAILED, "queries": 0, "finished": True}
+    blank |= dict.fromkeys(("misled", "refused"), False)
+    blank |= dict.fromkeys(("found_by", "notes", "refusal"), "")
     columns = {name: np.full(len(x), value) for name, value in blank.items()}
     columns |= dict.fromkeys(("predicted", "reached"), model.unanswered(len(x)))
     return columns | {"point": np.nan * x, "normal": np.nan * x[:, : _normal_width(x, spec)]}
@@ -109,8 +117,10 @@ def remarks(columns: Columns, model: Classifier) -> tuple[str, ...]:
     """What the methods noted on any row, with warnings of misleading gradients and refused points."""
     notes = [note for text in np.unique(columns["notes"]).tolist() for note in text.splitlines()]
     # Now and then a sound network fails the check on a row, and the next search then finds nothing better.
-    misled, bettered = columns["misled"], np.isin(columns["found_by"], ("outside", "scores", "labels"))
-    if (misled & bettered).any() or (misled & np.isinf(columns["distance"])).mean() > _NOW_AND_THEN:
+    misled = columns["misled"]
+    bettered = np.isin(columns["found_by"], ("outside", "scores", "labels"))
+    left_open = np.isinf(columns["distance"]) | ~columns["finished"]
+    if (misled & bettered).any() or (misled & left_open).mean() > _NOW_AND_THEN:
         notes.append(
             warn(
                 f"The gradients vanish or mislead on {count(int(misled.sum()), 'row')}, so {model.name} was "
@@ -118,14 +128,26 @@ def remarks(columns: Columns, model: Classifier) -> tuple[str, ...]:
                 f"than it seems. A smooth version of it, passed as {option('surrogate')}, would help."
             )
         )
-    if refusal := next(filter(None, columns["refusal"].tolist()), ""):
-        notes.append(
-            warn(
-                "The model refused some changed rows, which count as unchanged predictions. "
-                f"{refusal.rstrip('.')}. If it takes only a range of values, pass that as {option('bounds')}."
-            )
-        )
+    refusal = next(filter(None, columns["refusal"].tolist()), "")
+    if refusal:
+        n_refused = int(columns["refused"].sum())
+        what = "The model refused some changed rows, none of which is counted."
+        if n_refused:
+            what = f"For {count(n_refused, 'row')} the model refuses the point found, which is a failure."
+        notes.append(warn(f"{what} {_advice(refusal)}"))
     return tuple(notes)
+
+
+def _advice(refusal: str) -> str:
+    return f"{refusal.rstrip('.')}. If it takes only a range of values, pass that as {option('bounds')}."
+
+
+def renumbered(model: Classifier, predicted: LabelArray, labels: LabelArray | None) -> LabelArray | None:
+    """The data's labels as the model writes them, if it writes any of them otherwise."""
+    if labels is None or (truths := model.truths(predicted, labels)) is None:
+        return None
+    same = list(map(label_key, truths.tolist())) == list(map(label_key, labels.tolist()))
+    return None if same else np.array(truths.tolist())
 
 
 def _normal_width(x: FloatArray, spec: Specification) -> int:
@@ -133,13 +155,26 @@ def _normal_width(x: FloatArray, spec: Specification) -> int:
     return x.shape[1] if spec.budgets is None else 0
 
 
-def _confirm(problem: Problem, beyond: float, alone: bool) -> tuple[FloatArray, NDArray[Any]]:
+def _confirm(problem: Problem, on_boundary: bool) -> tuple[FloatArray, NDArray[Any]]:
     """Each row's point as its user would store it, and its answer; blank if it fails when asked again."""
-    model, (given, perturbation, failure), x = problem.model, problem.on_host(), to_numpy(problem.x)
-    points, reached = np.full(x.shape, np.nan), np.full_like(to_numpy(problem.answers), model.blank)
-    for share in dict.fromkeys((beyond, *_FURTHER)):
-        if len(rows := np.flatnonzero(np.isfinite(to_numpy(problem.upper)) & np.isnan(points[:, 0]))) == 0:
+    model, x = problem.model, to_numpy(problem.x)
+    given, perturbation, failure = problem.on_host()
+    upper, budgets = to_numpy(problem.upper), problem.spec.budgets
+    beyond = np.full(len(x), 0 if on_boundary else _BEYOND_A_SEARCH)
+    if budgets is not None:  # a point that only just fits a budget has no length to spare
+        now, then = (
+            at_budgets(v, np.array(budgets)) for v in (upper * (1 - beyond), upper * (1 + 2 * beyond))
+        )
+        beyond[(now != then).any(axis=1)] = 0
+    # Trees compare single values, so no batch changes their answers.
+    alone = (on_boundary or budgets is None) and not isinstance(model, Forest)
+    points = np.full(x.shape, np.nan)
+    reached = np.full_like(to_numpy(problem.answers), model.blank)
+    for further in (None, *_FURTHER):
+        rows = np.flatnonzero(np.isfinite(upper) & np.isnan(points[:, 0]))
+        if len(rows) == 0:
             break
+        share = problem.array(beyond[rows, None]) if further is None else further
         found, start = (v[model.device.put(rows)] for v in (problem.point, problem.x))
         tried = to_numpy(problem.perturbation.project(start, found + share * (found - start), swaps=True))
         # What did not move keeps the user's own value, and whole steps are counted from that.
@@ -148,6 +183,6 @@ def _confirm(problem: Problem, beyond: float, alone: bool) -> tuple[FloatArray, 
         problem.queries[model.device.put(rows)] += 1
         batches = np.split(tried, len(rows) if alone else 1)
         labels = np.concatenate([to_numpy(problem.labels(problem.array(batch))) for batch in batches])
-        won = failure[rows].contains(labels[:, None])[:, 0]
+        won = problem.is_failure(labels[:, None], failure[rows])[:, 0]
         points[rows[won]], reached[rows[won]] = tried[won], labels[won]
     return points, reached

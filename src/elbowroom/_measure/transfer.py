@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from elbowroom._arrays import FloatArray
+from elbowroom._arrays import FloatArray, IntArray
 from elbowroom._data import Dataset
 from elbowroom._measure.accuracy_result import AccuracyResult
 from elbowroom._measure.changes import Given
@@ -27,16 +27,18 @@ def with_transfers(
     rows = np.flatnonzero((doubtful & other.broken).any(axis=1) & (other.distance > 0))
     if found.point is None or other.point is None or len(rows) == 0:
         return found
+    assert data.labels is not None
+    judged = replace(spec, criterion=spec.criterion.for_accuracy(data.labels))
     columns, _ = map_rows(
         _try,
         model,
         data.take(rows),
-        spec,
+        judged,
         spec.run,
         failed=failed,
         piece=max(1, _PIECE_VALUES // data.n_features // (1 + len(found.budget))),
         label="Transfer",
-        beside=(other.point.reshape(len(data), -1)[rows],),
+        beside=(other.point.reshape(len(data), -1)[rows], rows),
     )
     columns["point"] = columns["point"].reshape(len(rows), *data.sample_shape)
     check_sound(found.proved_distance[rows], columns["distance"])
@@ -49,9 +51,11 @@ def with_transfers(
     return replace(found, **changed, queries=queries, given=Given.of(data, changed["point"]))
 
 
-def _try(model: Classifier, x: FloatArray, spec: Specification, points: FloatArray) -> Columns:
+def _try(
+    model: Classifier, x: FloatArray, spec: Specification, points: FloatArray, rows: IntArray
+) -> Columns:
     """Each point as it is, and stretched to each budget, as it may only just cross its own boundary."""
-    problem = Problem.of(model, x, spec)
+    problem = Problem.of(model, x, spec.take(rows))
     stretches = _INSIDE * np.array(spec.budgets) / spec.perturbation.length(points - x)[:, None]
     stretched = x[:, None] + stretches[:, :, None] * (points - x)[:, None]
     tries = problem.array(np.concatenate([points[:, None], stretched], axis=1))

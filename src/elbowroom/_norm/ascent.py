@@ -21,17 +21,6 @@ def ascent_step(norm: Norm, step: Array, w: Array, radius: Array, size: float, *
     return xp.minimum(xp.maximum(step, limits[0]), limits[1]) if limits else step
 
 
-def jittered(norm: Norm, step: Array, noise: Array, radius: Array, inside: bool) -> Array:
-    """The step plus noise that is relative to the ball's l2 size; if `inside`, clipped to its cube."""
-    xp, radius = namespace(step), radius[..., None]
-    size = radius * step.shape[-1] ** max(0, 0.5 - 1 / norm.p)
-    if norm.p < 2:  # such steps are sparse, and their l2 length depends on how sparse
-        length = Norm(2).length(step)[..., None]
-        size = xp.where(length > 0, length, radius * step.shape[-1] ** (0.5 - 1 / norm.p))
-    step = step + size * noise
-    return xp.minimum(xp.maximum(step, -radius), radius) if inside else step
-
-
 def steepest_step(
     norm: Norm, w: Array, radius: Array, lower: Array | None = None, upper: Array | None = None
 ) -> Array:

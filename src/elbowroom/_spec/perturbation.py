@@ -8,7 +8,7 @@ import numpy as np
 from elbowroom._arrays import Array, Device, FloatArray, IntArray, namespace
 from elbowroom._data import Bounds
 from elbowroom._norm import Norm
-from elbowroom._norm.ascent import ascent_step, jittered
+from elbowroom._norm.ascent import ascent_step
 from elbowroom._norm.projection import least_step
 from elbowroom._spec.geometry import WHOLE, Geometry
 from elbowroom._spec.rules import Rules
@@ -81,6 +81,10 @@ class Perturbation:
     def length(self, steps: Array) -> Array:
         return self.norm.length(self.sizes(steps))
 
+    def l2_length(self, steps: Array) -> Array:
+        """The Euclidean length in the features' units, by which a search sizes its random moves."""
+        return Norm(2).length(self.from_units(steps, -1))
+
     def gain(self, w: Array) -> Array:
         """The most that w.s gains from a step of length 1 without a swap, were there no bounds."""
         return self.norm.dual.length(w * self.geometry.reach)
@@ -109,21 +113,6 @@ class Perturbation:
         """The steps after a move up the slope w by `size` diameters, kept within `radius` and the limits."""
         scaled, room = self.from_units, self.geometry.room(x)
         return scaled(ascent_step(self.norm, scaled(steps, -1), scaled(w), radius, size, *room))
-
-    def jitter(self, steps: Array, noise: Array, radius: Array, inside: bool) -> Array:
-        """The steps with noise added, whose l2 length is relative to that of a step of length `radius`.
-
-        Noise that stays `inside` keeps to the cube around the ball, which under l-inf is the ball.
-        """
-        scaled = self.from_units
-        return scaled(jittered(self.norm, scaled(steps, -1), noise, radius, inside))
-
-    def least_change(self) -> float:
-        """The length of the shortest change that is allowed; 0 if some feature is continuous."""
-        if self.rules is None:
-            return 0.0
-        steps = (self.rules.step / self.rules.unit)[self.rules.movable]
-        return float(min([*steps, *(choice.price for choice in self.rules.choices)]))
 
     def least_length(self, lengths: FloatArray) -> FloatArray:
         """The least lengths from these on that a step can have: under l-inf, whole steps allow only some."""

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from elbowroom._arrays import FloatArray, IntArray, to_numpy
-from elbowroom._attacks.rays import cross
+from elbowroom._attacks.line_search import cross
 from elbowroom._problem import Problem
 from elbowroom._spec import FailureSet, Perturbation
 from elbowroom._verify.knapsack import cheapest_moves

@@ -32,6 +32,7 @@ class Criterion(Record, ABC):
     """What was asked, as a frozen record that a result can store."""
 
     on_classes: ClassVar[bool] = True  # whether the model answers with a class, and not with a row of numbers
+    includes_refusal: ClassVar[bool] = True  # whether a point on which the model raises or gives NaN fails
 
     @property
     @abstractmethod

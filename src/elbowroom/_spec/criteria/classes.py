@@ -1,7 +1,7 @@
 """Criteria for a model whose greatest score wins: any change of class, or a change to a target."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -25,6 +25,8 @@ class ClassChange(Criterion):
 @dataclass(frozen=True, eq=False)
 class TargetClass(Criterion):
     """A failure is the class that `labels` names for the row."""
+
+    includes_refusal: ClassVar[bool] = False
 
     labels: LabelArray
 

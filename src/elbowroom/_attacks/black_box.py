@@ -1,0 +1,144 @@
+"""The attack on a model without gradients: which searches run, on how many queries, and when that is enough.
+
+Every row gets the walk along the `boundary`. With few features, a search by `coordinate` follows, as it does
+for scores that are piecewise constant. With many, scores also give finite `differences`, and under l-inf
+there is the search along `rays`.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+
+from elbowroom._arrays import Array
+from elbowroom._attacks import boundary
+from elbowroom._attacks.answers import Answers, by_labels, by_scores
+from elbowroom._attacks.coordinate import FEW_FEATURES, search_coordinates
+from elbowroom._attacks.differences import search_differences
+from elbowroom._attacks.line_search import rounded
+from elbowroom._attacks.rays import search_rays
+from elbowroom._attacks.starts import find_starts
+from elbowroom._norm.pairwise import is_euclidean
+from elbowroom._problem import Problem
+
+
+@dataclass(frozen=True)
+class BlackBoxSettings:
+    """Queries are for each row at effort 1.
+
+    Attributes:
+        queries: For the starts and the walk. Probing the model and confirming a point keep that under 6,400.
+        retreating: With few features the walk converges early, and this share goes to single features.
+        piecewise_queries: More for scores that are piecewise constant, as they give little to steer by.
+        patience: Climbs in vain on such scores, after which more seldom help.
+        first_look: At budgets, a search of this share of the effort settles most rows that can be broken.
+        adequate: From labels, the most features for which a search is adequate at effort 1: under l1, for
+            other norms, and under l2. benchmarks/adequacy.py measures them.
+        surveyed: With no more features than this, random rays that find no failure at all are believed.
+        nearly_linear: The factor within which the planes at a row must foretell the distance that is found.
+    """
+
+    queries: int = 6300
+    retreating: float = 0.2
+    piecewise_queries: int = 20_000
+    patience: int = 20
+    first_look: float = 0.08
+    adequate: tuple[int, int, int] = (64, 64, 256)
+    surveyed: int = 8
+    nearly_linear: float = 1.25
+
+
+SETTINGS = BlackBoxSettings()
+
+
+def search_black_box(problem: Problem, answers: Answers) -> None:
+    """Search the rows, and mark those for which that is adequate as searched."""
+    spec = problem.spec
+    if spec.budgets is not None:
+        with problem.part(problem.rows) as part:
+            part.spec = spec.with_effort(SETTINGS.first_look)
+            _search(part, answers)
+    rows = problem.open
+    if problem.xp.any(rows):
+        with problem.part(rows) as part:
+            part.searched[...] = False
+            _search(part, answers)
+            part.searched |= _walk_is_adequate(part)
+
+
+def _walk_is_adequate(problem: Problem) -> Array:
+    """Whether the search is known to come close to the distance of a linear model with as many features."""
+    norm = problem.perturbation.norm
+    n_movable = problem.perturbation.n_movable(problem.x.shape[1])
+    under_l1, in_general, under_l2 = SETTINGS.adequate
+    most = under_l2 if is_euclidean(norm) else under_l1 if norm.p < 2 else in_general
+    started = problem.xp.isfinite(problem.upper) | (n_movable <= SETTINGS.surveyed)
+    return started & (n_movable <= most * problem.spec.run.effort)
+
+
+def _search(problem: Problem, answers: Answers) -> None:
+    xp, effort = problem.xp, problem.spec.run.effort
+    queries = int(SETTINGS.queries * effort)
+    retreating = int(SETTINGS.retreating * queries) if problem.x.shape[1] <= FEW_FEATURES else 0
+    starts, found, used = find_starts(problem, boundary.SETTINGS.tracks, queries)
+    flat = xp.ones_like(found) if answers is by_labels else _is_piecewise_constant(problem, starts)
+    rounded(partial(_search_continuous, answers, queries - retreating), problem, starts, found, used, flat)
+    walked = xp.asarray(problem.normal, copy=True)
+    climbs = flat & (answers is by_scores)
+    if xp.any(rows := climbs & problem.open):
+        with problem.part(rows) as part:
+            patience = max(1, int(SETTINGS.patience * effort))
+            search_coordinates(
+                part, answers, starts[rows], int(SETTINGS.piecewise_queries * effort), patience
+            )
+    if retreating and xp.any(rows := found & ~climbs & (used <= queries // 2) & problem.open):
+        with problem.part(rows) as part:
+            search_coordinates(part, answers, starts[rows], retreating, patience=0)
+    _fill_normals(problem, ~climbs, walked)
+
+
+def _search_continuous(
+    answers: Answers, queries: int, problem: Problem, starts: Array, found: Array, used: Array, flat: Array
+) -> None:
+    """The searches that take no account of whole steps. `used` of the `queries` went on finding starts."""
+    xp, many = problem.xp, problem.x.shape[1] > FEW_FEATURES
+    foretold = xp.full_like(problem.upper, xp.inf)
+    if xp.any(rows := ~flat & problem.open):
+        with problem.part(rows) as part:
+            foretold[rows] = search_differences(part)
+    for spent in sorted(set(used[found].tolist())):
+        if xp.any(rows := found & (used == spent) & problem.open):
+            with problem.part(rows) as part:
+                boundary.walk(part, answers, starts[rows], queries - spent)
+    if many and problem.perturbation.norm.p == math.inf:
+        search_rays(problem, answers)
+    # Finite differences are exact for a linear model, and so adequate for one that proves nearly linear.
+    ends = xp.stack([foretold, problem.upper])
+    problem.searched |= xp.max(ends, axis=0) < SETTINGS.nearly_linear * xp.min(ends, axis=0)
+
+
+def _fill_normals(problem: Problem, rows: Array, walked: Array) -> None:
+    """Give a normal to those of the rows whose point came without one.
+
+    Retreats move a point only a little along a smooth boundary, so the walk's normal still serves. Failing
+    that, the boundary touches the norm's ball at a nearest point, and shares its normal.
+    """
+    norm, scaled = problem.perturbation.norm, problem.perturbation.from_units
+    touching = scaled(norm.dual.steepest(scaled(problem.point - problem.x, -1)), -1)
+    for normal in (touching,) if is_euclidean(norm) else (walked, touching):
+        missing = rows & ~problem.xp.any(problem.normal != 0, axis=1)
+        problem.normal[missing] = normal[missing]
+
+
+def _is_piecewise_constant(problem: Problem, starts: Array) -> Array:
+    """Whether the scores stand still between close points, most of the way to the boundary."""
+    xp = problem.xp
+    # Without a start, the way leads to a row of the data.
+    others = problem.allowed(problem.array(problem.spec.starts[:2])[None] - problem.x[:, None])
+    other = xp.where(xp.any(others[:, :1] != 0, axis=2, keepdims=True), others[:, :1], others[:, 1:])
+    way = xp.where(xp.any(starts[:, :1] != 0, axis=2, keepdims=True), starts[:, :1], other)
+    shares = problem.array([0.8, 0.8001, 0.9, 0.9001, 1, 1.0001])
+    points = problem.at(way * shares[:, None])
+    scores = problem.scores(xp.reshape(points, (-1, points.shape[2])))
+    problem.queries += points.shape[1]
+    same = xp.reshape(xp.all(scores[::2] == scores[1::2], axis=1), (points.shape[0], -1))
+    return xp.sum(same, axis=1) >= 2

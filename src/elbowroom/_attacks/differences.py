@@ -1,0 +1,98 @@
+"""Gradients from scores, by finite differences (ZOO; Chen et al. 2017), and DeepFool's steps along them.
+
+    w_j = (margin(p + h_j e_j) - margin(p)) / h_j
+
+One query for each feature gives the tangent planes of all rivals at once, so this is exact for a linear model
+in any norm. Random probes need several times as many queries to do as well on one rival.
+"""
+
+from dataclasses import dataclass
+
+from elbowroom._arrays import Array, like
+from elbowroom._attacks.line_search import cross
+from elbowroom._problem import Problem
+
+
+@dataclass(frozen=True)
+class DifferenceSettings:
+    """The constants of the search by finite differences.
+
+    Attributes:
+        queries: The most for each row at effort 1. A row with more features than that gets none.
+        planes: The most times that the planes are taken: at the row, and then at the best point so far.
+        size: h, as a share of the row's largest value. A smaller one would drown in float32's rounding.
+        rivals: How many of those with the greatest margin get a plane.
+        tried: How many of the nearest planes are tried on the model.
+        batch_values: Input values in one call.
+    """
+
+    queries: int = 6400
+    planes: int = 3
+    size: float = 0.02
+    rivals: int = 100
+    tried: int = 3
+    batch_values: int = 400_000
+
+
+SETTINGS = DifferenceSettings()
+
+
+def search_differences(problem: Problem) -> Array:
+    """Returns the distances that the planes at the rows themselves foretell; inf where there are none."""
+    foretold = problem.xp.full_like(problem.upper, problem.xp.inf)
+    n_movable = problem.perturbation.n_movable(problem.x.shape[1])
+    n_planes = min(SETTINGS.planes, int(SETTINGS.queries * problem.spec.run.effort) // n_movable)
+    if n_planes > 0:
+        for row in range(len(problem.x)):
+            with problem.part(problem.rows[row : row + 1]) as one:
+                foretold[row] = _search(one, n_planes)
+    return foretold
+
+
+def _search(problem: Problem, n_planes: int) -> Array:
+    xp, centre = problem.xp, problem.x[0]
+    slopes, foretold = None, []
+    start = problem.failure.margins(problem.scores(problem.x))[0]
+    problem.queries += 1
+    n_rivals = min(SETTINGS.rivals, int(xp.sum(xp.isfinite(start))))
+    rivals = xp.argsort(-start)[:n_rivals]
+    for _ in range(n_planes):
+        margins, newest = _planes(problem, centre, rivals)
+        # The mean of two slopes on either side of a kink leads to that kink, where the nearest point lies.
+        slopes = newest if slopes is None else (slopes + newest) / 2
+        needed = slopes @ (centre - problem.x[0]) - margins
+        steps, reached = problem.perturbation.least_step(problem.x[:, None], slopes[None], needed[None])
+        lengths = xp.where(reached, problem.perturbation.length(steps), xp.inf)[0]
+        for nearest in xp.argsort(lengths, stable=True)[: SETTINGS.tried]:
+            cross(problem, steps[:, nearest, None], slopes[None, nearest, None])
+        foretold.append(xp.min(lengths))
+        if xp.isinf(problem.upper[0]) or not problem.open[0]:
+            break
+        centre = xp.asarray(problem.point[0], copy=True)
+    return foretold[0]
+
+
+def _planes(problem: Problem, centre: Array, rivals: Array) -> tuple[Array, Array]:
+    """For a problem of one row, the rivals' margins at `centre`, and their (rivals, features) slopes."""
+    xp, perturbation = problem.xp, problem.perturbation
+
+    def margins_at(points: Array) -> Array:
+        problem.queries += len(points)
+        margins = problem.failure.margins(problem.scores(points))[:, rivals]
+        return xp.clip(margins, -1e15, 1e15)
+
+    largest = float(xp.max(xp.abs(perturbation.from_units(centre, -1))))
+    size = perturbation.from_units(xp.full_like(centre, SETTINGS.size * (largest or 1)))
+    # Each feature moves to the side on which it has more room.
+    up, down = (perturbation.project(problem.x[0], centre + change) for change in (size, -size))
+    moved = xp.where(up - centre >= centre - down, up, down)
+    movable = xp.nonzero(moved != centre)[0]
+    at_centre = margins_at(centre[None])
+    slopes = xp.zeros((len(centre), len(rivals)), dtype=centre.dtype, device=centre.device)
+    batch = max(1, SETTINGS.batch_values // len(centre))
+    for first in range(0, len(movable), batch):
+        features = movable[first : first + batch]
+        points = xp.tile(centre, (len(features), 1))
+        points[xp.arange(len(features), device=centre.device), features] = moved[features]
+        slopes[features] = like(margins_at(points) - at_centre, centre) / (moved - centre)[features, None]
+    return like(at_centre[0], centre), xp.where(xp.isfinite(slopes), slopes, 0).T
