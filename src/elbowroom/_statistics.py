@@ -13,6 +13,9 @@ from elbowroom._arrays import FloatArray, IntArray, LabelArray
 # Imhof's integral is smooth in the logarithm of the frequency, where this grid gives five decimals or more.
 _LOG_STEP = 0.02
 _FREQUENCIES = np.exp(np.arange(-22, 16, _LOG_STEP))
+_LOW_FREQUENCY = 0.01
+_COARSE = 25  # every so many frequencies, it is checked whether the integrand has died out
+_DIED_OUT = 1e-10
 _WIDENINGS = 20  # of a root's bracket, fourfold each
 _HASHED_BYTES = 2**20
 
@@ -125,11 +128,7 @@ def _ratio_quantile(means: FloatArray, sizes: FloatArray, counts: FloatArray, er
     from scipy.optimize import brentq  # slow to import
 
     def excess(limit: float) -> float:
-        """P(sum_g E_g w_g (v_g - limit) > 0) - error, by Imhof's (1961) inversion."""
-        gaps = sizes * (means - limit)
-        terms = np.outer(_FREQUENCIES, gaps / math.sqrt(counts @ gaps**2))
-        waves = np.sin(np.arctan(terms) @ counts) * np.exp(-np.log1p(terms**2) @ counts / 2)
-        return float(0.5 + waves.sum() * _LOG_STEP / math.pi - error)
+        return _chance_above_zero(sizes * (means - limit), counts) - error
 
     total = counts @ sizes
     centre = counts @ (sizes * means) / total
@@ -139,8 +138,24 @@ def _ratio_quantile(means: FloatArray, sizes: FloatArray, counts: FloatArray, er
         low = max(means.min(), centre - width)
         high = min(means.max(), centre + width)
         if excess(high) < 0 < excess(low):
-            return float(brentq(excess, low, high, xtol=1e-10))
+            return float(brentq(excess, low, high, xtol=1e-9))
     return float(means.max())
+
+
+def _chance_above_zero(gaps: FloatArray, counts: FloatArray) -> float:
+    """P(sum_g E_g gap_g > 0) for exponential E_g, with each gap `counts` times (Imhof, 1961)."""
+    gaps = gaps / math.sqrt(counts @ gaps**2)
+
+    def decay(frequencies: FloatArray) -> FloatArray:
+        return np.asarray(np.exp(-np.log1p(np.outer(frequencies, gaps) ** 2) @ counts / 2))
+
+    # At low frequencies the first term of each series serves, and the highest have died out.
+    low = _FREQUENCIES[_FREQUENCIES < _LOW_FREQUENCY]
+    high = _FREQUENCIES[len(low) :]
+    high = high[: _COARSE * np.count_nonzero(decay(high[::_COARSE]) > _DIED_OUT)]
+    waves = np.sin(low * (counts @ gaps)) @ np.exp(-(low**2) / 2)
+    waves += np.sin(np.arctan(np.outer(high, gaps)) @ counts) @ decay(high)
+    return float(0.5 + waves * _LOG_STEP / math.pi)
 
 
 def class_weights(labels: LabelArray) -> FloatArray:
