@@ -45,7 +45,7 @@ def compare(name: str, network: torch.nn.Module, x: torch.Tensor, labels: torch.
     theirs = expected_accuracy(network, points, labels)
     print(f"\n{name}, l{norm} {budget}: AutoAttack leaves {theirs:.1%} in {their_seconds:.0f} s")
     print(
-        f"elbowroom leaves {ours.upper[0]:.1%} in {seconds:.0f} s, with {ours.queries.mean():.0f} passes a row"
+        f"elbowroom leaves {ours.upper[0]:.1%} in {seconds:.0f} s and {ours.queries.mean():.0f} passes a row"
     )
     at_most("our expected accuracy", ours.upper[0], theirs)
 

@@ -24,6 +24,7 @@ class ExpectationSettings:
         rivals: How many get a short run of their own, beside a run on the greatest margin of each draw.
         short, long: The steps of each short run, and of the long one that continues the best.
         step_sizes: The first and the last of a run, in diameters of the ball.
+        sharpness: Of the smoothed backward pass, likewise. Hardened networks have flat margins.
         memory: The weight of the earlier gradients against a new one, which averages over more draws.
         draws: For a gradient, in a short run and in the long one.
         judging: Draws that rank a point.
@@ -34,6 +35,7 @@ class ExpectationSettings:
     short: int = 12
     long: int = 60
     step_sizes: tuple[float, float] = (0.5, 0.02)
+    sharpness: tuple[float, float] = (2, 10)
     memory: float = 0.75
     draws: tuple[int, int] = (6, 16)
     judging: int = 48
@@ -100,8 +102,10 @@ class RandomRows:
         # Rounding to the model's precision must not take a point outside the ball.
         radius = budget - np.finfo(self.model.dtype).eps * (self.perturbation.length(self.x) + 4 * budget)
         step, slope = start - self.x, np.zeros_like(start)
-        for size in np.geomspace(*_SETTINGS.step_sizes, n_steps):
-            gradient = self._gradient(self.perturbation.project(self.x, self.x + step), budget, rival, draws)
+        sizes = np.geomspace(*_SETTINGS.step_sizes, n_steps)
+        for size, sharpness in zip(sizes, np.geomspace(*_SETTINGS.sharpness, n_steps), strict=True):
+            points = self.perturbation.project(self.x, self.x + step)
+            gradient = self._gradient(points, budget, rival, draws, sharpness)
             slope = gradient + _SETTINGS.memory * (slope - gradient)
             step = self.perturbation.ascend(self.x, step, slope, np.maximum(radius, 0), size)
         points = self.perturbation.project(self.x, self.x + step)
@@ -110,7 +114,9 @@ class RandomRows:
             points = self.perturbation.project(self.x, self.x + step)
         return np.where((self.perturbation.length(points - self.x) <= budget)[:, None], points, self.x)
 
-    def _gradient(self, points: FloatArray, budget: float, rival: IntArray | None, draws: int) -> FloatArray:
+    def _gradient(
+        self, points: FloatArray, budget: float, rival: IntArray | None, draws: int, sharpness: float
+    ) -> FloatArray:
         smooth = next((m for m in (self.model, *self.model.guides) if isinstance(m, Differentiable)), None)
         if smooth is None:
             return self._estimated_gradient(points, budget, rival, _SETTINGS.probes * draws // 2)
@@ -118,7 +124,8 @@ class RandomRows:
         for n in self._batches(draws):
             rows = np.repeat(np.arange(len(points)), n)
             cotangent = self.failure[rows].cotangent(None if rival is None else rival[rows])
-            total += smooth.gradient(points[rows], cotangent)[1].reshape(len(points), n, -1).sum(axis=1)
+            gradients = smooth.smoothed_gradient(points[rows], cotangent, sharpness)[1]
+            total += gradients.reshape(len(points), n, -1).sum(axis=1)
         return total
 
     def _estimated_gradient(

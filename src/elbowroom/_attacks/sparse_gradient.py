@@ -27,6 +27,7 @@ class SparseSettings:
         step_size: The weight of a new vertex in the average.
         memory: The weight of the earlier gradients against a new one.
         noise: The spread of the factors on the gains at the start of a round, which varies the vertices.
+        sharpness: Of the smoothed backward pass, at the start and the end of a round.
         growth: The factor on k for as long as no point has succeeded.
         reach: Without bounds, a feature moves this many times the spread of the data.
         few_features: With no more than these, the random search follows.
@@ -37,6 +38,7 @@ class SparseSettings:
     step_size: float = 0.25
     memory: float = 0.6
     noise: float = 0.15
+    sharpness: tuple[float, float] = (2, 10)
     growth: float = 1.3
     reach: float = 30
     few_features: int = 64
@@ -74,7 +76,8 @@ def attack_sparse_gradient(problem: Problem) -> None:
         for turn in range(n_turns):
             noise = np.stack([rng.standard_normal(tracks.slope.shape[1:]) for rng in generators])
             factors = np.exp(_SETTINGS.noise * (1 - turn / n_turns) * noise)
-            _turn(problem, tracks, room, factors)
+            first, last = _SETTINGS.sharpness
+            _turn(problem, tracks, room, factors, first * (last / first) ** (turn / n_turns))
     # Swaps have no gradient, and among few features it is cheap to try every one.
     if x.shape[1] > _SETTINGS.few_features and not problem.spec.perturbation.discrete:
         problem.searched |= problem.xp.isfinite(problem.upper)
@@ -87,14 +90,18 @@ def _first_tracks(problem: Problem, room: tuple[FloatArray, FloatArray]) -> _Tra
     n_tracks = min(_SETTINGS.rounds[0][0], int(failure.possible(scores.shape[1])[0].sum()))
     rival = np.argsort(-failure.margins(scores), axis=1)[:, :n_tracks]
     still = np.zeros((*rival.shape, x.shape[1]))
-    start, slope = _margins(problem, still, rival)
+    start, slope = _margins(problem, still, rival, _SETTINGS.sharpness[0])
     gained = np.cumsum(-np.sort(-slope * _ends(slope, room), axis=2), axis=2)
     count = 1.0 + np.sum(gained < -start[..., None], axis=2)
     return _Tracks(rival, start, slope, still, count, np.full(rival.shape, np.inf))
 
 
 def _turn(
-    problem: Problem, tracks: _Tracks, room: tuple[FloatArray, FloatArray], factors: FloatArray
+    problem: Problem,
+    tracks: _Tracks,
+    room: tuple[FloatArray, FloatArray],
+    factors: FloatArray,
+    sharpness: float,
 ) -> None:
     """One pass at the average of the vertices, and one at that average rounded to k features."""
     best = to_numpy(problem.upper)[:, None]
@@ -109,7 +116,7 @@ def _turn(
             used = np.divide(step, ends, out=np.zeros_like(step), where=ends != 0)
             ties = 1e-3 * gains / np.maximum(gains.max(axis=2, keepdims=True), 1e-300)
             step = _keep_greatest(ends, np.maximum(used, 0) + ties, tracks.count)
-        margin, slope = _margins(problem, step, tracks.rival)
+        margin, slope = _margins(problem, step, tracks.rival, sharpness)
         tracks.slope = slope + _SETTINGS.memory * (tracks.slope - slope)
     _adapt_count(problem, tracks, np.count_nonzero(step, axis=2), margin)
 
@@ -134,13 +141,17 @@ def _keep_greatest(steps: FloatArray, merit: FloatArray, count: FloatArray) -> F
     return np.where((merit >= least) & (merit > 0), steps, 0)
 
 
-def _margins(problem: Problem, steps: FloatArray, rival: IntArray) -> tuple[FloatArray, FloatArray]:
+def _margins(
+    problem: Problem, steps: FloatArray, rival: IntArray, sharpness: float
+) -> tuple[FloatArray, FloatArray]:
     """Each track's margin and its gradient. Points that succeed are offered."""
     xp, (_, n_tracks, d) = problem.xp, steps.shape
     points = problem.at(problem.array(steps))
     failure = problem.failure[xp.repeat(problem.rows, n_tracks)]
     rivals = problem.model.device.put(rival.ravel())
-    scores, slope = problem.model.gradient(xp.reshape(points, (-1, d)), failure.cotangent(rivals))
+    scores, slope = problem.model.smoothed_gradient(
+        xp.reshape(points, (-1, d)), failure.cotangent(rivals), sharpness
+    )
     problem.queries += n_tracks
     problem.offer(points, xp.reshape(failure.margin(scores) > 0, rival.shape))
     margin = to_numpy(failure.margin(scores, rivals)).reshape(rival.shape)
