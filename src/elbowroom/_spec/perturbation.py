@@ -78,6 +78,12 @@ class Perturbation:
         """The sizes of changes to single features."""
         return changes if self.rules is None else changes / self.rules.unit[features]
 
+    def step_sizes(self, n_features: int) -> FloatArray:
+        """The size of each feature's whole step; 0 where it has none."""
+        if self.rules is None:
+            return np.zeros(n_features)
+        return np.where(self.rules.movable, self.rules.step / self.rules.unit, 0)
+
     def length(self, steps: Array) -> Array:
         return self.norm.length(self.sizes(steps))
 
@@ -113,6 +119,13 @@ class Perturbation:
         """The steps after a move up the slope w by `size` diameters, kept within `radius` and the limits."""
         scaled, room = self.from_units, self.geometry.room(x)
         return scaled(ascent_step(self.norm, scaled(steps, -1), scaled(w), radius, size, *room))
+
+    def least_change(self) -> float:
+        """The length of the shortest change that is allowed; 0 if some feature is continuous."""
+        if self.rules is None:
+            return 0.0
+        steps = (self.rules.step / self.rules.unit)[self.rules.movable]
+        return float(min([*steps, *(choice.price for choice in self.rules.choices)]))
 
     def least_length(self, lengths: FloatArray) -> FloatArray:
         """The least lengths from these on that a step can have: under l-inf, whole steps allow only some."""

@@ -10,15 +10,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from elbowroom._arrays import FloatArray, IntArray, to_numpy
+from elbowroom._arrays import BoolArray, FloatArray, IntArray, to_numpy
 from elbowroom._attacks.line_search import cross
 from elbowroom._problem import Problem
 from elbowroom._spec import FailureSet, Perturbation
-from elbowroom._verify.knapsack import cheapest_moves
+from elbowroom._verify.knapsack import Solution, cheapest_moves
 from elbowroom._verify.polytope import least_step_into
 
 # The boundary itself is a tie, so a point goes past it by these multiples of the scores' rounding error.
 _GROWTHS = 4.0 ** np.arange(16)
+_PAST_A_TIE = (-1, 1, 64)  # likewise, for whole steps: up to the boundary, just past it, and well past it
 _SOLVED = 1e-7  # the share of a gap to which the faces of a polytope are met
 _INEXACT = (
     "The model is linear, but on some rows the allowed changes are too many to try, so those distances are "
@@ -112,6 +113,16 @@ class _Planes:
             distance[chosen] = np.minimum(distance[chosen], lengths)
         return distance, nearest
 
+    def cheapest(self, row: int, polytope: int, face: FloatArray, beyond: float) -> Solution:
+        """The least allowed step that passes a plane by `beyond` roundings, unless the row has a shorter."""
+        x, scores = self.x[row], self.problem.model.scores
+        swaps = [
+            (steps, (scores(x + steps) - self.scores[row]) @ face) for steps in self.perturbation.swaps(x)
+        ]
+        gap = self.gaps[row, polytope] + beyond * self.rounding[row, polytope]
+        limit = float(self.problem.upper[row]) * (1 + 1e-5)
+        return cheapest_moves(self.perturbation, x, face @ self.weights, gap, swaps, limit)
+
     def has_point_within(self, row: int, length: float) -> bool:
         """Whether the row's point is no farther than this, up to its rounding in the model's precision."""
         rounding = np.finfo(self.problem.model.dtype).eps * self.perturbation.length(self.x[row])
@@ -158,58 +169,64 @@ def _solve_polytopes(planes: _Planes) -> None:
 def _solve_discrete(planes: _Planes) -> None:
     """The continuous optimum bounds the distance and rounds to a first point; a knapsack does the rest."""
     problem, perturbation = planes.problem, planes.perturbation
-    rows = np.arange(len(planes.x))
     continuous, nearest = planes.nearest(-1)
-    steps, normals = planes.step(rows, nearest, 1)[0], planes.normals(rows, nearest)
-    cross(problem, problem.array(steps)[:, None], problem.array(normals)[:, None])
     cheapest_swap = [perturbation.cheapest_swap(row) for row in planes.x]
     lower = perturbation.least_length(np.minimum(continuous, cheapest_swap))
-    exact = np.zeros(len(rows), bool)
+    problem.prove(lower)
+    rows = np.flatnonzero(to_numpy(problem.open))
+    if len(rows) == 0:
+        return
+    steps, normals = planes.step(rows, nearest[rows], 1)[0], planes.normals(rows, nearest[rows])
+    with problem.part(problem.model.device.put(rows)) as part:
+        cross(part, part.array(steps)[:, None], part.array(normals)[:, None])
+    closed = to_numpy(problem.upper) <= lower * (1 + 4 * np.finfo(problem.model.dtype).eps)
+    rows = np.flatnonzero(to_numpy(problem.open) & ~closed)
+
+    # For each row, the least over its polytopes of the lengths onto the plane, just past it and farthest.
+    lengths = np.full((len(planes.x), len(_PAST_A_TIE)), np.inf)
+    solved = np.ones(len(planes.x), bool)
     possible = planes.failure.possible(len(planes.weights))
-    for row in rows[to_numpy(problem.upper) > lower * (1 + 4 * np.finfo(problem.model.dtype).eps)]:
-        lengths = [_least_past(planes, row, polytope) for polytope in np.flatnonzero(possible[row]).tolist()]
-        if not all(lengths):
-            continue
-        to_tie = min(tried[0] for tried in lengths)
-        past_tie = min(tried[min(1, len(tried) - 1)] for tried in lengths)
-        farthest = min(tried[-1] for tried in lengths)
+    for polytope in range(possible.shape[1]):
+        some = rows[possible[rows, polytope]]
+        found, optimal = _least_past(planes, some, polytope)
+        lengths[some] = np.minimum(lengths[some], found)
+        solved[some] &= optimal
+    exact = np.zeros(len(planes.x), bool)
+    for row in rows:
+        to_tie, past_tie, farthest = lengths[row]
         # Where rounding alone breaks ties, a point may be held that no polytope's step accounts for.
         if np.isfinite(farthest) or np.isinf(float(problem.upper[row])):
-            exact[row] = planes.has_point_within(row, farthest)
-            lower[row] = past_tie if exact[row] else to_tie
+            exact[row] = solved[row] and planes.has_point_within(row, farthest)
+            lower[row] = past_tie if exact[row] else max(to_tie, lower[row])
     problem.prove(lower, exact)
-    if not (exact | (to_numpy(problem.upper) <= lower * (1 + 1e-6))).all():
+    if (to_numpy(problem.open) & (to_numpy(problem.upper) > lower * (1 + 1e-6))).any():
         problem.notes.add(_INEXACT)
 
 
-def _least_past(planes: _Planes, row: int, polytope: int) -> list[float]:
-    """The least lengths onto a polytope's plane and ever farther past it, until the row fails.
+def _least_past(planes: _Planes, rows: IntArray, polytope: int) -> tuple[FloatArray, BoolArray]:
+    """Lower bounds on the lengths onto a polytope's plane and ever farther past it, and whether they are met.
 
     A point on the plane is a tie, which only the model can break, and it may do so differently for each
-    polytope. A length is inf if it exceeds that of the row's point. There are none if the moves are too many.
+    polytope. Once a row fails, its length stands for the farther ones. It is inf beyond the row's point.
     """
-    problem, x, scores = planes.problem, planes.x[row], planes.problem.model.scores
-    rows, polytopes = np.array([row]), np.array([polytope])
-    (face,) = planes.faces(rows, polytopes)
-    normal = face @ planes.weights
-    swaps = [
-        (steps, (scores(x + steps) - planes.scores[row]) @ face) for steps in planes.perturbation.swaps(x)
-    ]
-    lengths = []
-    for beyond in (-1, 1, 64):
-        gap = planes.gaps[row, polytope] + beyond * planes.rounding[row, polytope]
-        found = cheapest_moves(
-            planes.perturbation, x, normal, gap, swaps, float(problem.upper[row]) * (1 + 1e-5)
-        )
-        if found is None:
-            return []
-        step, length = found
-        lengths.append(length)
-        point = (x + step)[None]
-        if np.isfinite(length):
-            problem.try_points(rows, point, normal[None])
-        # Once another face is missed by more, going farther past this one settles nothing.
-        other_face = (planes.faces(rows, polytopes, scores(point))[0] != face).any()
-        if planes.has_point_within(row, length) or other_face:
+    problem = planes.problem
+    lengths = np.full((len(rows), len(_PAST_A_TIE)), np.inf)
+    optimal = np.ones(len(rows), bool)
+    left = np.arange(len(rows))
+    for k, beyond in enumerate(_PAST_A_TIE):
+        if len(left) == 0:
             break
-    return lengths
+        some, polytopes = rows[left], np.full(len(left), polytope)
+        faces = planes.faces(some, polytopes)
+        found = [planes.cheapest(row, polytope, face, beyond) for row, face in zip(some, faces, strict=True)]
+        steps, length, lower = (np.array(column) for column in zip(*found, strict=True))
+        lengths[left, k:] = lower[:, None]
+        optimal[left] &= lower >= length
+        points, reached = planes.x[some] + steps, np.isfinite(length)
+        if reached.any():
+            problem.try_points(some[reached], points[reached], faces[reached] @ planes.weights)
+        failed = np.array([planes.has_point_within(*pair) for pair in zip(some, length, strict=True)])
+        # Once another face is missed by more, going farther past this one settles nothing.
+        other_face = (planes.faces(some, polytopes, problem.model.scores(points)) != faces).any(axis=1)
+        left = left[~failed & ~other_face]
+    return lengths, optimal
