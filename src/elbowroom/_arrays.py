@@ -58,6 +58,14 @@ def kth_smallest(x: Array, k: int) -> Array:
     return np.partition(x, k - 1, axis=-1)[..., k - 1]
 
 
+def largest_places(x: Array, k: int) -> Array:
+    """The places of the k largest values along the last axis, the largest first."""
+    if is_torch_array(x):
+        return x.topk(k, dim=-1).indices
+    some = np.argpartition(-x, k - 1, axis=-1)[..., :k]
+    return np.take_along_axis(some, np.argsort(-np.take_along_axis(x, some, axis=-1), axis=-1), axis=-1)
+
+
 def ranked_values(x: Array, ranks: set[int]) -> dict[int, Array]:
     """`kth_smallest` of a matrix at several ranks."""
     xp, n = namespace(x), x.shape[-1]

@@ -8,6 +8,7 @@ device, in the model's precision or float32, whichever is finer. Steps and point
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields, replace
+from enum import StrEnum
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,21 @@ from elbowroom._statistics import row_generator
 _GIVEN, _FOUND = {"per row": "given"}, {"per row": "found"}
 
 _OUTAGE = 2.0  # seconds for which a model may be down, before its rows count as failed
+
+
+class Open(StrEnum):
+    """Why a proof has left a row's question open. Results give these words as `why_open`."""
+
+    EFFORT = "effort"
+    TIME = "time limit"
+    MEMORY = "memory"
+    ROUNDING = "rounding"
+    WHOLE_STEPS = "whole steps"
+    NO_PROOF = "no proof"
+
+    @staticmethod
+    def out_of_work(spec: Specification) -> "Open":
+        return Open.EFFORT if spec.time_limit is None else Open.TIME
 
 
 @dataclass(kw_only=True)
@@ -83,6 +99,7 @@ class Bracket(Neighbourhood):
     point: Array = field(metadata=_FOUND)
     normal: Array = field(metadata=_FOUND)  # the boundary's at `point`, of any length; zero if there is none
     found_by: Array = field(metadata=_FOUND)  # the `method` that offered `point`
+    why_open: Array = field(metadata=_FOUND)  # a position in `Open`, which counts only if the row stays open
     method: int = 0  # the position of the one at work, in the driver's list
 
     @property
@@ -118,6 +135,10 @@ class Bracket(Neighbourhood):
         self.point[rows] = points[rows, best]
         self.normal[rows] = 0 if normals is None else normals[rows, best]
         self.found_by[rows] = self.method
+
+    def leave_open(self, reason: Open) -> None:
+        """Say what has stopped a proof, if it is not that its work is spent."""
+        self.why_open[...] = [*Open].index(reason)
 
     def prove(self, lower: FloatArray, exact: Any = False) -> None:
         """Record that no shorter step succeeds, and in which rows that is the distance itself."""
@@ -163,6 +184,7 @@ class Problem(Bracket):
             upper=xp.full_like(size, xp.inf),
             point=xp.asarray(x, copy=True),
             normal=xp.zeros_like(x),
+            why_open=xp.full_like(size, [*Open].index(Open.out_of_work(spec)), dtype=xp.int64),
             found_by=xp.zeros_like(size, dtype=xp.int64),
             model=model,
             answers=answers,

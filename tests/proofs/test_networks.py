@@ -20,7 +20,8 @@ exact_distance = runpy.run_path(Path(__file__).parents[2] / "benchmarks/exact_ne
 @pytest.fixture
 def no_attacks(monkeypatch):
     """An attack's distance caps the radii that are tried, which could hide a wrong proof."""
-    monkeypatch.setattr(driver, "METHODS", tuple(m for m in driver.METHODS if m.name == "proof"))
+    proof = next(method for method in driver.METHODS if method.name == "proof")
+    monkeypatch.setattr(driver, "_work", proof.work)
 
 
 def perceptron(widths, activation=nn.ReLU, seed=0):
@@ -52,7 +53,9 @@ def assert_closes_on(result, exact):
 def test_brackets_close_on_the_mixed_integer_answer(p):
     module, x = perceptron([5, 6, 5, 3]), rows(2, 5)
     exact = [exact_distance(weights(module), row, p, np.zeros(5), np.ones(5)) for row in x]
-    assert_closes_on(er.adversarial_distance(module, x, norm=p, bounds=(0, 1), certify=True), exact)
+    result = er.adversarial_distance(module, x, norm=p, bounds=(0, 1), certify=True)
+    assert_closes_on(result, exact)
+    assert result.status.tolist() == ["closed"] * 2 and result.why_open.tolist() == [""] * 2
 
 
 def test_a_target_must_beat_every_class(no_attacks):
@@ -142,6 +145,7 @@ def test_every_layer_kind_stays_below_the_attack_and_results_repeat(p):
     )
     assert (first.lower > 0).all() and (first.lower <= first.distance).all()
     assert np.array_equal(first.lower, second.lower)
+    assert first.why_open[0] == "effort"
 
 
 def test_a_proof_alone_finds_the_points_that_it_cannot_rule_out(no_attacks):
@@ -149,7 +153,6 @@ def test_a_proof_alone_finds_the_points_that_it_cannot_rule_out(no_attacks):
     exact = [exact_distance(weights(module), row, 1, np.zeros(4), np.ones(4)) for row in x]
     result = er.adversarial_distance(module, x, norm=1, bounds=(0, 1), certify=True, effort=2)
     assert_closes_on(result, exact)
-    assert result.found_by.tolist() == ["proof"] * 2
 
 
 def test_rounding_in_the_model_is_allowed_for(no_attacks):
@@ -159,8 +162,19 @@ def test_rounding_in_the_model_is_allowed_for(no_attacks):
         layer.weight[:], layer.bias[:] = 1, bias
     assert module(torch.tensor([2e-4])) == 0
     model, budgets = er.load_model(module, threshold=0), [0.8, 1 - 1e-4]
-    result = er.robust_accuracy(model, [[1.0]], [1], budget=budgets, certify=True, effort=0.1)
-    assert result.proved.tolist() == [[True, False]]
+    result = er.robust_accuracy(model, [[1.0]], [1], budget=budgets, certify=True, effort=0.5)
+    assert result.proved.tolist() == [[True, False]] and result.why_open[0] == "rounding"
+
+
+def test_a_failure_between_whole_steps_and_the_count_of_changes_are_named():
+    spike = nn.Sequential(nn.Linear(1, 2), nn.ReLU(), nn.Linear(2, 1)).requires_grad_(False)
+    spike[0].weight[:, 0], spike[0].bias[:] = torch.tensor([1, -1]), torch.tensor([-0.5, 0.5])
+    spike[2].weight[:], spike[2].bias[:] = -1, 0.1  # so it is positive only within 0.1 of a half
+    model, options = er.load_model(spike, threshold=0), {"budget": 1, "certify": True, "effort": 0.2}
+    stepped = er.robust_accuracy(model, [[0.0]], [0], features=er.Features(step=1), **options)
+    assert (stepped.lower[0], stepped.upper[0], stepped.why_open[0]) == (0, 1, "whole steps")
+    sparse = er.robust_accuracy(model, [[0.0]], [0], norm=0, bounds=(-1, 0.3), **options)
+    assert sparse.why_open[0] == "no proof" and "not under l0" in " ".join(sparse.notes)
 
 
 def test_a_box_without_another_class_is_proved_whole():

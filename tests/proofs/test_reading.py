@@ -52,6 +52,19 @@ LAYERS = {
     "dense on an axis": lambda: nn.Sequential(
         nn.Linear(5, 4), nn.ReLU(inplace=True), nn.Linear(4, 4), nn.Linear(4, 2)
     ),
+    "transposed": lambda: nn.ConvTranspose2d(2, 4, (3, 2), (2, 3), (1, 0), (1, 2), groups=2, dilation=(1, 2)),
+    "transposed 1-D": lambda: nn.Sequential(nn.Flatten(2), nn.ConvTranspose1d(2, 1, 4, 2, 1)),
+    "nearest": lambda: nn.Upsample(scale_factor=(2, 1.5)),
+    "bilinear": lambda: nn.Upsample((9, 7), mode="bilinear"),
+    "bicubic": lambda: nn.Upsample((7, 8), mode="bicubic", align_corners=True),
+    "shuffled": lambda: nn.Sequential(nn.Conv2d(2, 4, 3), nn.PixelShuffle(2)),
+    "3-D": lambda: nn.Sequential(
+        nn.Unflatten(1, (1, 2)), nn.Conv3d(1, 2, 2, padding=1), nn.MaxPool3d(2, 1), nn.AvgPool3d(2)
+    ),
+    "adaptive maximum": lambda: nn.AdaptiveMaxPool2d((3, 1)),
+    "uneven adaptive": lambda: nn.Sequential(nn.AdaptiveMaxPool2d((4, 3)), nn.AdaptiveAvgPool3d((1, 3, 2))),
+    "smooth": lambda: nn.Sequential(nn.GELU(), nn.SiLU(), nn.ELU(0.7), nn.Softplus(), nn.Hardswish()),
+    "other smooth": lambda: nn.Sequential(nn.SELU(), nn.GELU("tanh"), nn.Softplus(2), nn.Hardsigmoid()),
     "in place": lambda: Calls(in_place),
 }
 ROWS = np.random.default_rng(0).normal(size=(6, 2, 6, 5)).astype(np.float32)
@@ -90,11 +103,16 @@ def test_torch_layers(name):
     assert_read(module, ROWS, logits_of(module[:-1]))
 
 
-@pytest.mark.parametrize("name", sorted(set(LAYERS) - {"in place"}))
+@pytest.mark.parametrize("name", sorted(set(LAYERS) - {"in place", "uneven adaptive"}))
 def test_onnx_layers(name, tmp_path):
     module = network_with(LAYERS[name], nn.LogSoftmax(1))
     path = as_onnx(module, tmp_path / "m.onnx", do_constant_folding=False)  # with a fixed batch of two
     assert_read(path, ROWS, logits_of(module))
+
+
+def test_a_gelu_that_an_older_opset_spells_out(tmp_path):
+    module = network_with(nn.GELU)
+    assert_read(as_onnx(module, tmp_path / "m.onnx", opset_version=13), ROWS, logits_of(module))
 
 
 @pytest.mark.parametrize("form", ["exported", "traced"])
@@ -146,10 +164,22 @@ def by_way_of_numpy(x):
     return x if x.detach().numpy().max() < 1e6 else -x
 
 
+def through_shared_memory(x):
+    seen = np.zeros(x.shape, np.float32)
+    torch.from_numpy(seen).copy_(x.detach())
+    return x if seen.max() < 1e6 else -x
+
+
+def clipped_without_a_result(x):
+    y = x.clone()
+    torch._foreach_clamp_max_([y], 1e6)
+    return y
+
+
 @pytest.mark.parametrize(
     ("layer", "reason"),
     [
-        (nn.GELU, "the layer gelu"),
+        (nn.Mish, "the layer mish"),
         (lambda: nn.LayerNorm(5), "layer_norm"),
         (lambda: Calls(lambda x: torch.round(x * 1e6) / 1e6), "the layer round"),
         (lambda: Calls(lambda x: x.half().float()), "float16"),
@@ -157,6 +187,12 @@ def by_way_of_numpy(x):
         (lambda: nn.Softmax(1), "softmax"),
         (lambda: Calls(lambda x: x if x.max() < 1e6 else -x), "as an `if` does"),
         (lambda: Calls(by_way_of_numpy), "as an `if` does"),
+        (lambda: Calls(through_shared_memory), "as an `if` does"),
+        (lambda: Calls(lambda x: x if "e+09" not in str(x) else -x), "as an `if` does"),
+        (lambda: Calls(lambda x: x + len(torch.nonzero(x > 1e6))), "shapes in it depend on its input"),
+        (lambda: Calls(lambda x: x + x[x > 1e6].numel()), "shapes in it depend on its input"),
+        (lambda: Calls(lambda x: x * min(2, x.unique().shape[0])), "shapes in it depend on its input"),
+        (lambda: Calls(clipped_without_a_result), "foreach_clamp_max"),
     ],
 )
 def test_what_is_not_supported_is_named_and_the_attack_stands(layer, reason):
@@ -174,7 +210,7 @@ def test_other_models_are_refused_with_their_reason(tmp_path):
     for model, rows, options, reason in [
         (curved, x, {}, "PolynomialFeatures"),
         (lambda v: v, x, {}, "not a torch module"),
-        (as_onnx(network_with(nn.ELU), tmp_path / "m.onnx"), ROWS, {}, "the layer Elu"),
+        (as_onnx(network_with(nn.Softsign), tmp_path / "m.onnx"), ROWS, {}, "divides by a value"),
         (network_with(LAYERS["conv"]), ROWS, {"memory": 10_000}, "too large"),
         (network_with(LAYERS["batch norm"]), ROWS, {"time_limit": 1e-9}, "times the time_limit"),
     ]:
@@ -183,8 +219,34 @@ def test_other_models_are_refused_with_their_reason(tmp_path):
 
 
 def test_a_misread_network_is_refused(monkeypatch):
-    from elbowroom._models.graph import from_torch
+    from elbowroom._models.graph import torch_layers
 
-    monkeypatch.setitem(from_torch._RULES, "leaky_relu", lambda x, slope: x.activated(0.19))
+    monkeypatch.setitem(torch_layers._RULES, "leaky_relu", lambda x, slope: x.leaky(0.19))
     result = er.adversarial_distance(network_with(LAYERS["batch norm"]), ROWS[:1], certify=True, effort=0.05)
     assert "do not give the model's scores" in " ".join(result.notes) and result.lower[0] == 0
+
+
+@pytest.mark.slow
+def test_an_exported_branch_is_declined():
+    layer = nn.Linear(2, 2)
+    module = Calls(lambda x, f: torch.cond(x.sum() > 50, lambda v: -f(v), lambda v: f(v), (x,)), layer)
+    program = torch.export.export(module, (torch.zeros(1, 2),))
+    result = er.adversarial_distance(program, np.float32([[0.1, 0.2]]), certify=True, effort=0.05)
+    assert "branches or loops on its input" in " ".join(result.notes) and result.lower[0] == 0
+
+
+def test_an_unused_result_does_not_stop_the_reading():
+    module = network_with(lambda: Calls(lambda x: (x.round().argmax(), x)[1]))
+    assert_read(module, ROWS, logits_of(module))
+
+
+def test_a_predict_that_differs_only_near_the_boundary_is_noticed():
+    class Cautious(MLPClassifier):
+        def predict(self, x):
+            return (self.predict_proba(x)[:, 1] > 0.45).astype(int)
+
+    x = np.random.default_rng(0).normal(size=(20, 2)) + np.repeat([[-4], [4]], 10, axis=0)
+    model = Cautious(4, solver="lbfgs", random_state=0).fit(x, np.arange(20) // 10)
+    assert (model.predict(x) == model.predict_proba(x).argmax(axis=1)).all()
+    result = er.adversarial_distance(model, x[8:12], certify=True, effort=0.1)
+    assert "do not decide the model's labels" in " ".join(result.notes) and not result.lower.any()

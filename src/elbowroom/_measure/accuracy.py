@@ -132,6 +132,7 @@ def measure_accuracy(
             [clean["failed"], at_risk], [Status.MODEL_FAILED, Status.NOT_FOUND], Status.EXACT
         ),
         "found_by": np.full(n, ""),
+        "why_open": np.full(n, ""),
         "queries": np.zeros(n, np.int64),
         "finished": np.ones(n, bool),
     }
@@ -171,6 +172,7 @@ def measure_accuracy(
         criterion=spec.criterion,
         clusters=number_copies(data),
         queries=columns["queries"] + 1,
+        why_open=columns["why_open"],
         finished=columns["finished"],
         protocol=protocol(model, spec) if len(sizes) else "",
         norm=spec.perturbation.norm.p,

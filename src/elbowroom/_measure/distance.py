@@ -118,6 +118,7 @@ def measure_distance(model: Classifier, data: Dataset, spec: Specification) -> D
         labels=data.labels,
         model_labels=renumbered(model, columns["predicted"], data.labels),
         queries=columns["queries"],
+        why_open=columns["why_open"],
         finished=columns["finished"],
         protocol=protocol(model, spec),
         norm=perturbation.norm.p,

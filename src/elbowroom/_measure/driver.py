@@ -118,6 +118,7 @@ SPARSE_METHODS = (
     Method("trees", solve_trees, Forest, cited_as=_TREES),
     Method("gradients", attack_sparse_gradient, Differentiable, cited_as="sparse Frank-Wolfe steps"),
     Method("random search", attack_sparse_random, Classifier, weaker=True, cited_as="sparse random search"),
+    Method("proof", prove_network, Classifier, _is_certified),  # which says that there is none
 )
 
 

@@ -9,7 +9,7 @@ from elbowroom._arrays import BoolArray, FloatArray, LabelArray, TextArray, to_n
 from elbowroom._errors import InputError, UnsoundProofError, option, warn
 from elbowroom._models import Classifier, Forest, label_key
 from elbowroom._parallel import Columns
-from elbowroom._problem import Problem
+from elbowroom._problem import Open, Problem
 from elbowroom._results.result import Status
 from elbowroom._spec import Specification, at_budgets
 from elbowroom._style import count
@@ -17,14 +17,15 @@ from elbowroom._style import count
 # Rounding differs between batches, so a point goes these shares beyond its step until it succeeds.
 _BEYOND_A_SEARCH = 1e-4
 _FURTHER = (0, 1e-3, 1e-2, 0.1, 1, 10)
-_CLOSED = 1e-9  # ends that differ by this share are one, up to float64's rounding
+_EQUAL = 1e-9  # ends that differ by this share are one, up to float64's rounding
+_CLOSED = 1e-3  # a bracket this narrow is as closed as a model's own rounding lets it be
 # A proved end is checked this share inside, and by so many roundings of the row's values more.
 _JUST_INSIDE, _ROUNDINGS = 1e-3, 64
 _NOW_AND_THEN = 0.05  # of the rows: more failures than chance gives a sound network
 
 
 def check_sound(lower: FloatArray, length: FloatArray) -> None:
-    if (wrong := lower > length * (1 + _CLOSED)).any():
+    if (wrong := lower > length * (1 + _EQUAL)).any():
         raise UnsoundProofError(
             f"A proof says that no step shorter than {lower[wrong][0]:g} succeeds, but one of "
             f"{length[wrong][0]:g} does. This is a fault in elbowroom: please report it."
@@ -41,17 +42,23 @@ def outcome(problem: Problem, found_by: TextArray, on_boundary: bool) -> Columns
     check_sound(lower[~exact], length[~exact])
     _check_just_inside(problem, points, length)
     distance = np.where(exact & found, lower, length)
-    exact = exact | (length <= lower * (1 + _CLOSED))
+    exact = exact | (length <= lower * (1 + _EQUAL))
     normal = unit(to_numpy(problem.normal).astype(np.float64))[:, : _normal_width(x, spec)]
     searched = to_numpy(problem.searched) & (spec.run.effort >= 1)
     refused = found & problem.is_refusal(reached[:, None])[:, 0]
+    closed = found & (lower >= length * (1 - _CLOSED))
+    answered = exact | (closed if spec.budgets is None else settled(lower, distance, spec))
+    statuses = [Status.NOT_FOUND, Status.EXACT, Status.CLOSED]
+    reasons = np.array([reason.value for reason in Open])[to_numpy(problem.why_open)]
+    reasons[~to_numpy(problem.open)] = Open.ROUNDING  # its point has turned out a little farther, or to pass
     return {
         "distance": distance,
         "lower": np.where(exact & found, distance, lower),
         "point": points,
         "normal": np.where((found & normal.any(axis=1))[:, None], normal, np.nan),
-        "status": np.select([~found, exact], [Status.NOT_FOUND, Status.EXACT], Status.UPPER_BOUND),
-        "finished": exact | searched | settled(lower, distance, spec),
+        "status": np.select([~found, exact, closed], statuses, Status.UPPER_BOUND),
+        "why_open": np.where(~answered & spec.certify, reasons, ""),
+        "finished": answered | searched,
         "found_by": np.where(found, found_by, ""),
         "predicted": model.decode(problem.answers),
         "reached": model.decode(reached),
@@ -107,7 +114,7 @@ def failed(model: Classifier, x: FloatArray, spec: Specification) -> Columns:
     """The columns of rows on which the model itself fails. They count as broken, and so as finished."""
     blank = {"distance": np.nan, "lower": 0.0, "status": Status.MODEL_FAILED, "queries": 0, "finished": True}
     blank |= dict.fromkeys(("misled", "refused"), False)
-    blank |= dict.fromkeys(("found_by", "notes", "refusal"), "")
+    blank |= dict.fromkeys(("found_by", "why_open", "notes", "refusal"), "")
     columns = {name: np.full(len(x), value) for name, value in blank.items()}
     columns |= dict.fromkeys(("predicted", "reached"), model.unanswered(len(x)))
     return columns | {"point": np.nan * x, "normal": np.nan * x[:, : _normal_width(x, spec)]}

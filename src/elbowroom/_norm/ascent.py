@@ -2,11 +2,13 @@
 
 import math
 
-from elbowroom._arrays import Array, namespace
+from elbowroom._arrays import Array, largest_places, namespace
 from elbowroom._norm.norm import Norm
 from elbowroom._norm.projection import facing, ratio
 
 _REFILLS = 2  # each hands on the length that the box refused; after two, hardly any is left over
+_BISECTIONS = 14
+_LEAST_PRICE = 1e-7  # sizes below this share of the greatest may be bounded by their room alone
 
 
 def ascent_step(norm: Norm, step: Array, w: Array, radius: Array, size: float, *limits: Array) -> Array:
@@ -46,7 +48,7 @@ def greatest_gain(
 
     `down` and `up` lie in [0, 1], or are None. The bound is Lagrange's: ||a||_q + room.(|w| - a) holds for
     any 0 <= a <= |w|, where room is the limit on the side that raises w.s. So it is sound after any number
-    of `rounds` of Newton's method, and exact once they converge.
+    of `rounds` of Newton's method, which l2 uses, and exact once they converge.
     """
     xp = namespace(w)
     if down is None or up is None:
@@ -58,11 +60,43 @@ def greatest_gain(
     room = xp.maximum(sign * up, sign * -down)
     size = sign * w
     if norm.p == math.inf:
-        return sign * room, xp.vecdot(size, room)
-    size = size * (room > 0)
-    step, price = fill(norm, size, room, rounds)
+        return sign * room, xp.sum(size * room, axis=-1)
+    size = size * xp.sign(room)
+    step, price = fill(norm, size, room, rounds) if norm.p in (1, 2) else _fill_by_bisection(norm, size, room)
     a = xp.minimum(size, price * room ** (norm.p - 1))
-    return sign * step, norm.dual.length(a) + xp.vecdot(room, size - a)
+    return sign * step, norm.dual.length(a) + xp.sum(room * (size - a), axis=-1)
+
+
+def _fill_by_bisection(norm: Norm, size: Array, room: Array) -> tuple[Array, Array]:
+    """`fill` for any p. s = min(room, (size / price)^(q - 1)) is found in logarithms, as it may underflow."""
+    xp, d = namespace(size), size.shape[-1]
+    top = xp.max(size, axis=-1, keepdims=True)
+    logs = xp.log(xp.clip(ratio(size, top), 1e-30, None))
+    most = room**norm.p * xp.sign(size)
+
+    def powers(log_price: Array) -> Array:
+        return xp.minimum(most, xp.exp(xp.clip(norm.q * (logs - log_price), -60, 0)))
+
+    log_price = xp.full_like(top, math.log(d))  # too high for the ball to bind
+    span = math.log(d / _LEAST_PRICE)
+    for _ in range(_BISECTIONS):
+        span /= 2
+        fits = xp.sum(powers(log_price - span), axis=-1, keepdims=True) < 1
+        log_price = xp.where(fits, log_price - span, log_price)
+    return powers(log_price) ** (1 / norm.p), top * xp.exp(log_price)
+
+
+def _l1_price(size: Array, room: Array) -> Array:
+    """The largest sizes use up their room one after another. This is the size at which the length ends."""
+    xp, d = namespace(size), size.shape[-1]
+    n_largest = 16  # mostly enough, and far quicker than a sort
+    while True:
+        order = largest_places(size, min(n_largest, d))
+        largest = xp.take_along_axis(size, order, axis=-1)
+        is_spent = xp.cumulative_sum(xp.take_along_axis(room, order, axis=-1), axis=-1) >= 1
+        if n_largest >= d or xp.all(is_spent[..., -1] | (largest[..., -1] == 0)):
+            return xp.max(xp.where(is_spent, largest, 0), axis=-1, keepdims=True)
+        n_largest *= 8
 
 
 def fill(norm: Norm, size: Array, room: Array, refills: int = _REFILLS) -> tuple[Array, Array]:
@@ -73,10 +107,8 @@ def fill(norm: Norm, size: Array, room: Array, refills: int = _REFILLS) -> tuple
     xp, p = namespace(size), norm.p
     if p == math.inf:
         return room, xp.zeros_like(size[..., :1])
-    if p == 1:  # the largest sizes use up their room one after another
-        order = xp.argsort(-size, axis=-1, stable=False)
-        spent = xp.cumulative_sum(xp.take_along_axis(room, order, axis=-1), axis=-1)
-        price = xp.max(xp.take_along_axis(size, order, axis=-1) * (spent >= 1), axis=-1, keepdims=True)
+    if p == 1:
+        price = _l1_price(size, room)
         full, tied = room * (size > price), room * (size == price)
         left, shared = 1 - xp.sum(full, axis=-1, keepdims=True), xp.sum(tied, axis=-1, keepdims=True)
         return full + tied * ratio(left, xp.maximum(shared, left)), price

@@ -24,6 +24,7 @@ class Specification:
     budgets: tuple[float, ...] | None = None  # the only lengths that matter; None asks for the distance
     certify: bool = False  # whether proofs that take time are wanted
     time_limit: float | None = None  # seconds for a row's proof; without it, effort fixes the work
+    real_valued: bool = False  # whether a proof may leave out the model's rounding, as VNN-LIB does
     budget_names: tuple[str, ...] = field(default=(), compare=False)  # as they were typed
     confidence: float = field(default=0.95, compare=False)
     notes: tuple[str, ...] = field(default=(), compare=False)  # on what was assumed

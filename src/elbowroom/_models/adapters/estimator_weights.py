@@ -20,11 +20,11 @@ def weights_of(steps: list[Any], last: Any) -> Affine | None:
     ):
         return None
     weights = np.atleast_2d(last.coef_.toarray() if sparse.issparse(last.coef_) else last.coef_)
-    weights, intercept = _before(steps, weights.astype(np.float64))
+    weights, intercept = weights_before(steps, weights.astype(np.float64))
     return weights, intercept + getattr(last, "intercept_", np.nan)
 
 
-def _before(steps: list[Any], weights: FloatArray) -> Affine:
+def weights_before(steps: list[Any], weights: FloatArray) -> Affine:
     """weights @ steps(x) as an affine function of x."""
     intercept = np.zeros(len(weights))
     for step in reversed(steps):
@@ -42,7 +42,7 @@ def _through(step: Any, weights: FloatArray) -> Affine:
         total[:], intercept[:] = np.nan, np.nan
     elif kind == "ColumnTransformer":
         for inner, columns, outputs, weight in parts_of(step):
-            share, constant = _before(inner, weights[:, outputs] * weight)
+            share, constant = weights_before(inner, weights[:, outputs] * weight)
             total[:, columns] += share
             intercept += constant
     elif kind == "PCA":

@@ -16,7 +16,11 @@ _FIRST_LAYERS = 4  # a few products of weights alone may come before the one tha
 
 
 class _Watch(TorchDispatchMode):
+    supports_higher_order_operators = True  # such as torch.cond, which runs unseen
+
     def __torch_dispatch__(self, operation: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if not hasattr(operation, "overloadpacket"):
+            return operation(*args, **(kwargs or {}))
         name = operation.overloadpacket.__name__.lstrip("_")
         return operation(*self.see(name, operation, args), **(kwargs or {}))
 

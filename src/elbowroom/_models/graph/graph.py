@@ -4,9 +4,8 @@ from dataclasses import dataclass
 from graphlib import TopologicalSorter
 from typing import Any
 
-import numpy as np
-
 from elbowroom._arrays import FloatArray
+from elbowroom._models.graph.activations import Activation
 
 
 class Unreadable(Exception):
@@ -19,7 +18,7 @@ class Unreadable(Exception):
 
 @dataclass(frozen=True, eq=False)
 class Layer:
-    """z = sum of weights[source] @ a[source] + bias, and a = max(z, 0) + leak min(z, 0), or tanh(z).
+    """z = sum of weights[source] @ a[source] + bias, and a = activation(z).
 
     The input is the layer without sources. The model's own z, computed from its own a's in a precision with
     unit roundoff u, is within `roundings` u (|weights| @ |a| + `bias_size`) of that, to first order in u.
@@ -29,13 +28,10 @@ class Layer:
     bias: FloatArray
     bias_size: FloatArray  # the sum of the sizes of the constants that were folded into the bias
     roundings: float
-    leak: FloatArray | None  # 0 for ReLU and 1 for no activation; None for tanh
+    activation: Activation
 
     def __len__(self) -> int:
         return len(self.bias)
-
-    def activate(self, z: FloatArray) -> FloatArray:
-        return np.tanh(z) if self.leak is None else np.maximum(z, 0) + self.leak * np.minimum(z, 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,10 +43,12 @@ class Network:
 
     @staticmethod
     def of(source: Layer, output: Layer, roundoff: float) -> "Network":
-        sources, pending = {source: ()}, [output]
+        sources: dict[Layer, tuple[Layer, ...]] = {source: ()}
+        pending = [output]
         while pending:
-            if (layer := pending.pop()) not in sources:
-                sources[layer] = tuple(layer.weights)  # type: ignore[assignment]
+            layer = pending.pop()
+            if layer not in sources:
+                sources[layer] = tuple(layer.weights)
                 pending += layer.weights
         return Network(tuple(TopologicalSorter(sources).static_order()), roundoff)
 
@@ -59,8 +57,10 @@ class Network:
         return sum(matrix.nnz for layer in self.layers for matrix in layer.weights.values())
 
     def __call__(self, x: FloatArray) -> FloatArray:
+        import torch
+
         values = {self.layers[0]: x}
         for layer in self.layers[1:]:
             z = sum((matrix @ values[source].T).T for source, matrix in layer.weights.items()) + layer.bias
-            values[layer] = layer.activate(z)
+            values[layer] = layer.activation(torch.from_numpy(z)).numpy()
         return values[self.layers[-1]]

@@ -9,12 +9,11 @@ from scipy import sparse
 
 from elbowroom._arrays import FloatArray, IntArray
 from elbowroom._errors import option
+from elbowroom._models.graph.activations import Activation, Identity, ReLU, Sigmoid
 from elbowroom._models.graph.graph import Layer, Unreadable
 
 # Roundings in a product with a constant that the model may itself have computed, as batch norm does.
 _SCALING = 6
-# Libraries approximate tanh and the sigmoid to within this many unit roundoffs.
-_SQUASHING = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,8 +55,9 @@ class Value:
         if places.size == self.bias.size and np.array_equal(places.ravel(), self.places.ravel()):
             return self.reshape(*places.shape)
         terms = {layer: matrix[places.ravel()] for layer, matrix in self.terms.items()}
-        bias, size = self.bias.ravel()[places], self.bias_size.ravel()[places]
-        return replace(self, terms=terms, bias=np.asarray(bias), bias_size=np.asarray(size))
+        bias = np.asarray(self.bias.ravel()[places])
+        size = np.asarray(self.bias_size.ravel()[places])
+        return replace(self, terms=terms, bias=bias, bias_size=size)
 
     def reshape(self, *shape: int) -> "Value":
         return replace(self, bias=self.bias.reshape(shape), bias_size=self.bias_size.reshape(shape))
@@ -66,16 +66,24 @@ class Value:
         other = other if isinstance(other, Value) else Value.constant(other)
         left, right = (v.take(p) for v, p in zip((self, other), _broadcast(self, other), strict=True))
         if any(left.terms[k].multiply(right.terms[k]).nnz for k in left.terms if k in right.terms):
-            right = right.activated(1)  # or weights would cancel, and hide the rounding of their terms
-        terms = left.terms | {k: m + left.terms[k] if k in left.terms else m for k, m in right.terms.items()}
-        roundings, spare = max(left.roundings, right.roundings) + 1, min(left.spare, right.spare)
-        return Value(terms, left.bias + right.bias, left.bias_size + right.bias_size, roundings, spare)
+            right = right.activated(Identity())  # or weights would cancel, and hide their terms' rounding
+        terms = dict(left.terms)
+        for layer, matrix in right.terms.items():
+            terms[layer] = terms[layer] + matrix if layer in terms else matrix
+        return Value(
+            terms,
+            left.bias + right.bias,
+            left.bias_size + right.bias_size,
+            max(left.roundings, right.roundings) + 1,
+            min(left.spare, right.spare),
+        )
 
     def __mul__(self, other: Any) -> "Value":
         if isinstance(other, Value):
             raise Unreadable("it multiplies two values that depend on the input")
         places, gain = np.broadcast_arrays(_broadcast(self)[0], np.asarray(other, np.float64))
-        value, diagonal = self.take(places), sparse.diags_array(gain.ravel(), format="csr")
+        value = self.take(places)
+        diagonal = sparse.diags_array(gain.ravel(), format="csr")
         terms = {layer: diagonal @ matrix for layer, matrix in value.terms.items()}
         size = value.bias_size * np.abs(gain)
         return Value(terms, value.bias * gain, size, self.roundings + _SCALING, self.spare)
@@ -111,10 +119,11 @@ class Value:
         """(runs, outputs): a CSR matrix applied to each run of as many entries as it has columns."""
         _broadcast(self)
         mixed = any(np.diff(m.indptr).max(initial=0) > 1 for m in self.terms.values())
-        value = (self.activated(1) if mixed else self).reshape(-1, matrix.shape[1])
+        value = (self.activated(Identity()) if mixed else self).reshape(-1, matrix.shape[1])
         known = np.asarray(~np.isnan(value.bias).all(axis=1))
-        value.afford(n_weights := matrix.nnz * known.sum())
-        runs = sparse.csr_array(sparse.diags_array(1.0 * known))
+        n_weights = matrix.nnz * known.sum()
+        value.afford(n_weights)
+        runs = sparse.csr_array(sparse.diags_array(known.astype(float)))
         whole = matrix if len(known) == 1 else sparse.kron(runs, matrix, format="csr")
         return Value(
             {layer: whole @ terms for layer, terms in value.terms.items()},
@@ -124,38 +133,41 @@ class Value:
             value.spare - n_weights,
         )
 
-    def layer(self, leak: Any) -> Layer:
+    def layer(self, activation: Activation) -> Layer:
         """These entries as the z of a new layer."""
-        leak = None if leak is None else np.broadcast_to(np.asarray(leak, np.float64), self.shape).ravel()
-        return Layer(self.terms, self.bias.ravel(), self.bias_size.ravel(), self.roundings, leak)
+        return Layer(self.terms, self.bias.ravel(), self.bias_size.ravel(), self.roundings, activation)
 
-    def activated(self, leak: Any) -> "Value":
-        """max(z, 0) + leak min(z, 0), or tanh(z) where `leak` is None."""
+    def activated(self, activation: Activation) -> "Value":
+        """The outputs of a new layer, which has a unit for each entry that is not of another row."""
         known = ~np.isnan(self.bias)
-        leak = None if leak is None else np.broadcast_to(leak, self.shape)[known]
-        units = Value.of(self.take(_broadcast(self)[0][known]).layer(leak), self.spare)
-        units = replace(units, roundings=1)
-        if leak is None:
-            units = replace(units, bias_size=units.bias_size + 1, roundings=_SQUASHING)
+        layer = self.take(_broadcast(self)[0][known]).layer(activation)
+        units = replace(Value.of(layer, self.spare), roundings=1)
         places = np.where(known, np.cumsum(known).reshape(self.shape) - 1, known.sum())
         return rearranged(lambda a, b: np.concatenate([a, b])[places], [units, np.array([np.nan])])
 
-    def sigmoid(self) -> "Value":
-        return (self * 0.5).activated(None) * 0.5 + 0.5
+    def leaky(self, slope: Any) -> "Value":
+        """max(z, 0) + slope min(z, 0), which is slope z + (1 - slope) max(z, 0)."""
+        z = self.activated(Identity())
+        slope = np.asarray(slope, np.float64)
+        return (z * slope + z.activated(ReLU()) * (1 - slope)).activated(Identity())
 
     def maximum(self, other: Any) -> "Value":
-        return (self - other).activated(0) + other
+        return (self - other).activated(ReLU()) + other
 
     def clip(self, low: Any, high: Any) -> "Value":
-        value = self if low is None or np.all(low == -np.inf) else self.maximum(low)
-        return value if high is None or np.all(high == np.inf) else high - (high - value).activated(0)
+        value = self
+        if low is not None and np.any(low != -np.inf):
+            value = value.maximum(low)
+        if high is not None and np.any(high != np.inf):
+            value = high - (high - value).activated(ReLU())
+        return value
 
     def softmaxed(self, axis: int, log: bool = False) -> "Value":
         if self.shape[axis] != np.prod(self.shape[1:]):
             raise Unreadable("it has a softmax that is not over the classes")
         if self.shape[axis] == 2 and not log:  # as sigmoids, so that one column may be taken from it
             first, second = (self.take(np.take(self.places, [k], axis)) for k in (0, 1))
-            p = (second - first).sigmoid()
+            p = (second - first).activated(Sigmoid())
             return rearranged(lambda *both: np.concatenate(both, axis), [1 - p, p])
         return replace(self.take(_broadcast(self)[0]), softmax=True)
 
@@ -190,7 +202,7 @@ def rearranged(move: Callable[..., Any], inputs: Sequence[Any]) -> Any:
         min(v.spare for v in values),
         values[1].softmax,
     )
-    moved = move(*(1.0 * start + v.places for start, v in zip(starts[1:], values[1:], strict=True)))
+    moved = move(*((start + v.places).astype(float) for start, v in zip(starts[1:], values[1:], strict=True)))
     if isinstance(moved, list):
         return [joined.take(np.asarray(part).astype(np.int64)) for part in moved]
     return joined.take(np.asarray(moved).astype(np.int64))

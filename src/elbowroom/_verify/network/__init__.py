@@ -1,8 +1,20 @@
-"""Proved distances for neural networks: linear bounds, and branch and bound on the activations."""
+"""Proved distances for neural networks. Read the modules in this order:
 
-from elbowroom._errors import option, require
+    radii            which radii to try for a row, and what the outcomes mean for its bracket
+    verifier         one radius: can any step in the region lead to outputs in the failure set?
+    reduction        an interval for every unit, and the network of those that are not linear on theirs
+    crown            lower bounds on linear functions of that network
+    ascent           better slopes and multipliers for those bounds
+    tightening       tighter intervals
+    branch           branch and bound on the activations
+    input_splitting  branch and bound on the input, where it has few features
+    pieces           the shortest counterexample in a linear piece
+
+The activations and their bounding lines are in `_models/graph/activations`, and the region in `_spec`.
+"""
+
 from elbowroom._models import Unreadable
-from elbowroom._problem import Problem
+from elbowroom._problem import Open, Problem
 
 _MEMORY = 2**31
 
@@ -11,10 +23,12 @@ def prove_network(problem: Problem) -> None:
     """Raise each row's lower end as far as its work allows, or say in a note why nothing can be proved."""
     memory = problem.spec.run.memory or _MEMORY
     try:
+        if problem.spec.perturbation.norm.sparse:
+            raise Unreadable("networks are proved under lp norms with p >= 1, and not under l0")
         network = problem.model.network(memory)
-        require("torch", "torch", f"With {option('certify', True)}, a network")
-        from elbowroom._verify.network.search import prove_rows
+        from elbowroom._verify.network.radii import prove_rows  # it imports torch
 
         prove_rows(problem, network, memory)
     except Unreadable as reason:
+        problem.leave_open(Open.NO_PROOF)
         problem.notes.add(f"Nothing is proved, because {reason}. The figures come from the attacks alone.")

@@ -15,58 +15,88 @@ _SPARSE_COST = 8
 _WORTH_A_COPY = 2**17
 
 
-class Matrix:
-    """A layer's weights on one source, from a SciPy CSR array. `entries` and `columns` list each row's."""
+class LayerMatrix:
+    """A layer's weights on one source, from a SciPy CSR array.
+
+    Attributes:
+        weights, sizes, transposed: The matrix, its absolute values and its transpose.
+        entries, columns: Each row's nonzero weights and their places, padded with zeros.
+        cost: Of a product with one vector, in multiply-adds.
+    """
 
     def __init__(self, matrix: Any, like: Array) -> None:
-        self.cost = min(_SPARSE_COST * matrix.nnz, matrix.shape[0] * matrix.shape[1])
-        self.width, self._sparse = matrix.shape[1], self.cost == _SPARSE_COST * matrix.nnz
-        counts = np.diff(matrix.indptr)
-        self.longest_sum = int(max(counts.max(), np.bincount(matrix.indices, minlength=1).max()))
-        self.columns: Any = slice(None)
-        if not self._sparse:
-            self.entries = self.weights = torch.as_tensor(matrix.toarray()).to(like)
-            self.sizes, self.flipped = self.weights.abs(), self.weights.T
+        n_rows, self._width = matrix.shape
+        self._is_sparse = _SPARSE_COST * matrix.nnz < n_rows * self._width
+        self.cost = min(_SPARSE_COST * matrix.nnz, n_rows * self._width)
+        if not self._is_sparse:
+            self.weights = torch.as_tensor(matrix.toarray()).to(like)
+            self.sizes = self.weights.abs()
+            self.transposed = self.weights.T
+            self.entries = self.weights
+            self.columns: Any = slice(None)
             return
-        filled = np.arange(counts.max()) < counts[:, None]
-        columns, entries = np.zeros(filled.shape, np.int64), np.zeros(filled.shape)
-        columns[filled], entries[filled] = matrix.indices, matrix.data
-        self.columns = torch.as_tensor(columns, device=like.device)
+        self.weights = _csr(matrix, like)
+        self.sizes = _csr(abs(matrix), like)
+        self.transposed = _csr(matrix.T, like)
+        counts = np.diff(matrix.indptr)
+        filled = np.arange(counts.max(initial=1)) < counts[:, None]
+        entries = np.zeros(filled.shape)
+        entries[filled] = matrix.data
+        columns = np.zeros(filled.shape, np.int64)
+        columns[filled] = matrix.indices
         self.entries = torch.as_tensor(entries).to(like)
-        self.weights, self.sizes, self.flipped = (_csr(m, like) for m in (matrix, abs(matrix), matrix.T))
+        self.columns = torch.as_tensor(columns, device=like.device)
 
-    def rows_upright(self, which: Array) -> Array:
+    def rows_as_columns(self, which: Array) -> Array:
         """Some rows, as the columns of a dense matrix: the layout in which sparse products are fast."""
         entries = self.entries[which].T
-        if not self._sparse:
+        if not self._is_sparse:
             return entries.contiguous()
-        return entries.new_zeros(self.width, len(which)).scatter_add_(0, self.columns[which].T, entries)
+        return entries.new_zeros(self._width, len(which)).scatter_add_(0, self.columns[which].T, entries)
 
 
 class Product:
-    """Both products of a batch of rows with a dense matrix, which is mostly zeros after a convolution."""
+    """Both products of (..., n) arrays with a dense matrix, which is mostly zeros after a convolution.
+
+    Attributes:
+        columns: The span of those that are not all zero. The rest are left out of both products.
+        cost: Of a product with one vector, in multiply-adds.
+    """
 
     def __init__(self, matrix: Array) -> None:
-        self._matrix, self._sparse, self.cost = matrix, None, matrix.numel()
-        if matrix.device.type == "cpu" and matrix.numel() >= _WORTH_A_COPY:
-            values = matrix.numpy().ravel()
-            if _SPARSE_COST * np.count_nonzero(kept := values != 0) < matrix.numel():
-                places, (n, width) = np.flatnonzero(kept), matrix.shape
-                starts = np.searchsorted(places, np.arange(n + 1) * width)
-                held = sparse.csr_array((values[places], places % width, starts), (n, width))
-                self._sparse, self.cost = (
-                    (_csr(held, matrix), _csr(held.T, matrix)),
-                    _SPARSE_COST * len(places),
-                )
+        is_nonzero = matrix != 0
+        used = is_nonzero.any(dim=0).nonzero()[:, 0]
+        self.columns = slice(int(used[0]), int(used[-1]) + 1) if len(used) else slice(0, 1)
+        self._dense = matrix[:, self.columns].contiguous()
+        self._sparse = None
+        self.cost = self._dense.numel()
+        if matrix.device.type != "cpu" or self.cost < _WORTH_A_COPY:
+            return
+        places = np.flatnonzero(is_nonzero[:, self.columns].numpy())
+        if _SPARSE_COST * len(places) < self.cost:
+            n_rows, width = self._dense.shape
+            starts = np.searchsorted(places, np.arange(n_rows + 1) * width)
+            values = self._dense.numpy().ravel()[places]
+            held = sparse.csr_array((values, places % width, starts), (n_rows, width))
+            self._sparse = _csr(held, matrix), _csr(held.T, matrix)
+            self.cost = _SPARSE_COST * len(places)
 
-    def forward(self, rows: Array) -> Array:
-        return rows @ self._matrix.T if self._sparse is None else (self._sparse[0] @ rows.T.contiguous()).T
-
-    def add_backward(self, total: Array, rows: Array) -> None:
+    def forward(self, values: Array) -> Array:
+        """values @ matrix.T"""
+        values = values[..., self.columns]
         if self._sparse is None:
-            total.addmm_(rows, self._matrix)
+            return values @ self._dense.T
+        product = self._sparse[0] @ values.flatten(0, -2).T.contiguous()
+        return product.T.reshape(*values.shape[:-1], -1)
+
+    def add_backward(self, total: Array, weights: Array) -> None:
+        """total += weights @ matrix"""
+        part = total.view(-1, total.shape[-1])[:, self.columns]
+        weights = weights.flatten(0, -2)
+        if self._sparse is None:
+            part.addmm_(weights, self._dense)
         else:
-            total += (self._sparse[1] @ rows.T.contiguous()).T
+            part += (self._sparse[1] @ weights.T.contiguous()).T
 
 
 def _csr(matrix: Any, like: Array) -> Array:

@@ -1,55 +1,70 @@
-"""The shortest successful step inside one linear piece of a small ReLU network.
+"""Linear programs inside the pieces on which a small piecewise linear network is linear.
 
-Under l1 and l-inf a bound is least at a corner, and corners only hint at where a counterexample lies.
+Under l1 and l-inf every bound is least at a corner, and corners only hint at where the nearest counterexample
+lies. The programs are never believed: the model judges their steps, and `crown` their multipliers.
 """
 
-import math
+from typing import NamedTuple
 
-import numpy as np
 import torch
-from scipy import optimize
 
-from elbowroom._arrays import Array, FloatArray, to_numpy
-from elbowroom._verify.network.relaxation import Relaxation
-
-_MOST_ENTRIES = 10_000  # of a linear program that takes no longer than a batch of domains
-_MOST_PIECES = 8  # in one walk
-_TOLERANCE = 1e-6  # the solver's, as a share of a lead's size
+from elbowroom._arrays import Array, to_numpy
+from elbowroom._verify.network.crown import Relaxation
+from elbowroom._verify.network.settings import PIECES
+from elbowroom._verify.network.work import Work
 
 
-def shortest_step(net: Relaxation, active: Array, n_leads: int) -> Array | None:
-    """A step in the region at which the last `n_leads` units are below 0, or None if none is found.
+class Solution(NamedTuple):
+    step: Array  # the shortest in the piece whose outputs are in the polytope
+    length: float
+    multipliers: Array  # on each unit's z, which show that no step there is shorter
 
-    It starts in the piece where the `active` units are on, and crosses the faces that hold it back.
-    """
-    d, region = net.n_features, net.region
-    if region.norm.p not in (1, math.inf) or d * net.width > _MOST_ENTRIES or net.curved.any():
+
+def suits_programs(net: Relaxation) -> bool:
+    return net.region.is_polytope and net.n_features * net.width <= PIECES.most_entries
+
+
+def solve_piece(net: Relaxation, low: Array, high: Array, work: Work) -> Solution | None:
+    """On intervals on which every unit is linear. The last block of `net` holds the polytope's faces."""
+    work.spend(0, 0, PIECES.program_work)
+    d = net.n_features
+    # Each variable, and each z, as an affine function of the step with its constant in the last column.
+    variables = torch.eye(d, d + 1).to(low)
+    functions = []
+    for block in net.blocks:
+        z = block.z.matrix @ variables[: block.z.matrix.shape[1]]
+        z[:, -1] += block.z.constant
+        slope = block.activation.linear_part(low[block.units], high[block.units])[1]
+        variables = torch.cat([variables, z * slope[:, None]])
+        functions.append(z)
+    # An open unit is held on its side of its kink, and a face just inside the polytope.
+    kinks = net.cuts(net.low, net.high)
+    sides = torch.where(low >= kinks, -1.0, 1.0) * ~net.is_linear(net.low, net.high)
+    faces = net.blocks[-1]
+    sides[faces.units] = 1
+    kinks[faces.units] = -2 * faces.z.error
+    rows = torch.cat(functions) * sides[:, None]
+    found = net.region.shortest(to_numpy(rows[:, :-1]), to_numpy(kinks * sides - rows[:, -1]))
+    if found is None:
         return None
-    leads, best, length = net.blocks[-1].z, None, region.radius
-    slack = torch.cat([0 * net.low[:-n_leads], leads.error + _TOLERANCE * leads.size])
-    active = active.clone()
-    for _ in range(_MOST_PIECES):
-        active[-n_leads:] = False
-        # Each z as an affine function of the step, with its constant in the last column.
-        values = torch.eye(d, d + 1).to(slack)
-        faces = values[:0]
-        for block in net.blocks:
-            z = block.z.matrix @ values[: block.z.matrix.shape[1]]
-            z[:, -1] += block.z.constant
-            values, faces = torch.cat([values, z * active[block.units, None]]), torch.cat([faces, z])
-        faces = faces * torch.where(active, -1, 1)[:, None]
-        limits = (-faces[:, -1] - slack, region.below, region.above)
-        found = _solve(region.norm.p, *(to_numpy(v).astype(np.float64) for v in (faces[:, :-1], *limits)))
-        if not found.success or found.fun >= length * (1 - _TOLERANCE):
+    step, length, multipliers = found
+    return Solution(low.new_tensor(step), length, low.new_tensor(multipliers) * sides)
+
+
+def shortened(net: Relaxation, step: Array, work: Work) -> Array:
+    """A failing step that is no longer than this one. It crosses each kink that holds it back."""
+    if not suits_programs(net):
+        return step
+    kinks = net.cuts(net.low, net.high)
+    is_above = net.forward(step[None])[0] > kinks
+    was_linear = net.is_linear(net.low, net.high)
+    length = net.region.radius
+    for _ in range(PIECES.most_pieces):
+        low = torch.where(is_above & ~was_linear, kinks, net.low)
+        high = torch.where(is_above | was_linear, net.high, kinks)
+        found = solve_piece(net, low, high, work) if net.is_linear(low, high).all() else None
+        if found is None or found.length >= length * (1 - 1e-6):
             break
-        best, length = torch.tensor(found.x[:d] - found.x[d : 2 * d]).to(slack), found.fun
-        active ^= torch.tensor(found.ineqlin.marginals[: len(active)] < 0, device=active.device)
-    return best
-
-
-def _solve(p: float, faces: FloatArray, limits: FloatArray, below: FloatArray, above: FloatArray) -> Array:
-    """The least t with faces @ (up - down) <= limits and ||up + down||_p <= t."""
-    sums = np.ones((1, len(below))) if p == 1 else np.eye(len(below))
-    rows = np.block([[faces, -faces, 0 * limits[:, None]], [sums, sums, -np.ones((len(sums), 1))]])
-    bounds = [(0, room) for room in (*above, *below, None)]
-    return optimize.linprog(np.eye(rows.shape[1])[-1], rows, np.pad(limits, (0, len(sums))), bounds=bounds)
+        step, length = found.step, found.length
+        is_above ^= found.multipliers != 0
+    return step

@@ -1,117 +1,216 @@
-"""From a network and a region to a `Relaxation`, one layer at a time."""
+"""From a network and a region to a `Relaxation`, one layer at a time.
+
+Each unit gets an interval, by interval arithmetic and then by CROWN. Over a small region most ReLUs are
+always on or always off. Those are multiplied out, which leaves a far smaller network of the *open* units.
+
+Rounding. A sum of n terms, in any order, errs by at most about n u times the sum of the terms' sizes, where u
+is the unit roundoff (Higham 2002, section 3.1). Each z is allowed that much error, for the model's own u.
+Everything here is float64, so that a further, far smaller share of the same sizes covers our own rounding.
+"""
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 
-from elbowroom._arrays import Array
-from elbowroom._verify.network.region import Region
-from elbowroom._verify.network.relaxation import Relaxation, Rows
-from elbowroom._verify.network.weights import Stage
-from elbowroom._verify.network.work import Work
+from elbowroom._arrays import Array, Device, FloatArray
+from elbowroom._models import Network
+from elbowroom._models.graph.activations import Activation
+from elbowroom._spec.input_region import InputRegion
+from elbowroom._verify.network.crown import Affine, Relaxation, both_ends
+from elbowroom._verify.network.matrices import LayerMatrix
+from elbowroom._verify.network.settings import REDUCTION
+from elbowroom._verify.network.work import Work, work_of
+
+_EPSILON = float(np.finfo(np.float64).eps)
+_UNDERFLOW, _OVERFLOW = 1e-30, 1e30  # sizes between these are safe in float32
 
 
 @dataclass(frozen=True)
-class _Known:
-    """A layer's outputs, in [low, high], are slope z + gain h, with an h for each of its open `units`."""
+class TensorLayer:
+    """A `Layer` in float64 tensors, with its sources by their positions."""
+
+    weights: dict[int, LayerMatrix]
+    bias: Array
+    bias_size: Array
+    roundings: float
+    activation: Activation
+
+
+@dataclass(frozen=True)
+class TensorNetwork:
+    layers: list[TensorLayer]
+    roundoff: float  # the model's, and that of folding its constants together
+    own_rounding: float  # our error as a share of a sum's size: no term passes through more additions
+
+    @staticmethod
+    def of(network: Network, device: Device) -> "TensorNetwork":
+        like = torch.zeros(0, dtype=torch.float64, device=device.name)
+        positions = {layer: k for k, layer in enumerate(network.layers)}
+        layers = []
+        for layer in network.layers:
+            weights = {positions[source]: LayerMatrix(m, like) for source, m in layer.weights.items()}
+            bias, bias_size = like.new_tensor(layer.bias), like.new_tensor(layer.bias_size)
+            layers.append(TensorLayer(weights, bias, bias_size, layer.roundings, layer.activation))
+        n_units = sum(map(len, network.layers))
+        return TensorNetwork(layers, network.roundoff + _EPSILON, 8 * _EPSILON * (n_units + 32))
+
+    @property
+    def n_units(self) -> int:
+        return sum(len(layer.bias) for layer in self.layers[1:])
+
+    @property
+    def first_bound_work(self) -> float:
+        """About what `reduce` takes: a quarter of each layer's units go back through the layers before it."""
+        costs = [sum(matrix.cost for matrix in layer.weights.values()) for layer in self.layers]
+        before = np.cumsum([0, *costs[:-1]])
+        return work_of(float(before @ [len(layer.bias) / 4 for layer in self.layers]), 0, 0)
+
+
+def reduce(
+    network: TensorNetwork, x: FloatArray, region: InputRegion, work: Work
+) -> tuple[Relaxation, Affine]:
+    """The network over a row's region, and its outputs. Raises `OverflowError` if it may overflow."""
+    reduction = _Reduction(network, x, region, work)
+    for layer in network.layers[1:-1]:
+        reduction.add(layer)
+    last = network.layers[-1]
+    every = torch.arange(len(last.bias), device=last.bias.device)
+    return reduction.net, reduction.functions(last, reduction.intervals(last), every)
+
+
+@dataclass(frozen=True)
+class _Intervals:
+    """A layer's z."""
 
     low: Array
     high: Array
-    centre: Array  # what they are where s and every h are 0
-    error: Array  # of z
+    constant: Array  # what z is where the step and every h are 0
+    error: Array  # of the model's sums, and ours
+
+
+@dataclass(frozen=True)
+class _Outputs:
+    """A layer's outputs lie in [low, high]. Those of its `units` are variables, and the rest are slope z."""
+
+    low: Array
+    high: Array
+    constant: Array
+    error: Array  # of the model's activation function
+    z_error: Array
     slope: Array
     units: Array
-    gain: Array
-
-
-def relax(stages: list[Stage], x: Array, unit: Array, region: Region, work: Work) -> tuple[Relaxation, Rows]:
-    """The open units and the scores, for the points x + unit s with s in the region."""
-    reduction = _Reduction(stages, x, unit, region, work)
-    for stage in stages[1:-1]:
-        reduction.add(stage)
-    _, _, centre, error = reduction.intervals(stages[-1])
-    return reduction.net, reduction.rows(
-        stages[-1], centre, error, torch.arange(len(centre), device=x.device)
-    )
 
 
 class _Reduction:
-    def __init__(self, stages: list[Stage], x: Array, unit: Array, region: Region, work: Work) -> None:
-        self._stages, self._unit, self._work, none = stages, unit, work, x[:0]
+    def __init__(self, network: TensorNetwork, row: FloatArray, region: InputRegion, work: Work) -> None:
+        self._network = network
+        self._work = work
+        x = network.layers[0].bias.new_tensor(row)
+        region = region.beside(x)
+        none = x[:0]
         self.net = Relaxation(region, none, none)
-        self._sizes = torch.maximum(region.below, region.above)  # of s and of the h so far
-        self._known = [_Known(x - unit * region.below, x + unit * region.above, x, none, none, none, none)]
+        low, high = x + region.unit * region.lower, x + region.unit * region.upper
+        self._outputs = [_Outputs(low, high, x, torch.zeros_like(x), none, none, none)]
+        self._sizes = torch.maximum(-region.lower, region.upper)  # of the variables, for our own rounding
 
-    def add(self, stage: Stage) -> None:
-        """Intervals settle most units. The rest get linear bounds, and those that are still open are kept."""
-        (low, high, centre, error), leak, net = self.intervals(stage), stage.leak, self.net
-        if not (low.isfinite() & high.isfinite()).all():
-            raise OverflowError
-
-        def is_open() -> Array:
-            return high >= low if leak is None else (low < 0) & (high > 0) & (leak != 1)
-
-        doubtful, found, lines = is_open().nonzero()[:, 0], [], net.lines(net.low, net.high)
-        widest = max(net.width, *(len(known.low) for known in self._known))
-        for which in doubtful.split(self._work.batch(widest)) if len(doubtful) else ():
-            rows = self.rows(stage, centre, error, which)
-            if set(stage.weights) != {0}:
-                both = net.bound(Rows.join(rows, -rows), lines, net.first_slopes(lines)).value
-                self._work.spend_on(net, len(both))
-                low[which] = torch.maximum(low[which], both[: len(rows)])
-                high[which] = torch.minimum(high[which], -both[len(rows) :])
-            found.append(rows[is_open()[which]])
-            self._work.hold(net.width * (len(net.low) + sum(map(len, found))))
-        units = is_open().nonzero()[:, 0]
-        if leak is None:
-            slope, gain, ends = 0 * low, 1 + 0 * low, torch.stack([low, high]).tanh()
-        else:
-            slope, gain = torch.where(low >= 0, 1, leak), 1 - leak
-            ends = torch.stack([low, high, torch.zeros_like(low).clamp(low, high)])
-            ends = ends.relu() + leak * ends.clamp(max=0)
-        least, most = ends.aminmax(dim=0)
-        self._known.append(_Known(least, most, slope * centre, error, slope, units, gain[units]))
+    def add(self, layer: TensorLayer) -> None:
+        activation = layer.activation
+        z = self.intervals(layer)
+        units, functions = self._open_units(layer, z)
+        is_linear, slope = activation.linear_part(z.low, z.high)
+        passing = (is_linear & (slope != 0)).nonzero()[:, 0]
+        if 0 < len(passing) <= REDUCTION.kept * len(units):
+            units = torch.cat([units, passing])
+            functions.append(self.functions(layer, z, passing))
+            slope = torch.zeros_like(slope)
+        low, high = activation.image(z.low, z.high)
+        z_size = torch.maximum(-z.low, z.high)
+        error = activation.error(z_size, self._network.roundoff)
+        self._outputs.append(_Outputs(low, high, slope * z.constant, error, z.error, slope, units))
         if len(units):
-            self.net = net.with_units(Rows.join(*found), low[units], high[units], leak is None)
-            self._sizes = torch.cat([self._sizes, gain[units] if leak is None else high[units]])
+            self.net = self.net.with_block(Affine.join(functions), activation, z.low[units], z.high[units])
+            lines = activation.lines(z.low[units], z.high[units])
+            steepest = torch.maximum(-lines.least_slope, lines.most_slope)
+            size = torch.maximum(-low, high)[units] + (1 + steepest) * z_size[units]
+            self._sizes = torch.cat([self._sizes, size])
 
-    def intervals(self, stage: Stage) -> tuple[Array, Array, Array, Array]:
-        """The ends of z from those of its sources, its centre, and the allowance for its rounding."""
-        low, high, centre, size = stage.bias, stage.bias, stage.bias, stage.bias_size
-        for source, matrix in stage.weights.items():
-            a, b, c = self._known[source].low, self._known[source].high, self._known[source].centre
-            # The model rounds the outputs, and we round their centre and their distances from it.
-            size = size + matrix.sizes @ (c.abs() + torch.maximum(b - c, c - a))
-            centre = centre + (middle := matrix.weights @ c)
-            if source == 0:
-                w, region = matrix.entries * self._unit[matrix.columns], self.net.region[matrix.columns]
-                down, up = -region.least(w)[0], -region.least(-w)[0]
-            else:
-                middle, down = matrix.weights @ ((a + b) / 2), (up := matrix.sizes @ ((b - a) / 2))
-            low, high = low + middle - down, high + middle + up
-            self._work.spend(4 * matrix.cost, matrix.entries.numel() if source == 0 else 0)
-        # The middle and the half width are each a sum, so intervals round twice as often as rows do.
-        error = stage.rounding * size
-        return low - 2 * error, high + 2 * error, centre, error
+    def intervals(self, layer: TensorLayer) -> _Intervals:
+        """By interval arithmetic, which is exact for the terms that come straight from the input."""
+        low = high = constant = layer.bias
+        size = layer.bias_size
+        error = _UNDERFLOW
+        for position, matrix in layer.weights.items():
+            source = self._outputs[position]
+            source_size = torch.maximum(-source.low, source.high) + source.error
+            centre = source.constant if position == 0 else (source.low + source.high) / 2
+            middles = matrix.weights @ torch.stack([centre, source.constant], dim=1)
+            own = self._network.own_rounding * (source_size + source.constant.abs())
+            spreads = matrix.sizes @ torch.stack(
+                [source.high - centre, source_size, source.error + own], dim=1
+            )
+            down = up = spreads[:, 0]
+            if position == 0:
+                region = self.net.region.along(matrix.columns)
+                down, up = region.reach(matrix.entries * region.unit)
+            low = low + middles[:, 0] - down
+            high = high + middles[:, 0] + up
+            constant = constant + middles[:, 1]
+            size = size + spreads[:, 1]
+            error = error + spreads[:, 2]
+            self._work.spend(5 * matrix.cost, 2 * matrix.entries.numel() if position == 0 else 0, 2)
+        if not (size < _OVERFLOW).all():
+            raise OverflowError
+        share = layer.roundings * self._network.roundoff
+        error = error + (share / (1 - share) + self._network.own_rounding) * size
+        return _Intervals(low - error, high + error, constant, error)
 
-    def rows(self, stage: Stage, centre: Array, error: Array, which: Array) -> Rows:
-        """Some of a layer's z, carried back through the linear part of every activation before it."""
-        pending = {source: matrix.rows_upright(which) for source, matrix in stage.weights.items()}
-        constant, error, parts = centre[which], error[which], []
-        for k in range(len(self._known) - 1, 0, -1):
-            known, before = self._known[k], self._stages[k]
-            if k not in pending:
-                parts.append(error.new_zeros(len(known.units), len(which)))
-                continue
-            weights = pending.pop(k)
-            parts.append(weights.index_select(0, known.units).mul_(known.gain[:, None]))
-            if before.leak is not None:
-                weights *= known.slope[:, None]
-                for source, matrix in before.weights.items():
-                    pulled = matrix.flipped @ weights
-                    pending[source] = pulled.add_(pending[source]) if source in pending else pulled
-                    self._work.spend(len(which) * matrix.cost, weights.numel() // 8)
-                error = error + known.error @ weights.abs_()
-        weights = pending[0] if 0 in pending else error.new_zeros(len(self._unit), len(which))
-        matrix = torch.cat([weights.mul_(self._unit[:, None]), *parts[::-1]]).T.contiguous()
-        return Rows(matrix, constant, error, matrix.abs() @ self._sizes + constant.abs())
+    def _open_units(self, layer: TensorLayer, z: _Intervals) -> tuple[Array, list[Affine]]:
+        """Tighten the intervals on which f is not linear, in place. The units that stay open, and their z."""
+        net, work = self.net, self._work
+        doubtful = (~layer.activation.linear_part(z.low, z.high)[0]).nonzero()[:, 0]
+        lines = net.lines(net.low, net.high)
+        widest = max(net.width, *(len(outputs.low) for outputs in self._outputs))
+        units, functions = doubtful[:0], []
+        for start in range(0, len(doubtful), work.batch(widest)):
+            which = doubtful[start : start + work.batch(widest)]
+            found = self.functions(layer, z, which)
+            if set(layer.weights) != {0}:
+                low, negated_high = net.lower_bound(both_ends(found), lines, work).value.chunk(2)
+                z.low[which] = torch.maximum(z.low[which], low)
+                z.high[which] = torch.minimum(z.high[which], -negated_high)
+            is_open = ~layer.activation.linear_part(z.low[which], z.high[which])[0]
+            units = torch.cat([units, which[is_open]])
+            functions.append(found[is_open])
+            work.hold(net.width * (net.n_units + len(units)))
+        return units, functions
+
+    def functions(self, layer: TensorLayer, z: _Intervals, which: Array) -> Affine:
+        """Some of a layer's z as functions of the variables, with every linear unit before them put in."""
+        pending = {position: matrix.rows_as_columns(which) for position, matrix in layer.weights.items()}
+        error = z.error[which]
+        matrix = error.new_zeros(len(which), self.net.width)
+        stop = self.net.width
+        for position in range(len(self._outputs) - 1, 0, -1):
+            outputs = self._outputs[position]
+            start = stop - len(outputs.units)
+            if position in pending:
+                weights = pending.pop(position)
+                matrix[:, start:stop] = weights.index_select(0, outputs.units).T
+                if outputs.slope.any():
+                    weights *= outputs.slope[:, None]
+                    self._carry_back(weights, position, pending)
+                    error = error + outputs.z_error @ weights.abs_()
+            stop = start
+        if 0 in pending:
+            torch.mul(pending[0].T, self.net.region.unit, out=matrix[:, :stop])
+        constant = z.constant[which]
+        size = matrix.abs() @ self._sizes + constant.abs()
+        return Affine(matrix, constant, error + self._network.own_rounding * size)
+
+    def _carry_back(self, weights: Array, position: int, pending: dict[int, Array]) -> None:
+        """Turn weights on a layer's z into weights on its sources."""
+        for source, matrix in self._network.layers[position].weights.items():
+            carried = matrix.transposed @ weights
+            pending[source] = carried.add_(pending[source]) if source in pending else carried
+            self._work.spend(weights.shape[1] * matrix.cost, weights.numel() / 2)

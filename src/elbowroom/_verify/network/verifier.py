@@ -1,81 +1,143 @@
-"""One row's question at one radius: can any allowed step that short succeed?"""
+"""One row's question at one radius: can any step in the region lead to outputs in the failure set?
 
-from dataclasses import dataclass
+That set is a union of polytopes {f : C f >= d}. The outputs f are outside a polytope where they fall short of
+one of its faces, that is, where some entry of d - C f is positive. So each polytope is refuted by a lower
+bound above 0 on a weighted mean of those entries, which is called its margin.
+"""
+
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import torch
 
-from elbowroom._arrays import FloatArray, to_numpy
-from elbowroom._spec import FailureSet, Perturbation
-from elbowroom._verify.network.ascent import ascend
-from elbowroom._verify.network.case import Case, Found
-from elbowroom._verify.network.reduction import relax
-from elbowroom._verify.network.region import Region
-from elbowroom._verify.network.weights import Stage
+from elbowroom._arrays import Array, FloatArray, to_numpy
+from elbowroom._models.graph.activations import Identity
+from elbowroom._spec import FailureSet
+from elbowroom._spec.input_region import InputRegion
+from elbowroom._verify.network.ascent import Limits, ascend
+from elbowroom._verify.network.branch import UnitSplitting
+from elbowroom._verify.network.crown import Affine, Relaxation
+from elbowroom._verify.network.input_splitting import InputSplitting, has_few_features
+from elbowroom._verify.network.pieces import shortened
+from elbowroom._verify.network.reduction import TensorNetwork, reduce
+from elbowroom._verify.network.settings import BRANCHING, TIGHTENING
+from elbowroom._verify.network.tightening import Tightener
 from elbowroom._verify.network.work import Work
 
-_STEPS = 6  # on the slopes of all rivals at once, before each that is left gets a case of its own
+_NO_LIMIT = 1e30  # finite, so that a multiplier of 0 cancels it
 
 
-@dataclass(frozen=True)
-class Row:
-    """A row, what may change in it and what counts as its failure, on the host."""
+class Verifier:
+    """Making one bounds every face once. `counterexamples` then works on the polytopes that are left.
 
-    stages: list[Stage]
-    x: FloatArray
-    perturbation: Perturbation
-    failure: FailureSet
-
-    def room(self, radius: float) -> tuple[FloatArray, FloatArray, FloatArray]:
-        """(unit, below, above) such that every allowed step no longer than `radius` is unit s, for some s
-        with -below <= s <= above that is no longer in the plain norm. Whole steps count as continuous."""
-        perturbation, x = self.perturbation, self.x
-        unit = np.ones_like(x) if perturbation.rules is None else perturbation.rules.unit.copy()
-        lower, upper = perturbation.limits(x)
-        below, above = x - lower, upper - x
-        for steps in perturbation.swaps(x):
-            if (price := perturbation.length(steps).min()) <= radius:
-                moved = steps.any(axis=0)
-                unit[moved] = perturbation.norm.length(steps).max() / price
-                below, above = np.maximum(below, -steps.min(axis=0)), np.maximum(above, steps.max(axis=0))
-        return unit, np.maximum(below, 0) / unit, np.maximum(above, 0) / unit
-
-    def is_covered(self, radius: float) -> bool:
-        """Whether every allowed step is shorter than `radius`."""
-        corner = np.minimum(np.maximum(*self.room(np.inf)[1:]), radius)
-        swaps = [self.perturbation.length(steps).max() for steps in self.perturbation.swaps(self.x)]
-        return bool(self.perturbation.norm.length(np.append(corner, swaps)) < radius)
-
-
-class Attempt:
-    """A rival is ruled out where one of the `others`, the classes that are no success, stays above it.
-
-    `margins` (others, rivals) bound their leads from below, and `finish` works on the rivals that are left.
+    Attributes:
+        at_row: (polytopes, faces) d - C f at the row itself.
+        margins: Lower bounds on the same over the region. A polytope with one above 0 is out of reach.
+        hardest_steps: From the row, about where the bounds of the nearest faces are least.
     """
 
-    def __init__(self, row: Row, radius: float, work: Work) -> None:
-        like, self.radius, self._work = row.stages[0].bias, radius, work
-        self._unit, *room = row.room(radius)
-        below, above = (torch.tensor(np.minimum(side, radius)).to(like) for side in room)
-        x, unit = torch.tensor(row.x).to(like), torch.tensor(self._unit).to(like)
-        net, scores = relax(row.stages, x, unit, Region(row.perturbation.norm, radius, below, above), work)
-        wanted = row.failure.possible(len(scores))[0]
-        others, rivals = np.meshgrid(np.flatnonzero(~wanted), np.flatnonzero(wanted), indexing="ij")
-        self._net, self._leads = net, scores[others.ravel()] - scores[rivals.ravel()]
-        lines, zero = net.lines(net.low, net.high), torch.zeros_like(net.low)
-        found = ascend(net, self._leads, lines, (net.first_slopes(lines), zero), zero, _STEPS, work, goal=0)
-        self.margins = to_numpy(found.value).astype(np.float64).reshape(others.shape)
-        self._slopes = found.slopes
+    def __init__(
+        self, network: TensorNetwork, x: FloatArray, region: InputRegion, failure: FailureSet, work: Work
+    ) -> None:
+        self._work = work
+        self._unit = region.unit
+        net, outputs = reduce(network, x, region, work)
+        self._net = net
+        self._faces, self._shape = _shortfalls(outputs, failure, network.own_rounding)
+        at_row = self._with_faces(self._faces).forward(torch.zeros_like(net.region.unit)[None])
+        self.at_row = to_numpy(at_row[0, net.n_units :]).reshape(self._shape)
+        self._slopes = net.first_slopes(net.lines(net.low, net.high)).expand(1, len(self._faces), -1)
+        self._bound_faces()
 
-    def finish(self) -> bool | FloatArray:
-        """Whether every rival is ruled out; or a step at which one wins."""
-        best = self.margins.max(axis=0)
-        for rival in np.argsort(best)[: np.sum(best <= 0)]:
-            rows = np.argsort(-self.margins[:, rival]) * len(best) + rival
-            case = Case(self._net, self._leads[rows], self._slopes[rows[0]], self._work)
-            try:
-                if not (case.narrow() or case.branch()):
-                    return False
-            except Found as found:
-                return to_numpy(found.step) * self._unit
-        return True
+    def counterexamples(self, shortest: bool) -> Iterator[FloatArray]:
+        """Steps from the row that seem to fail, a few at a time. If it ends, it is proved that none does.
+
+        The polytopes take turns, so that a hard proof does not hide a counterexample in another.
+        """
+        self._sweep()
+        best = self.margins.max(axis=1)
+        waiting = deque(
+            self._search(polytope, shortest) for polytope in np.argsort(best)[: np.sum(best <= 0)]
+        )
+        while waiting:
+            search = waiting.popleft()
+            turn_ends = self._work.used + BRANCHING.turn * self._work.limit
+            for steps in search:
+                if len(steps):
+                    yield to_numpy(steps) * self._unit
+                if waiting and self._work.used > turn_ends:
+                    waiting.append(search)
+                    break
+
+    def _bound_faces(self) -> None:
+        net = self._net
+        n_steps = BRANCHING.n_steps if net.blocks else 0
+        no_multipliers = torch.zeros_like(self._slopes)
+        found = ascend(
+            net, self._faces[None], Limits.of(net), self._slopes, no_multipliers, n_steps, self._work
+        )
+        self._slopes = found.slopes
+        value = found.bound.value[0]
+        self.margins = to_numpy(value).reshape(self._shape)
+        self.hardest_steps = to_numpy(found.step[0, value.argsort()]) * self._unit
+
+    def _sweep(self) -> None:
+        """Tighten every open unit's interval over the whole region, from the first layer to the last.
+
+        A search tightens those that matter directly, and only where the outputs may be in its polytope. That
+        does little while the bounds are far below 0, as they are in deep networks.
+        """
+        net, work = self._net, self._work
+        if not net.blocks or has_few_features(net):
+            return
+        tightener = Tightener(net, work)
+        while True:
+            before = self.margins.max(axis=1)
+            is_far = before < -TIGHTENING.far * np.abs(self.at_row.max(axis=1))
+            units = (~net.is_linear(net.low, net.high)).nonzero().T
+            cost = tightener.cost(units.numel())
+            if not is_far.any() or not 0 < cost < TIGHTENING.sweep_share * (work.limit - work.used):
+                return
+            limits = Limits.of(net)
+            slopes = net.first_slopes(net.lines(limits.low, limits.high))
+            tightener.tighten(limits, units, slopes, torch.zeros_like(slopes))
+            self._net = net = replace(net, low=limits.low[0, 0], high=limits.high[0, 0])
+            self._bound_faces()
+            if self.margins.max(axis=1)[is_far].sum() < (1 - TIGHTENING.sweep_gain) * before[is_far].sum():
+                return
+
+    def _with_faces(self, faces: Affine) -> Relaxation:
+        """The faces become a last block of units, so that being inside is a limit like any other."""
+        zeros = torch.zeros_like(faces.constant)
+        return self._net.with_block(faces, Identity(), zeros - _NO_LIMIT, zeros)
+
+    def _search(self, polytope: int, shortest: bool) -> Iterator[Array]:
+        n_faces = self._shape[1]
+        first = polytope * n_faces
+        net = self._with_faces(self._faces[first : first + n_faces])
+        # The margin starts as the one face that is nearest to being refuted.
+        face = int(self.margins[polytope].argmax())
+        multipliers = torch.zeros_like(net.low)
+        multipliers[self._net.n_units + face] = 1
+        search: InputSplitting | UnitSplitting
+        if has_few_features(net):
+            search = InputSplitting(net, multipliers, self._work)
+        else:
+            slopes = torch.nn.functional.pad(self._slopes[0, first + face], (0, n_faces))
+            search = UnitSplitting(net, slopes, multipliers, self._work)
+        for steps in search:
+            if shortest and len(steps):
+                yield torch.cat([shortened(net, steps[0], self._work)[None], steps])
+            else:
+                yield steps
+
+
+def _shortfalls(outputs: Affine, failure: FailureSet, own_rounding: float) -> tuple[Affine, tuple[int, int]]:
+    """d - C f for every face, and the numbers of polytopes and of faces in each."""
+    faces = failure.faces(np.eye(len(outputs)))
+    c = outputs.constant.new_tensor(faces).flatten(0, 1)
+    d = outputs.constant.new_tensor(failure.offsets(len(outputs))).flatten()
+    error = c.abs() @ outputs.error + own_rounding * d.abs()
+    return Affine(-c @ outputs.matrix, d - c @ outputs.constant, error), faces.shape[:2]

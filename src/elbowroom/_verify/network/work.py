@@ -3,34 +3,27 @@
 import time
 from dataclasses import dataclass
 
-import numpy as np
-
-from elbowroom._verify.network.relaxation import Relaxation
-from elbowroom._verify.network.weights import Stage
-
 clock = time.perf_counter
 
 # Work is counted in the seconds that it takes one core of today: a multiply-add, a value that passes
 # through a bound's elementwise steps, and the calls for one layer.
-_PRODUCT, _VALUE, _CALLS = 2.5e-11, 1e-8, 3e-4
+_PRODUCT, _VALUE, _CALLS = 3e-11, 6e-9, 1.5e-4
 # Values in one array of a batch: more would fall out of the processor's cache.
-_BATCH_VALUES = 2**18
-# Bytes for each value of a relaxation, which is copied once or twice on its way.
-_BYTES = 24
+_BATCH_VALUES = 2**17
+# Bytes for each value of a relaxation, which is held in two precisions and two layouts.
+_BYTES = 32
 
 
-def first_bound_work(stages: list[Stage]) -> float:
-    """About what one bound takes: a quarter of each layer's units are carried back through those before."""
-    costs = np.cumsum([0, *(sum(matrix.cost for matrix in stage.weights.values()) for stage in stages[:-1])])
-    return _PRODUCT * float(costs @ [len(stage.bias) / 4 for stage in stages])
+def work_of(products: float, values: float, layers: float) -> float:
+    return _PRODUCT * products + _VALUE * values + _CALLS * layers
 
 
-class Spent(Exception):
-    """The work that was allowed is done."""
+class OutOfWork(Exception):
+    """The time or the effort that was allowed is spent."""
 
 
-class TooLarge(Exception):
-    """The open units of a region do not fit in memory."""
+class OutOfMemory(Exception):
+    """The open units of a region, or the domains that are waiting, do not fit."""
 
 
 @dataclass
@@ -38,7 +31,7 @@ class Work:
     limit: float
     timed: bool
     memory: int
-    batch_scale: int
+    batch_scale: int  # of the device
     counted: float = 0
 
     def __post_init__(self) -> None:
@@ -48,24 +41,16 @@ class Work:
     def used(self) -> float:
         return clock() - self._start if self.timed else self.counted
 
-    def spend(self, products: float, values: float, layers: int = 1) -> None:
-        self.counted += _PRODUCT * products + _VALUE * values + _CALLS * layers
+    def spend(self, products: float, values: float, layers: float = 1) -> None:
+        self.counted += work_of(products, values, layers)
         if self.used > self.limit:
-            raise Spent
-
-    def spend_on(self, net: Relaxation, n_rows: int) -> None:
-        """Count one pass through the open units."""
-        products = sum(block.product.cost for block in net.blocks)
-        self.spend(n_rows * products, n_rows * net.width / 2, len(net.blocks) + 1)
+            raise OutOfWork
 
     def batch(self, width: int) -> int:
-        """How many rows of this width to bound at once."""
+        """How many functions of this many variables to bound at once."""
         values = min(_BATCH_VALUES * self.batch_scale**2, self.memory // (32 * _BYTES))
         return max(1, values // width)
 
-    def fits(self, n_values: int) -> bool:
-        return n_values * _BYTES <= self.memory / 2
-
     def hold(self, n_values: int) -> None:
-        if not self.fits(n_values):
-            raise TooLarge
+        if n_values * _BYTES > self.memory / 2:
+            raise OutOfMemory

@@ -1,0 +1,227 @@
+"""The radii at which a row's proof is attempted: its budgets, or ever greater ones for its distance."""
+
+import math
+from dataclasses import replace
+from functools import lru_cache
+
+import numpy as np
+import torch
+
+from elbowroom._arrays import Device, FloatArray, to_numpy
+from elbowroom._data import EMPTY
+from elbowroom._errors import option
+from elbowroom._models import Network, Unreadable
+from elbowroom._problem import Open, Problem
+from elbowroom._spec.input_region import InputRegion
+from elbowroom._verify.network.reduction import TensorNetwork
+from elbowroom._verify.network.settings import INPUT_SPLITTING, RADII
+from elbowroom._verify.network.verifier import Verifier
+from elbowroom._verify.network.work import OutOfMemory, OutOfWork, Work
+
+_BEYOND = 1 + 1e-9  # a budget is proved by a radius above it
+_INSIDE = 1 - 1e-4  # of a step to the ball's surface: it stays inside once the model rounds it
+_NEGLIGIBLE = 1e-9  # a radius this share of the distance is lost in rounding
+
+
+def prove_rows(problem: Problem, network: Network, memory: int) -> None:
+    spec, device = problem.spec, problem.model.device
+    is_timed = spec.time_limit is not None
+    limit = spec.time_limit or spec.run.effort * (1 + network.n_weights / RADII.weights_a_second)
+    tensors = _as_tensors(network, device, spec.real_valued)
+    shortfall = tensors.first_bound_work / device.batch_scale**2 / limit
+    if shortfall > 1:
+        name = option("time_limit" if is_timed else "effort")
+        raise Unreadable(f"a network this large needs at least {math.ceil(shortfall):,} times the {name}")
+    for row, x in enumerate(to_numpy(problem.given)):
+        with problem.part(problem.rows[row : row + 1]) as one:
+            if (x == EMPTY).any():
+                one.leave_open(Open.NO_PROOF)
+                one.notes.add("Nothing is proved for rows with empty cells.")
+                continue
+            proof = RowProof(one, tensors, Work(limit, is_timed, memory, device.batch_scale))
+            try:
+                if spec.budgets is None:
+                    proof.widen()
+                else:
+                    proof.at_budgets()
+            except OutOfWork:
+                one.leave_open(Open.out_of_work(spec))
+            except Unreadable as reason:
+                one.leave_open(Open.NO_PROOF)
+                one.notes.add(f"Some rows are not proved, because {reason}.")
+
+
+@lru_cache(maxsize=1)
+def _as_tensors(network: Network, device: Device, real_valued: bool) -> TensorNetwork:
+    return TensorNetwork.of(replace(network, roundoff=0) if real_valued else network, device)
+
+
+class RowProof:
+    """Works on a problem of one row until its question is answered, or its work is spent."""
+
+    def __init__(self, problem: Problem, network: TensorNetwork, work: Work) -> None:
+        self._problem, self._network, self._work = problem, network, work
+        rows, self._perturbation, self._failure = problem.on_host()
+        self._x = rows[0]
+        self._total = work.limit
+        self._ceiling = float(problem.farthest[0])  # the least radius that was given up
+        self._cost = 0.0  # of proving the lower end
+        self._easy: float | None = None  # about the radius that the first bounds alone can prove
+        self._last_loss: tuple[float, FloatArray] | None = None  # a radius, and what the first bounds lost
+
+    @property
+    def _lower(self) -> float:
+        return float(self._problem.lower[0])
+
+    @property
+    def _upper(self) -> float:
+        return float(self._problem.upper[0])
+
+    @property
+    def _scale(self) -> float:
+        return self._upper if self._upper < math.inf else max(1, float(self._perturbation.length(self._x)))
+
+    def at_budgets(self) -> None:
+        """The least first, since one that cannot be proved makes the rest hopeless."""
+        budgets = np.array(self._problem.spec.budgets)
+        while (doubtful := to_numpy(self._problem.doubtful)[0]).any():
+            radius = budgets[doubtful].min() * _BEYOND
+            verifier = self._verifier(radius)
+            if verifier is None or not self._settle(verifier, radius, share=1):
+                return
+
+    def widen(self) -> None:
+        """Prove ever greater radii, until the bracket closes or the work is spent."""
+        while self._lower < min(self._upper, self._ceiling) * (1 - 1.01 * RADII.closed):
+            is_closing = self._may_close_at_once()
+            radius = self._upper * (1 - RADII.closed) if is_closing else self._next_radius()
+            if radius < _NEGLIGIBLE * self._scale:
+                self._problem.leave_open(Open.ROUNDING)
+                return
+            began = self._work.used
+            verifier = self._verifier(radius)
+            if verifier is None:
+                self._easy = radius / 4
+                continue
+            self._easy = self._easy_radius(verifier, radius)
+            # The first proof is a modest one, so that the row has something early.
+            if self._lower == 0 and not is_closing and radius > self._easy * RADII.reach**2:
+                continue
+            if self._settle(verifier, radius, RADII.share):
+                self._cost = self._work.used - began
+
+    def _may_close_at_once(self) -> bool:
+        """The attack's distance is often the true one, and a small network can be proved right up to it."""
+        is_small = self._network.n_units <= RADII.few_units or len(self._x) <= INPUT_SPLITTING.most_features
+        can_wait = self._lower > 0 or self._work.used < RADII.share * self._total
+        return is_small and can_wait and self._upper < self._ceiling
+
+    def _next_radius(self) -> float:
+        lower, top = self._lower, min(self._upper, self._ceiling)
+        if self._easy is None:
+            looser = len(self._x) ** (-RADII.looser / self._perturbation.norm.p)
+            return RADII.first * looser * self._scale
+        if lower == 0:
+            return min(self._easy * RADII.reach, top / RADII.reach**2)
+        doublings = math.log2(max(1.2, (self._total - self._work.used) / max(self._cost, 1e-9)))
+        growth = RADII.doubling * doublings
+        if self._upper == math.inf:  # then the whole box may be safe, however far its corners are
+            growth *= 4
+        most = (lower + top) / 2 if self._ceiling < self._upper else top * (1 - RADII.closed)
+        return min(max(self._easy * RADII.reach, lower * (1 + growth)), most)
+
+    def _easy_radius(self, verifier: Verifier, radius: float) -> float:
+        """Where the first bounds would reach 0, if what they lose is a power of the radius."""
+        loss = np.clip(verifier.at_row - verifier.margins, 1e-100, 1e100)
+        power: FloatArray | float = 2.0
+        if self._last_loss is not None:
+            last_radius, last_loss = self._last_loss
+            if not math.isclose(radius, last_radius, rel_tol=0.03):
+                power = np.clip(np.log(loss / last_loss) / math.log(radius / last_radius), 1, 8)
+        self._last_loss = radius, loss
+        growth = np.clip(verifier.at_row / loss, 0, 1e9) ** (1 / power)
+        return radius * float(np.clip(growth.max(axis=1).min(), 1 / 16, 16))
+
+    def _verifier(self, radius: float) -> Verifier | None:
+        region = InputRegion.of(self._perturbation, self._x, radius)
+        try:
+            with torch.inference_mode():
+                return Verifier(self._network, self._x, region, self._failure, self._work)
+        except OutOfMemory:
+            self._give_up(radius, Open.MEMORY)
+        except OverflowError:
+            self._give_up(radius, Open.ROUNDING)
+        return None
+
+    def _settle(self, verifier: Verifier, radius: float, share: float) -> bool:
+        """Whether the radius is proved, with this share of the work that is left."""
+        used = self._work.used
+        self._work.limit = min(
+            self._total, used + max(share * (self._total - used), RADII.last * self._total)
+        )
+        try:
+            is_proved = self._search(verifier, radius)
+        except OutOfWork:
+            return self._give_up(radius, Open.out_of_work(self._problem.spec))
+        except OutOfMemory:
+            return self._give_up(radius, Open.MEMORY)
+        finally:
+            self._work.limit = self._total
+        if is_proved:
+            self._prove(verifier, radius)
+        return is_proved
+
+    def _search(self, verifier: Verifier, radius: float) -> bool:
+        """Whether the verifier ends without a counterexample. The model has the last word on each."""
+        search = verifier.counterexamples(shortest=self._problem.spec.budgets is None)
+        for _ in range(RADII.patience):
+            with torch.inference_mode():
+                steps = next(search, None)
+            if steps is None:
+                return True
+            self._offer(steps)
+            if self._problem.spec.budgets is None:
+                has_failed = self._upper <= radius * (1 + RADII.closed / 2)
+            else:
+                has_failed = not to_numpy(self._problem.open)[0]
+            if has_failed:
+                return False
+        return self._give_up(radius, Open.WHOLE_STEPS if self._perturbation.discrete else Open.ROUNDING)
+
+    def _give_up(self, radius: float, reason: Open) -> bool:
+        self._ceiling = min(self._ceiling, radius)
+        self._problem.leave_open(reason)
+        return False
+
+    def _prove(self, verifier: Verifier, radius: float) -> None:
+        """A proof is about the layers that were read, so the model itself is asked at the hardest steps."""
+        self._offer(verifier.hardest_steps)
+        if self._upper < radius * (1 - RADII.closed):
+            raise Unreadable("the model's prediction changes where that of its layers does not")
+        is_whole = InputRegion.longest_step(self._perturbation, self._x) < radius
+        self._problem.prove(np.array([math.inf if is_whole else radius]), exact=np.array([is_whole]))
+
+    def _offer(self, steps: FloatArray) -> None:
+        """Ask the model about some steps. For a distance, also find how soon the best of them fails."""
+        steps = steps[: RADII.n_asked]
+        if self._problem.spec.budgets is not None:
+            self._ask(np.concatenate([steps, steps * _INSIDE]))
+            return
+        succeeded = self._ask(steps)
+        step = steps[succeeded.argmax()]
+        low, high = 0.0, 1 + 2 * RADII.closed
+        for _ in range(3):
+            shares, spacing = np.linspace(high, low, 32, endpoint=False, retstep=True)
+            succeeded = self._ask(shares[:, None] * step)
+            if not succeeded.any():
+                return
+            high = shares[succeeded].min()
+            low = high + spacing
+
+    def _ask(self, steps: FloatArray) -> np.ndarray:
+        problem = self._problem
+        points = problem.array(self._x + steps)[None]
+        points = problem.perturbation.project(problem.x[:, None], points, swaps=True)
+        succeeded = problem.succeeds(points)
+        problem.offer(points, succeeded)
+        return to_numpy(succeeded)[0]

@@ -1,0 +1,106 @@
+"""The network proof's tuned constants. None of them affects what is true, only how soon it is proved."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class ReductionSettings:
+    # Multiplying out a unit that is always on ties the next layer to all that came before. So a layer keeps
+    # them as variables if it has at most this many for each open unit.
+    kept: float = 1.0
+
+
+@dataclass(frozen=True)
+class AscentSettings:
+    """For Adam on the slopes and multipliers. An ascent has few steps, so they start long and forget fast."""
+
+    first_step: float = 0.45  # as a share of a value's range
+    last_step: float = 0.045
+    new_in_mean: float = 0.5  # 1 - beta1
+    new_in_square: float = 0.1  # 1 - beta2
+    # Each bound is least at a corner. Their running mean tends to the relaxation's own least point.
+    new_in_point: float = 0.3
+    # The range of a limit's multiplier, as a share of its unit's weight in the bound.
+    limit_range: float = 0.5
+    # That of a face's, as a share of all the faces' together: when they weigh a margin, and otherwise.
+    margin_range: float = 0.5
+    face_range: float = 1.0
+    # Below this many weights float64 costs no more than the calls themselves, so nothing runs in float32.
+    float64_weights: int = 5_000
+
+
+@dataclass(frozen=True)
+class TighteningSettings:
+    n_units: int = 32  # in a round, for each domain: the loosest few account for most of the gap
+    n_steps: int = 4  # many short ascents prove more than a few long ones, since each starts from the last
+    rate: float = 0.6  # of their steps, for the same reason
+    first_multiplier: float = 0.4  # of the faces, in an interval's widths for each range of the margin
+    # A unit that was just tightened promises this share of its looseness, and regains this much a round.
+    spent: float = 0.2
+    recovery: float = 0.2
+    # Every interval is tightened while a bound is below 0 by this share of its margin at the row,
+    far: float = 0.2
+    sweep_share: float = 0.15  # such a sweep takes at most this share of the work that is left,
+    sweep_gain: float = 0.2  # and the last one closed this share of the gap.
+
+
+@dataclass(frozen=True)
+class BranchingSettings:
+    n_steps: int = 6  # of the ascent on a domain's margin
+    n_domains: int = 256  # in a batch on a CPU: beyond this the calls cost little, and the search grows broad
+    n_candidates: int = 4  # for a split, whose halves are bounded before one is chosen
+    free_domains: int = 64  # while the calls cost more than the domains, these are split until so many
+    turn: float = 0.2  # the share of the work after which the next polytope has a turn
+    # A domain's tree doubles this many times as its gap grows by what its loosest unit loses.
+    growth: float = 1.5
+    round_cost: float = 30  # of tightening, in the nodes of such a tree
+    least_gain: float = 0.03  # below this share of the loosest unit's loss, tightening has stalled
+    regain: float = 1.5  # each split raises what tightening is expected to gain by this factor
+    # A domain's steps shorten when they overshoot, without which a bound just above 0 is never reached.
+    faster: float = 1.2
+    slower: float = 0.6
+    slowest: float = 1e-3
+
+
+@dataclass(frozen=True)
+class InputSplittingSettings:
+    most_features: int = 10  # beyond this, halving every feature once takes too many boxes
+    units_a_feature: int = 8  # with fewer open units than this, splitting those ends sooner
+    n_steps: int = 3  # of the ascent on a box's margin
+    n_boxes: int = 256  # in a batch on a CPU
+    direct_weight: float = 0.1  # of a feature's own term in the bound, beside what it costs through the lines
+
+
+@dataclass(frozen=True)
+class PieceSettings:
+    most_entries: int = 10_000  # of a linear program that takes no longer than a batch of domains
+    program_work: int = 16  # its cost, in the calls for one layer
+    n_programs: int = 2  # for each batch of domains
+    most_pieces: int = 8  # in one walk to a shorter counterexample
+
+
+@dataclass(frozen=True)
+class RadiusSettings:
+    weights_a_second: float = 1e6  # at effort 1 a row gets a second's work, and one more for so many weights
+    closed: float = 5e-4  # a bracket this narrow is closed; a model in float32 rounds its scores by as much
+    few_units: int = 128  # up to this many, the first attempt is to close the bracket at once
+    # The first radius is this share of the attack's, less by this power of d^(1/p), where bounds are looser.
+    first: float = 0.65
+    looser: float = 0.25
+    # Over the first bounds' radius, tightening nearly always gains this factor.
+    reach: float = 1.06
+    doubling: float = 0.03  # from there, an attempt's cost about doubles when its radius grows by this share
+    # An attempt may take this share of the work that is left, so that a smaller radius can follow it,
+    share: float = 0.5
+    last: float = 0.1  # or this share of all the work, if that is more.
+    patience: int = 8  # batches of counterexamples that the model denies, before a radius is given up
+    n_asked: int = 32  # steps of such a batch
+
+
+REDUCTION = ReductionSettings()
+ASCENT = AscentSettings()
+TIGHTENING = TighteningSettings()
+BRANCHING = BranchingSettings()
+INPUT_SPLITTING = InputSplittingSettings()
+PIECES = PieceSettings()
+RADII = RadiusSettings()
