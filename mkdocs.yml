@@ -70,6 +70,7 @@ nav:
       - accuracy.md
       - distance.md
       - proofs.md
+      - verify.md
       - trees.md
       - features.md
       - noise.md

@@ -42,6 +42,8 @@ from ._measure.prediction import compare_noise_radius as compare_noise_radius
 from ._measure.prediction_result import NoiseComparison as NoiseComparison
 from ._measure.quantization import quantization as quantization
 from ._measure.quantization_result import QuantizationResult as QuantizationResult
+from ._measure.verification import verify as verify
+from ._measure.verification_result import VerificationResult as VerificationResult
 from ._models import LinearModel as LinearModel
 from ._models import Model as Model
 from ._models import load_model as load_model

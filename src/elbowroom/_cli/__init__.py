@@ -9,12 +9,12 @@ from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Parameter
 
-from elbowroom._cli import audit_commands, data_commands, model_commands, worst_case
+from elbowroom._cli import audit_commands, data_commands, model_commands, verify_command, worst_case
 from elbowroom._cli.terminal import Forgiving, noting, say
 from elbowroom._errors import InputError, on_command_line
 from elbowroom._version import VERSION
 
-BAD_INPUT, CRASHED, INTERRUPTED = 2, 3, 130  # 1 is for a failed gate alone
+BAD_INPUT, CRASHED, INTERRUPTED = 2, 3, 130  # 1 is for a failed gate, or a property not proved
 
 app = App(
     name="elbowroom",
@@ -35,6 +35,7 @@ _COMMANDS: list[Callable[..., int | None]] = [
     worst_case.accuracy,
     worst_case.compare,
     worst_case.distance,
+    verify_command.verify,
     model_commands.noise,
     model_commands.quantization,
     model_commands.flatness,

@@ -40,15 +40,20 @@ class Output:
     """Let JSON, CSV and reports hold the data's cells, ids, pictures and points."""
 
     @contextmanager
-    def collect(self, report: Path | None = None, floor: Path | None = None) -> Iterator[list["Result"]]:
-        """Check the paths, let the command add its results to a list, then write and print them."""
+    def collect(
+        self, report: Path | None = None, floor: Path | None = None, own: Path | None = None
+    ) -> Iterator[list["Result"]]:
+        """Check the paths, let the command add its results to a list, then write and print them.
+
+        `own` is a file that the command writes itself.
+        """
         if self.plot and self.plot.suffix.lower() not in _PICTURES:
             raise InputError(f"--plot is {self.plot}, but must end in one of: {', '.join(_PICTURES)}.")
         if floor is not None:
             require("onnx", "onnx", "--save-floor")
             if floor.suffix.lower() != ".onnx":
                 raise InputError(f"--save-floor is {floor}, but must end in .onnx.")
-        paths = [path for path in (self.save, self.csv, self.plot, report, floor) if path is not None]
+        paths = [path for path in (self.save, self.csv, self.plot, report, floor, own) if path is not None]
         _protect_arguments(paths)
         results: list[Any] = []
         with reserving(paths), working():
