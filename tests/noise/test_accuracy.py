@@ -212,12 +212,90 @@ def test_a_recording_is_in_the_tables_own_units_and_matched_by_name(tmp_path):
         er.noise_accuracy(LINE, data, radius=1, noise=er.RecordedNoise(pd.DataFrame({"a": [1.0]})))
 
 
-def test_an_offset_in_a_recording_is_warned_of():
+def test_an_offset_in_a_recording_is_a_bias_unless_the_rows_have_it_already():
+    x, noise = X.reshape(-1, 3, 4), er.RecordedNoise(SPIKES + 9.8)
     with pytest.warns(er.ElbowroomWarning, match="constant offset"):
-        er.noise_accuracy(LINE, X.reshape(-1, 3, 4), Y, snr_db=20, noise=er.RecordedNoise(SPIKES + 9.8))
+        found = er.noise_accuracy(LINE, x, Y, radius=1, noise=noise)
+    scores = (X @ W)[:, None] + (WINDOWS + 9.8) @ W
+    assert found.accuracy == pytest.approx(np.mean((scores > 0) == Y[:, None]), abs=CLOSE)
+    with pytest.raises(er.InputError, match="count twice"):
+        er.noise_accuracy(LINE, x + 9.8, Y, radius=1, noise=noise)
 
 
 def test_a_radius_is_also_given_in_decibels():
     found = er.noise_radius(LINE, X[:20])
     sd = np.abs(MARGIN[:20]) / np.linalg.norm(W) / -special.ndtri(0.015)
     assert found.snr_db == pytest.approx(10 * np.log10(SIGNAL[:20] ** 2 / sd**2))
+
+
+def test_a_rows_figure_does_not_depend_on_its_position_or_its_neighbours():
+    rows = np.r_[np.arange(100), 3, 3, 7]
+    order = np.random.default_rng(0).permutation(len(rows))
+    found, shuffled = (
+        er.noise_accuracy(LINE, X[r], Y[r], noise_sd=1, effort=0.1) for r in (rows, rows[order])
+    )
+    np.testing.assert_allclose(shuffled.right, found.right[order], rtol=1e-12)
+    others = np.r_[200:300, 20, 21, 22]
+    among_others = er.noise_accuracy(LINE, X[others], Y[others], noise_sd=1, effort=0.1)
+    np.testing.assert_array_equal(among_others.right[100:], found.right[20:23])
+
+
+def test_repeating_rows_does_not_narrow_the_interval():
+    once, often = (
+        er.noise_accuracy(LINE, np.tile(X[:30], (k, 1)), np.tile(Y[:30], k), noise_sd=1) for k in (1, 20)
+    )
+    assert often.upper - often.lower == pytest.approx(once.upper - once.lower, abs=0.01)
+    assert "which leaves 30" in often.summary()
+
+
+def test_balanced_accuracy_is_the_mean_over_the_classes_in_every_group():
+    rows = np.r_[np.flatnonzero(Y == 0), np.flatnonzero(Y == 1)[:15]]
+    x, labels = X[rows], Y[rows]
+    found = er.noise_accuracy(er.LinearModel(W, -4), x, labels, noise_sd=0.5, balanced=True, effort=4)
+    truth = special.ndtr(np.where(labels, 1, -1) * (x @ W - 4) / 0.5 / np.linalg.norm(W))
+    means = [truth[labels == label].mean() for label in (0, 1)]
+    assert abs(np.mean(means) - truth.mean()) > 0.1
+    assert found.accuracy == pytest.approx(np.mean(means), abs=CLOSE)
+    assert found.by_class()["accuracy"].tolist() == pytest.approx(means, abs=0.015)
+    even = np.arange(len(x)) % 2 == 0
+    within = np.mean([truth[even & (labels == label)].mean() for label in (0, 1)])
+    assert found.by(even).set_index("group").loc[True, "accuracy"] == pytest.approx(within, abs=0.015)
+    assert found.answer().count("balanced accuracy") == 1
+
+
+def test_the_balanced_interval_covers_when_a_class_is_rare():
+    rng, labels, covered = np.random.default_rng(2), np.arange(60) < 6, 0
+    truth = special.ndtr(np.array([0.3, 2]) / 2**0.5).mean()
+    for seed in range(60):
+        x = np.where(labels, 0.3, -2)[:, None] + rng.standard_normal((60, 1))
+        found = er.noise_accuracy(
+            lambda x: x[:, 0] > 0, x, labels, noise_sd=1, balanced=True, effort=0.005, seed=seed
+        )
+        covered += found.lower[0] <= truth <= found.upper[0]
+    assert covered >= 57
+
+
+def test_a_groups_figures_are_those_of_its_rows_alone():
+    groups = pd.Series(["north", "south", None] * 100)
+    frame = er.noise_accuracy(LINE, X, Y, noise_sd=[1, 2], effort=0.3).by(groups)
+    alone = er.noise_accuracy(LINE, X[2::3], Y[2::3], noise_sd=[1, 2], effort=0.1)
+    columns = ["noise_sd", "accuracy", "lower", "upper"]
+    np.testing.assert_allclose(frame[frame["group"] == "(empty)"][columns], alone.to_frame()[columns])
+    with pytest.raises(er.InputError, match="each of the 100 rows"):
+        alone.by("region")
+
+
+def test_draws_that_failed_in_an_outage_are_counted_aloud_and_not_saved(tmp_path):
+    down = [True]
+
+    def broken(x):
+        spoilt = down[0] & (np.abs(x[:, 0]) > 5)
+        return np.where(spoilt[:, None], np.nan, (x @ W)[:, None] * [-1, 1])
+
+    options = {"noise_sd": 2, "effort": 0.05}
+    x, labels = X[:40].clip(-3, 3), Y[:40]
+    with pytest.warns(er.ElbowroomWarning, match=r"refused some noisy rows, up to \d"):
+        during = er.noise_accuracy(broken, x, labels, checkpoint=tmp_path, **options)
+    down[0] = False
+    after = er.noise_accuracy(broken, x, labels, checkpoint=tmp_path, **options)
+    assert after.accuracy == er.noise_accuracy(broken, x, labels, **options).accuracy > during.accuracy

@@ -293,3 +293,12 @@ def test_a_wide_row_whose_scores_are_far_from_normal_still_gets_a_true_interval(
     result = er.noise_radius(model, x, noise=UNIT, method="fast", check_rows=0)
     assert holds_its_rate(covered(result, 2 / special.ndtri(1 - 0.015 / 2)), len(x))
     assert result.queries.max() <= 500
+
+
+@pytest.mark.parametrize(
+    "bend", [lambda m: m.clamp(min=0) + 0.1 * m, lambda m: 50 * (m > 0) - 1 + 1e-3 * m], ids=["kink", "step"]
+)
+def test_a_margin_that_bends_at_the_boundary_does_not_bias_the_radius(bend):
+    x = np.column_stack([-np.linspace(1, 2, 12), np.zeros(12)])
+    result = er.noise_radius(wide_model(lambda x: bend(x[:, 0])), x, noise=UNIT)
+    assert holds_its_rate(covered(result, x[:, 0] / special.ndtri(0.015)), len(x))

@@ -51,3 +51,17 @@ def test_bad_options_are_named(option):
 def test_words_cannot_take_noise():
     with pytest.raises(er.InputError, match="Gaussian noise cannot be added"):
         er.smoothed_radius(len, pd.DataFrame({"job": ["a", "b"], "age": [1.0, 2.0]}))
+
+
+def test_noise_is_added_before_the_row_is_rounded_to_the_models_precision():
+    """float32 has steps of 128 here, so the model changes its answer 64 above 2**30."""
+    torch = pytest.importorskip("torch")
+    model = type(
+        "Late", (torch.nn.Module,), {"forward": lambda _, x: (x - 2**30 - 1) * torch.tensor([-1, 1])}
+    )()
+    x = 2.0**30 + np.array([[54.0], [69.0]])
+    found = er.smoothed_radius(model, x, noise_sd=10, draws=4000)
+    assert found.predicted.tolist() == [0, 1]
+    assert (found.radius <= [10, 5]).all() and (found.radius > [8.5, 3.5]).all()
+    radius = er.noise_radius(model, x, noise=er.Gaussian(1)).radius
+    assert radius == pytest.approx(np.array([10, 5]) / stats.norm.isf(0.015), rel=0.05)

@@ -1,7 +1,6 @@
 """`noise_accuracy`: how often a model is right under random noise of given levels."""
 
 import math
-from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,6 +11,7 @@ from elbowroom._arrays import BoolArray, FloatArray, IntArray, LabelArray, to_nu
 from elbowroom._data import BoundsLike, Dataset
 from elbowroom._errors import InputError, option, warn
 from elbowroom._files import PathLike
+from elbowroom._measure.accuracy_result import check_balanced
 from elbowroom._measure.noise.accuracy_result import NoiseAccuracyResult
 from elbowroom._measure.noise.kinds import Gaussian, Noise
 from elbowroom._measure.noise.levels import UNITS, Levels, decibels
@@ -101,14 +101,10 @@ def noise_accuracy(
     )
     if data.labels is None:
         raise InputError(f"{data.name} has no labels, but accuracy needs one for each row.")
-    if balanced and not spec.criterion.on_classes:
-        raise InputError(
-            f"{option('balanced')} weighs classes, but this model's labels are none. Leave it out."
-        )
+    check_balanced(balanced, spec.criterion)
     noisy = NoiseSpec.of(data, spec, noise, centre)
     noisy.signal.require_settled(levels)
-    found = measure_noise_accuracy(bind(model, data, spec.run.device), data, noisy, levels, fall, balanced)
-    return replace(found, notes=spec.notes + found.notes)
+    return measure_noise_accuracy(bind(model, data, spec.run.device), data, noisy, levels, fall, balanced)
 
 
 class _Job(NamedTuple):
@@ -215,7 +211,8 @@ def _measure(model: Classifier, x: FloatArray, job: _Job, streams: IntArray, lab
     undefined = np.isnan(radius).any(axis=1)
     kept = np.flatnonzero(~undefined)
 
-    generators = [row_generator(job.noisy.spec.run.seed, x[i], int(streams[i])) for i in kept]
+    in_units = x / job.noisy.signal.unit  # so that dollars and thousands of dollars get the same draws
+    generators = [row_generator(job.noisy.spec.run.seed, in_units[i], int(streams[i])) for i in kept]
     right, refused = np.zeros((2, *radius.shape))
     refusals = []
     block = max(1, _BATCH_VALUES // x.shape[1])

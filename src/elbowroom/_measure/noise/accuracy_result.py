@@ -102,11 +102,12 @@ class NoiseAccuracyResult(Result):
 
     def _group_columns(self, rows: RowSet) -> list[Declared]:
         levels = self._levels.values
+        clean = np.full(len(levels), rows.mean(self.correct))
         return [
-            Figure(self.unit, levels),
-            Figure("rows", np.full(len(levels), len(rows))),
-            Figure("clean_accuracy", np.full(len(levels), rows.mean(self.correct)), FigureKind.EXACT),
-            Figure("accuracy", rows.mean(self.right), FigureKind.ESTIMATE),
+            Figure(self.unit, levels, format=self._levels.named, title="noise"),
+            Figure("rows", np.full(len(levels), len(rows)), format="{:,}".format, title="rows"),
+            Figure("clean_accuracy", clean, FigureKind.EXACT, percent, "no noise"),
+            Figure("accuracy", rows.mean(self.right), FigureKind.ESTIMATE, percent, self._name),
             Range.interval(*rows.interval(self.right), self.confidence),
         ]
 
@@ -152,10 +153,10 @@ class NoiseAccuracyResult(Result):
             Where no measured level shows that, these are no noise and infinite noise.
 
         >>> from elbowroom import LinearModel, noise_accuracy
-        >>> x, labels = np.linspace(1, 1.001, 1000)[:, None], [1] * 1000
-        >>> result = noise_accuracy(LinearModel([1.0]), x, labels, snr_db=range(10))
+        >>> x = np.linspace(-1, 1, 1000)[:, None]
+        >>> result = noise_accuracy(LinearModel([1.0]), x, x[:, 0] > 0, snr_db=[6, 5, 4, 3])
         >>> np.round(result.level_at(0.05), 1).tolist()
-        [4.3, 5.0, 4.0]
+        [4.5, 5.0, 4.0]
         """
         fall = probability("fall", fall)
         order = np.argsort(self._levels.loudness)
@@ -169,6 +170,7 @@ class NoiseAccuracyResult(Result):
         estimate = float(np.interp(fall, mean[k - 1 : k + 1], ends)) if np.isfinite(ends).all() else math.nan
         return estimate, levels[np.argmax(most >= fall) - 1], levels[np.argmax(least >= fall)]
 
+    @cached_property
     def _fallen(self) -> str:
         """Where accuracy has fallen by `fall`, as far as the levels show it."""
         levels = self._levels
@@ -193,8 +195,17 @@ class NoiseAccuracyResult(Result):
         figures = enumerated([f"{percent(self.accuracy[k])} at {self._levels.names[k]}" for k in said])
         return (
             f"Under {self.noise}, the model's {self._name} is an estimated {figures}, against "
-            f"{percent(self.clean_accuracy)} without noise. {self._fallen()}"
+            f"{percent(self.clean_accuracy)} without noise. {self._fallen}{self._worst_class()}"
         )
+
+    def _worst_class(self) -> str:
+        """Where classes are uneven, a sentence on the worst at the loudest level."""
+        if not self._rows.uneven:
+            return ""
+        loudest = int(np.argmax(self._levels.loudness))
+        name, rows = self._rows.worst_class(self.right[:, loudest])
+        share = percent(rows.mean(self.right[:, loudest]))
+        return f" At {self._levels.names[loudest]} the worst class is {name}, with {share}."
 
     @property
     def _name(self) -> str:

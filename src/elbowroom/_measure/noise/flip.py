@@ -69,7 +69,7 @@ def flip_probability(
         flip_probability=columns["value"],
         radius=radius,
         method="sampled" if (columns["queries"] > 1).any() else "linear",
-        notes=spec.notes + notes,
+        notes=notes,
     )
 
 

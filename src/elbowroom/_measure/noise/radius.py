@@ -111,8 +111,7 @@ def noise_radius(
         checkpoint=checkpoint,
     )
     noisy = NoiseSpec.of(data, spec, noise)
-    found = measure_radius(bind(model, data, spec.run.device), data, noisy, options)
-    return replace(found, notes=spec.notes + found.notes)
+    return measure_radius(bind(model, data, spec.run.device), data, noisy, options)
 
 
 def measure_radius(model: Classifier, data: Dataset, noisy: NoiseSpec, options: RadiusOptions) -> NoiseResult:

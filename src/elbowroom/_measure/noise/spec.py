@@ -45,7 +45,7 @@ class NoiseSpec:
         if clip:
             return self
         unbounded = Perturbation(self.spec.perturbation.norm, rules=self.spec.perturbation.rules)
-        return replace(self, spec=replace(self.spec, perturbation=unbounded))
+        return replace(self, spec=replace(self.spec, perturbation=unbounded, notes=()))
 
     def saving_to(self, folder: str) -> "NoiseSpec":
         return replace(self, spec=self.spec.saving_to(folder))
@@ -55,7 +55,7 @@ class NoiseSpec:
 
     @property
     def notes(self) -> tuple[str, ...]:
-        return self.noise._notes + self.signal.notes
+        return self.spec.notes + self.noise._notes + self.signal.notes
 
     def behaviour(self, data: Dataset) -> list[Any]:
         """What a checkpoint must match besides the fields. A covariance function is known by its draws."""

@@ -30,7 +30,7 @@ class Outcomes(NamedTuple):
 
     flipped: BoolArray
     polytope: IntArray  # of the failure set, in which a point that flipped lies
-    margin: FloatArray  # the greatest, which is positive where it flipped; NaN without gradients
+    margins: FloatArray  # (n, polytopes), positive inside each; one column of NaN without gradients
 
 
 class Oracle:
@@ -94,16 +94,16 @@ class Oracle:
             scores, refusal = self._answers(self.model.scores, np.nan, v, scale)
             refused = np.isnan(scores[:, 0])
             answers = self._failure.answers(scores)
-            margin = self._failure.margin(scores.astype(np.float64))
+            margins = self._failure.margins(scores.astype(np.float64))
         else:
             answers, refusal = self._answers(self.model.predict, self.model.blank, v, scale)
             refused = is_blank(self.model, answers)
-            margin = np.full(len(v), np.nan)
+            margins = np.full((len(v), 1), np.nan)
         if refused.any():
             least = float(np.broadcast_to(scale, len(v))[refused].min())
             self._refusal = min(self._refusal, (least, refusal or "The model returned NaN."))
         flipped = self._failure.contains(answers[None])[0] & ~refused
-        return Outcomes(flipped, np.array(self._failure.polytope_of(answers[None])[0]), margin)
+        return Outcomes(flipped, np.array(self._failure.polytope_of(answers[None])[0]), margins)
 
     def margins(self, v: Array, scale: FloatArray) -> tuple[FloatArray, IntArray]:
         """(n, polytopes) margins at x + scale v, NaN where the model refuses; and the polytopes' numbers."""

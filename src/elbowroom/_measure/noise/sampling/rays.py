@@ -14,7 +14,9 @@ from elbowroom._measure.noise.sampling.proposal import Adaptation, Proposal
 _HELD_VALUES = 2**24  # of flipped rays that wait to be bisected together
 _SATURATED = 0.85  # a flat boundary gives this only where the window lies far above its radius
 _WORTH_A_BATCH = 0.02  # of the rays drawn: fewer queries than this are left unspent
-_MARGIN_HALVINGS = 3  # margins place a crossing within its bracket as finely as so many more halvings
+_SECANT_HALVINGS = 3  # a secant places a crossing within its bracket as finely as so many more halvings
+_SECANT_BIAS = 0.005  # of the scale: a fifth of the interval at which a search stops
+_PROBES = 4  # rays that check the secants, in a stage that has no halving to do so
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +31,7 @@ class Stage:
     low: float
     high: float
     cells: int  # the window is resolved into this many parts
+    by_secant: bool  # whether the margins placed the crossings within their brackets
     proposal: Proposal
     weight: FloatArray
     inner: FloatArray
@@ -64,7 +67,8 @@ def run_stage(
     low, high = window
     cost = 2 + halvings if low < high else 1  # of a ray that crosses inside the window, as nearly all may
     waiting: list[tuple[Array, FloatArray, IntArray, FloatArray]] = []
-    bisected = []
+    weights = []
+    bisected: list[_Brackets] = []
     first_flips = None
     drawn = 0
     size = int(max(1, min(oracle.block, n, (limit - oracle.queries) / cost)))
@@ -74,7 +78,9 @@ def run_stage(
         if adaptation is not None:
             adaptation.observe(z, outcomes)
         hit = np.flatnonzero(outcomes.flipped)
-        waiting.append((z[oracle.device.put(hit)], weight[hit], outcomes.polytope[hit], outcomes.margin[hit]))
+        waiting.append(
+            (z[oracle.device.put(hit)], weight[hit], outcomes.polytope[hit], outcomes.margins[hit])
+        )
         drawn += size
         n_waiting = sum(len(part[0]) for part in waiting)
         # Queries are set aside for these, as a ray left half bisected would seem to cross mid-bracket.
@@ -85,49 +91,79 @@ def run_stage(
         held, *columns = zip(*waiting, strict=True)
         waiting = []
         z = namespace(z).concat(held)
-        weight, polytope, margin = map(np.concatenate, columns)
-        inner, outer, crossing = _bisect(oracle, oracle.to_noise(z), polytope, margin, window, halvings)
-        bisected.append((weight, inner, outer, crossing))
+        weight, polytope, margins = map(np.concatenate, columns)
+        brackets = _Brackets(oracle, oracle.to_noise(z), polytope, margins, window)
+        brackets.bisect(halvings, limit)
+        weights.append(weight)
+        bisected.append(brackets)
         if first_flips is None and n_waiting:
-            first_flips = Flips(z, weight, polytope, crossing, drawn)
-    cells = 2 ** (halvings + _MARGIN_HALVINGS if oracle.has_gradients else halvings)
-    arrays = map(np.concatenate, zip(*bisected, strict=True))
-    return Stage(drawn, low, high, cells, proposal, *arrays), first_flips
+            first_flips = Flips(z, weight, brackets.polytope, brackets.crossing, drawn)
+    by_secant = all(brackets.by_secant for brackets in bisected)
+    cells = 2 ** (halvings + _SECANT_HALVINGS if by_secant else halvings)
+    inner, outer, crossing = np.hstack([(b.inner, b.outer, b.crossing) for b in bisected])
+    stage = Stage(
+        drawn, low, high, cells, by_secant, proposal, np.concatenate(weights), inner, outer, crossing
+    )
+    return stage, first_flips
 
 
-def _bisect(
-    oracle: Oracle,
-    v: Array,
-    polytope: IntArray,
-    margin: FloatArray,
-    window: tuple[float, float],
-    halvings: int,
-) -> tuple[FloatArray, FloatArray, FloatArray]:
-    """The inner and outer scales and the crossings of rays that are flipped at the window's top.
+class _Brackets:
+    """For rays that are flipped at a window's top: the scales between which each crosses, as in `Stage`."""
 
-    `polytope` and `margin` are updated to those at the outer scale.
-    """
-    low, high = window
-    inner = np.zeros(len(v))
-    outer = np.full(len(v), high)
-    if low == high or len(v) == 0:
-        return inner, outer, outer
-    inner_margin = np.full(len(v), np.nan)
+    def __init__(
+        self, oracle: Oracle, v: Array, polytope: IntArray, margins: FloatArray, window: tuple[float, float]
+    ) -> None:
+        self._oracle = oracle
+        self._v = v
+        self._low, self._high = window
+        self._outer_margins = margins
+        self._inner_margins = np.full_like(margins, np.nan)
+        self.polytope = polytope  # at the outer scale
+        self.inner = np.zeros(len(v))
+        self.outer = np.full(len(v), self._high)
+        self.by_secant = oracle.has_gradients
 
-    def test(rays: IntArray, scale: FloatArray) -> None:
-        outcomes = oracle.ask(v[oracle.device.put(rays)], scale)
+    @property
+    def crossing(self) -> FloatArray:
+        share = np.full(len(self.inner), 0.5)
+        if self.by_secant:  # each margin's own root, and the first of them
+            with np.errstate(invalid="ignore", divide="ignore"):
+                roots = self._inner_margins / (self._inner_margins - self._outer_margins)
+            first = np.where((roots > 0) & (roots < 1), roots, np.inf).min(axis=1)
+            share = np.where(first < 1, first, 0.5)
+        return np.where(self.inner > 0, self.inner + share * (self.outer - self.inner), self.outer)
+
+    def bisect(self, halvings: int, limit: float) -> None:
+        """Test the window's foot, and halve the brackets of the rays that cross inside the window.
+
+        The last halving also checks the secants. A margin with a kink or a step at the boundary biases them
+        all one way, and then the brackets alone are used.
+        """
+        if self._low < self._high and len(self._v):
+            self._test(np.arange(len(self._v)), np.full(len(self._v), self._low))
+        inside = np.flatnonzero(self.inner > 0)
+        for _ in range(halvings - 1):
+            self._halve(inside)
+        if halvings == 0:
+            spare = int(np.clip(limit - self._oracle.queries, 0, _PROBES))
+            inside = inside[: spare if self.by_secant else 0]
+        if len(inside):
+            before = self.crossing[inside]
+            self._halve(inside)
+            moved = abs(np.mean(np.log(self.crossing[inside] / before)))
+            bias = moved / 2 if halvings else moved  # where all were halved, half of it is gone
+            self.by_secant = self.by_secant and bool(bias <= _SECANT_BIAS)
+        self._v = None  # which may be large
+
+    def _halve(self, rays: IntArray) -> None:
+        if len(rays):
+            self._test(rays, np.sqrt(self.inner[rays] * self.outer[rays]))
+
+    def _test(self, rays: IntArray, scale: FloatArray) -> None:
+        outcomes = self._oracle.ask(self._v[self._oracle.device.put(rays)], scale)
         hit = outcomes.flipped
-        outer[rays[hit]] = scale[hit]
-        margin[rays[hit]] = outcomes.margin[hit]
-        polytope[rays[hit]] = outcomes.polytope[hit]
-        inner[rays[~hit]] = scale[~hit]
-        inner_margin[rays[~hit]] = outcomes.margin[~hit]
-
-    test(np.arange(len(v)), np.full(len(v), low))
-    inside = np.flatnonzero(inner > 0)
-    for _ in range(halvings if len(inside) else 0):
-        test(inside, np.sqrt(inner[inside] * outer[inside]))
-    with np.errstate(invalid="ignore", divide="ignore"):
-        share = inner_margin / (inner_margin - margin)  # the secant's root
-    share = np.where((share > 0) & (share < 1), share, 0.5)
-    return inner, outer, np.where(inner > 0, inner + share * (outer - inner), outer)
+        self.outer[rays[hit]] = scale[hit]
+        self._outer_margins[rays[hit]] = outcomes.margins[hit]
+        self.polytope[rays[hit]] = outcomes.polytope[hit]
+        self.inner[rays[~hit]] = scale[~hit]
+        self._inner_margins[rays[~hit]] = outcomes.margins[~hit]

@@ -201,7 +201,8 @@ def _halvings(search: Search, limit: int) -> int:
     """Brackets need be no finer than the final interval, which narrows with the root of the draws."""
     halvings = round(0.7 + math.log2(limit / search.oracle.queries) / 2)
     least = 3
-    if search.oracle.has_gradients:  # margins place a crossing within its bracket
+    stages = search.curve.stages
+    if stages[-1].by_secant if stages else search.oracle.has_gradients:  # secants save halvings
         halvings -= 2
         least = 2
     low, high = search.window
