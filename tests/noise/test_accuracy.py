@@ -263,6 +263,7 @@ def test_balanced_accuracy_is_the_mean_over_the_classes_in_every_group():
     assert found.answer().count("balanced accuracy") == 1
 
 
+@pytest.mark.slow
 def test_the_balanced_interval_covers_when_a_class_is_rare():
     rng, labels, covered = np.random.default_rng(2), np.arange(60) < 6, 0
     truth = special.ndtr(np.array([0.3, 2]) / 2**0.5).mean()

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy import optimize, special
+from scipy import optimize, special, stats
 from sklearn.linear_model import LinearRegression
 
 import elbowroom as er
@@ -67,6 +67,13 @@ def test_any_of_several_outputs_may_fail(kind, tmp_path):
     assert np.isnan(found.bound_lower).all() and "change of class" in found.summary()
     found.save(tmp_path / "saved.json")
     assert repr(er.load_result(tmp_path / "saved.json")) == repr(found) and len(found.to_frame()) == 2
+
+
+@pytest.mark.slow
+def test_the_interval_covers_when_some_outputs_fail_less_often():
+    found = er.noise_radius(model_of("gradients", BASIS, tolerance=[1, 3.3]), X[:100], noise=UNIT)
+    truth = er.noise_radius(model_of("weights", BASIS, tolerance=[1, 3.3]), X[:1], noise=UNIT).radius
+    assert np.sum((truth < found.lower) | (found.upper < truth)) <= stats.binom.ppf(0.99, 100, 0.05)
 
 
 @pytest.mark.parametrize("gradients", [False, True])

@@ -143,7 +143,9 @@ class Adaptation:
         seen = self._seen[: k + 1]
         aligned = self._aligned[: k + 1]
         shares = (seen + ADAPTATION.prior_flips) / (seen + ADAPTATION.prior_flips).sum()
-        common = aligned[1:].sum() / (seen[1:].sum() + 1) * np.sqrt(shares / shares.max())
+        common = np.full(k + 1, aligned[1:].sum() / (seen[1:].sum() + 1))
+        if isinstance(self.directions, SteinDirections):  # unlike gradients, these need many flips
+            common *= np.sqrt(shares / shares.max())
         common[0] = 0  # the wide Gaussian has no direction to borrow for
         borrowed = ADAPTATION.borrowed_flips
         alignment = np.clip((aligned + borrowed * common) / (seen + borrowed), 0, 1)
