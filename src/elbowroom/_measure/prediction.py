@@ -34,7 +34,7 @@ from elbowroom._results.result import distinct
 from elbowroom._spec import FeaturesLike, Perturbation
 from elbowroom._specify import UNBOUNDED, specify
 from elbowroom.theory.flat import reach
-from elbowroom.theory.linear import rival_planes
+from elbowroom.theory.linear import boundary_planes
 
 
 def compare_noise_radius(
@@ -199,7 +199,7 @@ def _linear_bounds(model: Linear, row: NoisyRow, norm: Norm, level: float, sharp
     if not isinstance(v, Normal):
         found = theory.multiclass_bounds(weights, intercept, row.x, norm, level, sharp=sharp)
         return np.array([found.lower, found.upper, np.nan])
-    normals, distances = rival_planes(weights, intercept, row.x, norm)
+    normals, distances = boundary_planes(weights, intercept, row.x, norm)
     factor = float((_gaussian_factor(v, normals) * distances).min() / distances.min())
     each = level / len(normals)
     if sharp:

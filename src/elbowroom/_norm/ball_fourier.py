@@ -45,6 +45,7 @@ def fourier_tail(norm: Norm, w: FloatArray) -> Callable[[float], float]:
     trigamma = special.polygamma(1, shape)
     scales = np.exp((special.digamma(shape) + np.arange(-2, 3) * math.sqrt(trigamma)) / norm.p)
     skew = special.polygamma(2, shape) / trigamma**1.5
+    # The value, and the second, third and fourth central differences.
     differences = np.array([[0, 0, 1, 0, 0], [0, 1, -2, 1, 0], [-0.5, 1, 0, -1, 0.5], [1, -4, 6, -4, 1]])
     stencil = np.array([1, -1 / 2, skew / 6, 1 / 6]) @ differences
 

@@ -37,7 +37,8 @@ def coordinate_variance(norm: Norm, d: int) -> float:
 def moments(norm: Norm, w: FloatArray) -> tuple[float, float]:
     """E (w.v)^2 and E (w.v)^4."""
     c2, c4, _ = coordinate_cumulants(norm)
-    k2, k4 = c2 * float(np.sum(w**2)), c4 * float(np.sum(w**4))
+    k2 = c2 * float(np.sum(w**2))
+    k4 = c4 * float(np.sum(w**4))
     return k2 / _scale_moment(norm, w.size, 2), (k4 + 3 * k2**2) / _scale_moment(norm, w.size, 4)
 
 
@@ -52,7 +53,8 @@ def closed_form_quantile(norm: Norm, w: FloatArray, tail: float) -> float | None
         return float(norm.length(w)) * math.sqrt(special.betainccinv(0.5, (w.size + 1) / 2, 2 * tail))
     if np.count_nonzero(w) > 1:
         return None
-    a, b = 1 / norm.p, 1 + (w.size - 1) / norm.p
+    a = 1 / norm.p
+    b = 1 + (w.size - 1) / norm.p
     t = (1 - 2 * tail) * math.gamma(1 + a) / special.poch(b, a)
     # The inverse beta function underflows at large p, just where this first term becomes exact.
     if norm.p < math.inf and norm.p * math.log(t) + math.log(b) >= -40:

@@ -1,4 +1,4 @@
-"""Uniform points in the unit lp ball, for any p and any dimension."""
+"""Uniform points in the unit lp ball, for any p and dimension (Barthe, Guedon, Mendelson and Naor 2005)."""
 
 import math
 from collections.abc import Callable
@@ -12,7 +12,8 @@ from elbowroom._norm.norm import Norm
 
 # A table is several times as fast as the special functions. Normals beyond its reach have probability
 # 4e-33, and its steps round them by under 2e-4.
-_REACH, _STEPS = 12.0, 2**16
+_REACH = 12.0
+_STEPS = 2**16
 _CHUNK = 2**15
 
 
@@ -57,7 +58,8 @@ def ball_from_normals(norm: Norm, device: Device) -> Callable[[Array], Array]:
 
     def in_parts(z: Array) -> Array:
         """On the host, the indices of a few rows at a time stay in the cache."""
-        points, step = np.empty((len(z), z.shape[1] - 2), np.float32), max(1, _CHUNK // z.shape[1])
+        points = np.empty((len(z), z.shape[1] - 2), np.float32)
+        step = max(1, _CHUNK // z.shape[1])
         for start in range(0, len(z), step):
             points[start : start + step] = to_ball(z[start : start + step])
         return points

@@ -15,7 +15,7 @@ from elbowroom._arguments import number
 from elbowroom._errors import InputError
 from elbowroom._norm import NormLike
 from elbowroom.theory import linear
-from elbowroom.theory.inputs import Interval, covariance_of, direction, spectrum, within
+from elbowroom.theory.inputs import Interval, covariance_of, direction, level_below, spectrum
 
 
 @dataclass(frozen=True)
@@ -53,10 +53,10 @@ def flat_uniform_bounds(
     >>> round(bounds.lower, 2), round(bounds.upper, 2), round(bounds.eta, 2)
     (1.1, 25.11, 25.11)
     """
-    if not sharp:
-        within("Theorem 3", flip_probability, 12)
-    plane = (linear.sharp_uniform_bounds if sharp else linear.uniform_bounds)(normal, norm, flip_probability)
-    return _widened(plane, gamma, 1.0)
+    if sharp:
+        return _widened(linear.sharp_uniform_bounds(normal, norm, flip_probability), gamma, 1.0)
+    level_below("Theorem 3", flip_probability, 12)
+    return _widened(linear.uniform_bounds(normal, norm, flip_probability), gamma, 1.0)
 
 
 def flat_gaussian_bounds(
@@ -81,7 +81,7 @@ def flat_gaussian_bounds(
     >>> round(bounds.lower, 2), round(bounds.upper, 2), round(bounds.eta, 2)
     (2.88, 12.79, 15.87)
     """
-    level = within("Theorem 4", flip_probability, 3 if sharp else 6)
+    level = level_below("Theorem 4", flip_probability, 3 if sharp else 6)
     sigma = covariance_of(covariance, direction(normal).size)
     if sharp:
         plane = Interval(*(linear.gaussian_ratio(normal, share * level, sigma) for share in (0.5, 1.5)))
@@ -94,7 +94,7 @@ def flat_gaussian_bounds(
 def gaussian_reach(covariance: Any, flip_probability: float) -> float:
     """R = sqrt(Tr S + 2 sqrt(x Tr S^2) + 2 x lmax) with x = ln(2 / eps), so that P(||v||_2 > R) <= eps / 2.
 
-    By Laurent and Massart's inequality, for v ~ N(0, S).
+    By Laurent and Massart's (2000) inequality, for v ~ N(0, S).
 
     Args:
         covariance: S, as a matrix or a vector of variances.
@@ -111,7 +111,8 @@ def gaussian_reach(covariance: Any, flip_probability: float) -> float:
 
 
 def reach(trace: float, trace_of_square: float, top_eigenvalue: float, flip_probability: float) -> float:
-    x = math.log(2 / within("Theorem 4", flip_probability, 1))
+    """`gaussian_reach`, from the three figures of the covariance that it needs."""
+    x = math.log(2 / level_below("Theorem 4", flip_probability, 1))
     return math.sqrt(trace + 2 * math.sqrt(trace_of_square * x) + 2 * top_eigenvalue * x)
 
 

@@ -37,7 +37,7 @@ def direction(w: Any) -> FloatArray:
     return flat / np.abs(flat).max()
 
 
-def within(theorem: str, flip_probability: float, denominator: int) -> float:
+def level_below(theorem: str, flip_probability: float, denominator: int) -> float:
     """The flip probability, if it is below 1 / denominator, where `theorem` holds."""
     value = probability("flip_probability", flip_probability)
     if value >= 1 / denominator:
@@ -50,13 +50,15 @@ def covariance_of(covariance: Any, d: int | None = None) -> FloatArray:
     if covariance is None and d is not None:
         return np.full(d, 1 / d)
     sigma = to_numpy(covariance).astype(np.float64)
-    d = d or (len(sigma) if sigma.ndim else 0)
+    if d is None:
+        d = len(sigma) if sigma.ndim else 0
     if sigma.shape not in ((d,), (d, d)) or not np.isfinite(sigma).all():
         raise InputError(f"covariance has shape {sigma.shape}, but must be finite and ({d},) or ({d}, {d}).")
     return sigma
 
 
 def spectrum(sigma: FloatArray) -> FloatArray:
+    """The eigenvalues of a covariance, checked."""
     values = sigma if sigma.ndim == 1 else np.linalg.eigvalsh(sigma)
     if values.max() <= 0 or values.min() < -1e-6 * values.max():
         raise InputError("covariance must be positive semidefinite, and not zero.")
@@ -64,4 +66,5 @@ def spectrum(sigma: FloatArray) -> FloatArray:
 
 
 def sd_along(sigma: FloatArray, w: FloatArray) -> float:
+    """sqrt(w' Sigma w)."""
     return math.sqrt(max(0.0, float(sigma @ w**2 if sigma.ndim == 1 else w @ sigma @ w)))

@@ -35,7 +35,8 @@ def isoperimetric_bound(covariance: Any, *, risk: float, budget: float, norm: No
     >>> round(isoperimetric_bound(np.ones(784), risk=0.05, budget=1, norm=math.inf), 4)
     0.2595
     """
-    (sigma, _, top), lp = _parsed(covariance), Norm.of(norm)
+    sigma, _, top = _parsed(covariance)
+    lp = Norm.of(norm)
     if lp.p < 2:
         raise InputError(f"Theorem 3.3 needs p >= 2, but norm is {lp}. Use gaussian_concentration instead.")
     if sigma.ndim == 1:
@@ -65,10 +66,11 @@ def gaussian_concentration(covariance: Any, *, risk: float, budget: float, norm:
     >>> round(h.lower, 6), round(h.upper, 6)
     (0.119064, 0.119064)
     """
-    (sigma, sd, top), lp = _parsed(covariance), Norm.of(norm)
+    sigma, sd, top = _parsed(covariance)
+    lp = Norm.of(norm)
     p = lp.p
     if p >= 2:
-        most = top ** (2 / p) * sd.max() ** (1 - 2 / p)
+        most = top ** (2 / p) * sd.max() ** (1 - 2 / p)  # Riesz-Thorin, between p = 2 and p = inf
     elif sigma.ndim == 1:
         most = Norm(2 * p / (2 - p)).length(sd)  # Hoelder's inequality, which is tight here
     else:
@@ -101,7 +103,8 @@ def gaussian_half_space(
     ([0.0, 1.0], 3.29)
     """
     sigma, sd, _ = _parsed(covariance)
-    w, centre = _widest(sigma, sd, Norm.of(norm)), np.asarray(mean, np.float64).ravel()
+    w = _widest(sigma, sd, Norm.of(norm))
+    centre = np.asarray(mean, np.float64).ravel()
     if centre.size not in (1, len(w)) or not np.isfinite(centre).all():
         raise InputError(f"mean has {centre.size} values, but needs one or {len(w)}, all finite.")
     return w, float(-np.sum(w * centre) - special.ndtri(probability("risk", risk)) * sd_along(sigma, w))
@@ -175,8 +178,11 @@ def _parsed(covariance: Any) -> tuple[FloatArray, FloatArray, float]:
 
 
 def _widest(sigma: FloatArray, sd: FloatArray, norm: Norm) -> FloatArray:
-    """The w with ||w||_q = 1 and the largest w'Sigma w that power iteration finds from the known optima."""
-    starts = [1.0 * (np.arange(len(sd)) == sd.argmax())]
+    """argmax w'Sigma w over ||w||_q = 1, as far as the power method for lp norms (Boyd 1974) finds it.
+
+    It starts from the optima of the cases that have one in closed form.
+    """
+    starts = [np.eye(1, len(sd), int(sd.argmax()))[0]]
     if norm.p < 2:
         starts.append((sd / sd.max()) ** (2 * (norm.p - 1) / (2 - norm.p)))
     if sigma.ndim == 2:

@@ -14,7 +14,7 @@ from elbowroom._arrays import FloatArray, to_numpy
 from elbowroom._errors import InputError
 from elbowroom._norm import Norm, NormLike
 from elbowroom._norm.ball_moments import is_subgaussian
-from elbowroom.theory.inputs import Interval, covariance_of, direction, sd_along, within
+from elbowroom.theory.inputs import Interval, covariance_of, direction, level_below, sd_along
 from elbowroom.theory.quantile import ball_quantile, quantile_bounds
 
 
@@ -31,7 +31,8 @@ def shape_factor(w: Any, norm: NormLike) -> float:
     >>> round(shape_factor([1, 1, 1, 1], "inf"), 6)
     2.0
     """
-    ball, unit = Norm.of(norm), direction(w)
+    ball = Norm.of(norm)
+    unit = direction(w)
     return float(unit.size ** (1 / ball.p) * ball.dual.length(unit) / np.linalg.norm(unit))
 
 
@@ -53,7 +54,8 @@ def uniform_bounds(w: Any, norm: NormLike, flip_probability: float) -> Interval:
     >>> round(bounds.lower, 2), round(bounds.upper, 2)
     (1.22, 22.83)
     """
-    level, factor = within("Theorem 1", flip_probability, 12), shape_factor(w, norm)
+    level = level_below("Theorem 1", flip_probability, 12)
+    factor = shape_factor(w, norm)
     return Interval(math.sqrt(level) * factor, factor / math.sqrt(1 / 3 - math.sqrt(4 * level / 3)))
 
 
@@ -97,8 +99,9 @@ def sharp_uniform_bounds(w: Any, norm: NormLike, flip_probability: float) -> Int
     >>> round(bounds.lower, 2), round(bounds.upper, 2)
     (3.48, 10.1)
     """
-    ball, unit = Norm.of(norm), direction(w)
-    t = quantile_bounds(ball, unit, within("A finite binary radius", flip_probability, 2))
+    ball = Norm.of(norm)
+    unit = direction(w)
+    t = quantile_bounds(ball, unit, level_below("A finite binary radius", flip_probability, 2))
     dual = float(ball.dual.length(unit))
     return Interval(dual / t.upper, dual / t.lower)
 
@@ -155,7 +158,8 @@ def gaussian_bounds(w: Any, flip_probability: float, covariance: Any = None) -> 
     >>> round(bounds.lower, 2), round(bounds.upper, 2)
     (3.45, 11.27)
     """
-    level, factor = within("Theorem 2", flip_probability, 3), gaussian_factor(w, covariance)
+    level = level_below("Theorem 2", flip_probability, 3)
+    factor = gaussian_factor(w, covariance)
     return Interval(factor / math.sqrt(-2 * math.log(level)), factor / math.sqrt(1 - math.sqrt(3 * level)))
 
 
@@ -182,8 +186,8 @@ def multiclass_bounds(
 ) -> Interval:
     """Bounds on r / r* at the row x for scores `weights @ x + intercept` and noise uniform in the lp ball.
 
-    Theorem 5: Theorem 1's lower bound at eps / (L - 1) for the rival of least F, and its upper bound for
-    the nearest rival. The division by L - 1 cannot be dropped, though the paper suggests so.
+    Theorem 5: Theorem 1's lower bound at eps / (L - 1) for the boundary of least F, and its upper bound for
+    the nearest one. The division by L - 1 cannot be dropped, though the paper suggests so.
 
     Args:
         weights: (L, d), for L classes.
@@ -191,7 +195,7 @@ def multiclass_bounds(
         x: One row.
         norm: p, from 1 to inf.
         flip_probability: eps, below 1/12, or 1/2 with `sharp`.
-        sharp: Apply `sharp_uniform_bounds` to each rival at its own distance instead.
+        sharp: Apply `sharp_uniform_bounds` to each boundary at its own distance instead.
 
     Returns:
         An interval for r / r*, with `lower` and `upper`.
@@ -201,8 +205,8 @@ def multiclass_bounds(
     (0.15, 3.95)
     """
     ball = Norm.of(norm)
-    level = within("Theorem 5", flip_probability, 2 if sharp else 12)
-    normals, distances = rival_planes(to_numpy(weights), to_numpy(intercept), to_numpy(x), ball)
+    level = level_below("Theorem 5", flip_probability, 2 if sharp else 12)
+    normals, distances = boundary_planes(to_numpy(weights), to_numpy(intercept), to_numpy(x), ball)
     if len(normals) == 0 or distances.min() == 0:
         raise InputError("r / r* is undefined: x lies on the boundary, or the model is constant.")
     if sharp:
@@ -214,7 +218,7 @@ def multiclass_bounds(
     return Interval(least, uniform_bounds(normals[distances.argmin()], ball, level).upper)
 
 
-def rival_planes(weights: Any, intercept: Any, x: Any, ball: Norm) -> tuple[FloatArray, FloatArray]:
+def boundary_planes(weights: Any, intercept: Any, x: Any, ball: Norm) -> tuple[FloatArray, FloatArray]:
     """The normal of each boundary of x's class, and x's distance from it (Lemma 1)."""
     if weights.ndim != 2 or weights.shape[1] != x.size:
         raise InputError(f"weights has shape {weights.shape}, but must be (classes, {x.size}).")

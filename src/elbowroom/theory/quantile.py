@@ -36,24 +36,35 @@ def ball_quantile(w: Any, norm: NormLike, flip_probability: float) -> Quantile |
     """
     from scipy.optimize import brentq
 
-    ball, level = Norm.of(norm), probability("flip_probability", flip_probability)
+    ball = Norm.of(norm)
+    level = probability("flip_probability", flip_probability)
     size = float(np.abs(to_numpy(w)).max())
     if level >= 0.5 or size == 0:
         return Quantile(0.0, True, 0.0, 0.0)
     unit = direction(w)
-    if (t := closed_form_quantile(ball, unit, level)) is not None:
+    t = closed_form_quantile(ball, unit, level)
+    if t is not None:
         return Quantile(size * t, True, size * t, size * t)
     if unit.size < FOURIER.least_features or level < FOURIER.least_probability:
         return None
-    limits, tail = quantile_bounds(ball, unit, level), fourier_tail(ball, unit)
-    t = limits.lower if tail(limits.lower) <= level else limits.upper
-    if tail(limits.lower) > level > tail(limits.upper):
+    limits = quantile_bounds(ball, unit, level)
+    tail = fourier_tail(ball, unit)
+    if tail(limits.lower) <= level:
+        t = limits.lower
+    elif tail(limits.upper) >= level:
+        t = limits.upper
+    else:
         t = brentq(lambda t: tail(t) - level, limits.lower, limits.upper, xtol=1e-12 * limits.upper)
     return Quantile(size * t, False, size * limits.lower, size * limits.upper)
 
 
 def quantile_bounds(ball: Norm, w: FloatArray, level: float) -> Interval:
-    """The best of the rigorous bounds on t, for level < 1/2. w.v is symmetric and log-concave."""
+    """The best of the rigorous bounds on t, for level < 1/2. w.v is symmetric and log-concave.
+
+    From above, in standard deviations: Gauss's inequality for unimodal laws; Markov's on the even moments,
+    which are at most a Laplace law's; and Chernoff's where w.v is sub-Gaussian. From below: Paley and
+    Zygmund's on (w.v)^2, and Barlow and Marshall's for an increasing hazard rate.
+    """
     m2, m4 = moments(ball, w)
     kurtosis = m4 / m2**2
     gauss = math.sqrt(2 / (9 * level)) if level <= 1 / 6 else math.sqrt(3) * (1 - 2 * level)

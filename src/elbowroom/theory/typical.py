@@ -9,9 +9,10 @@ from scipy import special
 from elbowroom._arguments import positive, probability, whole
 from elbowroom._norm import Norm, NormLike
 from elbowroom._norm.ball_moments import typical_dual_length
-from elbowroom.theory.inputs import Interval, covariance_of, spectrum, within
+from elbowroom.theory.inputs import Interval, covariance_of, level_below, spectrum
 
-PAPER_ZETA0, PAPER_FLIP_PROBABILITY = 0.72, 0.015
+PAPER_ZETA0 = 0.72
+PAPER_FLIP_PROBABILITY = 0.015
 
 
 def typical_shape_factor(n_features: int, norm: NormLike) -> float:
@@ -51,9 +52,11 @@ def typical_gaussian_factor(covariance: Any, confidence: float = 0.95) -> Interv
     (23.97, 32.71)
     """
     values = spectrum(covariance_of(covariance))
-    d, trace = len(values), float(values.sum())
+    d = len(values)
+    trace = float(values.sum())
     x = math.log(4 / (1 - probability("confidence", confidence)))
-    spread, top = 2 * math.sqrt(float(np.sum((values / trace) ** 2)) * x), float(values.max()) / trace
+    spread = 2 * math.sqrt(float(np.sum((values / trace) ** 2)) * x)
+    top = float(values.max()) / trace
     lower = max(0.0, d - 2 * math.sqrt(d * x)) / (1 + spread + 2 * top * x)
     upper = (d + 2 * math.sqrt(d * x) + 2 * x) / (1 - spread) if spread < 1 else math.inf
     return Interval(math.sqrt(lower / trace), math.sqrt(upper / trace))
@@ -83,7 +86,7 @@ def estimated_ratio(
     >>> round(estimated_ratio(784, 2), 2)
     14.26
     """
-    level = within("The paper's estimate", flip_probability, 2)
+    level = level_below("The paper's estimate", flip_probability, 2)
     rescale = float(special.ndtri(PAPER_FLIP_PROBABILITY) / special.ndtri(level))
     return positive("zeta0", zeta0) * rescale * typical_shape_factor(n_features, norm) / math.sqrt(2)
 
