@@ -16,6 +16,7 @@ _SATURATED = 0.85  # a flat boundary gives this only where the window lies far a
 _WORTH_A_BATCH = 0.02  # of the rays drawn: fewer queries than this are left unspent
 _SECANT_HALVINGS = 3  # a secant places a crossing within its bracket as finely as so many more halvings
 _SECANT_BIAS = 0.005  # of the scale: a fifth of the interval at which a search stops
+_MOST_HALVINGS = 10  # bring even the widest window's brackets under that bias
 _PROBES = 4  # rays that check the secants, in a stage that has no halving to do so
 
 
@@ -31,7 +32,7 @@ class Stage:
     low: float
     high: float
     cells: int  # the window is resolved into this many parts
-    by_secant: bool  # whether the margins placed the crossings within their brackets
+    secant_width: float  # the log width down to which brackets had to be halved for the secants; or inf
     proposal: Proposal
     weight: FloatArray
     inner: FloatArray
@@ -98,11 +99,13 @@ def run_stage(
         bisected.append(brackets)
         if first_flips is None and n_waiting:
             first_flips = Flips(z, weight, brackets.polytope, brackets.crossing, drawn)
-    by_secant = all(brackets.by_secant for brackets in bisected)
-    cells = 2 ** (halvings + _SECANT_HALVINGS if by_secant else halvings)
+    done = min(brackets.halvings for brackets in bisected)
+    cells = 2 ** (done + _SECANT_HALVINGS if oracle.has_gradients else done)
+    most = max(brackets.halvings for brackets in bisected)
+    secant_width = math.log(high / low) / 2**most if most > halvings else math.inf
     inner, outer, crossing = np.hstack([(b.inner, b.outer, b.crossing) for b in bisected])
     stage = Stage(
-        drawn, low, high, cells, by_secant, proposal, np.concatenate(weights), inner, outer, crossing
+        drawn, low, high, cells, secant_width, proposal, np.concatenate(weights), inner, outer, crossing
     )
     return stage, first_flips
 
@@ -121,43 +124,49 @@ class _Brackets:
         self.polytope = polytope  # at the outer scale
         self.inner = np.zeros(len(v))
         self.outer = np.full(len(v), self._high)
-        self.by_secant = oracle.has_gradients
+        self.halvings = 0
 
     @property
     def crossing(self) -> FloatArray:
-        share = np.full(len(self.inner), 0.5)
-        if self.by_secant:  # each margin's own root, and the first of them
-            with np.errstate(invalid="ignore", divide="ignore"):
-                roots = self._inner_margins / (self._inner_margins - self._outer_margins)
-            first = np.where((roots > 0) & (roots < 1), roots, np.inf).min(axis=1)
-            share = np.where(first < 1, first, 0.5)
+        """The first root of the margins' secants, or without margins the bracket's middle."""
+        with np.errstate(invalid="ignore", divide="ignore"):
+            roots = self._inner_margins / (self._inner_margins - self._outer_margins)
+        first = np.where((roots > 0) & (roots < 1), roots, np.inf).min(axis=1)
+        share = np.where(first < 1, first, 0.5)
         return np.where(self.inner > 0, self.inner + share * (self.outer - self.inner), self.outer)
 
     def bisect(self, halvings: int, limit: float) -> None:
         """Test the window's foot, and halve the brackets of the rays that cross inside the window.
 
-        The last halving also checks the secants. A margin with a kink or a step at the boundary biases them
-        all one way, and then the brackets alone are used.
+        A margin that bends or steps at the boundary biases all secants one way. So halving goes on while it
+        still moves their mean, as far as `limit` allows.
         """
         if self._low < self._high and len(self._v):
             self._test(np.arange(len(self._v)), np.full(len(self._v), self._low))
         inside = np.flatnonzero(self.inner > 0)
-        for _ in range(halvings - 1):
-            self._halve(inside)
-        if halvings == 0:
-            spare = int(np.clip(limit - self._oracle.queries, 0, _PROBES))
-            inside = inside[: spare if self.by_secant else 0]
-        if len(inside):
-            before = self.crossing[inside]
-            self._halve(inside)
-            moved = abs(np.mean(np.log(self.crossing[inside] / before)))
-            bias = moved / 2 if halvings else moved  # where all were halved, half of it is gone
-            self.by_secant = self.by_secant and bool(bias <= _SECANT_BIAS)
+        bias = 0.0
+        for _ in range(halvings):
+            bias = self._halve(inside) / 2  # at least half of it is gone
+        self.halvings = halvings
+        if self._oracle.has_gradients:
+            if halvings == 0 and self._oracle.queries + _PROBES <= limit:
+                bias = self._halve(inside[:_PROBES])
+            while (
+                bias > _SECANT_BIAS
+                and self.halvings < _MOST_HALVINGS
+                and self._oracle.queries + len(inside) <= limit
+            ):
+                bias = self._halve(inside) / 2
+                self.halvings += 1
         self._v = None  # which may be large
 
-    def _halve(self, rays: IntArray) -> None:
-        if len(rays):
-            self._test(rays, np.sqrt(self.inner[rays] * self.outer[rays]))
+    def _halve(self, rays: IntArray) -> float:
+        """Returns how far that moved the mean of their log crossings."""
+        if len(rays) == 0:
+            return 0.0
+        before = self.crossing[rays]
+        self._test(rays, np.sqrt(self.inner[rays] * self.outer[rays]))
+        return float(abs(np.mean(np.log(self.crossing[rays] / before))))
 
     def _test(self, rays: IntArray, scale: FloatArray) -> None:
         outcomes = self._oracle.ask(self._v[self._oracle.device.put(rays)], scale)

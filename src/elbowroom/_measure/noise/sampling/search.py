@@ -200,13 +200,15 @@ def close_in(
 def _halvings(search: Search, limit: int) -> int:
     """Brackets need be no finer than the final interval, which narrows with the root of the draws."""
     halvings = round(0.7 + math.log2(limit / search.oracle.queries) / 2)
-    least = 3
-    stages = search.curve.stages
-    if stages[-1].by_secant if stages else search.oracle.has_gradients:  # secants save halvings
-        halvings -= 2
-        least = 2
     low, high = search.window
-    return max(halvings, least if high > SEARCH.narrow * low else 0)
+    if not search.oracle.has_gradients:
+        return max(halvings, 3 if high > SEARCH.narrow * low else 0)
+    # Secants place a crossing within its bracket, once that is as narrow as earlier stages found it must be.
+    halvings = max(halvings - 2, 2 if high > SEARCH.narrow * low else 0)
+    width = min((stage.secant_width for stage in search.curve.stages), default=math.inf)
+    while math.log(high / low) / 2**halvings > 2 * width:
+        halvings += 1
+    return halvings
 
 
 def plain_interval(search: Search, level: float, confidence: float, queries: int) -> Estimate:
