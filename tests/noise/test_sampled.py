@@ -107,7 +107,7 @@ def test_intervals_cover_at_their_rate_and_are_narrow(hide, method, width):
 @pytest.mark.parametrize("noise", [er.Gaussian(), er.UniformBall(2)], ids=str)
 def test_gradients_reach_rare_flips(noise, level):
     weights, x = np.random.default_rng(1).standard_normal((2, 2, 200))
-    result = er.noise_radius(module_of(weights), x, noise=noise, flip_probability=level)
+    result = er.noise_radius(module_of(weights), x, noise=noise, flip_probability=level, effort=3)
     np.testing.assert_allclose(result.radius, truth(x, weights, noise=noise, flip_probability=level), 0.02)
 
 
