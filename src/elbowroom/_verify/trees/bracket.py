@@ -3,7 +3,7 @@
 import heapq
 import itertools
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,14 +11,14 @@ from elbowroom._arrays import FloatArray, IntArray
 from elbowroom._spec import Specification
 from elbowroom._verify.trees.branch import BranchAndBound
 from elbowroom._verify.trees.goal import Goal
-from elbowroom._verify.trees.grid import Grid
+from elbowroom._verify.trees.grid import PricedRow
 from elbowroom._verify.trees.leaves import Leaves, least
 from elbowroom._verify.trees.program import program_work, relax
 from elbowroom._verify.trees.settings import SETTINGS, OutOfWorkError, Work
 
 CLOSED = 1e-9  # ends that differ by this share are one
 _SURFACE = 1 + 2e-12  # a budget's ball is closed, also after rounding
-_FARTHEST = float(np.finfo(float).max)
+_FEW_PROGRAMS = 4  # with work for fewer, branch and bound gets all of it
 
 
 def to_beat(upper: FloatArray, budgets: tuple[float, ...] | None) -> FloatArray:
@@ -32,32 +32,33 @@ def to_beat(upper: FloatArray, budgets: tuple[float, ...] | None) -> FloatArray:
 @dataclass(eq=False)
 class Bracket:
     """Attributes:
-    cells: Those of a point at `upper`, which the model has confirmed.
+    upper: The length of a point that the model has confirmed.
     trusted: False once the model has contradicted its trees, after which nothing is proved.
     """
 
-    grid: Grid
-    row: int
+    row: PricedRow
     goals: list[Goal]
     upper: float = np.inf
-    cells: IntArray | None = None
     trusted: bool = True
 
     @property
     def lower(self) -> float:
         if not self.trusted:
             return 0.0
-        return min(self.upper, self.grid.unseen[self.row], *(goal.lower for goal in self.goals))
+        return min(self.upper, self.row.grid.unseen, *(goal.lower for goal in self.goals))
 
     @property
     def closed(self) -> bool:
         return self.lower >= self.upper * (1 - CLOSED)
 
+    def to_beat(self, budgets: tuple[float, ...] | None) -> float:
+        return float(to_beat(np.array(self.upper), budgets))
+
     def record(self, goal: Goal, cells: IntArray, length: float, failed: bool) -> None:
         """Take the model's answer on a point that may be in the goal."""
         if failed:
-            self.upper, self.cells = length, cells
-        elif not goal.refused(self.grid.leaves.holding(cells)):
+            self.upper = length
+        elif not goal.refused(self.row.leaves.holding(cells)):
             self.trusted = False
 
 
@@ -70,9 +71,9 @@ class Proof:
 
     def __init__(self, bracket: Bracket, spec: Specification, fails: Callable[[IntArray], bool]) -> None:
         self._bracket, self._fails = bracket, fails
-        self._budgets, self._norm = spec.budgets, bracket.grid.norm
+        self._budgets, self._norm = spec.budgets, bracket.row.grid.norm
         self._work = Work.for_a_row(spec)
-        self._leaves = bracket.grid.priced(bracket.row)
+        self._leaves = bracket.row.leaves
         prices = np.where(np.isfinite(self._leaves.price), self._leaves.price, 0)
         farthest = self._norm.length(np.maximum.reduceat(prices, self._leaves.first_cell))
         self._farthest = float(farthest) * _SURFACE
@@ -88,30 +89,29 @@ class Proof:
                     self._rule_out(waiting[0])
             except OutOfWorkError:
                 for goal in waiting:
-                    goal.lower = max(goal.lower, self._toward(goal).least_radius())
+                    goal.lower = max(goal.lower, goal.on(self._leaves).least_radius())
                 self._radius = self._smaller_radius()
             if not self._bracket.trusted:
                 return
 
     def _fit_radius(self) -> None:
-        self._radius = min(self._radius, float(to_beat(np.array(self._bracket.upper), self._budgets)))
+        self._radius = min(self._radius, self._bracket.to_beat(self._budgets))
 
     def _smaller_radius(self) -> float:
         if self._budgets is not None:
             return float(to_beat(np.array(self._radius), self._budgets))
         # Where the first bound is 0, smaller radii would never end.
-        return self._radius * SETTINGS.smaller_radius if self._work.affords(SETTINGS.batch_work) else -1.0
-
-    def _toward(self, goal: Goal) -> Leaves:
-        value, constant = goal.at_best()
-        return replace(self._leaves, value=value, constant=constant)
+        return self._radius * SETTINGS.smaller_radius if self._work.affords(2 * SETTINGS.attempt_work) else -1.0
 
     def _rule_out(self, goal: Goal) -> None:
         """Raise the goal's lower end past the radius, unless the model's answers change the goal."""
-        leaves, ties_lost = self._toward(goal), goal.ties_lost.sum()
+        leaves, ties_lost = goal.on(self._leaves), goal.ties_lost.sum()
         order = itertools.count(0, -1)  # among equal bounds, the newest part first
         parts = []
         if leaves.may_reach(self._radius):
+            self._work.spend(SETTINGS.attempt_work)
+            if not self._work.affords(self._expected_work(leaves)):
+                raise OutOfWorkError
             parts.append((goal.lower, next(order), leaves.within(self._radius)))
         branching = SETTINGS.first_branching
         while parts and parts[0][0] <= self._radius:
@@ -124,6 +124,12 @@ class Proof:
         beyond = np.inf if self._radius >= self._farthest else np.nextafter(self._radius, np.inf)
         goal.lower = max(goal.lower, beyond)
 
+    def _expected_work(self, leaves: Leaves) -> float:
+        """That of branch and bound or of a few programs, so that none is spent on a hopeless attempt."""
+        doublings = leaves.trees_to_rule_out(self._radius, self._bracket.row.home) / SETTINGS.trees_to_double
+        programs = _FEW_PROGRAMS * program_work(int(np.sum(leaves.distance <= self._radius)))
+        return min(SETTINGS.attempt_work * 2 ** min(doublings, 64), programs)
+
     def _explore(self, goal: Goal, near: Leaves, branching: float) -> list[tuple[float, Leaves]]:
         """What is left of one part, each with the least length of its wanted points."""
         nearest = least(near.price, near.axis, near.first_cell)
@@ -132,11 +138,11 @@ class Proof:
         if len(near.tree) == 0:
             self._offer(goal, near.cell[nearest])
             return []
-        units = program_work(near)
-        if not self._work.affords((branching + 2) * units):
+        units = program_work(len(near.tree))
+        if not self._work.affords(_FEW_PROGRAMS * units):
             return self._branch(goal, near)
         try:
-            with self._work.limited(units=branching * units):
+            with self._work.limited(share=0.5, units=branching * units):
                 return self._branch(goal, near)
         except OutOfWorkError:
             self._work.spend(units)
@@ -162,10 +168,8 @@ class Proof:
         return []
 
     def _offer(self, goal: Goal, cells: IntArray) -> None:
-        cells, length = self._bracket.grid.cheapest(self._bracket.row, cells)
-        value, constant = goal.at_best()
-        may_fail = (value[self._leaves.holding(cells)].sum(axis=0) + constant >= 0).all()
-        if may_fail and length < self._bracket.upper:
+        cells, length = self._bracket.row.cheapest(cells)
+        if length < self._bracket.upper and goal.on(self._leaves).is_wanted(cells):
             self._work.spend(SETTINGS.question_work)
             self._bracket.record(goal, cells, length, self._fails(cells))
             self._fit_radius()

@@ -9,7 +9,7 @@ for put other leaves out of reach.
 """
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,7 +18,9 @@ from elbowroom._norm import Norm
 from elbowroom._verify.trees.leaves import Leaves, least
 from elbowroom._verify.trees.settings import SETTINGS, OutOfWorkError, Work
 
-_DRIFT = 1e-13  # of the radius's cost: what updating a leaf's cost split by split may add to it
+# Leaves' costs are kept in float32. This share of the radius's cost covers the rounding of each step in that.
+_DRIFT = 2.0**-22
+_OUT_OF_REACH = np.float32(2)  # twice the cost of the first radius
 
 
 class _Boxes(NamedTuple):
@@ -30,6 +32,7 @@ class _Boxes(NamedTuple):
     cost: FloatArray  # (boxes, leaves): no cheaper point of the box is in the leaf
     misses: IntArray  # (boxes, leaves): how many of the leaf's bans hold the cheapest point
     fresh: BoolArray  # (boxes,): whether that point differs from its parent's
+    drift: FloatArray  # (boxes,): the most by which rounding has raised a cost
 
     def take(self, which: IntArray | slice) -> "_Boxes":
         return _Boxes(*(field[which] for field in self))
@@ -55,7 +58,12 @@ class BranchAndBound:
         self._fixed_cost = self._total(cost[self._home[~self._is_free]])
         self._start, self._stop = np.searchsorted(self._cells, [near.start, near.stop])
         self._ban_keys = near.leaf * len(self._cells) + self._start
-        self._tree_sizes = np.diff(near.first_leaf, append=len(near.tree))
+        # For each margin, a leaf's rank counts from 1 through the trees, and within each from low to high.
+        order = np.array([np.lexsort((value, near.tree)) for value in near.value.T])
+        self._rank = (np.argsort(order, axis=1) + 1).astype(_small_integer(len(near.tree)))
+        self._leaf_by_rank = np.pad(order, ((0, 0), (1, 0)))
+        self._value_by_rank = np.take_along_axis(near.value.T, self._leaf_by_rank, axis=1)
+        self._value_by_rank[:, 0] = -np.inf
         self._ban_stop = self._table_of_bans()
         self._needs = self._needs_of_leaves(cost)
 
@@ -70,17 +78,23 @@ class BranchAndBound:
             boxes = _pop(stack, batch)
             self._work.spend(SETTINGS.batch_work + SETTINGS.box_work * len(boxes.low) * self._near.value.size)
             limit = (radius() / self._scale) ** self._power
-            boxes = boxes.take(np.flatnonzero(self._hopeful(boxes, limit)))
-            if len(boxes.low) == 0:
+            best = self._best_ranks(boxes, limit)
+            hopeful = self._point_costs(boxes.point) <= limit
+            for ranks, values, constant in zip(best, self._value_by_rank, self._near.constant, strict=True):
+                hopeful &= values.take(ranks).sum(axis=1) + constant >= 0
+            kept = np.flatnonzero(hopeful)
+            if len(kept) == 0:
                 continue
-            holding = np.nonzero(boxes.misses == 0)[1].reshape(len(boxes.low), -1)
-            margins = self._near.value[holding].sum(axis=1) + self._near.constant
-            wanted = boxes.point[boxes.fresh & (margins >= 0).all(axis=1)]
-            for point in wanted[np.argsort(self._point_costs(wanted), kind="stable")]:
+            holding = np.flatnonzero(boxes.misses[kept] == 0).reshape(len(kept), -1) % len(self._near.tree)
+            held = self._near.value.take(holding, axis=0)
+            margins = held.sum(axis=1) + self._near.constant
+            wanted = boxes.point[kept[boxes.fresh[kept] & (margins >= 0).all(axis=1)]]
+            for point in wanted[np.argsort(self._point_costs(wanted))] if len(wanted) else ():
                 yield self._in_ensemble(point)
-            stack.append(self._halves(boxes, holding, margins.argmin(axis=1), limit))
-            if len(stack[-1].low) == 0:
-                stack.pop()
+            kept, leaf = self._leaves_to_split_for(boxes, kept, best, held, margins.argmin(axis=1), limit)
+            if len(kept):
+                axis, cut = self._cuts(boxes.point[kept], boxes.high[kept], leaf)
+                stack.append(self._split(boxes.take(np.concatenate([kept, kept])), axis, cut))
 
     def _total(self, costs: FloatArray) -> FloatArray:
         """Along the last axis."""
@@ -97,7 +111,7 @@ class BranchAndBound:
 
     def _table_of_bans(self) -> IntArray:
         """(cells, leaves): where the leaf's ban that holds the cell stops, and 0 if it has none there."""
-        dtype = np.promote_types(np.int16, np.min_scalar_type(-len(self._cells) - 1))
+        dtype = _small_integer(len(self._cells))
         edges = np.zeros((len(self._cells) + 1, len(self._near.tree)), dtype)
         edges[self._start, self._near.leaf] = self._stop
         edges[self._stop, self._near.leaf] -= self._stop
@@ -113,30 +127,41 @@ class BranchAndBound:
         exits = [np.where(padded_axis[cell] == axis, padded_cost[cell], np.inf) for cell in (below, above)]
         needs = np.repeat(cost[self._home[self._is_free], None], len(near.tree), axis=1)
         needs[np.cumsum(self._is_free)[axis] - 1, near.leaf[bans]] = np.minimum(*exits)
-        return needs
+        return np.minimum(needs, _OUT_OF_REACH).astype(np.float32)
 
     def _root(self) -> _Boxes:
         low, point = np.searchsorted(self._cells, [self._near.first_cell, self._home])[:, self._is_free]
         high = np.append(low[1:], len(self._cells)) - 1
-        cost = self._total(np.column_stack([self._needs.T, np.full(len(self._near.tree), self._fixed_cost)]))
+        needs = np.column_stack([self._needs.T, np.full(len(self._near.tree), self._fixed_cost)])
+        cost = self._total(needs).astype(np.float32)
         misses = np.sum(self._ban_stop[point] > 0, axis=0, dtype=np.int16)
-        return _Boxes(low[None], high[None], point[None], cost[None], misses[None], np.ones(1, bool))
+        drift = np.full(1, _DRIFT)
+        return _Boxes(low[None], high[None], point[None], cost[None], misses[None], np.ones(1, bool), drift)
 
-    def _hopeful(self, boxes: _Boxes, limit: float) -> BoolArray:
-        near = self._near
-        value = np.where((boxes.cost <= limit + _DRIFT)[:, :, None], near.value, -np.inf)
-        bound = np.maximum.reduceat(value, near.first_leaf, axis=1).sum(axis=1) + near.constant
-        return (bound >= 0).all(axis=1) & (self._point_costs(boxes.point) <= limit)
+    def _best_ranks(self, boxes: _Boxes, limit: float) -> IntArray:
+        """(margins, boxes, trees): the rank of each tree's best leaf within reach, or 0 if it has none."""
+        within = boxes.cost <= (limit + boxes.drift).astype(np.float32)[:, None]
+        return np.maximum.reduceat(within * self._rank[:, None], self._near.first_leaf, axis=2)
 
-    def _halves(self, boxes: _Boxes, holding: IntArray, face: IntArray, limit: float) -> _Boxes:
-        """Split each box for the leaf that would raise its least margin most. With none, it ends."""
-        value = self._near.value.T
-        gain = value[face] - np.repeat(value[face[:, None], holding], self._tree_sizes, axis=1)
-        gain[(boxes.cost > limit + _DRIFT) | (boxes.misses == 0)] = -np.inf
-        leaf = gain.argmax(axis=1)
-        divisible = np.flatnonzero(gain[np.arange(len(leaf)), leaf] > -np.inf)
-        axis, cut = self._cuts(boxes.point[divisible], boxes.high[divisible], leaf[divisible])
-        return self._split(boxes.take(np.tile(divisible, 2)), axis, cut)
+    def _leaves_to_split_for(
+        self, boxes: _Boxes, kept: IntArray, best: IntArray, held: FloatArray, face: IntArray, limit: float
+    ) -> tuple[IntArray, IntArray]:
+        """The boxes that meet several sets of leaves, and for each the leaf that most raises its least margin.
+
+        A dear leaf counts for more, as the half that keeps it loses many others.
+        """
+        rows, ranks = np.arange(len(kept)), best[face, kept]
+        leaves = self._leaf_by_rank[face[:, None], ranks]
+        gain = self._value_by_rank[face[:, None], ranks] - held[rows, :, face]
+        extra = boxes.cost[kept[:, None], leaves] - self._point_costs(boxes.point[kept])[:, None]
+        tree = (gain * (extra + SETTINGS.cost_of_any_leaf * limit + _DRIFT)).argmax(axis=1)
+        leaf, divisible = leaves[rows, tree], gain[rows, tree] > 0
+        # Where nothing gains, the cheapest point was wanted and the model refused it. Any other leaf will do.
+        for row in np.flatnonzero(~divisible).tolist():
+            box = kept[row]
+            others = (boxes.cost[box] <= limit + boxes.drift[box]) & (boxes.misses[box] > 0)
+            leaf[row], divisible[row] = others.argmax(), others.any()
+        return kept[divisible], leaf[divisible]
 
     def _cuts(self, point: IntArray, high: IntArray, leaf: IntArray) -> tuple[IntArray, IntArray]:
         """The axis of the dearest ban that keeps each point from its leaf, and the cell above its edge."""
@@ -161,15 +186,20 @@ class BranchAndBound:
         misses, cost = boxes.misses[len(axis) :], boxes.cost[len(axis) :]
         misses += self._ban_stop[after] > 0
         misses -= self._ban_stop[before] > 0
+        was, now = (self._cost[cell, None].astype(np.float32) for cell in (before, after))
         if self._is_sum:  # a leaf that needed a part of this move has paid for that part already
-            paid = np.maximum(self._needs[axis], self._cost[before, None])
-            cost += np.maximum(self._cost[after, None] - paid, 0)
+            cost += now - np.minimum(np.maximum(self._needs[axis], was), now)
+            boxes.drift[outer] += _DRIFT
         else:
-            np.maximum(cost, self._cost[after, None], out=cost)
-        both = np.arange(2 * len(axis)), np.tile(axis, 2)
+            np.maximum(cost, now, out=cost)
+        both = np.arange(2 * len(axis)), np.concatenate([axis, axis])
         last = boxes.high[both].astype(self._ban_stop.dtype)
-        np.putmask(boxes.cost, self._ban_stop[boxes.low[both]] > last[:, None], np.inf)
+        boxes.cost[...] += (self._ban_stop[boxes.low[both]] > last[:, None]) * _OUT_OF_REACH
         return boxes
+
+
+def _small_integer(most: int) -> np.dtype[Any]:
+    return np.promote_types(np.int16, np.min_scalar_type(-most - 1))
 
 
 def _pop(stack: list[_Boxes], size: int) -> _Boxes:

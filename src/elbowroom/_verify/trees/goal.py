@@ -6,13 +6,14 @@ The model may count a point as a failure wherever margin + error >= 0, so proofs
 The error is that of the point's own leaves, so one huge leaf blurs only the points in it.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from elbowroom._arrays import BoolArray, FloatArray
 from elbowroom._models.trees import Ensemble
 from elbowroom._spec import FailureSet
+from elbowroom._verify.trees.leaves import Leaves
 
 # The share of a vote that is asked for where ties are lost. A leaf whose votes are not whole is given as
 # much, so a forest that has such leaves is asked for little more than a tie.
@@ -43,8 +44,8 @@ class Goal:
         polytopes = zip(failure.faces(np.eye(n_outputs)), failure.offsets(n_outputs), strict=True)
         return [Goal(trees, faces, offsets) for faces, offsets in polytopes]
 
-    def at_best(self) -> tuple[FloatArray, FloatArray]:
-        """Values (leaves, faces) and a constant whose sums are at least 0 wherever the model may fail."""
+    def on(self, leaves: Leaves) -> Leaves:
+        """The leaves with values that make a point wanted wherever the model may fail there."""
         value, constant = self._margins(1)
         if self.ties_lost.any():
             assert self.trees.whole is not None
@@ -53,11 +54,12 @@ class Goal:
             asked = np.where(self.ties_lost, vote, 0)
             value[~whole] += asked
             constant = constant - asked
-        return value, constant
+        return replace(leaves, value=value, constant=constant)
 
-    def at_worst(self) -> tuple[FloatArray, FloatArray]:
-        """The same, for sums that are at least 0 only where it surely fails."""
-        return self._margins(-1)
+    def surely_on(self, leaves: Leaves) -> Leaves:
+        """The same, for points that are wanted only where it must fail."""
+        value, constant = self._margins(-1)
+        return replace(leaves, value=value, constant=constant)
 
     def refused(self, leaves: BoolArray) -> bool:
         """Learn from a point in these leaves at which the model did not fail. False if it surely should have.

@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from elbowroom._arrays import BoolArray, FloatArray, IntArray
+from elbowroom._arrays import FloatArray, IntArray
+from elbowroom._data import EMPTY
 from elbowroom._models.trees import Ensemble, spans, with_gaps_last
 from elbowroom._norm import Norm
 from elbowroom._spec import Perturbation
@@ -41,93 +42,89 @@ def misses_swaps(trees: Ensemble, perturbation: Perturbation) -> bool:
 
 
 class Grid:
-    """The cells into which the trees' cuts divide each feature, and what each costs each of some rows.
+    """The cells into which the trees' cuts divide each feature, under a perturbation of some rows.
 
     Attributes:
         norm: Gives a step's length from its cells' prices. Under l0 every change costs 1, and they add up.
-        home: (rows, axes) each row's own cells.
-        price: (rows, cells) the size of the cheapest move into a cell, and inf if none is allowed.
-        unseen: (rows,) the length of the cheapest change that the cells do not describe.
+        unseen: The length of the cheapest change that the cells do not describe.
+        reachable: The cells that a move may lead to.
     """
 
     def __init__(self, trees: Ensemble, x: FloatArray, perturbation: Perturbation) -> None:
         self._x, self._perturbation = x, perturbation
         self.norm = Norm(1) if perturbation.norm.sparse else perturbation.norm
-        self._categories = []
-        self.unseen = np.full(len(x), np.inf)
-        place = trees.inputs(x)
+        self.unseen = np.inf
+        self.categories: list[_Category] = []
+        self._places = trees.inputs(x)
+        movable = np.zeros(trees.n_features, bool)
+        movable[: x.shape[1]] = perturbation.geometry.reach != 0
         for columns, options, price in perturbation.geometry.choices:
             if np.isin(columns, trees.joint_columns).any():
-                self.unseen = np.minimum(self.unseen, self._sizes(price))
+                self.unseen = min(self.unseen, 1.0 if perturbation.norm.sparse else price)
                 continue
-            category = _Category.of(columns, options, price, x)
-            trees = _as_one_axis(trees, category)
-            place[:, columns[0]] = category.own
-            self._categories.append(category)
+            self.categories.append(_Category.of(columns, options, price, x))
+            trees = _as_one_axis(trees, self.categories[-1])
+            self._places[:, columns[0]] = self.categories[-1].own
+            movable[columns[0]] = True
         self.trees, self.leaves = trees, Leaves.of(trees)
-        self.home = np.array([trees.cells.of(row, np.arange(len(row))) for row in place])
-        self._values, self._moves = self._cheapest_moves()
-        self.price = self._sizes(self._moves)
-        for sizes in (self._moves, self.price):
-            np.put_along_axis(sizes, self.home, 0, axis=1)
+        self.reachable = movable[trees.cells.feature] & np.isfinite(trees.cells.low)
 
-    def _sizes(self, price: FloatArray | float) -> FloatArray:
-        return np.where(np.isfinite(price) & self._perturbation.norm.sparse, 1.0, price)
-
-    def _cheapest_moves(self) -> tuple[FloatArray, FloatArray]:
-        """(rows, cells): each cell's nearest allowed value, and the size of the move there."""
-        x, cells = self._x, self.trees.cells
-        values = np.zeros((len(x), len(cells.feature)))
-        price = np.full(values.shape, np.inf)
-        numbers = np.flatnonzero(np.isfinite(cells.low) & (cells.feature < x.shape[1]))
-        ranges = cells.feature[numbers], cells.low[numbers], cells.high[numbers]
-        for i, row in enumerate(x):
-            values[i, numbers], price[i, numbers] = self._perturbation.cheapest(row, *ranges)
-        # An empty cell stays empty.
-        price[:, numbers] += np.where(np.isinf(with_gaps_last(x)), np.inf, 0)[:, cells.feature[numbers]]
-        for category in self._categories:
+    def priced(self, row: int) -> "PricedRow":
+        x, cells = self._x[row], self.trees.cells
+        values, moves = np.zeros(len(cells.feature)), np.full(len(cells.feature), np.inf)
+        open_cells = np.flatnonzero(self.reachable)
+        open_cells = open_cells[x[cells.feature[open_cells]] != EMPTY]  # an empty cell stays empty
+        ranges = cells.feature[open_cells], cells.low[open_cells], cells.high[open_cells]
+        values[open_cells], moves[open_cells] = self._perturbation.cheapest(x, *ranges)
+        for category in self.categories:
             axis = cells.feature == category.columns[0]
-            values[:, axis] = np.ceil(np.maximum(cells.low[axis], 0))
-            among_options = np.maximum(values[:, axis], category.own[:, None]) < category.n_options
-            price[:, axis] = np.where(among_options, category.price, np.inf)
-        return values, price
+            values[axis] = np.ceil(np.maximum(cells.low[axis], 0))
+            among_options = np.maximum(values[axis], category.own[row]) < category.n_options
+            moves[axis] = np.where(among_options, category.price, np.inf)
+        price = np.where(np.isfinite(moves), 1.0, moves) if self._perturbation.norm.sparse else moves
+        home = cells.of(self._places[row], np.arange(self.trees.n_features))
+        moves[home] = price[home] = 0
+        return PricedRow(self, row, x, home, self.leaves.priced(price, home, self.norm), values, moves)
 
-    @property
-    def reachable(self) -> BoolArray:
-        """The cells into which some row can move, if only on its way back."""
-        allowed = np.isfinite(self.price)
-        moves = np.add.reduceat(allowed, self.leaves.first_cell, axis=1, dtype=np.int64) > 1
-        return np.asarray((allowed & moves[:, self.leaves.axis]).any(axis=0))
 
-    def priced(self, row: int) -> Leaves:
-        return self.leaves.priced(self.price[row], self.home[row], self.norm)
+@dataclass(frozen=True, eq=False)
+class PricedRow:
+    """One row, and what it pays for each cell and each leaf."""
 
-    def cheapest(self, row: int, cells: IntArray) -> tuple[IntArray, float]:
+    grid: Grid
+    number: int
+    x: FloatArray
+    home: IntArray  # its own cell on each axis
+    leaves: Leaves
+    _values: FloatArray  # the nearest allowed value in each cell
+    _moves: FloatArray  # the size of the move there, which is the price under any norm but l0
+
+    def cheapest(self, cells: IntArray) -> tuple[IntArray, float]:
         """The cells of the least changes that lead into the same leaves as these, and their length."""
-        cells = self.leaves.cheapest(self.leaves.holding(cells), self._moves[row])
-        return cells, float(self.norm.length(self.price[row, cells]))
+        cells = self.leaves.cheapest(self.leaves.holding(cells), self._moves)
+        return cells, float(self.grid.norm.length(self.leaves.price[cells]))
 
-    def point(self, row: int, cells: IntArray, at_the_edge: bool = False) -> FloatArray:
+    def point(self, cells: IntArray, at_the_edge: bool = False) -> FloatArray:
         """The nearest point that has one of these cells on each axis."""
-        cells = cells[cells != self.home[row]]
-        features, values = self.trees.cells.feature[cells], self._values[row, cells]
-        point = self._x[row].copy()
-        point[features] = values if at_the_edge else self._inside(cells, values, point[features])
-        for category in self._categories:
+        cells = cells[cells != self.home]
+        features, values = self.leaves.axis[cells], self._values[cells]
+        point = self.x.copy()
+        point[features] = values if at_the_edge else self._inside(cells)
+        for category in self.grid.categories:
             for number in values[features == category.columns[0]]:
                 point[category.columns] = category.patterns[int(number)]
         return point
 
-    def _inside(self, cells: IntArray, edge: FloatArray, start: FloatArray) -> FloatArray:
-        """The values a little past the cells' edges. A whole step stays as it is."""
-        features, low, high = (
-            v[cells] for v in (self.trees.cells.feature, self.trees.cells.low, self.trees.cells.high)
-        )
-        step, size = edge - start, np.abs(edge) + np.abs(start)
+    def _inside(self, cells: IntArray) -> FloatArray:
+        """The values a little past the cells' edges. One that whole steps have put inside stays as it is."""
+        trees, edge = self.grid.trees, self._values[cells]
+        features, low, high = trees.cells.feature[cells], trees.cells.low[cells], trees.cells.high[cells]
+        step, size = edge - self.x[features], np.abs(edge) + np.abs(self.x[features])
         further = np.clip(_INSIDE * np.abs(step), 2.0**-48 * size, 2.0**-23 * size)
         values = edge + np.sign(step) * np.minimum(further, high / 2 - low / 2)
-        narrow = np.isin(features, self.trees.narrow_columns)
-        values[narrow] = values[narrow].astype(np.float32)
+        if trees.narrow_columns:  # the model sees these rounded, and so may its user
+            narrow = np.isin(features, trees.narrow_columns)
+            values[narrow] = values[narrow].astype(np.float32)
         return np.where((edge == low) | (edge == high), values, edge)
 
 

@@ -74,6 +74,9 @@ class Leaves:
         held[self.leaf[self.hit(point)]] = False
         return held
 
+    def is_wanted(self, point: IntArray) -> bool:
+        return bool((self.value[self.holding(point)].sum(axis=0) + self.constant >= 0).all())
+
     def priced(self, price: FloatArray, home: IntArray, norm: Norm) -> "Leaves":
         """For a row whose own cells are `home`. To reach a leaf it must leave each ban that it is in."""
         bans = np.flatnonzero(self.hit(home))
@@ -109,8 +112,18 @@ class Leaves:
 
         This is the first level of the bound of Chen, Zhang, Si, Li, Boning and Hsieh (NeurIPS 2019).
         """
+        return bool((self._best_values(radius).sum(axis=0) + self.constant >= 0).all())
+
+    def _best_values(self, radius: float) -> FloatArray:
+        """(trees, margins)"""
         value = np.where((self.distance <= radius)[:, None], self.value, -np.inf)
-        return bool((np.maximum.reduceat(value, self.first_leaf).sum(axis=0) + self.constant >= 0).all())
+        return np.maximum.reduceat(value, self.first_leaf)
+
+    def trees_to_rule_out(self, radius: float, home: IntArray) -> int:
+        """How many trees must be shown to gain nothing over `home`, at the least, for that bound to fail."""
+        best = self._best_values(radius)
+        gains = -np.sort(self.value[self.holding(home)] - best, axis=0)
+        return int((np.cumsum(gains, axis=0) <= best.sum(axis=0) + self.constant).sum(axis=0).min())
 
     def least_radius(self) -> float:
         """The first radius that `may_reach`."""

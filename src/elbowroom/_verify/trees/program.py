@@ -30,8 +30,8 @@ _ROUNDING = 1e-13  # of the size of a bound's terms
 _LEAST_SHARE = 1e-6  # a smaller share of the mixture is the solver's noise
 
 
-def program_work(near: Leaves) -> float:
-    return SETTINGS.program_work * (len(near.tree) + SETTINGS.program_overhead) ** 2
+def program_work(n_leaves: int) -> float:
+    return SETTINGS.program_work * (n_leaves + SETTINGS.program_overhead) ** 2
 
 
 @dataclass(frozen=True)

@@ -2,18 +2,19 @@
 
 Each move changes one axis of a row's point, to the cell that is best for
 
-    min(margin / gap, 0) - weight x (length / radius)^p,
+    min(margin / gap, a little) - weight x (length / radius)^p,
 
 where the gap is what the row's own margin lacks, and the radius is the length to beat. The weight rises while
 the point is wanted or too far, and falls otherwise, so the search keeps crossing the boundary. Where no move
-gains, a kick changes one axis, which then rests. The trees give the margins of all moves at once.
+gains, a kick undoes a change or jumps into a good leaf, and the axes that it changed then rest.
+The trees give the margins of all moves at once.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,7 +23,7 @@ from elbowroom._arrays import BoolArray, FloatArray, IntArray
 from elbowroom._models.trees import spans
 from elbowroom._norm import Norm
 from elbowroom._norm.separable import coordinate_cost
-from elbowroom._verify.trees.leaves import Leaves
+from elbowroom._verify.trees.leaves import Leaves, least, run_starts
 from elbowroom._verify.trees.settings import SETTINGS
 
 _LEAST_GAP = 1e-9  # of the largest leaf, as a row may lie on a tie
@@ -48,7 +49,8 @@ class Neighbourhood:
 
         # A window ends at each ban, and one more follows a condition's last ban.
         closes = np.roll(opens, -1)
-        axis_stop = np.append(leaves.first_cell[1:], len(leaves.axis))
+        axis_stop = leaves.first_cell + self.axis_sizes
+        self._first_ban = np.searchsorted(leaves.leaf, np.arange(len(leaves.tree) + 1))
         start = np.append(
             np.where(opens, leaves.first_cell[axis], np.roll(leaves.stop, 1)), leaves.stop[closes]
         )
@@ -75,11 +77,24 @@ class Neighbourhood:
             np.add.at(code, self.leaves.leaf[bans], self._ban_code[bans])
         return codes
 
-    def move(self, codes: IntArray, old: IntArray, new: IntArray) -> None:
-        """Update the codes for one move of each row, from a cell to another on its axis."""
-        row, edge = spans(self._edges_up_to[np.minimum(old, new)], self._edges_up_to[np.maximum(old, new)])
-        change = self._edge_code[edge] * np.sign(new - old).astype(codes.dtype)[row]
-        np.add.at(codes.reshape(-1), row * codes.shape[1] + self._edge_leaf[edge], change)
+    def move(self, codes: IntArray, rows: IntArray, old: IntArray, new: IntArray) -> None:
+        """Update the codes for some moves of some rows, each from a cell to another on its axis."""
+        which, edge = spans(self._edges_up_to[np.minimum(old, new)], self._edges_up_to[np.maximum(old, new)])
+        change = self._edge_code[edge] * np.sign(new - old).astype(codes.dtype)[which]
+        np.add.at(codes.reshape(-1), rows[which] * codes.shape[1] + self._edge_leaf[edge], change)
+
+    def moves_into(self, leaf: IntArray, point: IntArray, price: FloatArray) -> tuple[IntArray, IntArray]:
+        """For one leaf of each row: rows, and the cheapest cells that it allows on the axes in the way."""
+        leaves = self.leaves
+        row, ban = spans(self._first_ban[leaf], self._first_ban[leaf + 1])
+        owner, cell = spans(leaves.start[ban], leaves.stop[ban])
+        price = price.copy()
+        price[row[owner], cell] = np.inf
+        row, axis = np.nonzero(np.isinf(np.take_along_axis(price, point, axis=1)))
+        move, cell = spans(leaves.first_cell[axis], leaves.first_cell[axis] + self.axis_sizes[axis])
+        cell = cell[least(price[row[move], cell], move, run_starts(move))]
+        allowed = np.isfinite(price[row, cell])
+        return row[allowed], cell[allowed]
 
     def margins(self, codes: IntArray, value: FloatArray, constant: FloatArray) -> FloatArray:
         """(rows, cells): each row's least margin after a move into each cell.
@@ -109,6 +124,14 @@ class Neighbourhood:
         return reduce(np.minimum, after)
 
 
+class Task(NamedTuple):
+    """One row: its priced leaves, its own cells, and the length that a point must beat."""
+
+    leaves: Leaves
+    home: IntArray
+    upper: float
+
+
 @dataclass
 class _Walks:
     """The rows that are still searched. Each array has an entry for each along its first axis."""
@@ -117,6 +140,8 @@ class _Walks:
     price: FloatArray  # (rows, cells)
     value: FloatArray  # (rows, margins, leaves), in gaps
     constant: FloatArray  # (rows, margins)
+    distance: FloatArray  # (rows, leaves)
+    appeal: FloatArray  # (rows, leaves): what each would gain over the row's own leaf in its tree
     home: IntArray  # (rows, axes)
     point: IntArray
     codes: IntArray  # (rows, leaves)
@@ -145,11 +170,9 @@ class TabuSearch:
     patience: int
     seed: int
 
-    def run(
-        self, price: FloatArray, home: IntArray, value: FloatArray, constant: FloatArray, upper: FloatArray
-    ) -> dict[int, IntArray]:
-        """For each row in which it finds one, a wanted point that is nearer than `upper`."""
-        walks = self._start(price, home, value, constant, upper)
+    def run(self, tasks: list[Task]) -> dict[int, IntArray]:
+        """For each task in which it finds one, a wanted point that is nearer than `upper`."""
+        walks = self._start(tasks)
         rng, found = np.random.default_rng(self.seed), {}
         for turn in count():
             margins = self.neighbourhood.margins(walks.codes, walks.value, walks.constant)
@@ -166,22 +189,27 @@ class TabuSearch:
                 walks = walks.take(going)
         return found
 
-    def _start(
-        self, price: FloatArray, home: IntArray, value: FloatArray, constant: FloatArray, upper: FloatArray
-    ) -> _Walks:
+    def _start(self, tasks: list[Task]) -> _Walks:
+        price, value = np.array([t.leaves.price for t in tasks]), np.array([t.leaves.value.T for t in tasks])
+        home, upper = np.array([t.home for t in tasks]), np.array([t.upper for t in tasks])
+        constant = np.array([t.leaves.constant for t in tasks])
         codes, radius = self.neighbourhood.codes(home), self.to_beat(upper)
         own = self.neighbourhood.margins(codes, value, constant)[np.arange(len(home)), home[:, 0]]
         gap = np.maximum(np.abs(own), _LEAST_GAP * np.abs(value).max(axis=(1, 2)))
         gap[gap == 0] = 1
+        total = value.sum(axis=1)
+        at_home = total[codes == 0].reshape(len(tasks), -1)[:, self.neighbourhood.leaves.tree]
         return _Walks(
             row=np.arange(len(home)),
             price=price,
             value=value / gap[:, None, None],
             constant=constant / gap[:, None],
+            distance=np.array([task.leaves.distance for task in tasks]),
+            appeal=np.maximum(total - at_home, 0),
             home=home,
             point=home.copy(),
             codes=codes,
-            upper=upper.copy(),
+            upper=upper,
             radius=radius,
             cost=self._costs(price, radius),
             weight=np.full(len(home), SETTINGS.first_weight),
@@ -218,35 +246,40 @@ class TabuSearch:
     ) -> None:
         """`kind` and `pick` are uniform random numbers, for the kicks."""
         rows = np.arange(len(margins))
-        worth = np.minimum(margins, 0) - walks.weight[:, None] * costs
+        worth = np.minimum(margins, SETTINGS.most_margin) - walks.weight[:, None] * costs
         present = worth[rows, walks.point[:, 0]]
         np.putmask(worth, self._for_cells(walks.rests_until > turn), -np.inf)
         cell = worth.argmax(axis=1)
-        stuck = np.flatnonzero(worth[rows, cell] <= present + SETTINGS.least_gain)
-        kick = self._kick_home if kind < SETTINGS.kicks_home else self._kick_away
-        cell[stuck] = kick(walks.cost[stuck], walks.point[stuck], walks.home[stuck], pick)
-        axis = self.neighbourhood.leaves.axis[cell]
-        walks.rests_until[stuck, axis[stuck]] = turn + 1 + SETTINGS.tabu_turns
-        too_far = margins[rows, cell] >= 0
+        n_changed = np.count_nonzero(walks.point != walks.home, axis=1)
+        gains = worth[rows, cell] > present + SETTINGS.least_gain / np.maximum(n_changed, 4)
+        cell = np.where(gains, cell, walks.point[:, 0])
+
+        too_far, least_weight = margins[rows, cell] >= 0, SETTINGS.least_weight_in_a_box
         if self.norm.p < np.inf:
             too_far |= costs[rows, cell] > 1
+            least_weight = SETTINGS.least_weight
         step = np.where(too_far, SETTINGS.weight_step, 1 / SETTINGS.weight_step)
-        walks.weight = np.clip(walks.weight * step, 1 / _MOST_COST, _MOST_COST)
-        self.neighbourhood.move(walks.codes, walks.point[rows, axis], cell)
-        walks.point[rows, axis] = cell
+        walks.weight = np.clip(walks.weight * step, least_weight, _MOST_COST)
 
-    def _kick_home(self, cost: FloatArray, point: IntArray, home: IntArray, pick: float) -> IntArray:
+        kick = self._kick_home if kind < SETTINGS.kicks_home else self._kick_into_a_leaf
+        kicked, to = kick(walks, np.flatnonzero(~gains), pick)
+        axis_of = self.neighbourhood.leaves.axis
+        walks.rests_until[kicked, axis_of[to]] = turn + 1 + SETTINGS.tabu_turns
+        rows, cell = np.append(rows[gains], kicked), np.append(cell[gains], to)
+        self.neighbourhood.move(walks.codes, rows, walks.point[rows, axis_of[cell]], cell)
+        walks.point[rows, axis_of[cell]] = cell
+
+    def _kick_home(self, walks: _Walks, rows: IntArray, pick: float) -> tuple[IntArray, IntArray]:
         """Undo one change, and more likely a dear one."""
-        axis = _drawn(np.sqrt(np.take_along_axis(cost, point, axis=1)), pick)
-        return home[np.arange(len(axis)), axis]
+        axis = _drawn(np.sqrt(walks.cost[rows[:, None], walks.point[rows]]), pick)
+        return rows, walks.home[rows, axis]
 
-    def _kick_away(self, cost: FloatArray, point: IntArray, home: IntArray, pick: float) -> IntArray:
-        """Go to a random cell that is not too dear, on a random axis."""
-        leaves = self.neighbourhood.leaves
-        allowed = (cost <= SETTINGS.dearest_kick) & (self._for_cells(point) != leaves.cell)
-        on_axes = np.add.reduceat(allowed, leaves.first_cell, axis=1, dtype=np.int64)
-        cell = _drawn(allowed / self._for_cells(np.maximum(on_axes, 1)), pick)
-        return np.where(on_axes.any(axis=1), cell, point[:, 0])
+    def _kick_into_a_leaf(self, walks: _Walks, rows: IntArray, pick: float) -> tuple[IntArray, IntArray]:
+        """A leaf that needs several changes at once gives no single move a gain."""
+        near = walks.distance[rows] <= SETTINGS.farthest_leaf * walks.radius[rows, None]
+        leaf = _drawn(walks.appeal[rows] * (near & (walks.codes[rows] > 0)), pick)
+        which, cell = self.neighbourhood.moves_into(leaf, walks.point[rows], walks.price[rows])
+        return rows[which], cell
 
     def _narrow(self, walks: _Walks, better: IntArray) -> None:
         """Aim inside the points that were just found."""

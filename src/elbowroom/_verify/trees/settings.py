@@ -16,15 +16,17 @@ class Settings:
 
     # The cap on work at effort 1. A row of a certified call gets `most_work`. Otherwise a call's rows share
     # `call_work`, so that a few rows are solved exactly and thousands still take seconds.
-    most_work: float = 8e6
-    call_work: float = 1e7
+    most_work: float = 6e6
+    call_work: float = 6e6
     least_work_for_a_distance: float = 3e4
-    least_work_at_budgets: float = 4e3
+    least_work_at_budgets: float = 5e3
     attempt_share: float = 0.8  # of what is left, so that a failed proof leaves enough for a smaller one
     smaller_radius: float = 0.8  # a proof at this share of the radius takes about a tenth of the work
 
     # What the steps cost
-    batch_work: float = 120  # a batch of boxes, however small
+    attempt_work: float = 300  # choosing the leaves within a radius
+    trees_to_double: float = 6  # each so many trees to rule out were seen to double branch and bound's work
+    batch_work: float = 150  # a batch of boxes, however small
     box_work: float = 0.008  # for each of a box's leaves and faces
     table_work: float = 0.004  # for each pair of a cell and a leaf, when branch and bound starts
     program_work: float = 0.025  # times the square of a linear program's leaves and `program_overhead`
@@ -34,7 +36,8 @@ class Settings:
     # Branch and bound gets this many times a linear program's work, before the program is tried instead.
     first_branching: float = 4.0
     later_branching: float = 1.0
-    batch_values: int = 2**16  # boxes times leaves, which keeps a batch in the cache
+    batch_values: int = 2**17  # boxes times leaves, which keeps a batch in the cache
+    cost_of_any_leaf: float = 0.3  # of the radius's, added to a leaf's own in choosing where to split
     most_table_values: int = 2**26  # a larger part is split by its linear program first
 
     # The tabu search
@@ -43,12 +46,15 @@ class Settings:
     patience_at_budgets: int = 30  # there it matters only for the rows that lie just within one
     progress: float = 0.995  # a radius that falls by less does not renew that patience
     first_radius: float = 1e3  # of the dearest cell, so that the cost hardly counts until there is a point
-    first_weight: float = 0.5  # of the cost; under l2 it is right for a margin that grows evenly
-    weight_step: float = 1.15  # by which that weight rises or falls with each move
-    least_gain: float = 1e-9  # a move that gains less is not worth a turn
-    kicks_home: float = 0.5  # the share of kicks that undo a change; the others make a random one
-    dearest_kick: float = 0.7  # of the radius's cost
-    tabu_turns: int = 3  # for which an axis rests after a kick
+    first_weight: float = 1.0  # of the cost; under l1 it is right for a margin that grows evenly
+    weight_step: float = 1.1  # by which that weight rises or falls with each move
+    least_weight: float = 0.3  # below it the walk strays, and takes many turns to return
+    least_weight_in_a_box: float = 0.02  # under l-inf the cost only breaks ties
+    most_margin: float = 0.1  # of the gap: a little to spare pays for the next retreat
+    least_gain: float = 0.08  # of a changed axis's share of the gap; a move that gains less is not worth a turn
+    kicks_home: float = 0.25  # the share of kicks that undo a change
+    farthest_leaf: float = 0.85  # of the radius, so that a jump leaves room for other moves
+    tabu_turns: int = 2  # for which an axis rests after a kick
 
 
 SETTINGS = Settings()

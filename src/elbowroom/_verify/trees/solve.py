@@ -5,7 +5,6 @@
 A search on the trees finds near points, proofs rule out nearer ones, and the model confirms each point.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -17,7 +16,7 @@ from elbowroom._spec import at_budgets
 from elbowroom._verify.trees.bracket import Bracket, Proof, to_beat
 from elbowroom._verify.trees.goal import Goal
 from elbowroom._verify.trees.grid import Grid
-from elbowroom._verify.trees.search import Neighbourhood, TabuSearch
+from elbowroom._verify.trees.search import Neighbourhood, TabuSearch, Task
 from elbowroom._verify.trees.settings import SETTINGS
 
 _Attempt = tuple[Bracket, Goal]
@@ -26,39 +25,8 @@ _CONTRADICTED = "The model's answers contradict its trees near some rows, so not
 
 def solve_trees(problem: Problem) -> None:
     """Each row's distance, or which budgets it withstands, as far as the cap on work goes."""
-    x, perturbation, failure = problem.on_host()
+    (x, perturbation, failure), spec = problem.on_host(), problem.spec
     grid = Grid(problem.model.trees, x, perturbation)
-    brackets = [Bracket(grid, i, Goal.all_of(grid.trees, failure[i : i + 1])) for i in range(len(x))]
-    if len(grid.trees) == 1:
-        _take_nearest_leaves(problem, grid, brackets)
-    else:
-        _search(problem, grid, brackets)
-    for bracket in brackets:
-        if bracket.trusted and to_beat(np.array(bracket.upper), problem.spec.budgets) >= bracket.lower:
-            Proof(bracket, problem.spec, partial(_fails, problem, bracket)).run()
-    _conclude(problem, brackets)
-
-
-def _take_nearest_leaves(problem: Problem, grid: Grid, brackets: list[Bracket]) -> None:
-    """One tree needs no search: the answer is the nearest leaf that fails, unless its box has a hole."""
-    found = []
-    for bracket in brackets:
-        leaves, nearest = grid.priced(bracket.row), []
-        for goal in bracket.goals:
-            value, constant = goal.at_best()
-            distance = np.where((value + constant >= 0).all(axis=1), leaves.distance, np.inf)
-            goal.lower = float(distance.min())
-            nearest.append((goal.lower, int(distance.argmin()), goal))
-        lower, leaf, goal = min(nearest, key=lambda option: option[0])
-        cells = leaves.cheapest(np.arange(len(leaves.tree)) == leaf, leaves.price)
-        if np.isfinite(lower) and np.isfinite(leaves.price[cells]).all() and leaves.holding(cells)[leaf]:
-            found.append(((bracket, goal), cells))
-    _confirm(problem, found)
-
-
-def _search(problem: Problem, grid: Grid, brackets: list[Bracket]) -> None:
-    """Search every row's most promising goal, then every row's next that could still be nearer, and so on."""
-    spec = problem.spec
     patience = SETTINGS.patience_for_a_distance if spec.budgets is None else SETTINGS.patience_at_budgets
     search = TabuSearch(
         Neighbourhood(grid.leaves, grid.reachable),
@@ -67,40 +35,56 @@ def _search(problem: Problem, grid: Grid, brackets: list[Bracket]) -> None:
         patience=int(np.ceil(patience * spec.run.effort)),
         seed=spec.run.seed,
     )
+    values = len(x) * (len(grid.leaves.tree) + len(grid.leaves.axis))
+    for rows in np.array_split(np.arange(len(x)), min(len(x), 1 + values // SETTINGS.search_values)):
+        brackets = [Bracket(grid.priced(i), Goal.all_of(grid.trees, failure[i : i + 1])) for i in rows.tolist()]
+        if len(grid.trees) == 1:
+            _take_nearest_leaves(problem, brackets)
+        else:
+            _search(problem, search, brackets)
+        for bracket in brackets:
+            if bracket.trusted and any(goal.lower <= bracket.to_beat(spec.budgets) for goal in bracket.goals):
+                Proof(bracket, spec, partial(_fails, problem, bracket)).run()
+        with problem.part(problem.model.device.put(rows)) as part:
+            _conclude(part, brackets, grid.unseen)
+
+
+def _take_nearest_leaves(problem: Problem, brackets: list[Bracket]) -> None:
+    """One tree needs no search: the answer is the nearest leaf that fails, unless its box has a hole."""
+    found = []
+    for bracket in brackets:
+        leaves, options = bracket.row.leaves, []
+        for goal in bracket.goals:
+            aimed = goal.on(leaves)
+            distance = np.where((aimed.value + aimed.constant >= 0).all(axis=1), leaves.distance, np.inf)
+            goal.lower = float(distance.min())
+            options.append((goal, int(distance.argmin())))
+        goal, leaf = min(options, key=lambda option: option[0].lower)
+        cells = leaves.cheapest(np.arange(len(leaves.tree)) == leaf, leaves.price)
+        if np.isfinite(goal.lower) and np.isfinite(leaves.price[cells]).all() and leaves.holding(cells)[leaf]:
+            found.append(((bracket, goal), cells))
+    _confirm(problem, found)
+
+
+def _search(problem: Problem, search: TabuSearch, brackets: list[Bracket]) -> None:
+    """Search every row's most promising goal, then every row's next that could still be nearer, and so on."""
     for bracket in brackets:
         if len(bracket.goals) > 1:
-            scores = grid.leaves.value[grid.leaves.holding(grid.home[bracket.row])].sum(axis=0)
+            leaves = bracket.row.leaves
+            scores = leaves.value[leaves.holding(bracket.row.home)].sum(axis=0)
             bracket.goals.sort(key=lambda goal, scores=scores: (goal.offsets - goal.faces @ scores).max())
     for rank in range(max(len(bracket.goals) for bracket in brackets)):
         attempts = [(bracket, bracket.goals[rank]) for bracket in brackets if rank < len(bracket.goals)]
-        if rank > 0:
-            attempts = [attempt for attempt in attempts if _may_be_nearer(*attempt, spec.budgets)]
-        refused = _confirm(problem, _search_goals(search, attempts, Goal.at_best))
-        # These ended on a tie that the model does not count, so they look for a point past it.
-        _confirm(problem, _search_goals(search, refused, Goal.at_worst))
-
-
-def _may_be_nearer(bracket: Bracket, goal: Goal, budgets: tuple[float, ...] | None) -> bool:
-    value, constant = goal.at_best()
-    leaves = replace(bracket.grid.priced(bracket.row), value=value, constant=constant)
-    return leaves.may_reach(float(to_beat(np.array(bracket.upper), budgets)))
-
-
-def _search_goals(
-    search: TabuSearch, attempts: list[_Attempt], margins: Callable[[Goal], tuple[FloatArray, FloatArray]]
-) -> list[tuple[_Attempt, IntArray]]:
-    """The points that the search finds, in batches that fit the cache."""
-    leaves, found = search.neighbourhood.leaves, []
-    size = max(1, SETTINGS.search_values // (len(leaves.tree) + len(leaves.axis)))
-    for start in range(0, len(attempts), size):
-        batch = attempts[start : start + size]
-        grid, rows = batch[0][0].grid, [bracket.row for bracket, _ in batch]
-        values, constants = zip(*(margins(goal) for _, goal in batch), strict=True)
-        value = np.array([value.T for value in values])
-        upper = np.array([bracket.upper for bracket, _ in batch])
-        points = search.run(grid.price[rows], grid.home[rows], value, np.array(constants), upper)
-        found += [(batch[k], cells) for k, cells in points.items()]
-    return found
+        # A search that ends on a tie which the model does not count is run again, for a point past it.
+        for aim in (Goal.on, Goal.surely_on):
+            hopeful, tasks = [], []
+            for bracket, goal in attempts:
+                leaves, radius = aim(goal, bracket.row.leaves), bracket.to_beat(problem.spec.budgets)
+                if leaves.may_reach(radius):
+                    hopeful.append((bracket, goal))
+                    tasks.append(Task(leaves, bracket.row.home, bracket.upper))
+            points = search.run(tasks) if tasks else {}
+            attempts = _confirm(problem, [(hopeful[k], cells) for k, cells in points.items()])
 
 
 def _confirm(problem: Problem, found: list[tuple[_Attempt, IntArray]]) -> list[_Attempt]:
@@ -108,7 +92,7 @@ def _confirm(problem: Problem, found: list[tuple[_Attempt, IntArray]]) -> list[_
     if not found:
         return []
     attempts = [attempt for attempt, _ in found]
-    cheapest = [bracket.grid.cheapest(bracket.row, cells) for (bracket, _), cells in found]
+    cheapest = [bracket.row.cheapest(cells) for (bracket, _), cells in found]
     failed = _ask(problem, [bracket for bracket, _ in attempts], [cells for cells, _ in cheapest])
     for (bracket, goal), (cells, length), verdict in zip(attempts, cheapest, failed, strict=True):
         bracket.record(goal, cells, length, verdict)
@@ -121,7 +105,7 @@ def _fails(problem: Problem, bracket: Bracket, cells: IntArray) -> bool:
 
 def _ask(problem: Problem, brackets: list[Bracket], cells: list[IntArray]) -> BoolArray:
     """Whether the model fails at one allowed point of each of some rows. The problem keeps those that do."""
-    rows = np.array([bracket.row for bracket in brackets])
+    rows = np.array([bracket.row.number for bracket in brackets])
     points = np.array([_point(problem, *pair) for pair in zip(brackets, cells, strict=True)])
     steps = points - to_numpy(problem.given)[rows]
     # A step along one feature meets a face of a box. Any other meets an edge, which has no normal.
@@ -135,16 +119,16 @@ def _ask(problem: Problem, brackets: list[Bracket], cells: list[IntArray]) -> Bo
 
 def _point(problem: Problem, bracket: Bracket, cells: IntArray) -> FloatArray:
     """A little inside the cells, unless that would take it out of a budget."""
-    inner = bracket.grid.point(bracket.row, cells)
+    inner = bracket.row.point(cells)
     if problem.spec.budgets is None:
         return inner
-    edge = bracket.grid.point(bracket.row, cells, at_the_edge=True)
-    lengths = problem.spec.perturbation.length(np.array([inner, edge]) - to_numpy(problem.given)[bracket.row])
+    edge = bracket.row.point(cells, at_the_edge=True)
+    lengths = problem.spec.perturbation.length(np.array([inner, edge]) - bracket.row.x)
     budgets = np.array(problem.spec.budgets)
     return edge if ((lengths[0] > budgets) & at_budgets(lengths[1:], budgets)).any() else inner
 
 
-def _conclude(problem: Problem, brackets: list[Bracket]) -> None:
+def _conclude(problem: Problem, brackets: list[Bracket], unseen: float) -> None:
     closed = np.array([bracket.closed for bracket in brackets])
     lower = np.array([bracket.upper if bracket.closed else bracket.lower for bracket in brackets])
     problem.prove(lower, exact=closed)
@@ -154,7 +138,7 @@ def _conclude(problem: Problem, brackets: list[Bracket]) -> None:
     if problem.spec.budgets is None:
         searched &= np.isfinite(upper)
     if problem.spec.perturbation.norm.sparse:  # under l0, those also make the swaps that the cells miss
-        searched &= brackets[0].grid.unseen >= upper
+        searched &= unseen >= upper
     problem.searched |= problem.model.device.put(searched)
     if not all(bracket.trusted for bracket in brackets):
         problem.notes.add(_CONTRADICTED)
