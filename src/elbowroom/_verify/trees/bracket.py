@@ -101,7 +101,9 @@ class Proof:
         if self._budgets is not None:
             return float(to_beat(np.array(self._radius), self._budgets))
         # Where the first bound is 0, smaller radii would never end.
-        return self._radius * SETTINGS.smaller_radius if self._work.affords(2 * SETTINGS.attempt_work) else -1.0
+        return (
+            self._radius * SETTINGS.smaller_radius if self._work.affords(2 * SETTINGS.attempt_work) else -1.0
+        )
 
     def _rule_out(self, goal: Goal) -> None:
         """Raise the goal's lower end past the radius, unless the model's answers change the goal."""

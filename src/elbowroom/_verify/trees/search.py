@@ -27,7 +27,7 @@ from elbowroom._verify.trees.leaves import Leaves, least, run_starts
 from elbowroom._verify.trees.settings import SETTINGS
 
 _LEAST_GAP = 1e-9  # of the largest leaf, as a row may lie on a tie
-_MOST_COST = 1e100  # keeps products finite
+_MOST_COST, _TINY = 1e100, 1e-200  # keep products and quotients finite
 
 
 class Neighbourhood:
@@ -150,7 +150,8 @@ class _Walks:
     cost: FloatArray  # (rows, cells): each cell's price over the radius, to the power p
     weight: FloatArray
     rests_until: IntArray  # (rows, axes): the turn from which an axis may change again
-    idle: IntArray  # turns since the radius last fell
+    closest: FloatArray  # the greatest share of the gap that a point within about this radius has closed
+    idle: FloatArray  # turns since the radius last fell
 
     def take(self, kept: BoolArray) -> "_Walks":
         return _Walks(**{name: values[kept] for name, values in vars(self).items()})
@@ -180,6 +181,7 @@ class TabuSearch:
             costs = walks.cost + self._for_cells(paid.sum(axis=1, keepdims=True) - paid)
             better, points = self._nearer_points(walks, margins, costs)
             found.update(zip(walks.row[better].tolist(), points, strict=True))
+            self._count_turn(walks, margins)
             self._move(walks, margins, costs, turn, *rng.random(2))
             self._narrow(walks, better)
             going = (walks.radius >= 0) & (walks.idle < self.patience)
@@ -214,7 +216,8 @@ class TabuSearch:
             cost=self._costs(price, radius),
             weight=np.full(len(home), SETTINGS.first_weight),
             rests_until=np.zeros(home.shape, np.int64),
-            idle=np.zeros(len(home), np.int64),
+            closest=np.zeros(len(home)),
+            idle=np.zeros(len(home)),
         )
 
     def _for_cells(self, on_axes: NDArray[Any]) -> NDArray[Any]:
@@ -240,6 +243,16 @@ class TabuSearch:
         nearer = lengths < walks.upper[rows]
         walks.upper[rows[nearer]] = lengths[nearer]
         return rows[nearer], points[nearer]
+
+    def _count_turn(self, walks: _Walks, margins: FloatArray) -> None:
+        """A row that has come nowhere near the boundary within its radius runs out of patience sooner."""
+        length = self.norm.length(np.take_along_axis(walks.price, walks.point, axis=1))
+        excess = np.divide(
+            length, walks.radius + _TINY, out=np.ones(len(length)), where=length > walks.radius + _TINY
+        )
+        closed = 1 + margins[np.arange(len(margins)), walks.point[:, 0]]
+        walks.closest = np.maximum(walks.closest, closed / excess)
+        walks.idle += np.interp(walks.closest, SETTINGS.far_and_near, (SETTINGS.far_turn, 1))
 
     def _move(
         self, walks: _Walks, margins: FloatArray, costs: FloatArray, turn: int, kind: float, pick: float
@@ -284,8 +297,8 @@ class TabuSearch:
     def _narrow(self, walks: _Walks, better: IntArray) -> None:
         """Aim inside the points that were just found."""
         radius = self.to_beat(walks.upper[better])
-        walks.idle += 1
-        walks.idle[better[radius < SETTINGS.progress * walks.radius[better]]] = 0
+        fell = better[radius < SETTINGS.progress * walks.radius[better]]
+        walks.idle[fell] = walks.closest[fell] = 0
         walks.radius[better] = radius
         walks.cost[better] = self._costs(walks.price[better], radius)
 

@@ -19,7 +19,7 @@ class Settings:
     most_work: float = 6e6
     call_work: float = 6e6
     least_work_for_a_distance: float = 3e4
-    least_work_at_budgets: float = 5e3
+    least_work_at_budgets: float = 4e3
     attempt_share: float = 0.8  # of what is left, so that a failed proof leaves enough for a smaller one
     smaller_radius: float = 0.8  # a proof at this share of the radius takes about a tenth of the work
 
@@ -42,8 +42,9 @@ class Settings:
 
     # The tabu search
     search_values: int = 2**18  # rows times cells and leaves in a batch
-    patience_for_a_distance: int = 150  # moves without a nearer point, at effort 1
-    patience_at_budgets: int = 30  # there it matters only for the rows that lie just within one
+    patience: int = 140  # turns without a nearer point, at effort 1
+    far_and_near: tuple[float, float] = (0.7, 0.95)  # shares of the gap closed within the radius
+    far_turn: float = 8  # a turn counts as so many while the share is far, and as one once it is near
     progress: float = 0.995  # a radius that falls by less does not renew that patience
     first_radius: float = 1e3  # of the dearest cell, so that the cost hardly counts until there is a point
     first_weight: float = 1.0  # of the cost; under l1 it is right for a margin that grows evenly
@@ -51,7 +52,9 @@ class Settings:
     least_weight: float = 0.3  # below it the walk strays, and takes many turns to return
     least_weight_in_a_box: float = 0.02  # under l-inf the cost only breaks ties
     most_margin: float = 0.1  # of the gap: a little to spare pays for the next retreat
-    least_gain: float = 0.08  # of a changed axis's share of the gap; a move that gains less is not worth a turn
+    least_gain: float = (
+        0.08  # of a changed axis's share of the gap; a move that gains less is not worth a turn
+    )
     kicks_home: float = 0.25  # the share of kicks that undo a change
     farthest_leaf: float = 0.85  # of the radius, so that a jump leaves room for other moves
     tabu_turns: int = 2  # for which an axis rests after a kick

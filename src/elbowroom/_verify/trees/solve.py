@@ -5,7 +5,6 @@
 A search on the trees finds near points, proofs rule out nearer ones, and the model confirms each point.
 """
 
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -27,17 +26,18 @@ def solve_trees(problem: Problem) -> None:
     """Each row's distance, or which budgets it withstands, as far as the cap on work goes."""
     (x, perturbation, failure), spec = problem.on_host(), problem.spec
     grid = Grid(problem.model.trees, x, perturbation)
-    patience = SETTINGS.patience_for_a_distance if spec.budgets is None else SETTINGS.patience_at_budgets
     search = TabuSearch(
         Neighbourhood(grid.leaves, grid.reachable),
         grid.norm,
         to_beat=partial(to_beat, budgets=spec.budgets),
-        patience=int(np.ceil(patience * spec.run.effort)),
+        patience=int(np.ceil(SETTINGS.patience * spec.run.effort)),
         seed=spec.run.seed,
     )
     values = len(x) * (len(grid.leaves.tree) + len(grid.leaves.axis))
     for rows in np.array_split(np.arange(len(x)), min(len(x), 1 + values // SETTINGS.search_values)):
-        brackets = [Bracket(grid.priced(i), Goal.all_of(grid.trees, failure[i : i + 1])) for i in rows.tolist()]
+        brackets = [
+            Bracket(grid.priced(i), Goal.all_of(grid.trees, failure[i : i + 1])) for i in rows.tolist()
+        ]
         if len(grid.trees) == 1:
             _take_nearest_leaves(problem, brackets)
         else:
