@@ -20,7 +20,9 @@ class Weights:
         """(rows, scores): what the rows' levels add."""
         total = np.zeros((len(x), len(self.intercept)))
         for feature, (values, offsets) in self.levels.items():
-            total += (x[:, feature, None] == values) @ offsets
+            order = np.argsort(values)
+            level = order[np.searchsorted(values[order][:-1], x[:, feature])]
+            total += np.where((values[level] == x[:, feature])[:, None], offsets[level], 0)
         return total
 
     def scores(self, x: FloatArray) -> FloatArray:

@@ -146,7 +146,7 @@ class BranchAndBound:
     def _leaves_to_split_for(
         self, boxes: _Boxes, kept: IntArray, best: IntArray, held: FloatArray, face: IntArray, limit: float
     ) -> tuple[IntArray, IntArray]:
-        """The boxes that meet several sets of leaves, and for each the leaf that most raises its least margin.
+        """The boxes that meet several sets of leaves, and the leaf that most raises each one's least margin.
 
         A dear leaf counts for more, as the half that keeps it loses many others.
         """

@@ -92,8 +92,13 @@ def with_categories(x: Any, categories: dict[int, list[Any]]) -> Any:
 
     if not hasattr(x, "columns") or (isinstance(x, pd.DataFrame) and not categories):
         return x
-    frame = x.copy(deep=False) if isinstance(x, pd.DataFrame) else pd.DataFrame(x.to_dict(as_series=False))
+    frame = x if isinstance(x, pd.DataFrame) else pd.DataFrame(x.to_dict(as_series=False))
+    dtypes = frame.dtypes.tolist()
     for column, names in categories.items():
+        if isinstance(dtypes[column], pd.CategoricalDtype) and dtypes[column].categories.tolist() == names:
+            continue
+        if frame is x:
+            frame = x.copy(deep=False)
         known = pd.Index(names)
         codes = known.get_indexer(frame.iloc[:, column].to_numpy(object))
         frame.isetitem(column, pd.Categorical.from_codes(codes, known))
