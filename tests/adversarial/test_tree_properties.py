@@ -35,7 +35,9 @@ def estimator(name, task, rng):
         options = {"depth": 3, "learning_rate": 1, "verbose": 0, "allow_writing_files": False}
         return getattr(pytest.importorskip(name), f"CatBoost{task}")(iterations=n, thread_count=1, **options)
     if name == "histogram":
-        return getattr(ensemble, f"HistGradientBoosting{task}")(max_iter=n, min_samples_leaf=2, learning_rate=0.7)
+        return getattr(ensemble, f"HistGradientBoosting{task}")(
+            max_iter=n, min_samples_leaf=2, learning_rate=0.7
+        )
     if name == "boosting":
         return getattr(ensemble, f"GradientBoosting{task}")(n_estimators=n, learning_rate=1, random_state=0)
     return getattr(ensemble, f"RandomForest{task}")(n, min_samples_leaf=leaf, random_state=0)
@@ -120,6 +122,17 @@ def test_the_proofs_alone_settle_a_forests_ties(seed, programs, monkeypatch):
     assert_exact(model, held(rows), failed, rows, NORMS[seed % 4])
 
 
+@pytest.mark.parametrize("name", LIBRARIES)
+def test_noisy_rows_get_the_models_own_answers_from_the_trees(name):
+    model, held, x, signal = random_case(name, "Classifier", 1)
+    bound = bind(model.fit(held(x), np.digitize(signal, [-0.3, 0.4])), as_dataset(held(x)))
+    points = np.vstack([GRID, GRID + 0.5, np.random.default_rng(0).normal(3, 3, (500, 3))])
+    points[:, 1] = np.where(name == "boosting", 2, points[:, 1])  # a frozen column takes a path of its own
+    failure = bound.criterion.failure_set(bound, np.array([1]))
+    quick = failure.contains(bound.answers_against(points, failure)[None])[0]
+    assert np.array_equal(quick, np.ravel(model.predict(held(points))) != 1) and 0 < quick.mean() < 1
+
+
 def test_any_cap_on_work_leaves_a_true_bracket():
     x = GRID[np.random.default_rng(0).integers(len(GRID), size=400)]
     model = ensemble.GradientBoostingClassifier(n_estimators=30, max_depth=4, random_state=0)
@@ -142,7 +155,9 @@ def test_a_float32_table_gets_points_that_hold_in_float32():
     forest = ensemble.RandomForestClassifier(5, random_state=0)
     model = make_pipeline(StandardScaler(), forest).fit(frame, x.sum(axis=1) > 2000)
     changed = er.adversarial_distance(model, frame[:30]).changed_rows()
-    assert (changed.dtypes == np.float32).all() and (model.predict(changed) != model.predict(frame[:30])).all()
+    assert (changed.dtypes == np.float32).all() and (
+        model.predict(changed) != model.predict(frame[:30])
+    ).all()
 
 
 def catboost_with_combinations():
@@ -161,7 +176,9 @@ def test_catboosts_combinations_of_categories(swap):
     model, frame = catboost_with_combinations()
     rules = er.Features(step={"a": 1, "b": 1}, unit=1, swap=swap)
     found = er.adversarial_distance(model, frame[:8], features=rules, effort=0.1)
-    points = pd.DataFrame(itertools.product(range(TOP + 1), range(TOP + 1), "pqrs", "xyz"), columns=frame.columns)
+    points = pd.DataFrame(
+        itertools.product(range(TOP + 1), range(TOP + 1), "pqrs", "xyz"), columns=frame.columns
+    )
     truth = []
     for row, own in zip(frame[:8].itertuples(), model.predict(frame[:8]), strict=True):
         swaps = [np.where(points[name] != getattr(row, name), swap or np.inf, 0) for name in ("job", "town")]

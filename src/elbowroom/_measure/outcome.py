@@ -57,7 +57,7 @@ def outcome(problem: Problem, found_by: TextArray, on_boundary: bool) -> Columns
         "point": points,
         "normal": np.where((found & normal.any(axis=1))[:, None], normal, np.nan),
         "status": np.select([~found, exact, closed], statuses, Status.UPPER_BOUND),
-        "why_open": np.where(~answered & spec.certify, reasons, ""),
+        "why_open": np.where(~answered & (spec.certify or isinstance(model, Forest)), reasons, ""),
         "finished": answered | searched,
         "found_by": np.where(found, found_by, ""),
         "predicted": model.decode(problem.answers),

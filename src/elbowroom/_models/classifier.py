@@ -17,7 +17,7 @@ from elbowroom._models.graph.graph import Network
 from elbowroom._models.labels import label_key
 from elbowroom._models.trees import Ensemble
 from elbowroom._models.weights import Levels
-from elbowroom._spec import ClassChange, Cotangent, Criterion, OnOutputs
+from elbowroom._spec import ClassChange, Cotangent, Criterion, FailureSet, OnOutputs
 
 # Rows of this many features, as of a photograph, make every pass costly, so searches stop once they settle.
 WIDE = 2**14
@@ -48,6 +48,10 @@ class Classifier(ABC):
         They are (n,) int64 class codes, which mean something only within this process. Where the criterion
         is not `on_classes`, they are (n, outputs) float64: a regressor's values, or tags of 0 and 1.
         """
+
+    def answers_against(self, x: Array, failure: FailureSet) -> Array:
+        """Answers that one row's failure set judges as it does those of `predict`. They may come quicker."""
+        return self.predict(x)
 
     @property
     def blank(self) -> float:

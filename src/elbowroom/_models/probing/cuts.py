@@ -113,6 +113,7 @@ def on_features(source: TreeSource, layout: Layout, rows: FloatArray) -> tuple[E
         trees,
         n_features=width + n_joint,
         feature=np.append(origin, width + np.arange(n_joint))[trees.feature],
+        takes_any_number=coded[looked_up].all() or _takes_fractions(tests, origin[looked_up & ~coded]),
         narrow_columns=() if layout.narrow is None else tuple(np.flatnonzero(layout.narrow).tolist()),
     ).with_cuts(
         np.append(trees.owners[on_wires][which], trees.owners[~on_wires]),
@@ -126,6 +127,17 @@ def on_features(source: TreeSource, layout: Layout, rows: FloatArray) -> tuple[E
         values = partial(_once_for_each, runner.outputs, joint)
         moved = replace(moved, joint_columns=tuple(joint.tolist()), joint_values=values)
     return moved, levels
+
+
+def _takes_fractions(tests: _Tests, features: IntArray) -> bool:
+    """Whether the steps accept other numbers in columns whose numbers they look up."""
+    row = tests.row.copy()
+    row[features] += 1 / np.pi
+    try:
+        tests.values(np.arange(len(tests.source.wires)), row[None])
+    except ModelError:
+        return False
+    return True
 
 
 def _once_for_each(ask: Callable[[FloatArray], FloatArray], columns: IntArray, x: FloatArray) -> FloatArray:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,12 @@ from elbowroom._models.classifier import Classifier, Differentiable, Forest, Lin
 from elbowroom._models.labels import Matching, label_key
 from elbowroom._models.probing.reading import Reading
 from elbowroom._models.probing.runner import Runner, beside
-from elbowroom._models.trees import Ensemble
+from elbowroom._models.trees import Ensemble, QuickScorer
 from elbowroom._models.weights import Weights
-from elbowroom._spec import Cotangent
+from elbowroom._spec import Cotangent, FailureSet
+
+_FEW_ROWS = 256  # for more, a library walks its trees quicker than NumPy does, despite the cost of a call
+_LARGEST = 1e18  # cuts were looked for up to this
 
 
 @dataclass(frozen=True)
@@ -182,3 +186,24 @@ class WithTrees(WithScores, Forest):
     ) -> None:
         super().__init__(verdict, classes, device, scorer)
         self.trees = trees
+
+    @cached_property
+    def _quick(self) -> QuickScorer | None:
+        return QuickScorer.of(self.trees)
+
+    def answers_against(self, x: Array, failure: FailureSet) -> Array:
+        """From the trees, which saves the pipeline's time. The model itself decides what is near a tie."""
+        trees, rows = self.trees, to_numpy(x)
+        if trees.joint_columns or not trees.takes_any_number or not np.abs(rows).max(initial=0) < _LARGEST:
+            return self.predict(x)
+        if self._quick is not None and len(rows):
+            scores = self._quick.scores(trees.inputs(rows))
+        elif 0 < len(rows) <= _FEW_ROWS:
+            scores = trees.value[trees.leaves(trees.inputs(rows))].sum(axis=1)
+        else:
+            return self.predict(x)
+        answers = failure.answers(scores)
+        ties = np.flatnonzero(np.abs(failure.margin(scores)) <= trees.most_error)
+        if len(ties):
+            answers[ties] = to_numpy(self.predict(rows[ties]))
+        return answers if isinstance(x, np.ndarray) else self.device.put(answers)

@@ -8,4 +8,5 @@ from elbowroom._models.trees.ensemble import (
     spans,
     with_gaps_last,
 )
+from elbowroom._models.trees.scorer import QuickScorer
 from elbowroom._models.trees.source import TreeSource, UnreadableError, Wire

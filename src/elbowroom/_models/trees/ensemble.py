@@ -36,6 +36,7 @@ class Ensemble:
     # In a forest, the leaves that cast whole votes, each worth 1 / trees. These add up without rounding.
     whole: BoolArray | None = None
     narrow_columns: tuple[int, ...] = ()  # those that the model gets in float32
+    takes_any_number: bool = True  # False where the model refuses numbers that are none of its categories
     # Features past the data's own follow from several columns of categories together.
     joint_columns: tuple[int, ...] = ()
     joint_values: Callable[[FloatArray], FloatArray] | None = None
@@ -150,6 +151,28 @@ class Ensemble:
         high = np.where(np.diff(features, append=-1) == 0, np.roll(cuts, -1), np.inf)
         with np.errstate(over="ignore"):
             return Cells(features, np.nextafter(cuts, np.inf), high, places[: len(self.cuts)])
+
+    def bans(self) -> tuple[IntArray, IntArray, IntArray]:
+        """Nodes in order, each with the start and the stop of a range of cells that its parent turns away."""
+        first_cell = np.searchsorted(self.cells.feature, np.arange(self.n_features + 1))
+        above = np.append(self.cells.above, 0)
+        inner = np.flatnonzero(self._inner)
+        # A parent's k cuts make k + 1 ranges, which go left and right in turn. The cut after each names it.
+        which, cut = spans(self.first_cut[inner], self.first_cut[inner + 1] + 1)
+        parent = inner[which]
+        rank = cut - self.first_cut[parent]
+        start = np.where(rank == 0, first_cell[self.feature[parent]], above[cut - 1])
+        stop = np.where(cut == self.first_cut[parent + 1], first_cell[self.feature[parent] + 1], above[cut])
+        node = self.children[parent, 1 - rank % 2]
+        order = np.flatnonzero(start < stop)
+        order = order[np.argsort(node[order], kind="stable")]
+        return node[order], start[order], stop[order]
+
+    @cached_property
+    def most_error(self) -> float:
+        """No sum or difference of the model's scores is farther from that of the values, at any row."""
+        first_leaf = np.searchsorted(self.leaf_nodes, self.roots)
+        return self.rounding * float(np.maximum.reduceat(self.leaf_values[1], first_leaf).sum())
 
     @cached_property
     def finite(self) -> BoolArray:

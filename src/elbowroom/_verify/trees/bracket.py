@@ -100,10 +100,9 @@ class Proof:
     def _smaller_radius(self) -> float:
         if self._budgets is not None:
             return float(to_beat(np.array(self._radius), self._budgets))
-        # Where the first bound is 0, smaller radii would never end.
-        return (
-            self._radius * SETTINGS.smaller_radius if self._work.affords(2 * SETTINGS.attempt_work) else -1.0
-        )
+        if not self._work.affords(2 * SETTINGS.attempt_work):
+            return -1.0
+        return self._radius * SETTINGS.smaller_radius
 
     def _rule_out(self, goal: Goal) -> None:
         """Raise the goal's lower end past the radius, unless the model's answers change the goal."""

@@ -205,26 +205,9 @@ def least(values: FloatArray, run: IntArray, starts: IntArray) -> IntArray:
     return places[np.searchsorted(places, starts)]
 
 
-def _bans_of_nodes(trees: Ensemble) -> tuple[IntArray, IntArray, IntArray]:
-    """The ranges of cells that each node's parent sends the other way, in the order of the nodes."""
-    first_cell = np.searchsorted(trees.cells.feature, np.arange(trees.n_features + 1))
-    above = np.append(trees.cells.above, 0)
-    inner = np.flatnonzero(trees.children[:, 0] >= 0)
-    # A parent's k cuts make k + 1 ranges, which go left and right in turn. Each is named by the cut after it.
-    which, cut = spans(trees.first_cut[inner], trees.first_cut[inner + 1] + 1)
-    parent = inner[which]
-    rank = cut - trees.first_cut[parent]
-    start = np.where(rank == 0, first_cell[trees.feature[parent]], above[cut - 1])
-    stop = np.where(cut == trees.first_cut[parent + 1], first_cell[trees.feature[parent] + 1], above[cut])
-    node = trees.children[parent, 1 - rank % 2]
-    order = np.flatnonzero(start < stop)
-    order = order[np.argsort(node[order], kind="stable")]
-    return node[order], start[order], stop[order]
-
-
 def _bans_on_paths(trees: Ensemble) -> tuple[IntArray, IntArray, IntArray]:
     """The bans of all nodes from each leaf up to its root, each beside the leaf's number."""
-    node, start, stop = _bans_of_nodes(trees)
+    node, start, stop = trees.bans()
     first_ban = np.searchsorted(node, np.arange(len(trees.feature) + 1))
     inner = np.flatnonzero(trees.children[:, 0] >= 0)
     parent = np.full(len(trees.feature), -1)

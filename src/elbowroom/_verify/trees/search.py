@@ -30,7 +30,7 @@ _LEAST_GAP = 1e-9  # of the largest leaf, as a row may lie on a tie
 _MOST_COST, _TINY = 1e100, 1e-200  # keep products and quotients finite
 
 
-class Neighbourhood:
+class Moves:
     """What moves along single axes do to the leaves.
 
     A condition is what one leaf asks of one axis, and its windows are the ranges of cells that meet it. With
@@ -165,7 +165,7 @@ class TabuSearch:
     seed: Every row sees the same random numbers, so its point does not depend on the other rows.
     """
 
-    neighbourhood: Neighbourhood
+    moves: Moves
     norm: Norm
     to_beat: Callable[[FloatArray], FloatArray]
     patience: int
@@ -176,7 +176,7 @@ class TabuSearch:
         walks = self._start(tasks)
         rng, found = np.random.default_rng(self.seed), {}
         for turn in count():
-            margins = self.neighbourhood.margins(walks.codes, walks.value, walks.constant)
+            margins = self.moves.margins(walks.codes, walks.value, walks.constant)
             paid = np.take_along_axis(walks.cost, walks.point, axis=1)
             costs = walks.cost + self._for_cells(paid.sum(axis=1, keepdims=True) - paid)
             better, points = self._nearer_points(walks, margins, costs)
@@ -195,12 +195,12 @@ class TabuSearch:
         price, value = np.array([t.leaves.price for t in tasks]), np.array([t.leaves.value.T for t in tasks])
         home, upper = np.array([t.home for t in tasks]), np.array([t.upper for t in tasks])
         constant = np.array([t.leaves.constant for t in tasks])
-        codes, radius = self.neighbourhood.codes(home), self.to_beat(upper)
-        own = self.neighbourhood.margins(codes, value, constant)[np.arange(len(home)), home[:, 0]]
+        codes, radius = self.moves.codes(home), self.to_beat(upper)
+        own = self.moves.margins(codes, value, constant)[np.arange(len(home)), home[:, 0]]
         gap = np.maximum(np.abs(own), _LEAST_GAP * np.abs(value).max(axis=(1, 2)))
         gap[gap == 0] = 1
         total = value.sum(axis=1)
-        at_home = total[codes == 0].reshape(len(tasks), -1)[:, self.neighbourhood.leaves.tree]
+        at_home = total[codes == 0].reshape(len(tasks), -1)[:, self.moves.leaves.tree]
         return _Walks(
             row=np.arange(len(home)),
             price=price,
@@ -221,7 +221,7 @@ class TabuSearch:
         )
 
     def _for_cells(self, on_axes: NDArray[Any]) -> NDArray[Any]:
-        return np.repeat(on_axes, self.neighbourhood.axis_sizes, axis=1)
+        return np.repeat(on_axes, self.moves.axis_sizes, axis=1)
 
     def _costs(self, price: FloatArray, radius: FloatArray) -> FloatArray:
         dearest = np.where(np.isfinite(price), price, 0).max(axis=1, initial=0)
@@ -238,7 +238,7 @@ class TabuSearch:
         cell = wanted.argmin(axis=1)
         rows = np.flatnonzero(wanted[np.arange(len(cell)), cell] < np.inf)
         points = walks.point[rows]
-        points[np.arange(len(rows)), self.neighbourhood.leaves.axis[cell[rows]]] = cell[rows]
+        points[np.arange(len(rows)), self.moves.leaves.axis[cell[rows]]] = cell[rows]
         lengths = self.norm.length(walks.price[rows[:, None], points])
         nearer = lengths < walks.upper[rows]
         walks.upper[rows[nearer]] = lengths[nearer]
@@ -276,10 +276,10 @@ class TabuSearch:
 
         kick = self._kick_home if kind < SETTINGS.kicks_home else self._kick_into_a_leaf
         kicked, to = kick(walks, np.flatnonzero(~gains), pick)
-        axis_of = self.neighbourhood.leaves.axis
+        axis_of = self.moves.leaves.axis
         walks.rests_until[kicked, axis_of[to]] = turn + 1 + SETTINGS.tabu_turns
         rows, cell = np.append(rows[gains], kicked), np.append(cell[gains], to)
-        self.neighbourhood.move(walks.codes, rows, walks.point[rows, axis_of[cell]], cell)
+        self.moves.move(walks.codes, rows, walks.point[rows, axis_of[cell]], cell)
         walks.point[rows, axis_of[cell]] = cell
 
     def _kick_home(self, walks: _Walks, rows: IntArray, pick: float) -> tuple[IntArray, IntArray]:
@@ -291,7 +291,7 @@ class TabuSearch:
         """A leaf that needs several changes at once gives no single move a gain."""
         near = walks.distance[rows] <= SETTINGS.farthest_leaf * walks.radius[rows, None]
         leaf = _drawn(walks.appeal[rows] * (near & (walks.codes[rows] > 0)), pick)
-        which, cell = self.neighbourhood.moves_into(leaf, walks.point[rows], walks.price[rows])
+        which, cell = self.moves.moves_into(leaf, walks.point[rows], walks.price[rows])
         return rows[which], cell
 
     def _narrow(self, walks: _Walks, better: IntArray) -> None:

@@ -52,9 +52,7 @@ class Settings:
     least_weight: float = 0.3  # below it the walk strays, and takes many turns to return
     least_weight_in_a_box: float = 0.02  # under l-inf the cost only breaks ties
     most_margin: float = 0.1  # of the gap: a little to spare pays for the next retreat
-    least_gain: float = (
-        0.08  # of a changed axis's share of the gap; a move that gains less is not worth a turn
-    )
+    least_gain: float = 0.08  # of a changed axis's share of the gap; a smaller gain is not worth a turn
     kicks_home: float = 0.25  # the share of kicks that undo a change
     farthest_leaf: float = 0.85  # of the radius, so that a jump leaves room for other moves
     tabu_turns: int = 2  # for which an axis rests after a kick

@@ -10,12 +10,12 @@ from functools import partial
 import numpy as np
 
 from elbowroom._arrays import BoolArray, FloatArray, IntArray, to_numpy
-from elbowroom._problem import Problem
+from elbowroom._problem import Open, Problem
 from elbowroom._spec import at_budgets
 from elbowroom._verify.trees.bracket import Bracket, Proof, to_beat
 from elbowroom._verify.trees.goal import Goal
 from elbowroom._verify.trees.grid import Grid
-from elbowroom._verify.trees.search import Neighbourhood, TabuSearch, Task
+from elbowroom._verify.trees.search import Moves, TabuSearch, Task
 from elbowroom._verify.trees.settings import SETTINGS
 
 _Attempt = tuple[Bracket, Goal]
@@ -27,7 +27,7 @@ def solve_trees(problem: Problem) -> None:
     (x, perturbation, failure), spec = problem.on_host(), problem.spec
     grid = Grid(problem.model.trees, x, perturbation)
     search = TabuSearch(
-        Neighbourhood(grid.leaves, grid.reachable),
+        Moves(grid.leaves, grid.reachable),
         grid.norm,
         to_beat=partial(to_beat, budgets=spec.budgets),
         patience=int(np.ceil(SETTINGS.patience * spec.run.effort)),
@@ -140,5 +140,8 @@ def _conclude(problem: Problem, brackets: list[Bracket], unseen: float) -> None:
     if problem.spec.perturbation.norm.sparse:  # under l0, those also make the swaps that the cells miss
         searched &= unseen >= upper
     problem.searched |= problem.model.device.put(searched)
+    unprovable = np.flatnonzero([not bracket.trusted or bracket.lower >= unseen for bracket in brackets])
+    with problem.part(problem.model.device.put(unprovable)) as part:
+        part.leave_open(Open.NO_PROOF)
     if not all(bracket.trusted for bracket in brackets):
         problem.notes.add(_CONTRADICTED)

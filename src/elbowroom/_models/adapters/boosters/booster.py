@@ -66,10 +66,13 @@ class Booster(ABC):
         return special.softmax(margins, axis=1) if exclusive else special.expit(margins)
 
     def predict(self, x: Any) -> Any:
-        if self._has_labels or self.task == "regression":
+        own_tags = self.task == "multi-label" and hasattr(self.model, "predict_proba")
+        if self._has_labels or own_tags or self.task == "regression":
             return self._run(x, margins=False)
         margins = self.decision_function(x)
-        return (margins > self.threshold).astype(np.int64) if self.n_margins == 1 else margins.argmax(axis=1)
+        if self.n_margins == 1 or self.task == "multi-label":
+            return (margins > self.threshold).astype(np.int64)
+        return margins.argmax(axis=1)
 
     def _source(self, trees: Ensemble, categories: dict[int, list[Any]]) -> TreeSource:
         """For trees that compare numbers as they are, and categories by their places in these lists."""
