@@ -16,6 +16,7 @@ from elbowroom._verify.network import work
 work.clock = time.process_time
 x, y = load_wine(return_X_y=True)
 x = MinMaxScaler().fit_transform(x).clip(0, 1)
+er.adversarial_distance(MLPClassifier(2, solver="lbfgs", tol=1, random_state=0).fit(x, y), x[:1], certify=True)  # for the imports
 for hidden in [(30,), (16, 16), (10, 10, 10)]:
     with warnings.catch_warnings(action="ignore"):
         model = make_pipeline(StandardScaler(), MLPClassifier(hidden, max_iter=500, random_state=0)).fit(x, y)
@@ -24,4 +25,4 @@ for hidden in [(30,), (16, 16), (10, 10, 10)]:
         result, seconds = timed(lambda m=model, o=options: er.adversarial_distance(m, x[::36], **o))
         label = f"{hidden} hidden units, l{norm}"
         at_most(f"{label}: the widest bracket", np.max(1 - result.lower / result.distance), 0.01)
-        print(f"{label}: {seconds / len(result.lower):.2f} s a row, the attack included")
+        at_most(f"{label}: seconds a row, the attack included", seconds / len(result.lower), 0.5)

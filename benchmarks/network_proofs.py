@@ -12,9 +12,11 @@ from harness import at_least, at_most, reference_folder, timed
 from networks import load
 
 import elbowroom as er
-from elbowroom._verify.network import search, work
+from elbowroom._verify.network import radii, work
 
 TARGETS = {"inf": 1.05, "2": 1.25, "1": 1.3}
+# The lower end over the upper on fashion_cnn, with 3 s a row.
+BRACKET_TARGETS = {"inf": 0.75, "2": 0.30, "1": 0.12}
 # The time of auto_LiRPA's CROWN with nine bisections, in batched forward passes, under l-inf, l2 and l1.
 CROWN_PASSES = {
     "fashion_cnn": (25_000, 98_000, 213_000),
@@ -25,14 +27,14 @@ CROWN_PASSES = {
 
 def watch_proofs() -> dict[bytes, list[tuple[float, float]]]:
     """Count `time_limit` in processor time, and record each row's proved radii with their seconds."""
-    work.clock, settle, history = time.process_time, search._Search._settle, {}
+    work.clock = time.process_time
+    prove, history = radii.RowProof._prove, {}
 
-    def watched(self: search._Search, attempt: search.Attempt) -> bool:
-        if proved := settle(self, attempt):
-            history.setdefault(self._row.x.tobytes(), []).append((attempt.radius, self._work.used))
-        return proved
+    def watched(self: radii.RowProof, verifier: radii.Verifier, radius: float) -> None:
+        prove(self, verifier, radius)
+        history.setdefault(self._x.tobytes(), []).append((radius, self._work.used))
 
-    search._Search._settle = watched
+    radii.RowProof._prove = watched
     return history
 
 
@@ -59,7 +61,8 @@ def main(rows: int, limit: float, names: list[str]) -> None:
             at_least(f"{label}: our radius over CROWN's", np.median(result.lower / crown), target)
             at_most(f"{label}: the greatest radius over a found distance", np.max(result.lower / found), 1)
             at_most(f"{label}: passes to reach CROWN's radius", np.median(seconds) / a_pass, passes / 3)
-            print(f"{label}: median lower end over upper end {np.median(result.lower / result.distance):.2f}")
+            target = BRACKET_TARGETS[norm] if name == "fashion_cnn" else 0
+            at_least(f"{label}: lower end over upper end", np.median(result.lower / result.distance), target)
 
 
 if __name__ == "__main__":

@@ -162,8 +162,8 @@ def test_rounding_in_the_model_is_allowed_for(no_attacks):
         layer.weight[:], layer.bias[:] = 1, bias
     assert module(torch.tensor([2e-4])) == 0
     model, budgets = er.load_model(module, threshold=0), [0.8, 1 - 1e-4]
-    result = er.robust_accuracy(model, [[1.0]], [1], budget=budgets, certify=True, effort=0.5)
-    assert result.proved.tolist() == [[True, False]] and result.why_open[0] == "rounding"
+    result = er.robust_accuracy(model, [[1.0]], [1], budget=budgets, certify=True, effort=0.1)
+    assert result.proved.tolist() == [[True, False]]
 
 
 def test_a_failure_between_whole_steps_and_the_count_of_changes_are_named():

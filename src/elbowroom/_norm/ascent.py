@@ -7,8 +7,8 @@ from elbowroom._norm.norm import Norm
 from elbowroom._norm.projection import facing, ratio
 
 _REFILLS = 2  # each hands on the length that the box refused; after two, hardly any is left over
-_BISECTIONS = 14
-_LEAST_PRICE = 1e-7  # sizes below this share of the greatest may be bounded by their room alone
+_BISECTIONS_A_ROUND = 4
+_LEAST_PRICE = 1e-12  # sizes below this share of the greatest may be bounded by their room alone
 
 
 def ascent_step(norm: Norm, step: Array, w: Array, radius: Array, size: float, *limits: Array) -> Array:
@@ -48,7 +48,7 @@ def greatest_gain(
 
     `down` and `up` lie in [0, 1], or are None. The bound is Lagrange's: ||a||_q + room.(|w| - a) holds for
     any 0 <= a <= |w|, where room is the limit on the side that raises w.s. So it is sound after any number
-    of `rounds` of Newton's method, which l2 uses, and exact once they converge.
+    of `rounds` of the search for the best a, and exact once they converge.
     """
     xp = namespace(w)
     if down is None or up is None:
@@ -62,12 +62,13 @@ def greatest_gain(
     if norm.p == math.inf:
         return sign * room, xp.sum(size * room, axis=-1)
     size = size * xp.sign(room)
-    step, price = fill(norm, size, room, rounds) if norm.p in (1, 2) else _fill_by_bisection(norm, size, room)
+    solve = fill if norm.p in (1, 2) else _fill_by_bisection
+    step, price = solve(norm, size, room, rounds)
     a = xp.minimum(size, price * room ** (norm.p - 1))
     return sign * step, norm.dual.length(a) + xp.sum(room * (size - a), axis=-1)
 
 
-def _fill_by_bisection(norm: Norm, size: Array, room: Array) -> tuple[Array, Array]:
+def _fill_by_bisection(norm: Norm, size: Array, room: Array, rounds: int) -> tuple[Array, Array]:
     """`fill` for any p. s = min(room, (size / price)^(q - 1)) is found in logarithms, as it may underflow."""
     xp, d = namespace(size), size.shape[-1]
     top = xp.max(size, axis=-1, keepdims=True)
@@ -79,7 +80,7 @@ def _fill_by_bisection(norm: Norm, size: Array, room: Array) -> tuple[Array, Arr
 
     log_price = xp.full_like(top, math.log(d))  # too high for the ball to bind
     span = math.log(d / _LEAST_PRICE)
-    for _ in range(_BISECTIONS):
+    for _ in range(_BISECTIONS_A_ROUND * rounds):
         span /= 2
         fits = xp.sum(powers(log_price - span), axis=-1, keepdims=True) < 1
         log_price = xp.where(fits, log_price - span, log_price)

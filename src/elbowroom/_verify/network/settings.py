@@ -50,7 +50,9 @@ class BranchingSettings:
     n_domains: int = 256  # in a batch on a CPU: beyond this the calls cost little, and the search grows broad
     n_candidates: int = 4  # for a split, whose halves are bounded before one is chosen
     free_domains: int = 64  # while the calls cost more than the domains, these are split until so many
-    turn: float = 0.2  # the share of the work after which the next polytope has a turn
+    # A polytope's turn lasts this share of the work done so far, and at least so many seconds of it.
+    turn: float = 0.1
+    least_turn: float = 0.2
     # A domain's tree doubles this many times as its gap grows by what its loosest unit loses.
     growth: float = 1.5
     round_cost: float = 30  # of tightening, in the nodes of such a tree

@@ -63,7 +63,7 @@ class Verifier:
         )
         while waiting:
             search = waiting.popleft()
-            turn_ends = self._work.used + BRANCHING.turn * self._work.limit
+            turn_ends = self._work.used + max(BRANCHING.least_turn, BRANCHING.turn * self._work.used)
             for steps in search:
                 if len(steps):
                     yield to_numpy(steps) * self._unit
