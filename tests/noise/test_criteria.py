@@ -1,4 +1,4 @@
-"""Regressors and tags under noise, against closed forms."""
+"""Regressors, tags and random models under noise, against closed forms."""
 
 import numpy as np
 import pytest
@@ -120,3 +120,13 @@ def test_a_linear_regressor_is_flat_and_cannot_be_smoothed():
     assert er.flatness(model, X[:2], eta=3).gamma == pytest.approx([0, 0], abs=1e-3)
     with pytest.raises(er.InputError, match="most votes"):
         er.smoothed_radius(model, X[:2])
+
+
+def test_a_random_models_own_noise_adds_to_the_sensors():
+    rng = np.random.default_rng(2)
+    model = er.load_model(lambda x: x[:, 0] + 0.6 * rng.standard_normal(len(x)) > 0, random=True)
+    found = er.noise_accuracy(model, X, X[:, 0] > 0, noise_sd=0.8)
+    assert found.clean_accuracy == pytest.approx(special.ndtr(np.abs(X[:, 0]) / 0.6).mean(), abs=0.009)
+    assert found.accuracy == pytest.approx(special.ndtr(np.abs(X[:, 0])).mean(), abs=0.009)
+    with pytest.raises(er.InputError, match="at random"):
+        er.noise_radius(model, X[:1])

@@ -140,7 +140,7 @@ def measure_expected_accuracy(
 def _measure(model: Classifier, x: FloatArray, spec: Specification, labels: LabelArray) -> Columns:
     budgets, rng = np.array(spec.budgets or ()), row_generator(spec.run.seed, x[0])
     right, worst, point = np.zeros((len(x), 1 + len(budgets))), x, x
-    with _torch_seeded(rng):
+    with torch_seeded(rng):
         predicted = model.decode(model.predict(x))
         failure = spec.criterion.for_accuracy(labels).failure_set(
             model, _as_answers(model, predicted, labels)
@@ -183,7 +183,7 @@ def _failed(model: Classifier, x: FloatArray, spec: Specification) -> Columns:
 
 
 @contextmanager
-def _torch_seeded(rng: np.random.Generator) -> Iterator[None]:
+def torch_seeded(rng: np.random.Generator) -> Iterator[None]:
     """A torch model's draws then follow the call's seed, and the caller's own generator is left as it was."""
     torch = sys.modules.get("torch")
     if torch is None:

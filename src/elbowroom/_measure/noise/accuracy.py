@@ -12,6 +12,7 @@ from elbowroom._data import BoundsLike, Dataset
 from elbowroom._errors import InputError, option, warn
 from elbowroom._files import PathLike
 from elbowroom._measure.accuracy_result import check_balanced
+from elbowroom._measure.expected_accuracy import torch_seeded
 from elbowroom._measure.noise.accuracy_result import NoiseAccuracyResult
 from elbowroom._measure.noise.kinds import Gaussian, Noise
 from elbowroom._measure.noise.levels import UNITS, Levels, decibels
@@ -20,7 +21,7 @@ from elbowroom._models import Classifier, answers_or, bind, low_accuracy
 from elbowroom._parallel import Columns, map_rows
 from elbowroom._results.result import Status, distinct
 from elbowroom._spec import FeaturesLike
-from elbowroom._specify import specify
+from elbowroom._specify import answers_at_random, specify
 from elbowroom._statistics import median, number_copies, row_generator
 from elbowroom._style import enumerated, percent
 
@@ -98,13 +99,15 @@ def noise_accuracy(
         device=device,
         client=client,
         checkpoint=checkpoint,
+        random=True,
     )
     if data.labels is None:
         raise InputError(f"{data.name} has no labels, but accuracy needs one for each row.")
     check_balanced(balanced, spec.criterion)
     noisy = NoiseSpec.of(data, spec, noise, centre)
     noisy.signal.require_settled(levels)
-    return measure_noise_accuracy(bind(model, data, spec.run.device), data, noisy, levels, fall, balanced)
+    classifier = bind(model, data, spec.run.device)
+    return measure_noise_accuracy(classifier, data, noisy, levels, fall, balanced, answers_at_random(model))
 
 
 class _Job(NamedTuple):
@@ -120,6 +123,7 @@ def measure_noise_accuracy(
     levels: Levels,
     fall: float = 0.05,
     balanced: bool = False,
+    is_random: bool = False,
 ) -> NoiseAccuracyResult:
     assert data.labels is not None
     spec = noisy.spec
@@ -127,7 +131,7 @@ def measure_noise_accuracy(
     clusters = number_copies(data)
     twins, streams = _twins(clusters, data.labels)
     columns, notes = map_rows(
-        _measure,
+        _measure_random if is_random else _measure,
         model,
         data,
         job,
@@ -147,6 +151,7 @@ def measure_noise_accuracy(
         unit=levels.unit,
         right=np.transpose(pooled)[twins],
         correct=columns["correct"],
+        clean_right=columns["clean_right"] if is_random else None,
         classes=model.classes_of(data, columns["predicted"]),
         status=columns["status"],
         clusters=clusters,
@@ -240,12 +245,24 @@ def _measure(model: Classifier, x: FloatArray, job: _Job, streams: IntArray, lab
         "refused": refused / job.draws,
         "refusal": np.full(len(x), refusals[0] if refusals else ""),
         "correct": correct,
+        "clean_right": correct.astype(np.float64),
         "predicted": model.decode(clean),
         "status": np.where(undefined, Status.UNDEFINED, Status.ESTIMATE),
         "radius": radius,
         "feature_sd": feature_sd,
         "signal": signal,
     }
+
+
+def _measure_random(
+    model: Classifier, x: FloatArray, job: _Job, streams: IntArray, labels: LabelArray
+) -> Columns:
+    """For a model that answers at random, accuracy without noise is sampled too, as a level of radius 0."""
+    silent = job._replace(levels=Levels("radius", np.zeros(1)))
+    with torch_seeded(row_generator(job.noisy.spec.run.seed, x[0], int(streams[0]))):
+        columns = _measure(model, x, job, streams, labels)
+        clean_right = _measure(model, x, silent, streams, labels)["right"][:, 0]
+    return columns | {"clean_right": clean_right, "correct": clean_right > 0.5}
 
 
 def _is_right(model: Classifier, answers: Any, labels: LabelArray) -> BoolArray:
@@ -262,6 +279,7 @@ def _failed(model: Classifier, x: FloatArray, job: _Job) -> Columns:
         "refused": np.zeros(shape),
         "refusal": np.full(len(x), ""),
         "correct": np.zeros(len(x), bool),
+        "clean_right": np.zeros(len(x)),
         "predicted": model.unanswered(len(x)),
         "status": np.full(len(x), Status.MODEL_FAILED),
         "radius": np.full(shape, np.nan),

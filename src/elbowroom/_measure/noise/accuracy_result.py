@@ -36,6 +36,8 @@ class NoiseAccuracyResult(Result):
         right: (n, levels) the share of each row's draws on which the model is right. It is 0 where the model
             failed, and NaN where the noise is undefined, which leaves the row out of every figure.
         correct: (n,) whether the model is right without noise.
+        clean_right: (n,) for a model that answers at random, its share of right answers without noise, which
+            makes `clean_accuracy` an estimate. Otherwise None.
         classes: (n,) what each row's class is called.
         status: (n,) words of `Status`.
         clusters: (n,) rows with one number are copies, which the intervals count as one. None in older files.
@@ -70,6 +72,7 @@ class NoiseAccuracyResult(Result):
     fall: float
     confidence: float
     effort: float
+    clean_right: FloatArray | None = None
     clusters: IntArray | None = None
     criterion: Criterion = field(default_factory=ClassChange)
     centre: bool = False
@@ -81,13 +84,17 @@ class NoiseAccuracyResult(Result):
         object.__setattr__(self, "accuracy", self._rows.mean(self.right))
         object.__setattr__(self, "lower", lower)
         object.__setattr__(self, "upper", upper)
-        object.__setattr__(self, "clean_accuracy", float(self._rows.mean(self.correct)))
+        object.__setattr__(self, "clean_accuracy", float(self._rows.mean(self._clean)))
 
     @cached_property
     def _rows(self) -> RowSet:
         """A row with its draws is one independent value, so an interval over the rows allows for both."""
         counted = np.flatnonzero(self.status != Status.UNDEFINED)
         return RowSet(counted, self.classes, self.clusters, self.balanced, self.confidence)
+
+    @property
+    def _clean(self) -> Any:
+        return self.correct if self.clean_right is None else self.clean_right
 
     @property
     def _levels(self) -> Levels:
@@ -102,11 +109,12 @@ class NoiseAccuracyResult(Result):
 
     def _group_columns(self, rows: RowSet) -> list[Declared]:
         levels = self._levels.values
-        clean = np.full(len(levels), rows.mean(self.correct))
+        clean_kind = FigureKind.EXACT if self.clean_right is None else FigureKind.ESTIMATE
+        clean = np.full(len(levels), rows.mean(self._clean))
         return [
             Figure(self.unit, levels, format=self._levels.named, title="noise"),
             Figure("rows", np.full(len(levels), len(rows)), format="{:,}".format, title="rows"),
-            Figure("clean_accuracy", clean, FigureKind.EXACT, percent, "no noise"),
+            Figure("clean_accuracy", clean, clean_kind, percent, "no noise"),
             Figure("accuracy", rows.mean(self.right), FigureKind.ESTIMATE, percent, self._name),
             Range.interval(*rows.interval(self.right), self.confidence),
         ]
@@ -162,7 +170,7 @@ class NoiseAccuracyResult(Result):
         order = np.argsort(self._levels.loudness)
         no_noise, infinite_noise = (math.inf, -math.inf) if self.unit == "snr_db" else (0.0, math.inf)
         levels = [no_noise, *self._levels.values[order].tolist(), infinite_noise]
-        losses = self.correct[:, None] - self.right[:, order]
+        losses = self._clean[:, None] - self.right[:, order]
         falls = [self._rows.mean(losses), *self._rows.interval(losses, least=-1)]
         mean, least, most = (np.concatenate([[0], values, [1]]) for values in falls)
         k = int(np.argmax(mean >= fall))
@@ -226,6 +234,8 @@ class NoiseAccuracyResult(Result):
             sentences.append(f"Copies of a row count as one there, which leaves {distinct:,}.")
         if not self.criterion.on_classes:
             sentences.append(f"An answer counts if it is {self.criterion.words.right}.")
+        if self.clean_right is not None:
+            sentences.append("The model answers at random, so its accuracy without noise is an estimate too.")
         if self.balanced:
             sentences.append("Each class weighs the same.")
         offset = "without their offset" if self.centre else "with any offset that is left"
@@ -247,7 +257,7 @@ class NoiseAccuracyResult(Result):
 
     def table(self) -> Table:
         """The levels, below a line without noise."""
-        clean_lower, clean_upper = self._rows.interval(self.correct[:, None])
+        clean_lower, clean_upper = self._rows.interval(self._clean[:, None])
         other = "noise_sd" if self.unit == "snr_db" else "snr_db"
         return Table._of_figures(
             [
@@ -263,13 +273,13 @@ class NoiseAccuracyResult(Result):
             return (self.table(),)
         classes = self._rows.by_class()
         losses = {
-            name: rows.mean(self.correct) - rows.mean(self.right).mean() for name, rows in classes.items()
+            name: rows.mean(self._clean) - rows.mean(self.right).mean() for name, rows in classes.items()
         }
         shown = np.unique(np.linspace(0, len(self.accuracy) - 1, _SHOWN_LEVELS).round().astype(int))
         lines = []
         for name in sorted(classes, key=lambda name: -losses[name])[:_SHOWN_CLASSES]:
             rows = classes[name]
-            shares = [rows.mean(self.correct), *rows.mean(self.right)[shown]]
+            shares = [rows.mean(self._clean), *rows.mean(self.right)[shown]]
             lines.append((name, f"{len(rows):,}", *map(percent, shares)))
         header = ("class", "rows", "no noise", *(self._levels.names[k] for k in shown))
         return self.table(), Table(header, tuple(lines))
