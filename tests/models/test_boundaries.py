@@ -92,15 +92,18 @@ def test_a_file_with_raw_logits_predicts_as_the_class_that_saved_it(tmp_path):
     assert (model.predict(found.point) != found.predicted).all()
 
 
-@pytest.mark.parametrize("kind", ["linear", "trees"])
+@pytest.mark.parametrize("kind", ["linear", "trees", "function"])
 def test_memory_is_linear_in_a_columns_categories(kind):
     n = 5000  # a square of these takes 200 MB
     frame = pd.DataFrame({"a": RNG.normal(size=n), "shop": pd.Categorical([f"s{k}" for k in range(n)])})
     last = LogisticRegression() if kind == "linear" else GradientBoostingClassifier(n_estimators=3)
     steps = make_column_transformer((OneHotEncoder(), ["shop"]), remainder="passthrough")
     model = make_pipeline(steps, last).fit(frame, frame.a + RNG.normal(size=n) > 0)
+    if kind == "function":
+        model = lambda rows: np.where(rows.shop == "s77", 1, rows.a > 9)  # noqa: E731
     tracemalloc.start()
-    found = er.adversarial_distance(model, frame[:2], features=er.Features(swap=0.5))
+    found = er.adversarial_distance(model, frame[:2], features=er.Features(swap=0.5), effort=0.02)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 50e6 and set(found.status) == {"exact"}
+    assert peak < 50e6
+    assert found.distance.tolist() == [0.5, 0.5] if kind == "function" else set(found.status) == {"exact"}

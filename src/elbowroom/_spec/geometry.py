@@ -89,10 +89,9 @@ class Geometry:
         xp = namespace(points)
         for columns, options, _ in self.choices:
             start = x[..., columns]
-            mine, theirs = (xp.abs(v[..., None, :] - options) for v in (start, points[..., columns]))
-            present = xp.all(mine <= 1e-6 * xp.abs(options), axis=-1)
-            nearest = xp.argmin(xp.sum(theirs, axis=-1), axis=-1)
-            swapped = xp.any(present, axis=-1) & (nearest != xp.argmax(xp.astype(present, xp.int8), axis=-1))
+            own, nearest = (_nearest_option(values, options) for values in (start, points[..., columns]))
+            present = xp.all(xp.abs(start - options[own]) <= 1e-6 * xp.abs(options[own]), axis=-1)
+            swapped = present & (nearest != own)
             allowed = xp.asarray(allowed, copy=True)
             allowed[..., columns] = xp.where(swapped[..., None], options[nearest], start)
         return allowed
@@ -104,6 +103,16 @@ class Geometry:
         xp = namespace(changes)
         step = xp.where(self.step > 0, self.step, 1)
         return xp.where(self.step > 0, rounding(changes / step) * step, changes)
+
+
+def _nearest_option(values: Array, options: Array) -> Array:
+    """For (..., columns) values. One column may have very many options, so those are bisected."""
+    xp = namespace(values)
+    if options.shape[1] > 1:
+        return xp.argmin(xp.sum(xp.abs(values[..., None, :] - options), axis=-1), axis=-1)
+    order = xp.argsort(options[:, 0])
+    ordered = options[order, 0]
+    return order[xp.searchsorted((ordered[1:] + ordered[:-1]) / 2, xp.asarray(values[..., 0], copy=True))]
 
 
 def _representable(bounds: Bounds, dtype: np.dtype[Any]) -> tuple[FloatArray, FloatArray]:

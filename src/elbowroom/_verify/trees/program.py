@@ -116,7 +116,9 @@ def relax(near: Leaves, norm: Norm, radius: float, seconds: float) -> Relaxation
 
     shares = found.x[:n_cells].copy()
     shares[later - 1] -= found.x[later]
-    return Relaxation(near, norm, float(length(bound)), length(bound + in_cell - on_axes[near.axis]), shares)
+    return Relaxation(
+        near, norm, float(length(bound)), length(bound + (in_cell - on_axes[near.axis])), shares
+    )
 
 
 def _constraints(near: Leaves, later: IntArray) -> tuple[sparse.csr_array, FloatArray, sparse.csr_array]:
