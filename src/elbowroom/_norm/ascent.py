@@ -110,17 +110,19 @@ def fill(norm: Norm, size: Array, room: Array, refills: int = _REFILLS) -> tuple
         return room, xp.zeros_like(size[..., :1])
     if p == 1:
         price = _l1_price(size, room)
-        full, tied = room * (size > price), room * (size == price)
+        side = xp.sign(size - price)  # as a number, since a selection is far slower
+        tied = room * (1 - side * side)
+        full = (room - tied + room * side) / 2
         left, shared = 1 - xp.sum(full, axis=-1, keepdims=True), xp.sum(tied, axis=-1, keepdims=True)
         return full + tied * ratio(left, xp.maximum(shared, left)), price
     # s^p = min(room^p, level size^q). Its sum is concave in the level, so Newton's steps climb to 1.
     top = xp.max(size, axis=-1, keepdims=True)
     tiny = float(xp.finfo(size.dtype).smallest_normal) ** 0.5  # keeps the level finite
-    rate = ratio(size, top) ** (1 / (p - 1))
+    rate = (size / xp.where(top > 0, top, 1)) ** (1 / (p - 1))
     weight, most = rate**p, room**p
     level = 1 / xp.clip(xp.sum(weight, axis=-1, keepdims=True), 1, None)
     for _ in range(refills):
-        wanted = level * weight
-        spare = xp.clip(1 - xp.sum(xp.minimum(wanted, most), axis=-1, keepdims=True), 0, None)
-        level = level + spare / (xp.vecdot(weight, xp.astype(wanted < most, size.dtype))[..., None] + tiny)
+        spent = xp.minimum(level * weight, most)
+        spare = xp.clip(1 - xp.sum(spent, axis=-1, keepdims=True), 0, None)
+        level = level + spare / (xp.sum(weight * xp.sign(most - spent), axis=-1, keepdims=True) + tiny)
     return xp.minimum(level ** (1 / p) * rate, room), top * level ** (1 / p - 1)

@@ -85,14 +85,25 @@ class InputRegion:
             step *= -half_width
             step += middle
             return xp.sum(w * step, axis=-1), step
+        if self.lower.ndim == 1:
+            return self._least_around_the_row(w)
         radius, down, up = self._ball
         step, gain = greatest_gain(self.norm, w, up, down, _ROUNDS)  # for the step's opposite
         step *= -radius
-        if self.lower.ndim == 1:
-            return -radius * gain, step
         step += self._nearest
         step *= self.radius / xp.clip(self.norm.length(step), self.radius, None)[..., None]
         return xp.sum(w * self._nearest, axis=-1) - radius[..., 0] * gain, step
+
+    def _least_around_the_row(self, w: Array) -> tuple[Array, Array]:
+        xp = namespace(w)
+        (used,) = xp.nonzero(xp.sum(xp.abs(w), axis=tuple(range(w.ndim - 1))))
+        if 0 < len(used) < w.shape[-1] / 2:  # as under a few neighbouring units of a convolution
+            step = xp.zeros_like(w)
+            least, step[..., used] = self.along(used).least(w[..., used])
+            return least, step
+        down, up = -self.lower / self.radius, self.upper / self.radius
+        opposite, gain = greatest_gain(self.norm, w, up, down, _ROUNDS)
+        return -self.radius * gain, -self.radius * opposite
 
     def reach(self, w: Array) -> tuple[Array, Array]:
         """Bounds on how far w.s can fall and rise, where the limits are shaped like `w` or like its rows."""
@@ -117,8 +128,6 @@ class InputRegion:
 
         Every step in a box moves away from the row, so ||s - n||^p <= radius^p - ||n||^p.
         """
-        if self.lower.ndim == 1:
-            return self.radius, -self.lower / self.radius, self.upper / self.radius
         xp, p = namespace(self.lower), self.norm.p
         spent = (self.norm.length(self._nearest)[..., None] / self.radius) ** p
         radius = self.radius * (xp.clip(1 - spent, 0, None) + _SLACK) ** (1 / p)

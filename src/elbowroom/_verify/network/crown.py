@@ -38,7 +38,7 @@ class Affine:
     error: Array
 
     def __len__(self) -> int:
-        return len(self.constant)
+        return self.constant.shape[0]
 
     def __getitem__(self, which: Array) -> "Affine":
         return Affine(self.matrix[which], self.constant[which], self.error[which])
@@ -107,11 +107,11 @@ class Relaxation:
 
     @property
     def n_features(self) -> int:
-        return len(self.region.unit)
+        return self.region.unit.shape[0]
 
     @property
     def n_units(self) -> int:
-        return len(self.low)
+        return self.low.shape[0]
 
     @property
     def width(self) -> int:

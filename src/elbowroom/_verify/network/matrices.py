@@ -47,6 +47,10 @@ class LayerMatrix:
         self.entries = torch.as_tensor(entries).to(like)
         self.columns = torch.as_tensor(columns, device=like.device)
 
+    def by_place(self, rows: Array) -> Array:
+        """Some rows, in an order in which neighbours use the same columns, as a convolution's channels do."""
+        return rows[self.columns[rows, 0].argsort(stable=True)] if self._is_sparse else rows
+
     def rows_as_columns(self, which: Array) -> Array:
         """Some rows, as the columns of a dense matrix: the layout in which sparse products are fast."""
         entries = self.entries[which].T
@@ -64,15 +68,14 @@ class Product:
     """
 
     def __init__(self, matrix: Array) -> None:
-        is_nonzero = matrix != 0
-        used = is_nonzero.any(dim=0).nonzero()[:, 0]
+        used = matrix.abs().sum(dim=0).nonzero()[:, 0]
         self.columns = slice(int(used[0]), int(used[-1]) + 1) if len(used) else slice(0, 1)
         self._dense = matrix[:, self.columns].contiguous()
         self._sparse = None
         self.cost = self._dense.numel()
         if matrix.device.type != "cpu" or self.cost < _WORTH_A_COPY:
             return
-        places = np.flatnonzero(is_nonzero[:, self.columns].numpy())
+        places = np.flatnonzero(self._dense.numpy() != 0)
         if _SPARSE_COST * len(places) < self.cost:
             n_rows, width = self._dense.shape
             starts = np.searchsorted(places, np.arange(n_rows + 1) * width)

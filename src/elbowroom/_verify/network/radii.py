@@ -65,7 +65,8 @@ class RowProof:
         self._x = rows[0]
         self._total = work.limit
         self._ceiling = float(problem.farthest[0])  # the least radius that was given up
-        self._cost = 0.0  # of proving the lower end
+        self._cost = 0.0  # of the search that proved the lower end
+        self._first_cost = 0.0  # of the last radius's first bounds
         self._easy: float | None = None  # about the radius that the first bounds alone can prove
         self._last_loss: tuple[float, FloatArray] | None = None  # a radius, and what the first bounds lost
 
@@ -94,7 +95,8 @@ class RowProof:
         """Prove ever greater radii, until the bracket closes or the work is spent."""
         while self._lower < min(self._upper, self._ceiling) * (1 - 1.01 * RADII.closed):
             is_closing = self._may_close_at_once()
-            radius = self._upper * (1 - RADII.closed) if is_closing else self._next_radius()
+            stride = self._stride()
+            radius = self._upper * (1 - RADII.closed) if is_closing else self._next_radius(stride)
             if radius < _NEGLIGIBLE * self._scale:
                 self._problem.leave_open(Open.ROUNDING)
                 return
@@ -104,31 +106,39 @@ class RowProof:
                 self._easy = radius / 4
                 continue
             self._easy = self._easy_radius(verifier, radius)
+            self._first_cost = self._work.used - began
             # The first proof is a modest one, so that the row has something early.
-            if self._lower == 0 and not is_closing and radius > self._easy * RADII.reach**2:
+            within_reach = self._easy * (RADII.too_far if self._lower > 0 else RADII.reach**2)
+            if not is_closing and radius > max(within_reach, stride):
                 continue
-            if self._settle(verifier, radius, RADII.share):
-                self._cost = self._work.used - began
+            if self._settle(verifier, radius, RADII.share if self._lower > 0 else RADII.first_share):
+                self._cost = max(self._work.used - began - self._first_cost, self._first_cost / 8)
 
     def _may_close_at_once(self) -> bool:
         """The attack's distance is often the true one, and a small network can be proved right up to it."""
         is_small = self._network.n_units <= RADII.few_units or len(self._x) <= INPUT_SPLITTING.most_features
-        can_wait = self._lower > 0 or self._work.used < RADII.share * self._total
+        can_wait = self._lower > 0 or self._work.used < self._total / 2
         return is_small and can_wait and self._upper < self._ceiling
 
-    def _next_radius(self) -> float:
-        lower, top = self._lower, min(self._upper, self._ceiling)
+    def _stride(self) -> float:
+        """The radius that the work that is left should prove, to judge by the last proof."""
+        affordable = RADII.aim * (self._total - self._work.used - self._first_cost)
+        growth = RADII.doubling * math.log2(max(1.1, affordable / max(self._cost, 1e-9)))
+        if self._upper == math.inf:  # then the whole box may be safe, however far its corners are
+            growth *= 4
+        return self._lower * (1 + growth)
+
+    def _next_radius(self, stride: float) -> float:
         if self._easy is None:
             looser = len(self._x) ** (-RADII.looser / self._perturbation.norm.p)
             return RADII.first * looser * self._scale
+        lower, top = self._lower, min(self._upper, self._ceiling)
         if lower == 0:
             return min(self._easy * RADII.reach, top / RADII.reach**2)
-        doublings = math.log2(max(1.2, (self._total - self._work.used) / max(self._cost, 1e-9)))
-        growth = RADII.doubling * doublings
-        if self._upper == math.inf:  # then the whole box may be safe, however far its corners are
-            growth *= 4
+        # The first bounds may fall off a cliff, so what they promise is taken only part of the way.
+        promised = min(self._easy * RADII.reach, lower * RADII.leap, (lower + top) / 2)
         most = (lower + top) / 2 if self._ceiling < self._upper else top * (1 - RADII.closed)
-        return min(max(self._easy * RADII.reach, lower * (1 + growth)), most)
+        return min(max(promised, stride), most)
 
     def _easy_radius(self, verifier: Verifier, radius: float) -> float:
         """Where the first bounds would reach 0, if what they lose is a power of the radius."""

@@ -169,6 +169,7 @@ class _Reduction:
         """Tighten the intervals on which f is not linear, in place. The units that stay open, and their z."""
         net, work = self.net, self._work
         doubtful = (~layer.activation.linear_part(z.low, z.high)[0]).nonzero()[:, 0]
+        doubtful = next(iter(layer.weights.values())).by_place(doubtful) if layer.weights else doubtful
         lines = net.lines(net.low, net.high)
         widest = max(net.width, *(len(outputs.low) for outputs in self._outputs))
         units, functions = doubtful[:0], []

@@ -89,11 +89,15 @@ class RadiusSettings:
     # The first radius is this share of the attack's, less by this power of d^(1/p), where bounds are looser.
     first: float = 0.65
     looser: float = 0.25
-    # Over the first bounds' radius, tightening nearly always gains this factor.
+    # Over the first bounds' radius, tightening nearly always gains the first factor, and seldom the second.
     reach: float = 1.06
-    doubling: float = 0.03  # from there, an attempt's cost about doubles when its radius grows by this share
-    # An attempt may take this share of the work that is left, so that a smaller radius can follow it,
-    share: float = 0.5
+    too_far: float = 1.3
+    leap: float = 2.0  # the most by which a radius grows on the word of the first bounds
+    doubling: float = 0.035  # from there, a search's cost about doubles when its radius grows by this share
+    aim: float = 0.45  # the next radius is expected to take this share of the work that is left
+    # It may take this share, or the first for a row that has no proof yet, so that a smaller one can follow,
+    share: float = 0.75
+    first_share: float = 0.5
     last: float = 0.1  # or this share of all the work, if that is more.
     patience: int = 8  # batches of counterexamples that the model denies, before a radius is given up
     n_asked: int = 32  # steps of such a batch
