@@ -23,6 +23,7 @@ class Specification:
     n_rows: int = 1  # in the whole call, as they share a cap on work
     budgets: tuple[float, ...] | None = None  # the only lengths that matter; None asks for the distance
     certify: bool = False  # whether proofs that take time are wanted
+    upper_only: bool = False  # whether the lower ends go unused, so that no proof is worth its time
     time_limit: float | None = None  # seconds for a row's proof; without it, effort fixes the work
     real_valued: bool = False  # whether a proof may leave out the model's rounding, as VNN-LIB does
     budget_names: tuple[str, ...] = field(default=(), compare=False)  # as they were typed
@@ -43,4 +44,6 @@ class Specification:
 
     def for_distance(self, perturbation: Perturbation) -> "Specification":
         """Ask for the distance under another perturbation, with no proofs that take time."""
-        return replace(self, perturbation=perturbation, budgets=None, certify=False, time_limit=None)
+        return replace(
+            self, perturbation=perturbation, budgets=None, certify=False, time_limit=None, upper_only=True
+        )

@@ -69,10 +69,12 @@ class Proof:
     settles a part if it can do so quickly. Otherwise the linear relaxation bounds it and splits it in two.
     """
 
-    def __init__(self, bracket: Bracket, spec: Specification, fails: Callable[[IntArray], bool]) -> None:
+    def __init__(
+        self, bracket: Bracket, spec: Specification, work: Work, fails: Callable[[IntArray], bool]
+    ) -> None:
         self._bracket, self._fails = bracket, fails
         self._budgets, self._norm = spec.budgets, bracket.row.grid.norm
-        self._work = Work.for_a_row(spec)
+        self._work = work
         self._leaves = bracket.row.leaves
         prices = np.where(np.isfinite(self._leaves.price), self._leaves.price, 0)
         farthest = self._norm.length(np.maximum.reduceat(prices, self._leaves.first_cell))
@@ -88,7 +90,7 @@ class Proof:
                 with self._work.limited(share=SETTINGS.attempt_share):
                     self._rule_out(waiting[0])
             except OutOfWorkError:
-                for goal in waiting:
+                for goal in waiting if self._budgets is None else ():
                     goal.lower = max(goal.lower, goal.on(self._leaves).least_radius())
                 self._radius = self._smaller_radius()
             if not self._bracket.trusted:

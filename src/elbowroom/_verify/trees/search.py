@@ -299,8 +299,9 @@ class TabuSearch:
         radius = self.to_beat(walks.upper[better])
         fell = better[radius < SETTINGS.progress * walks.radius[better]]
         walks.idle[fell] = walks.closest[fell] = 0
+        changed = better[radius < walks.radius[better]]
         walks.radius[better] = radius
-        walks.cost[better] = self._costs(walks.price[better], radius)
+        walks.cost[changed] = self._costs(walks.price[changed], walks.radius[changed])
 
 
 def _drawn(odds: FloatArray, pick: float) -> IntArray:

@@ -17,9 +17,10 @@ class Settings:
     # The cap on work at effort 1. A row of a certified call gets `most_work`. Otherwise a call's rows share
     # `call_work`, so that a few rows are solved exactly and thousands still take seconds.
     most_work: float = 6e6
-    call_work: float = 6e6
-    least_work_for_a_distance: float = 3e4
-    least_work_at_budgets: float = 4e3
+    call_work: float = 3e6
+    least_work_for_a_distance: float = 2e4
+    least_work_at_budgets: float = 1.5e3
+    most_shares: float = 4  # that one row may spend, if the rows before it have saved them
     attempt_share: float = 0.8  # of what is left, so that a failed proof leaves enough for a smaller one
     smaller_radius: float = 0.8  # a proof at this share of the radius takes about a tenth of the work
 
@@ -41,7 +42,7 @@ class Settings:
     most_table_values: int = 2**26  # a larger part is split by its linear program first
 
     # The tabu search
-    search_values: int = 2**18  # rows times cells and leaves in a batch
+    search_values: int = 2**20  # rows times cells and leaves in a batch, whose last rows share their turns
     patience: int = 140  # turns without a nearer point, at effort 1
     far_and_near: tuple[float, float] = (0.7, 0.95)  # shares of the gap closed within the radius
     far_turn: float = 8  # a turn counts as so many while the share is far, and as one once it is near
@@ -73,12 +74,23 @@ class Work:
         self._deadline = deadline
 
     @staticmethod
-    def for_a_row(spec: Specification) -> "Work":
-        if spec.time_limit:
-            return Work(np.inf, time.monotonic() + spec.time_limit)
+    def for_each_row(spec: Specification) -> Iterator["Work"]:
+        """What a row leaves unspent goes to those after it."""
         least = SETTINGS.least_work_for_a_distance if spec.budgets is None else SETTINGS.least_work_at_budgets
-        shared = np.clip(SETTINGS.call_work / spec.n_rows, least, SETTINGS.most_work)
-        return Work(spec.run.effort * (SETTINGS.most_work if spec.certify else float(shared)))
+        share = max(SETTINGS.call_work / spec.n_rows, least)
+        if spec.certify:
+            share = SETTINGS.most_work
+        elif spec.upper_only:
+            share = SETTINGS.least_work_at_budgets
+        most = spec.run.effort * min(SETTINGS.most_shares * share, SETTINGS.most_work)
+        saved = most
+        while spec.time_limit:
+            yield Work(np.inf, time.monotonic() + spec.time_limit)
+        while True:
+            allowed = min(saved, most)
+            work = Work(allowed)
+            yield work
+            saved += spec.run.effort * share - (allowed - work._left)
 
     @property
     def seconds(self) -> float:

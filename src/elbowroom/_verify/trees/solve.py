@@ -16,7 +16,7 @@ from elbowroom._verify.trees.bracket import Bracket, Proof, to_beat
 from elbowroom._verify.trees.goal import Goal
 from elbowroom._verify.trees.grid import Grid
 from elbowroom._verify.trees.search import Moves, TabuSearch, Task
-from elbowroom._verify.trees.settings import SETTINGS
+from elbowroom._verify.trees.settings import SETTINGS, Work
 
 _Attempt = tuple[Bracket, Goal]
 _CONTRADICTED = "The model's answers contradict its trees near some rows, so nothing is proved for those."
@@ -33,7 +33,9 @@ def solve_trees(problem: Problem) -> None:
         patience=int(np.ceil(SETTINGS.patience * spec.run.effort)),
         seed=spec.run.seed,
     )
-    values = len(x) * (len(grid.leaves.tree) + len(grid.leaves.axis))
+    allowances = Work.for_each_row(spec)
+    n_faces = failure[:1].offsets(grid.trees.value.shape[1]).shape[1]
+    values = len(x) * (n_faces * len(grid.leaves.tree) + len(grid.leaves.axis))
     for rows in np.array_split(np.arange(len(x)), min(len(x), 1 + values // SETTINGS.search_values)):
         brackets = [
             Bracket(grid.priced(i), Goal.all_of(grid.trees, failure[i : i + 1])) for i in rows.tolist()
@@ -42,9 +44,9 @@ def solve_trees(problem: Problem) -> None:
             _take_nearest_leaves(problem, brackets)
         else:
             _search(problem, search, brackets)
-        for bracket in brackets:
+        for bracket, work in zip(brackets, allowances, strict=False):
             if bracket.trusted and any(goal.lower <= bracket.to_beat(spec.budgets) for goal in bracket.goals):
-                Proof(bracket, spec, partial(_fails, problem, bracket)).run()
+                Proof(bracket, spec, work, partial(_fails, problem, bracket)).run()
         with problem.part(problem.model.device.put(rows)) as part:
             _conclude(part, brackets, grid.unseen)
 
