@@ -74,9 +74,10 @@ class NoiseComparison(NoiseResult):
         both = np.isfinite(self.radius) & (self.radius > 0) & np.isfinite(self.estimate)
         if both.any():
             error = median(np.abs(self.estimate[both] / self.radius[both] - 1))
+            miss = percent(error, 0) if error >= 0.01 else "less than 1%"
             sentences.append(
                 f"The estimate of Franceschi et al., from the adversarial distance alone, misses by "
-                f"{percent(error, 0)} at the median."
+                f"{miss} at the median."
             )
         sentences.append(self.assumption)
         for name, low, high in [

@@ -165,7 +165,7 @@ class RecordedNoise(Noise):
 def _rows_have_offset(data: Dataset, noise: Recorded) -> bool:
     """Whether the rows' mean, along the recording's offset, is nearer to that offset than to zero."""
     along = sum(float((data.unscaled(x) @ (noise.gain * noise.mean)).sum()) for _, x in data.blocks())
-    return along / len(data) > noise.mean @ noise.mean / 2
+    return along / len(data) > float(noise.mean @ noise.mean) / 2
 
 
 @dataclass(frozen=True, eq=False)

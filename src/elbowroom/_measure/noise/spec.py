@@ -105,6 +105,7 @@ class NoisyRow:
             self.noise = noisy.noise._among(given, self.free)
 
     def _own(self, values: FloatArray) -> FloatArray:
+        assert self._unit is not None
         return np.broadcast_to(values, self.given.shape)[self.free] / self._unit
 
     @property

@@ -1,6 +1,7 @@
 """The model as one row's noise sees it: flips, margins and gradients as functions of the normals."""
 
 import math
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -96,7 +97,8 @@ class Oracle:
             answers = self._failure.answers(scores)
             margins = self._failure.margins(scores.astype(np.float64))
         else:
-            answers, refusal = self._answers(self.model.predict, self.model.blank, v, scale)
+            predict = partial(self.model.answers_against, failure=self._failure)
+            answers, refusal = self._answers(predict, self.model.blank, v, scale)
             refused = is_blank(self.model, answers)
             margins = np.full((len(v), 1), np.nan)
         if refused.any():
