@@ -57,3 +57,13 @@ def test_each_kind_of_noise_is_the_librarys(run, flags, noise):
 def test_flags_that_would_do_nothing_are_refused(run, flags, message):
     finished = run(f"accuracy line.npz data.npz {flags}")
     assert finished.status == 2 and message in finished.err
+
+
+def test_an_offset_needs_a_flag_that_the_refusal_names(run):
+    x, y = np.load("data.npz").values()
+    np.savez("raised.npz", x=x + np.array([160, 120]), y=y)  # along the boundary
+    line = "accuracy line.npz raised.npz --snr-db 0 --effort 0.01 --json"
+    refused = run(line)
+    assert refused.status == 2 and "--no-centre" in refused.err
+    centred, whole = (run(f"{line} {flag}").json["noise_sd"][0] for flag in ("--centre", "--no-centre"))
+    assert centred < 1 and whole > 100
