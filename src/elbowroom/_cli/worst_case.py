@@ -37,7 +37,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class ProofOptions:
     certify: Flag = False
-    """Also prove the lower end, for a network or a tree ensemble."""
+    """Also prove a network's lower end, and give each row of a tree ensemble more work."""
     time_limit: float | None = None
     """Seconds for each row's proof. Without it, --effort fixes the work."""
 

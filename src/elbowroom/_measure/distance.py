@@ -40,7 +40,7 @@ def adversarial_distance(
     """r*(x) = inf { ||s||_p : the prediction at x + s differs from that at x, x + s inside the bounds }.
 
     `x` is (n, ...), and the result has a distance, a point and a status for each row. The distance is
-    exact for a linear model (Lemma 1 of Franceschi et al.) and for one decision tree. For any other model
+    exact for a linear model (Lemma 1 of Franceschi et al.) and for trees, within a cap on work. Otherwise
     it is the length of the shortest step found, and so an upper bound. Every point is checked on the model.
 
     Args:
@@ -53,7 +53,7 @@ def adversarial_distance(
         labels: True labels, for `correct` and `robust_accuracy`. A `Dataset` brings its own.
         features: What may change, and how: a `Features`, "auto" or a TOML file.
         target: The class that a change must reach, or one for each row. By default any other will do.
-        certify: Also prove a `lower` bound for a network or a tree ensemble.
+        certify: Also prove a `lower` bound for a network, and give each row of a tree ensemble more work.
         time_limit: Seconds for each row's proof. Without it, `effort` fixes the work and results repeat.
         effort: Multiplies the work: at 1, up to 500 gradient passes a row, or 6,400 queries for labels.
         seed: Seeds the searches.

@@ -31,9 +31,12 @@ def to_beat(upper: FloatArray, budgets: tuple[float, ...] | None) -> FloatArray:
 
 @dataclass(eq=False)
 class Bracket:
-    """Attributes:
-    upper: The length of a point that the model has confirmed.
-    trusted: False once the model has contradicted its trees, after which nothing is proved.
+    """What is known of one row's distance.
+
+    Attributes:
+        goals: One for each polytope of the row's failure set, each with a lower end of its own.
+        upper: The length of a point that the model has confirmed.
+        trusted: False once the model has contradicted its trees, after which nothing is proved.
     """
 
     row: PricedRow
@@ -90,21 +93,24 @@ class Proof:
                 with self._work.limited(share=SETTINGS.attempt_share):
                     self._rule_out(waiting[0])
             except OutOfWorkError:
-                for goal in waiting if self._budgets is None else ():
-                    goal.lower = max(goal.lower, goal.on(self._leaves).least_radius())
-                self._radius = self._smaller_radius()
+                self._fall_back(waiting)
             if not self._bracket.trusted:
                 return
 
     def _fit_radius(self) -> None:
         self._radius = min(self._radius, self._bracket.to_beat(self._budgets))
 
-    def _smaller_radius(self) -> float:
+    def _fall_back(self, waiting: list[Goal]) -> None:
+        """Go on to the next budget, or take the first bound and go on to a share of the radius."""
         if self._budgets is not None:
-            return float(to_beat(np.array(self._radius), self._budgets))
-        if not self._work.affords(2 * SETTINGS.attempt_work):
-            return -1.0
-        return self._radius * SETTINGS.smaller_radius
+            self._radius = float(to_beat(np.array(self._radius), self._budgets))
+            return
+        for goal in waiting:
+            goal.lower = max(goal.lower, goal.on(self._leaves).least_radius())
+        if self._work.affords(2 * SETTINGS.attempt_work):
+            self._radius *= SETTINGS.smaller_radius
+        else:
+            self._radius = -1.0
 
     def _rule_out(self, goal: Goal) -> None:
         """Raise the goal's lower end past the radius, unless the model's answers change the goal."""
@@ -173,6 +179,6 @@ class Proof:
     def _offer(self, goal: Goal, cells: IntArray) -> None:
         cells, length = self._bracket.row.cheapest(cells)
         if length < self._bracket.upper and goal.on(self._leaves).is_wanted(cells):
-            self._work.spend(SETTINGS.question_work)
+            self._work.overdraw(SETTINGS.question_work)
             self._bracket.record(goal, cells, length, self._fails(cells))
             self._fit_radius()

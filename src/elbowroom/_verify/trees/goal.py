@@ -22,10 +22,12 @@ _OF_A_VOTE, _OF_A_VOTE_IF_MIXED = 0.99, 1e-6
 
 @dataclass(eq=False)
 class Goal:
-    """Attributes:
-    faces, offsets: C and d.
-    ties_lost: For each face, whether the model was seen not to fail on it when all votes are whole.
-    lower: No shorter step leads into the polytope.
+    """A polytope {f : C f >= d} that a row's scores must not reach.
+
+    Attributes:
+        faces, offsets: C and d.
+        ties_lost: For each face, whether the model was seen not to fail on it when all votes are whole.
+        lower: No shorter step leads into the polytope.
     """
 
     trees: Ensemble

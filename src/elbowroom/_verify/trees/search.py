@@ -159,10 +159,12 @@ class _Walks:
 
 @dataclass(frozen=True)
 class TabuSearch:
-    """Attributes:
-    to_beat: The radius that matters once a point of some length is known, or a negative number.
-    patience: Turns without a fall of that radius, after which a row is left.
-    seed: Every row sees the same random numbers, so its point does not depend on the other rows.
+    """The search, for any batch of one ensemble's rows.
+
+    Attributes:
+        to_beat: The radius that matters once a point of some length is known, or a negative number.
+        patience: Turns without a fall of that radius, after which a row is left.
+        seed: Every row sees the same random numbers, so its point does not depend on the other rows.
     """
 
     moves: Moves
@@ -252,6 +254,7 @@ class TabuSearch:
         )
         closed = 1 + margins[np.arange(len(margins)), walks.point[:, 0]]
         walks.closest = np.maximum(walks.closest, closed / excess)
+        walks.closest[walks.radius > _MOST_COST] = 1  # a distance is wanted, and there is no point yet
         walks.idle += np.interp(walks.closest, SETTINGS.far_and_near, (SETTINGS.far_turn, 1))
 
     def _move(

@@ -104,6 +104,11 @@ class Work:
             raise OutOfWorkError
         self._left -= units
 
+    def overdraw(self, units: float) -> None:
+        """For a step that is too valuable to leave out, as long as any work is left."""
+        self.spend(0)
+        self._left -= units
+
     @contextmanager
     def limited(self, share: float = 1.0, units: float = np.inf) -> Iterator[None]:
         """Hold back all but a share of what is left, and all but some units."""

@@ -134,13 +134,9 @@ def _conclude(problem: Problem, brackets: list[Bracket], unseen: float) -> None:
     closed = np.array([bracket.closed for bracket in brackets])
     lower = np.array([bracket.upper if bracket.closed else bracket.lower for bracket in brackets])
     problem.prove(lower, exact=closed)
-    # A row whose distance is wanted, and for which no point was found, goes on to the other searches.
-    upper = np.array([bracket.upper for bracket in brackets])
     searched = np.array([bracket.trusted for bracket in brackets])
-    if problem.spec.budgets is None:
-        searched &= np.isfinite(upper)
-    if problem.spec.perturbation.norm.sparse:  # under l0, those also make the swaps that the cells miss
-        searched &= unseen >= upper
+    if problem.spec.perturbation.norm.sparse:  # there the random search makes the swaps that cells miss
+        searched &= [bracket.upper <= unseen for bracket in brackets]
     problem.searched |= problem.model.device.put(searched)
     unprovable = np.flatnonzero([not bracket.trusted or bracket.lower >= unseen for bracket in brackets])
     with problem.part(problem.model.device.put(unprovable)) as part:
