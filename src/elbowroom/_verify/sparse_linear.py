@@ -73,7 +73,9 @@ class _Moves:
         swaps: list[tuple[FloatArray, FloatArray]],
     ) -> None:
         """`swaps` has each category's (options, features) steps and their (options, faces) gains."""
-        self._normals, self._low, self._high, self._swaps = normals, low, high, swaps
+        self._normals = normals
+        self._low, self._high = low, high
+        self._swaps = swaps
 
     def _room(self, face: int) -> FloatArray:
         normal = self._normals[face]

@@ -112,7 +112,9 @@ def _bind_surrogate(surrogate: Model, sample: Dataset, device: Device) -> Classi
 
 
 def _richest(model: Model, meaning: Meaning, rows: FloatArray, device: Device) -> tuple[LabelsOnly, str]:
-    verdict, scorer, points, classes = meaning.original, meaning.scorer, meaning.points, meaning.classes
+    """The model behind the best interface that it bears out, and a note if a better one had to be refused."""
+    verdict, scorer = meaning.original, meaning.scorer
+    points, classes = meaning.points, meaning.classes
     runner = verdict.runner
     if verdict.reading is None or classes is None:
         return LabelsOnly(verdict, classes, device), ""

@@ -13,6 +13,7 @@ from elbowroom._models.probing.runner import Runner
 from elbowroom._spec import OtherClass
 
 _NONE = "No gradients, so searches are slower and looser."
+_STRAIGHT_THROUGH = "Gradients were passed through steps that have none, such as rounding."
 # Rounding to 8 bits moves scores by a few percent of their range, and a faulty conversion by most of it.
 _TWIN_ERROR = 0.2
 # Steps along a gradient, relative to the size of a row, at which its worth is judged.
@@ -44,7 +45,8 @@ def find_gradients(scorer: Head, rows: FloatArray) -> Gradients:
             break
     else:
         return Gradients(note=f"{_NONE} {reason}")
-    softened, candidates = _softened(scorer, plain, rows), [plain]
+    softened = _softened(scorer, plain, rows)
+    candidates = [plain]
     with suppress(Exception):  # not every model can be looked into, and it is measured all the same
         candidates += [
             replace(plain, backend=b) for b in backend.straight_through(plain.batches(rows[:1])[0])
@@ -53,13 +55,8 @@ def find_gradients(scorer: Head, rows: FloatArray) -> Gradients:
         own, *others = _worth_trying(scorer, candidates, rows)
     except ModelError as error:
         return Gradients(softened=softened, note=f"{_NONE} {error}")
-    rounds = own is not plain or backend.approximate
-    return Gradients(
-        own,
-        others,
-        softened,
-        rounds * "Gradients were passed through steps that have none, such as rounding.",
-    )
+    note = _STRAIGHT_THROUGH if own is not plain or backend.approximate else ""
+    return Gradients(own, others, softened, note)
 
 
 def _softened(scorer: Head, plain: Runner, rows: FloatArray) -> Runner | None:

@@ -16,6 +16,7 @@ from elbowroom._models.probing.runner import Runner, beside
 from elbowroom._models.trees import Ensemble, QuickScorer
 from elbowroom._models.weights import Weights
 from elbowroom._spec import Cotangent, FailureSet
+from elbowroom._style import enumerated
 
 _FEW_ROWS = 256  # for more, a library walks its trees quicker than NumPy does, despite the cost of a call
 _LARGEST = 1e18  # cuts were looked for up to this
@@ -39,8 +40,10 @@ class LabelsOnly(Classifier):
     matching: Matching
 
     def __init__(self, verdict: Head, classes: LabelArray | None, device: Device) -> None:
-        self._verdict, self.device = verdict, device
-        self.name, self.dtype = verdict.runner.backend.name, verdict.runner.backend.dtype
+        self._verdict = verdict
+        self.device = device
+        self.name = verdict.runner.backend.name
+        self.dtype = verdict.runner.backend.dtype
         self._labels = [] if classes is None else classes.tolist()
         self._codes = {label_key(label): code for code, label in enumerate(self._labels)}
         self._all_known = classes is not None
@@ -74,7 +77,7 @@ class LabelsOnly(Classifier):
         for label in dict.fromkeys(labels.tolist()):
             if label_key(label) not in known:
                 if self._all_known:
-                    shown = ", ".join([*self._codes][:10]) + "..." * (len(self._codes) > 10)
+                    shown = enumerated(list(self._codes), 10)
                     raise InputError(f"{label!r} is not a class of {self.name}, whose classes are {shown}.")
                 if self.matching.to_model and label_key(label) not in self.matching.to_model:
                     warn(
@@ -158,13 +161,12 @@ class WithGradients(WithScores, Differentiable):
 class WithWeights(LabelsOnly, Linear):
     def __init__(self, verdict: Head, classes: LabelArray, device: Device, found: Weights) -> None:
         super().__init__(verdict, classes, device)
-        self.classes, self.weights, self.intercept, self.levels = (
-            classes,
-            found.slopes,
-            found.intercept,
-            found.levels,
-        )
-        self._on_device, self._found = (device.put(found.slopes), device.put(found.intercept)), found
+        self.classes = classes
+        self.weights = found.slopes
+        self.intercept = found.intercept
+        self.levels = found.levels
+        self._found = found
+        self._on_device = device.put(found.slopes), device.put(found.intercept)
 
     def _parameters(self, x: Array) -> tuple[Array, Array]:
         return (self.weights, self.intercept) if isinstance(x, np.ndarray) else self._on_device

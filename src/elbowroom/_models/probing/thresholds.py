@@ -32,7 +32,8 @@ class Cut:
 
 def find_cut(model: Model, runner: Runner, points: FloatArray, seen: NDArray[Any], bounded: bool) -> Cut:
     """`seen` are the outputs at the points, and `bounded` says whether they can be probabilities."""
-    threshold, backend, outputs, chances = model.threshold, runner.backend, seen, runner
+    threshold, backend = model.threshold, runner.backend
+    chances, outputs = runner, seen  # what gives the probabilities, and those at the points
     assert threshold is not None
     if 0 < threshold < 1 and (other := backend.probabilities()) is not None:
         chances, bounded = replace(runner, backend=other), True
@@ -45,7 +46,7 @@ def find_cut(model: Model, runner: Runner, points: FloatArray, seen: NDArray[Any
     if not 0 < threshold < 1 or not (bounded or logs):
         could_mislead = 0 < threshold < 1 and backend.task != "regression"
         note = f"The model gives no probabilities, so {option('threshold')} cuts its raw score."
-        return Cut(Head(runner, Reading(False, threshold, column)), classes, note * could_mislead)
+        return Cut(Head(runner, Reading(False, threshold, column)), classes, note if could_mislead else "")
     if logs:
         two = Reading(False, logit(threshold), column, against=1 - column)
         return Cut(Head(runner, two if width == 2 else Reading(False, math.log(threshold), column)), classes)
