@@ -97,9 +97,9 @@ def mean_upper(
         weights: What each row counts for in the mean, such as `class_weights`. By default 1.
         largest: The rows in the largest cluster, if the data has one that this part of it lacks.
     """
-    means, sizes, counts = _distinct_clusters(np.asarray(values, float), clusters, weights)
+    means, sizes, seen = _distinct_clusters(np.asarray(values, float), clusters, weights)
+    counts = seen * float(repeats)
     heaviest = max(sizes.max(), largest * (1.0 if weights is None else weights.mean()))
-    counts = counts * repeats
     below = means < top
     if not below.any():
         return top
@@ -118,7 +118,7 @@ def _distinct_clusters(
     if clusters is not None:
         place = np.unique(clusters, return_inverse=True)[1]
         totals = np.bincount(place, sizes * values)
-        sizes = np.bincount(place, sizes)
+        sizes = np.bincount(place, sizes).astype(float)
         values = totals / sizes
     pairs, counts = np.unique(values + 1j * sizes, return_counts=True)  # far quicker than along an axis
     return pairs.real, pairs.imag, counts

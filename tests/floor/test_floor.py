@@ -255,13 +255,13 @@ def test_every_family_is_exported_and_called_alike(digits, norm):
 
 
 def test_a_raw_table_is_exported_with_its_words_and_gaps(loans):
-    table = loans.assign(owner=loans.age > 40, note=[f"n{k}" for k in range(600)])
+    table = loans.assign(owner=loans.age > 40, street=[f"n{k % 200}" for k in range(600)])
     rules = er.Features(unit={"income": 5})
     result = er.accuracy_floor(table, "repaid", budget=0.2, features=rules, effort=0.1)
     table = table.drop(columns="repaid")
     table.loc[:5, "job"] = ["actor", None] * 3
     inputs = {name: table[[name]].to_numpy(np.float32) for name in ("income", "age", "owner")}
-    inputs |= {name: table[[name]].fillna("").to_numpy(object) for name in ("job", "note")}
+    inputs |= {name: table[[name]].fillna("").to_numpy(object) for name in ("job", "street")}
     classifier = result.classifiers[0]
     assert exported(classifier, inputs) == pytest.approx(classifier(table), rel=1e-4, abs=0.1)
 
@@ -301,3 +301,13 @@ def test_bad_input_is_named(change, words):
     x, labels = gaussians(40, 2)
     with pytest.raises(er.InputError, match=words):
         er.accuracy_floor(**{"x": x, "labels": labels, "budget": 1} | change)
+
+
+def test_a_few_rows_may_bring_the_ids_that_training_left_out(loans):
+    table = loans.assign(email=[f"user{k}@example.org" for k in range(600)])
+    rules = er.Features(unit={"income": 5})
+    result = er.accuracy_floor(
+        table[6:], "repaid", holdout=table[:6], budget=0.1, features=rules, effort=0.05
+    )
+    right = result.classifiers[0].predict(table[:2]) == table.repaid[:2]
+    assert right.tolist() == result.correct[:2, 0].tolist()

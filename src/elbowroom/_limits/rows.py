@@ -1,6 +1,8 @@
 """What the measurements of data ask of it: labels that are classes, and a holdout like the other rows."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -40,6 +42,13 @@ def _are_measurements(distinct: LabelArray, n_rows: int) -> bool:
     mean_gap = distinct[-1] / len(distinct)
     numbered = 0 <= distinct[0] <= _FIRST_GAPS * mean_gap and distinct[-1] < _MOST_CLASSES
     return not numbered and n_rows < _ROWS_A_CLASS * len(distinct)
+
+
+def only_columns(x: Any, names: Sequence[str] | None) -> Any:
+    """A frame's named columns, if it has them all. In a few rows, ids could not be told from features."""
+    if isinstance(x, Dataset) or not hasattr(x, "columns") or not names:
+        return x
+    return x[list(names)] if set(names) <= set(x.columns) else x
 
 
 def in_units_of(data: Dataset, held: Dataset) -> Dataset:

@@ -226,7 +226,7 @@ def _centred(rows: LabelledRows, tile: Tile) -> tuple[Array, Array, float]:
     stored = [rows.data.stored(side) for side in (tile.left, tile.right)]
     low = np.minimum(*(block.min(axis=0) for block in stored)).astype(np.float64)
     high = np.maximum(*(block.max(axis=0) for block in stored)).astype(np.float64)
-    scale = float(np.max(high - low)) or 1.0
+    scale = float(np.max(high - low)) if (high > low).any() else 1.0
     # A device may round float32 products to fewer bits, and narrow data costs little either way.
     fast = rows.device.name is None and rows.data.n_features > 64
     exact = np.promote_types(stored[0].dtype, np.float32) if fast else np.float64

@@ -21,7 +21,7 @@ from elbowroom._limits.concentration.searches.components import leading_only
 from elbowroom._limits.concentration.searches.methods import METHODS
 from elbowroom._limits.concentration.searches.task import Found, Goal, Task
 from elbowroom._limits.concentration.uncertainty import label_uncertainty
-from elbowroom._limits.rows import in_units_of
+from elbowroom._limits.rows import in_units_of, only_columns
 from elbowroom._norm.pairwise import has_square_balls
 from elbowroom._parallel import progress
 from elbowroom._spec import Specification
@@ -58,7 +58,7 @@ class Experiment:
         self.min_uncertainty: float | None = None
         other = None
         if holdout is not None:
-            other = in_units_of(data, as_dataset(holdout))
+            other = in_units_of(data, as_dataset(only_columns(holdout, data.feature_names)))
             Bounds.of(spec.perturbation.bounds, other)
         self.splitter = Splitter.of(data, other, self.risks, spec.confidence)
         rules = spec.perturbation.rules

@@ -66,7 +66,8 @@ class Splitter:
                 f"There are {len(data):,} search and {len(holdout):,} held-out rows, but {asked} "
                 f"{least_search:,} and {least_held:,} rows. {remedy}"
             )
-        splitter = Splitter(*np.split(number_copies(data, holdout), [len(data)]))
+        copies, held_copies = np.split(number_copies(data, holdout), [len(data)])
+        splitter = Splitter(copies, held_copies)
         return replace(splitter, apart=len(splitter._searchable()) >= least_search)
 
     def clusters(self) -> IntArray:

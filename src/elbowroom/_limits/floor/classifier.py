@@ -16,8 +16,10 @@ from elbowroom._errors import ElbowroomWarning
 from elbowroom._files import PathLike, atomic_write
 from elbowroom._limits.floor.encoding import Encoding
 from elbowroom._limits.floor.export import Exporter
+from elbowroom._limits.rows import only_columns
 from elbowroom._models import Scorer, bind
 from elbowroom._models.backend import Backend, Pullback
+from elbowroom._models.left_out import with_needed_columns
 from elbowroom._parallel import digest
 from elbowroom._results.records import Record
 from elbowroom._style import count
@@ -70,8 +72,9 @@ class FloorClassifier(Record):
 
     def __call__(self, x: Any) -> FloatArray:
         """The scores, shaped (rows, classes), of rows as `predict` takes them."""
+        x = only_columns(x, self.feature_names)
         with warnings.catch_warnings(action="ignore", category=ElbowroomWarning):  # they concern budgets
-            data = replace(with_gaps(as_dataset(x)), labels=None)
+            data = replace(with_gaps(with_needed_columns(as_dataset(x), [self])), labels=None)
         model = bind(self, data)
         assert isinstance(model, Scorer)
         return np.concatenate([model.scores(block) for _, block in data.blocks()])

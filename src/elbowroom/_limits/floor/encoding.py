@@ -174,7 +174,7 @@ class Selection:
         tries = np.vstack([(below + above) / 2, below + clear, above - clear])
         return np.asarray(tries + self.nudge * (ranked[-1] - ranked[0]))
 
-    def _gini_gain(self, members: FloatArray, above: BoolArray, below: BoolArray) -> FloatArray:
+    def _gini_gain(self, members: Array, above: BoolArray, below: BoolArray) -> FloatArray:
         """For each column, the fall in Gini impurity from splitting the rows that are sure of their side."""
         one, other = members @ above.astype(np.float32), members @ below.astype(np.float32)
         n, m = one.sum(axis=0), other.sum(axis=0)

@@ -38,7 +38,7 @@ class Exporter:
         for column in self._columns:
             part = self._input(str(column.name), text if _has_words(column) else number, (1,))
             if _has_words(column):
-                codes = {"": np.nan} | {str(level): float(k) for k, level in enumerate(column.levels)}
+                codes = _codes(column)
                 part = self._add(
                     "LabelEncoder",
                     part,
@@ -111,6 +111,19 @@ class Exporter:
         output = f"floor/{operation}{len(self._nodes)}"
         self._nodes.append(self._onnx.helper.make_node(operation, names, [output], **attributes))
         return output
+
+
+def _codes(column: Column) -> dict[str, float]:
+    """The code of each text that the column may be given. A time has several usual spellings."""
+    codes = {"": np.nan}
+    for code, level in enumerate(column.levels):
+        text = str(level)
+        codes[text] = float(code)
+        if column.kind is Kind.DATE:
+            by_numpy = [text.replace(" ", "T") + fraction for fraction in ("", ".000000", ".000000000")]
+            for spelling in (text.removesuffix(" 00:00:00"), *by_numpy):
+                codes.setdefault(spelling, float(code))
+    return codes
 
 
 def _has_words(column: Column) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 from elbowroom._arrays import IntArray
 from elbowroom._data import Dataset, as_dataset, with_gaps
 from elbowroom._errors import InputError, option
-from elbowroom._limits.rows import in_units_of
+from elbowroom._limits.rows import in_units_of, only_columns
 from elbowroom._models.left_out import with_needed_columns
 from elbowroom._statistics import number_copies, split_clusters
 from elbowroom._style import count
@@ -63,15 +63,19 @@ def new_rows(held: Dataset, seen: Dataset) -> IntArray:
 def held_out(holdout: Any, labels: Any, data: Dataset, models: Sequence[Any]) -> Dataset:
     """The `holdout` argument. A frame has its labels in the column that `labels` names."""
     if isinstance(holdout, Dataset):
-        held = labelled(holdout, None)
+        rows, held_labels = holdout, None
     elif isinstance(holdout, tuple | list) and len(holdout) == 2:
-        held = labelled(*holdout)
+        rows, held_labels = holdout
     elif isinstance(labels, str):
-        held = labelled(holdout, labels)
+        rows, held_labels = holdout, labels
     else:
         raise InputError(
             f"holdout is a {type(holdout).__name__}, but must be (rows, labels) or a labelled Dataset."
         )
+    names = data.feature_names
+    if names and isinstance(held_labels, str):
+        names = (*names, held_labels)
+    held = labelled(only_columns(rows, names), held_labels)
     held = with_needed_columns(held, models)
     return aligned(data, held)
 

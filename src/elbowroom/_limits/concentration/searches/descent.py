@@ -111,11 +111,12 @@ class Descent:
             drawn = xp.searchsorted(cumulative, (grid + self.rng.random() / batch) * cumulative[-1])
             weights = 1 / (batch * chances[drawn])  # of importance sampling
             width = sharpness * scale
-            scores, pullback = shape(
-                self._with_moved(shape, self.x[drawn], budget), SETTINGS.softness * width
-            )
+            rows = self._with_moved(shape, self.x[drawn], budget)
+            scores, pullback = shape(rows, SETTINGS.softness * width)
             above = scores - _weighted_quantile(scores[:, :batch], weights, self.risk * n)
-            above, beyond = above[:, :batch], above[:, -batch:] - (budget if self.bounds is None else 0)
+            # Each row's height over the expansion's edge. Under bounds its moved copy has spent the budget.
+            beyond = above - budget if self.bounds is None else above[:, batch:]
+            above = above[:, :batch]
             inner = edge = _band(above / width, weights)
             if self.uncertainty is not None:
                 # Dual ascent: while the region is too certain, uncertain rows at its edge are pulled in.
