@@ -57,9 +57,9 @@ def test_passes_go_where_the_answer_is_in_doubt():
     found = er.robust_accuracy(network(), X, LABELS, budget=(budget := np.median(distance)))
     easy, near, far = (
         found.queries[found.correct & (low < distance / budget) & (distance / budget < high)].mean()
-        for low, high in [(0, 0.5), (1, 1.15), (2.5, 99)]
+        for low, high in [(0, 0.5), (1, 1.01), (2.5, 99)]
     )
-    assert easy < 12 < far < 60 < near / 1.5
+    assert easy < 12 < far < 130 < near / 2
 
 
 def test_a_target_breaks_only_the_rows_that_reach_it():

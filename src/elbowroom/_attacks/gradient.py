@@ -10,13 +10,14 @@ its distance has stopped falling fast enough to reach the largest. So robust acc
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from elbowroom._arrays import Array
+from elbowroom._attacks.coordinate import FEW_FEATURES
 from elbowroom._attacks.line_search import cross
 from elbowroom._attacks.margins import Annealing, Margins, Noise
 from elbowroom._attacks.masking import check_gradients
-from elbowroom._attacks.min_norm import land, min_norm
+from elbowroom._attacks.min_norm import find_corner, land, min_norm
 from elbowroom._attacks.pgd import pgd
 from elbowroom._attacks.starts import find_starts
 from elbowroom._models import WIDE, Differentiable
@@ -32,16 +33,23 @@ class Round:
         slack: A rival whose estimate is this many times the best gets no track. Those that are left get
             several, which differ by their noise.
         pgd: A run of PGD from a random point, or None to go on from the rival's best step.
+        first_radius: Of its ball, in multiples of the best distance so far. Hardened networks need 3 or more.
         min_norm: The run of the minimum-norm attack that follows.
         hope: (a, b). This round and the later ones seldom lower the logarithm of a distance by more than
-            a + b * gain, where the gain is how far it has fallen since the first look at every rival.
+            a + b * gain, where the gain is how far it has fallen since the opening rounds. By default
+            every row that is not broken gets the round.
     """
 
     tracks: int
     slack: float = math.inf
     pgd: Annealing | None = None
+    first_radius: float = 4
     min_norm: Annealing
     hope: tuple[float, float] = (math.inf, 0)
+
+
+_PGD = Annealing(steps=11, step_size=(0.55, 0.2), sharpness=(1.2, 8), noise=3)
+_AFTER_PGD = Annealing(steps=9, step_size=(0.4, 0.07), sharpness=(10, 80))
 
 
 @dataclass(frozen=True)
@@ -56,7 +64,9 @@ class GradientSettings:
         rising: Among many classes one with a low score can be the nearest, so this many more are looked at.
         opening: The first two rounds: the likeliest rival, which breaks most easy rows, and then all.
         rounds: The others.
-        pgd_radius: As a share of the best distance so far.
+        last_radius: Of PGD's ball, as a share of the best distance so far.
+        met: An estimate is borne out if it is at least this share of the shortest step that succeeded.
+        most_gain: The gain counts as no more, as an opening round may have found no estimate at all.
         converged: A pass is costly on wide rows, and they have few local optima. So for their distance the
             rounds in the middle are left out, if the first of `rounds` leaves the gain below this.
         starts: How many points beyond the boundary a search from outside starts from.
@@ -66,51 +76,38 @@ class GradientSettings:
     rivals: int = 9
     rising: int = 3
     opening: tuple[Round, ...] = (
-        Round(tracks=1, min_norm=Annealing(steps=4, step_size=(0.8, 0.5), sharpness=(6, 12))),
-        Round(tracks=12, min_norm=Annealing(steps=5, step_size=(0.8, 0.3), sharpness=(3, 8))),
+        Round(tracks=1, min_norm=Annealing(steps=4, step_size=(0.8, 0.5), sharpness=(1.5, 8))),
+        Round(tracks=12, min_norm=Annealing(steps=5, step_size=(0.8, 0.3), sharpness=(1.3, 7))),
     )
     rounds: tuple[Round, ...] = (
-        Round(
-            tracks=2,
-            slack=2,
-            min_norm=Annealing(steps=12, step_size=(0.5, 0.1), sharpness=(4, 16), noise=2),
-        ),
-        Round(
-            tracks=3,
-            slack=2.5,
-            pgd=Annealing(steps=14, step_size=(0.5, 0.2), sharpness=(1.5, 6), noise=3),
-            min_norm=Annealing(steps=6, step_size=(0.3, 0.1), sharpness=(12, 24)),
-            hope=(0.25, 0.6),
-        ),
+        Round(tracks=2, min_norm=Annealing(steps=12, step_size=(0.5, 0.1), sharpness=(4, 60), noise=2)),
+        Round(tracks=3, pgd=_PGD, min_norm=_AFTER_PGD),
         Round(
             tracks=2,
             slack=1.3,
-            min_norm=Annealing(steps=25, step_size=(0.5, 0.05), sharpness=(6, 40), noise=4),
-            hope=(0.1, 0.3),
+            min_norm=Annealing(steps=20, step_size=(0.6, 0.05), sharpness=(4, 120), noise=4),
+            hope=(0.02, 0.5),
         ),
+        Round(tracks=5, pgd=_PGD, first_radius=6, min_norm=_AFTER_PGD, hope=(0.015, 0.4)),
         Round(
-            tracks=5,
-            slack=2.5,
-            pgd=Annealing(steps=14, step_size=(0.5, 0.2), sharpness=(1, 8), noise=3),
-            min_norm=Annealing(steps=6, step_size=(0.3, 0.1), sharpness=(16, 32)),
-            hope=(0.06, 0.2),
-        ),
-        Round(
-            tracks=4,
-            slack=1.4,
-            pgd=Annealing(steps=14, step_size=(0.5, 0.2), sharpness=(3, 12), noise=3),
-            min_norm=Annealing(steps=6, step_size=(0.3, 0.1), sharpness=(24, 48)),
-            hope=(0.04, 0.12),
+            tracks=3,
+            slack=1.6,
+            pgd=replace(_PGD, sharpness=(4, 20)),
+            first_radius=1.5,
+            min_norm=replace(_AFTER_PGD, sharpness=None),
+            hope=(0.012, 0.15),
         ),
         Round(
             tracks=2,
             slack=1.1,
-            min_norm=Annealing(steps=25, step_size=(0.4, 0.05), noise=3),
-            hope=(0.03, 0.08),
+            min_norm=Annealing(steps=32, step_size=(0.5, 0.04), noise=3),
+            hope=(0.01, 0.1),
         ),
-        Round(tracks=1, min_norm=Annealing(steps=36, step_size=(0.15, 0.01)), hope=(0.02, 0.03)),
+        Round(tracks=1, min_norm=Annealing(steps=44, step_size=(0.15, 0.01)), hope=(0.005, 0.05)),
     )
-    pgd_radius: float = 0.9
+    last_radius: float = 0.9
+    met: float = 0.96
+    most_gain: float = 2
     converged: float = 0.14
     starts: int = 4
     start_queries: int = 470
@@ -145,6 +142,8 @@ def search_gradients(problem: Problem, guide: Differentiable, starts: Array | No
     elif xp.any(completed):
         with problem.part(completed) as part:
             land(margins.on(part, completed), steps[completed], polytopes[completed])
+            if problem.x.shape[1] <= FEW_FEATURES:
+                find_corner(margins.on(part, completed), steps[completed], polytopes[completed])
     rows = problem.open & ~problem.searched
     if xp.any(rows):
         with problem.part(rows) as part:
@@ -197,15 +196,16 @@ def _contenders(margins: Margins) -> Array:
 def _race(margins: Margins, rivals: _Rivals) -> Array:
     """Run the rounds on the rows that still need them. Returns the rows that have had the last."""
     problem, xp = margins.problem, margins.problem.xp
+    openings = []
     for number, plan in enumerate(SETTINGS.opening):
         _run_round(margins, rivals, problem.open, plan, number)
-    first = xp.min(rivals.estimate, axis=1)
+        openings.append(xp.min(rivals.estimate, axis=1))
     # A row that has not moved is a tie, or else its gradients vanish.
-    hopeful = xp.any(rivals.step != 0, axis=(1, 2)) | (first == 0)
+    hopeful = xp.any(rivals.step != 0, axis=(1, 2)) | (openings[-1] == 0)
     needs_all = xp.ones_like(hopeful)
     for number, plan in enumerate(SETTINGS.rounds):
         best = xp.min(rivals.estimate, axis=1)
-        gain = _log_ratio(problem, first, best)
+        gain = xp.clip(xp.mean(_log_ratio(problem, xp.stack(openings), best), axis=0), 0, SETTINGS.most_gain)
         hopeful &= problem.open & _within_hope(problem, best, gain, plan)
         if number == 1 and problem.x.shape[1] >= WIDE and problem.spec.budgets is None:
             needs_all = gain > SETTINGS.converged
@@ -241,12 +241,17 @@ def _run_round(margins: Margins, rivals: _Rivals, rows: Array, plan: Round, stre
     with problem.part(rows) as part:
         margins, noise = margins.on(part, rows), Noise(part, 10 + stream)
         if plan.pgd is not None:
-            best = xp.min(rivals.estimate[rows], axis=1, keepdims=True)
-            best = xp.where(xp.isinf(best), part.perturbation.length(steps), best)
-            radius = SETTINGS.pgd_radius * xp.minimum(best, part.farthest[:, None])
+            known = xp.min(rivals.estimate[rows], axis=1, keepdims=True)
+            best = xp.where(xp.isinf(known), part.perturbation.length(steps), known)
+            best = xp.minimum(best, part.farthest[:, None])
+            radii = plan.first_radius * best, SETTINGS.last_radius * best
             start = part.perturbation.l2_length(steps)[..., None] * noise.directions(steps.shape[1])
-            steps = pgd(margins, part.allowed(start), polytopes, radius, plan.pgd.scaled(factor), noise)
+            steps = pgd(margins, part.allowed(start), polytopes, radii, plan.pgd.scaled(factor), noise)
         steps, estimate = min_norm(margins, steps, polytopes, plan.min_norm.scaled(factor), noise)
+    if not margins.is_surrogate:  # an estimate that the round has not borne out makes way for its findings
+        upper = problem.upper[rows, None]
+        unmet = xp.isfinite(upper) & (rivals.estimate[chosen] < SETTINGS.met * upper)
+        rivals.estimate[chosen] = xp.where(unmet, xp.inf, rivals.estimate[chosen])
     for track in range(steps.shape[1]):  # one at a time, as several may share a rival
         place = chosen[1][:, track]
         better = estimate[:, track] <= rivals.estimate[rows, place]
@@ -258,7 +263,8 @@ def _choose(problem: Problem, estimate: Array, plan: Round, factor: float) -> Ar
     """(rows, tracks): the rival that each track follows, the nearest first."""
     xp, order = problem.xp, problem.xp.argsort(estimate, axis=1, stable=True)
     n_tracks = max(1, round(factor * plan.tracks))
-    if plan.slack == math.inf:
+    if plan.pgd is None and not plan.min_norm.noise:  # two tracks on one rival would be the same
         return order[:, :n_tracks]
-    n_near = xp.sum(estimate / plan.slack <= xp.min(estimate, axis=1, keepdims=True), axis=1, keepdims=True)
+    excess = _log_ratio(problem, estimate, xp.min(estimate, axis=1, keepdims=True))
+    n_near = xp.sum(excess <= math.log(plan.slack), axis=1, keepdims=True)
     return xp.take_along_axis(order, xp.arange(n_tracks, device=order.device) % n_near, axis=1)

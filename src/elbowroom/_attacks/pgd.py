@@ -11,7 +11,7 @@ changes that pay best.
 from dataclasses import dataclass
 
 from elbowroom._arrays import Array, unit
-from elbowroom._attacks.margins import Annealing, Margins, Noise, between
+from elbowroom._attacks.margins import Annealing, Margins, Noise
 
 
 @dataclass(frozen=True)
@@ -19,13 +19,10 @@ class PgdSettings:
     """The constants of PGD. Its step sizes are in diameters of the ball.
 
     Attributes:
-        first_radius: The ball's at the start, in multiples of the radius. 3 to 12 do about as well, and 1
-            does far worse on hardened networks.
         shrinking_share: The part of a run in which the ball shrinks.
         memory: The weight of the running average against a new gradient.
     """
 
-    first_radius: float = 4.5
     shrinking_share: float = 0.7
     memory: float = 0.5
 
@@ -33,8 +30,10 @@ class PgdSettings:
 SETTINGS = PgdSettings()
 
 
-def pgd(margins: Margins, steps: Array, rivals: Array, radius: Array, run: Annealing, noise: Noise) -> Array:
-    """From (rows, tracks, features) steps to those of length `radius` at which the run ends."""
+def pgd(
+    margins: Margins, steps: Array, rivals: Array, radii: tuple[Array, Array], run: Annealing, noise: Noise
+) -> Array:
+    """From (rows, tracks, features) steps to those at which the run ends. `radii` are the first and the last."""
     problem = margins.problem
     slope = None
     for i in range(run.steps):
@@ -44,6 +43,6 @@ def pgd(margins: Margins, steps: Array, rivals: Array, radius: Array, run: Annea
         gradient = unit(margins.with_gradients(points, rivals, sharpness)[1])
         slope = gradient if slope is None else gradient + SETTINGS.memory * (slope - gradient)
         shrunk = min(1, i / (run.steps - 1) / SETTINGS.shrinking_share)
-        ball = radius * between(SETTINGS.first_radius, 1, shrunk)
-        steps = problem.perturbation.ascend(problem.x[:, None], steps, slope, ball, step_size)
+        radius = radii[0] ** (1 - shrunk) * radii[1] ** shrunk
+        steps = problem.perturbation.ascend(problem.x[:, None], steps, slope, radius, step_size)
     return steps
