@@ -35,13 +35,17 @@ class Bracket:
 
     Attributes:
         goals: One for each polytope of the row's failure set, each with a lower end of its own.
-        upper: The length of a point that the model has confirmed.
+        upper: The length of a point at which the model fails.
+        cells: That point's.
+        unasked: Its goal, if the trees leave no doubt and the model is yet to be asked.
         trusted: False once the model has contradicted its trees, after which nothing is proved.
     """
 
     row: PricedRow
     goals: list[Goal]
     upper: float = np.inf
+    cells: IntArray | None = None
+    unasked: Goal | None = None
     trusted: bool = True
 
     @property
@@ -57,10 +61,14 @@ class Bracket:
     def to_beat(self, budgets: tuple[float, ...] | None) -> float:
         return float(to_beat(np.array(self.upper), budgets))
 
+    def is_open(self, budgets: tuple[float, ...] | None) -> bool:
+        radius = self.to_beat(budgets)
+        return self.trusted and any(goal.lower <= radius for goal in self.goals)
+
     def record(self, goal: Goal, cells: IntArray, length: float, failed: bool) -> None:
         """Take the model's answer on a point that may be in the goal."""
         if failed:
-            self.upper = length
+            self.upper, self.cells, self.unasked = length, cells, None
         elif not goal.refused(self.row.leaves.holding(cells)):
             self.trusted = False
 
@@ -85,27 +93,35 @@ class Proof:
         self._radius = self._farthest  # what the present attempt is to rule out
         self._fit_radius()
 
+    def attempt(self) -> bool:
+        """Try to rule out the present radius for every goal. False if the work runs out."""
+        try:
+            while self._bracket.trusted and (waiting := self._waiting()):
+                self._rule_out(waiting[0])
+        except OutOfWorkError:
+            return False
+        return True
+
     def run(self) -> None:
         """Try the whole question, and then ever smaller radii for as long as the work runs out."""
-        goals = self._bracket.goals
-        while waiting := [goal for goal in goals if goal.lower <= self._radius]:
-            try:
-                with self._work.limited(share=SETTINGS.attempt_share):
-                    self._rule_out(waiting[0])
-            except OutOfWorkError:
-                self._fall_back(waiting)
-            if not self._bracket.trusted:
-                return
+        while True:
+            with self._work.limited(share=SETTINGS.attempt_share):
+                if self.attempt():
+                    return
+            self._fall_back()
+
+    def _waiting(self) -> list[Goal]:
+        return [goal for goal in self._bracket.goals if goal.lower <= self._radius]
 
     def _fit_radius(self) -> None:
         self._radius = min(self._radius, self._bracket.to_beat(self._budgets))
 
-    def _fall_back(self, waiting: list[Goal]) -> None:
+    def _fall_back(self) -> None:
         """Go on to the next budget, or take the first bound and go on to a share of the radius."""
         if self._budgets is not None:
             self._radius = float(to_beat(np.array(self._radius), self._budgets))
             return
-        for goal in waiting:
+        for goal in self._waiting():
             goal.lower = max(goal.lower, goal.on(self._leaves).least_radius())
         if self._work.affords(2 * SETTINGS.attempt_work):
             self._radius *= SETTINGS.smaller_radius
@@ -178,7 +194,12 @@ class Proof:
 
     def _offer(self, goal: Goal, cells: IntArray) -> None:
         cells, length = self._bracket.row.cheapest(cells)
-        if length < self._bracket.upper and goal.on(self._leaves).is_wanted(cells):
+        if length >= self._bracket.upper or not goal.on(self._leaves).is_wanted(cells):
+            return
+        if goal.surely_on(self._leaves).is_wanted(cells):
+            self._bracket.record(goal, cells, length, failed=True)
+            self._bracket.unasked = goal
+        else:
             self._work.overdraw(SETTINGS.question_work)
             self._bracket.record(goal, cells, length, self._fails(cells))
-            self._fit_radius()
+        self._fit_radius()

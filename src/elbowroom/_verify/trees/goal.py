@@ -69,13 +69,13 @@ class Goal:
         A forest adds whole votes without rounding, so it breaks all such ties on a face in the same way.
         """
         lowest, highest = (value[leaves].sum(axis=0) + d for value, d in map(self._margins, (-1, 1)))
-        tied = (lowest <= 0) & (highest >= 0)
+        tied = (lowest < 0) & (highest >= 0)
         whole = self.trees.whole is not None and self.trees.whole[self.trees.leaf_nodes[leaves]].all()
         counts_votes = np.isin(self.faces[tied], (-1, 0, 1)).all()
         narrow = (highest - lowest)[tied] < _OF_A_VOTE_IF_MIXED / len(self.trees)
         if whole and counts_votes and narrow.all() and tied.sum() == 1 and (highest >= 0).all():
             self.ties_lost |= tied
-        return bool((lowest <= 0).any())
+        return bool((lowest < 0).any())
 
     def _margins(self, errors: int) -> tuple[FloatArray, FloatArray]:
         value, size = self.trees.leaf_values

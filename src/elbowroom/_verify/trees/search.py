@@ -125,10 +125,11 @@ class Moves:
 
 
 class Task(NamedTuple):
-    """One row: its priced leaves, its own cells, and the length that a point must beat."""
+    """One row: its priced leaves, its own cells, those to start from, and the length that a point must beat."""
 
     leaves: Leaves
     home: IntArray
+    start: IntArray
     upper: float
 
 
@@ -203,6 +204,9 @@ class TabuSearch:
         gap[gap == 0] = 1
         total = value.sum(axis=1)
         at_home = total[codes == 0].reshape(len(tasks), -1)[:, self.moves.leaves.tree]
+        point = np.array([task.start for task in tasks])
+        rows, axes = np.nonzero(point != home)
+        self.moves.move(codes, rows, home[rows, axes], point[rows, axes])
         return _Walks(
             row=np.arange(len(home)),
             price=price,
@@ -211,7 +215,7 @@ class TabuSearch:
             distance=np.array([task.leaves.distance for task in tasks]),
             appeal=np.maximum(total - at_home, 0),
             home=home,
-            point=home.copy(),
+            point=point,
             codes=codes,
             upper=upper,
             radius=radius,
@@ -255,7 +259,8 @@ class TabuSearch:
         closed = 1 + margins[np.arange(len(margins)), walks.point[:, 0]]
         walks.closest = np.maximum(walks.closest, closed / excess)
         walks.closest[walks.radius > _MOST_COST] = 1  # a distance is wanted, and there is no point yet
-        walks.idle += np.interp(walks.closest, SETTINGS.far_and_near, (SETTINGS.far_turn, 1))
+        far_turn = np.clip(self.patience / SETTINGS.short_patience, 1, SETTINGS.far_turn)
+        walks.idle += np.interp(walks.closest, SETTINGS.far_and_near, (far_turn, 1))
 
     def _move(
         self, walks: _Walks, margins: FloatArray, costs: FloatArray, turn: int, kind: float, pick: float

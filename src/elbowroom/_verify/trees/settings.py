@@ -21,6 +21,9 @@ class Settings:
     least_work_for_a_distance: float = 2e4
     least_work_at_budgets: float = 1.5e3
     most_shares: float = 4  # that one row may spend, if the rows before it have saved them
+    # Most distances of a small model are settled by a short search and a short proof, before the cap.
+    short_patience: int = 8
+    short_work: float = 8e3
     attempt_share: float = 0.8  # of what is left, so that a failed proof leaves enough for a smaller one
     smaller_radius: float = 0.8  # a proof at this share of the radius takes about a tenth of the work
 
@@ -72,6 +75,10 @@ class Work:
     def __init__(self, left: float, deadline: float = np.inf) -> None:
         self._left = left
         self._deadline = deadline
+
+    @staticmethod
+    def short(spec: Specification) -> "Work":
+        return Work(spec.run.effort * SETTINGS.short_work, time.monotonic() + (spec.time_limit or np.inf))
 
     @staticmethod
     def for_each_row(spec: Specification) -> Iterator["Work"]:

@@ -5,6 +5,8 @@
 A search on the trees finds near points, proofs rule out nearer ones, and the model confirms each point.
 """
 
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -40,15 +42,34 @@ def solve_trees(problem: Problem) -> None:
         brackets = [
             Bracket(grid.priced(i), Goal.all_of(grid.trees, failure[i : i + 1])) for i in rows.tolist()
         ]
-        if len(grid.trees) == 1:
-            _take_nearest_leaves(problem, brackets)
-        else:
-            _search(problem, search, brackets)
-        for bracket, work in zip(brackets, allowances, strict=False):
-            if bracket.trusted and any(goal.lower <= bracket.to_beat(spec.budgets) for goal in bracket.goals):
-                Proof(bracket, spec, work, partial(_fails, problem, bracket)).run()
+        _narrow(problem, search, brackets, allowances)
         with problem.part(problem.model.device.put(rows)) as part:
             _conclude(part, brackets, grid.unseen)
+
+
+def _narrow(
+    problem: Problem, search: TabuSearch, brackets: list[Bracket], allowances: Iterator[Work]
+) -> None:
+    """Search, and then prove. A distance gets a short try at both first."""
+    spec = problem.spec
+
+    def proof(bracket: Bracket, work: Work) -> Proof:
+        return Proof(bracket, spec, work, partial(_fails, problem, bracket))
+
+    def still_open() -> list[Bracket]:
+        return [bracket for bracket in brackets if bracket.is_open(spec.budgets)]
+
+    if len(search.moves.leaves.first_leaf) == 1:
+        _take_nearest_leaves(problem, brackets)
+    elif spec.budgets is None:
+        _search(problem, replace(search, patience=min(search.patience, SETTINGS.short_patience)), brackets)
+        for bracket in still_open():
+            proof(bracket, Work.short(spec)).attempt()
+    _search(problem, search, still_open())
+    for bracket, work in zip(brackets, allowances, strict=False):
+        if bracket.is_open(spec.budgets):
+            proof(bracket, work).run()
+    _confirm(problem, [((b, b.unasked), b.cells) for b in brackets if b.unasked and b.cells is not None])
 
 
 def _take_nearest_leaves(problem: Problem, brackets: list[Bracket]) -> None:
@@ -75,16 +96,18 @@ def _search(problem: Problem, search: TabuSearch, brackets: list[Bracket]) -> No
             leaves = bracket.row.leaves
             scores = leaves.value[leaves.holding(bracket.row.home)].sum(axis=0)
             bracket.goals.sort(key=lambda goal, scores=scores: (goal.offsets - goal.faces @ scores).max())
-    for rank in range(max(len(bracket.goals) for bracket in brackets)):
+    for rank in range(max((len(bracket.goals) for bracket in brackets), default=0)):
         attempts = [(bracket, bracket.goals[rank]) for bracket in brackets if rank < len(bracket.goals)]
         # A search that ends on a tie which the model does not count is run again, for a point past it.
         for aim in (Goal.on, Goal.surely_on):
             hopeful, tasks = [], []
             for bracket, goal in attempts:
                 leaves, radius = aim(goal, bracket.row.leaves), bracket.to_beat(problem.spec.budgets)
-                if leaves.may_reach(radius):
+                if goal.lower <= radius and leaves.may_reach(radius):
                     hopeful.append((bracket, goal))
-                    tasks.append(Task(leaves, bracket.row.home, bracket.upper))
+                    home = bracket.row.home
+                    start = home if bracket.cells is None or rank > 0 else bracket.cells
+                    tasks.append(Task(leaves, home, start, bracket.upper))
             points = search.run(tasks) if tasks else {}
             attempts = _confirm(problem, [(hopeful[k], cells) for k, cells in points.items()])
 
