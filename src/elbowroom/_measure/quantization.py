@@ -14,7 +14,7 @@ from elbowroom._files import PathLike
 from elbowroom._measure.noise import Gaussian, NoiseSpec, RadiusOptions, UniformBall, measure_radius
 from elbowroom._measure.noise.spec import Estimate
 from elbowroom._measure.quantization_result import MOST_BITS, QuantizationResult
-from elbowroom._models import Classifier, Differentiable, bind
+from elbowroom._models import Classifier, Differentiable, bind, in_lockstep, rows_in_lockstep
 from elbowroom._parallel import Columns, map_rows
 from elbowroom._results.result import Status, distinct
 from elbowroom._spec import FailureSet, FeaturesLike, Perturbation, Rules, Specification
@@ -200,6 +200,7 @@ class _Job(NamedTuple):
     draws: int  # at each depth, and 0 without dithering
     flip_probability: float
     confidence: float  # the specification's, which a checkpoint would otherwise not compare
+    together: int  # rows whose calls of the model are joined
 
 
 def measure_bits(
@@ -213,14 +214,15 @@ def measure_bits(
     dither: bool,
 ) -> QuantizationResult:
     """The depths that the rows need, beside those that `predict_bits` gave."""
+    together = rows_in_lockstep(model, data)
     columns, notes = map_rows(
         _measure,
         model,
         data,
-        _Job(spec, quantizer, _dither_draws(level, spec) if dither else 0, level, spec.confidence),
+        _Job(spec, quantizer, _dither_draws(level, spec) if dither else 0, level, spec.confidence, together),
         spec.run,
         failed=_failed,
-        piece=max(1, min(64, _BATCH_VALUES // MOST_BITS // data.n_features)),
+        piece=max(together, min(64, _BATCH_VALUES // MOST_BITS // data.n_features)),
         label="Dithered quantization" if dither else "Quantization",
     )
     bits = columns["bits"]
@@ -250,7 +252,11 @@ def measure_bits(
 def _measure(model: Classifier, x: FloatArray, job: _Job) -> Columns:
     failure = job.spec.criterion.failure_set(model, model.predict(model.device.put(x))).on_host()
     if job.draws:
-        bits, lower, upper = np.array([_dithered(model, row, failure[[i]], job) for i, row in enumerate(x)]).T
+
+        def dithered(model: Classifier, i: int) -> FloatArray:
+            return _dithered(model, x[i], failure[[i]], job)
+
+        bits, lower, upper = np.array(in_lockstep(dithered, model, range(len(x)), job.together)).T
         return {"bits": bits, "lower": lower, "upper": upper}
     answers = np.stack([model.predict(job.quantizer.quantize(x, depth)) for depth in _DEPTHS], axis=1)
     bits = _next_depth(np.where(failure.contains(answers), _DEPTHS, 0).max(axis=1))

@@ -11,7 +11,7 @@ from elbowroom._arrays import FloatArray, to_numpy
 from elbowroom._data import Dataset
 from elbowroom._measure.noise.levels import decibels
 from elbowroom._measure.noise.spec import Finding, NoiseSpec, NoisyRow
-from elbowroom._models import Classifier, Linear
+from elbowroom._models import Classifier, Differentiable, Linear, in_lockstep, rows_in_lockstep
 from elbowroom._parallel import Columns, map_rows
 from elbowroom._results.result import Status, distinct
 
@@ -25,12 +25,15 @@ class RowJob(NamedTuple):
     method: Callable[..., Finding]
     arguments: tuple[Any, ...]
     noisy: NoiseSpec
+    together: int = 1  # rows whose calls of the model are joined
 
 
 def measure_rows(
     job: RowJob, model: Classifier, data: Dataset, label: str
 ) -> tuple[Columns, tuple[str, ...]]:
     """Each row's `Finding`, its prediction, and the sizes of its signal and its unit noise; and all notes."""
+    if not isinstance(model, Differentiable):  # which is asked for its scores instead
+        job = job._replace(together=rows_in_lockstep(model, data))
     piece = _LINEAR_PIECE_ROWS if isinstance(model, Linear) else _PIECE_ROWS
     columns, notes = map_rows(
         _measure,
@@ -39,7 +42,7 @@ def measure_rows(
         job,
         job.noisy.spec.run,
         failed=_failed,
-        piece=max(1, min(piece, _PIECE_VALUES // data.n_features)),
+        piece=max(job.together, min(piece, _PIECE_VALUES // data.n_features)),
         label=label,
         behaviour=partial(job.noisy.behaviour, data),
     )
@@ -47,12 +50,17 @@ def measure_rows(
 
 
 def _measure(model: Classifier, x: FloatArray, job: RowJob) -> Columns:
-    rows = [NoisyRow(model, given, job.noisy) for given in x]
-    answers = np.concatenate([to_numpy(row.answer) for row in rows])
-    undefined = Finding.single(math.nan, Status.UNDEFINED)
-    findings = [undefined if row.noise is None else job.method(row, *job.arguments) for row in rows]
-    return _columns(findings) | {
-        "predicted": model.decode(answers),
+    def measure(model: Classifier, given: FloatArray) -> tuple[NoisyRow, Any, Finding]:
+        row = NoisyRow(model, given, job.noisy)
+        row.answer = model.predict(model.device.put(given[None]))  # here, as no cached property may pause
+        answer = to_numpy(row.answer)
+        if row.noise is None:
+            return row, answer, Finding.single(math.nan, Status.UNDEFINED)
+        return row, answer, job.method(row, *job.arguments)
+
+    rows, answers, findings = zip(*in_lockstep(measure, model, list(x), job.together), strict=True)
+    return _columns(list(findings)) | {
+        "predicted": model.decode(np.concatenate(answers)),
         "signal": np.array([job.noisy.signal.rms(row.given, row.free) for row in rows]),
         "feature_sd": np.array([math.nan if row.noise is None else row.noise.feature_sd for row in rows]),
     }
