@@ -53,6 +53,8 @@ def option(name: str, value: Any = ...) -> str:
     """
     if not on_command_line.get():
         return name if value is ... else f"{name}={value!r}"
+    if value is False:
+        return f"--no-{name.replace('_', '-')}"
     words = () if value is ... or value is True else value if isinstance(value, tuple) else (value,)
     return " ".join([f"--{name.replace('_', '-')}", *map(str, words)])
 

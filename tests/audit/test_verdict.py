@@ -33,7 +33,11 @@ def limit(monkeypatch):
 
     monkeypatch.setitem(audit.__globals__, "concentration_of", skipped)
     monkeypatch.setitem(audit.__globals__, "ALLOWANCES", replace(limits.ALLOWANCES, sample=10))
-    return lambda model, x, labels, seed: audit(model, x, labels=labels, budget=0.5, seed=seed).limit[0]
+
+    def verdict(model, x, labels, seed):
+        return audit(model, x, labels=labels, budget=0.5, balanced=False, seed=seed).limit[0]
+
+    return verdict
 
 
 @pytest.mark.filterwarnings("ignore::elbowroom.ElbowroomWarning")

@@ -34,7 +34,9 @@ def test_with_certify_the_gate_judges_the_proved_figure(run, monkeypatch, tmp_pa
     (tmp_path / "opaque_line.py").write_text("def predict(x):\n    return 1 * (x @ [3, -4] > -0.5)\n")
     monkeypatch.syspath_prepend(tmp_path)
     flags = "data.npz --budget 0.01 --min-robust-accuracy 0.5 --sample 6 --fast --effort 0.1"
-    assert run(f"audit opaque_line:predict {flags}").status == 0
+    weak = run(f"audit opaque_line:predict {flags}")
+    assert weak.status == 1 and "cannot tell" in weak.out and "raise --effort" in weak.out
+    assert run(f"audit opaque_line:predict {flags} --accept-search").status == 0
     assert run(f"audit line.npz {flags} --certify").status == 0
     unproved = run(f"audit opaque_line:predict {flags} --certify")
-    assert unproved.status == 1 and "is proved to keep 0.0%" in unproved.out
+    assert unproved.status == 1 and "neither proved nor broken" in unproved.out

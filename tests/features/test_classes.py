@@ -3,11 +3,12 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.stats import binomtest
+from scipy.stats import binom, binomtest
 from sklearn.metrics import balanced_accuracy_score
 from sklearn.tree import DecisionTreeClassifier
 
 import elbowroom as er
+from elbowroom._results.groups import RowSet
 
 MODEL = er.LinearModel([1.0], -1.2)
 
@@ -33,13 +34,30 @@ def test_balanced_shares_are_the_means_of_the_classes(tmp_path):
     assert repr(er.load_result(tmp_path / "saved.json")) == repr(found)
 
 
-def test_a_balanced_interval_covers_where_the_rare_class_does_worse():
-    x, labels, _ = rare_class(300)
-    found = er.robust_accuracy(MODEL, x, labels, balanced=True)
+@pytest.mark.parametrize(
+    ("counts", "shares"),
+    [((270, 30), (0.99, 0.5)), ((500, 40), (1.0, 0.08)), ((200, 25, 25, 3), (0.9, 0.1, 0.97, 0.5))],
+)
+def test_a_balanced_interval_covers_and_is_narrow(counts, shares):
+    classes = np.repeat(np.arange(len(counts)), counts)
     rng = np.random.default_rng(0)
-    draws = rng.random((300, 60)) < np.where(labels, 0.5, 0.99)[:, None]
-    lower, upper = found._rows.interval(draws)
-    assert np.mean((lower <= 0.745) & (upper >= 0.745)) >= 0.95
+    rows = RowSet(np.arange(len(classes)), classes.astype(str), None, True, 0.9)
+    # Every likely count of right rows in the second class, each with its chance and a draw of the others.
+    second = binom(counts[1], shares[1])
+    hits = rng.binomial(counts, shares, (int(second.ppf(0.999)) + 1, len(counts)))
+    hits[:, 1] = np.arange(len(hits))
+    chances = second.pmf(hits[:, 1])
+    places = np.concatenate([np.arange(n) for n in counts])
+    lower, upper = rows.interval(places[:, None] < hits.T[classes])
+    truth = np.mean(shares)
+    assert chances @ (lower > truth) <= 0.05 and chances @ (upper < truth) <= 0.05
+    if len(counts) == 2:  # about half as wide as the rare class's own interval
+        own = binomtest(round(counts[1] * shares[1]), counts[1]).proportion_ci(0.9)
+        assert chances @ (upper - lower) < 0.8 * (own.high - own.low)
+
+
+def test_a_balanced_result_gives_intervals_for_its_own_shares_only():
+    found = er.robust_accuracy(MODEL, *rare_class(300)[:2], balanced=True)
     assert np.diff(found.interval(found.accuracy)) > 0.1  # 30 rows make half of it
     with pytest.raises(er.InputError, match="must be this result's"):
         found.interval(0.123)

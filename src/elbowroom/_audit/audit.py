@@ -11,8 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from elbowroom._arguments import Numbers, budget_names, budgets, listed, probability, whole
+from elbowroom._arguments import Numbers, listed, number, probability, whole
 from elbowroom._arrays import FloatArray
+from elbowroom._audit.budgets import with_budgets
+from elbowroom._audit.decisions import measure_decisions
 from elbowroom._audit.examples import examples_kept
 from elbowroom._audit.limits import FloorTask, ceiling_of, concentration_of
 from elbowroom._audit.model_figures import ModelFigures, NoisePlan, measure_model, score_model
@@ -24,21 +26,18 @@ from elbowroom._errors import InputError, option
 from elbowroom._files import PathLike
 from elbowroom._limits.ceiling import CeilingResult
 from elbowroom._limits.rows import check_classes
-from elbowroom._measure.distance_result import DistanceResult
+from elbowroom._measure.accuracy_result import check_balanced
 from elbowroom._measure.noise import Gaussian, Levels, Noise, NoiseSpec, RadiusOptions
-from elbowroom._models import bind
-from elbowroom._norm import Norm, NormLike
+from elbowroom._models import Classifier, Model, bind
+from elbowroom._norm import NormLike
+from elbowroom._results.groups import is_imbalanced
 from elbowroom._results.result import Result
-from elbowroom._spec import FeaturesLike, Specification, clips_noise
-from elbowroom._spec.space import coordinates
+from elbowroom._spec import ClassChange, FeaturesLike, Specification, at_budgets, clips_noise
 from elbowroom._specify import specify
-from elbowroom._statistics import median
 from elbowroom._style import count, percent
 
 _DEFAULT_RISK = 0.05
 _SEARCH = 100  # queries a row, above which distances took a search
-_PAIR_VALUES = 3e7  # differences formed while looking for neighbours
-_NEIGHBOURS = 16  # rows whose nearest neighbours suggest a budget
 _LIBRARIES = {
     **{name: name for name in ("numpy", "scipy", "torch", "onnxruntime", "jax", "timm", "transformers")},
     "sklearn": "scikit-learn",
@@ -61,6 +60,9 @@ def audit(
     fast: bool = False,
     risk: float | None = None,
     sample: int | None = None,
+    balanced: bool | None = None,
+    min_robust_accuracy: float | None = None,
+    accept_search: bool = False,
     examples: bool = False,
     certify: bool = False,
     time_limit: float | None = None,
@@ -75,10 +77,12 @@ def audit(
     """Robust accuracy, noise radius and bits of a model, beside the floor and the ceiling of its data.
 
     Args:
-        model: A classifier, in any form that `load_model` describes, or None to audit the data alone.
+        model: In any form that `load_model` describes, or None to audit the data alone. A regressor or a
+            tagger gets no floor, ceiling or concentration, which need classes.
         x: Rows, as an array or a `Dataset`.
         labels: True labels. Without any there is no accuracy, floor or ceiling.
-        budget: One or several. By default four are chosen, and the notes say how.
+        budget: One or several. By default four are chosen, and the notes say how. A table that was given no
+            units is then measured in its columns' standard deviations, inside their observed ranges.
         bounds: The range of valid inputs. 8-bit images get (0, 1); pass (-inf, inf) to lift that.
         features: What may change, for every measurement: a `Features`, "auto" or a TOML file.
         snr_db: The signal-to-noise ratios at which accuracy under noise is measured.
@@ -88,6 +92,11 @@ def audit(
         risk: The error rate at which to estimate concentration: by default the model's, or else 0.05.
         sample: How many rows, drawn at random, the model is measured on. By default distances, noise radii
             and bits take 100, and robust accuracy up to 5,000, as far as about the same work goes.
+        balanced: Whether each class weighs the same, in the samples and in every share. By default it does
+            where the commonest class has over three times the rows of another that has 20 or more.
+        min_robust_accuracy: A gate, which needs a `budget`. It is `passed` if the model keeps this share at
+            each, counting the rows that are proved or, without `certify`, searched by an adequate attack.
+        accept_search: Let the gate also count the rows that only a weak search has left unbroken.
         examples: Let the report and the saved result hold cells, ids and pictures from the data.
         certify: Also prove the sample's distances and its robust accuracy from below.
         norm, time_limit, memory: As for `adversarial_distance`.
@@ -113,7 +122,12 @@ def audit(
     risk = None if risk is None else probability("risk", risk)
     n_sampled = ALLOWANCES.sample if sample is None else whole("sample", sample)
     given = as_dataset(x, labels)
-    subsets = Subsets.of(given if model is None else with_gaps(given), n_sampled, whole("seed", seed, 0))
+    required = _required_share(min_robust_accuracy, model, given, budget)
+    notes: list[str] = []
+    balanced = _is_balanced(balanced, model, given, notes)
+    subsets = Subsets.of(
+        given if model is None else with_gaps(given), n_sampled, whole("seed", seed, 0), balanced
+    )
     data, spec = specify(
         [] if model is None else [model],
         subsets.data,
@@ -133,9 +147,9 @@ def audit(
         own_units=budget is None,
     )
     subsets = replace(subsets, data=data)
-    notes = [*data.notes, *spec.notes]
+    notes = [*data.notes, *spec.notes, *notes]
     if model is None:
-        spec = _with_budgets(spec, data, None, notes)
+        spec = with_budgets(spec, data, None, notes)
         return _with_limits(ModelFigures(), None, subsets, spec, risk, examples, notes)
 
     level = probability("flip_probability", flip_probability)
@@ -151,16 +165,62 @@ def audit(
     )
     classifier = bind(model, data, spec.run.device)
     measured = measure_model(classifier, subsets, replace(spec, budgets=None), plan, notes)
-    spec = _with_budgets(spec, data, measured.distance, notes)
+    spec = with_budgets(spec, data, measured.distance, notes)
+    n_scored = n_sampled
+    if sample is None and not certify:
+        n_scored = affordable_rows(n_sampled, measured._queries, data.n_features)
     scored = None
     if measured.accuracy is not None:
-        n_scored = n_sampled
-        if sample is None and not certify:
-            n_scored = affordable_rows(n_sampled, measured._queries, data.n_features)
         scored = score_model(classifier, subsets, n_scored, spec, notes)
+    elif required is not None:
+        raise InputError(f"The labels are not classes of {classifier.name}, so it has no accuracy to gate.")
+    if data.feature_names and not data.is_image:
+        n_decisions = max(n_sampled, min(n_scored, ALLOWANCES.decisions))
+        measured = replace(measured, overturned=measure_decisions(classifier, subsets, n_decisions, spec))
     if n_sampled < subsets.n_rows:
-        notes.append(_note_on_samples(measured, scored, subsets.n_rows))
-    return _with_limits(measured, scored, subsets, spec, risk, examples, notes)
+        notes.append(_note_on_samples(measured, scored, subsets))
+    found = _with_limits(_ranked_within(measured, spec), scored, subsets, spec, risk, examples, notes)
+    return replace(found, min_robust_accuracy=required, accept_search=bool(accept_search))
+
+
+def _required_share(share: float | None, model: Any, data: Dataset, budget: Numbers | None) -> float | None:
+    if share is None:
+        return None
+    share = number("min_robust_accuracy", share)
+    if not 0 <= share <= 1:
+        raise InputError(f"{option('min_robust_accuracy')} is {share:g}, but must be 0 to 1.")
+    if model is None or budget is None or data.labels is None:
+        raise InputError(
+            f"{option('min_robust_accuracy')} needs a model, labels and the {option('budget')} to hold at."
+        )
+    return share
+
+
+def _is_balanced(asked: bool | None, model: Any, data: Dataset, notes: list[str]) -> bool:
+    """Whether each class weighs the same. The notes say so where that was not asked."""
+    criterion = model.criterion if isinstance(model, Model | Classifier) else ClassChange()
+    if asked is not None:
+        check_balanced(asked, criterion)
+        if asked:
+            check_classes(data)
+        return bool(asked)
+    if not (criterion.on_classes and _has_classes(data) and is_imbalanced(np.asarray(data.labels))):
+        return False
+    counts = np.unique(np.asarray(data.labels), return_counts=True)[1]
+    notes.append(
+        f"The commonest class has {percent(counts.max() / len(data), 0)} of the rows and could hide the "
+        f"rest, so each class weighs the same. To weigh each row the same, pass {option('balanced', False)}."
+    )
+    return True
+
+
+def _ranked_within(measured: ModelFigures, spec: Specification) -> ModelFigures:
+    """Features are ranked by the changes within the largest budget, as no other breaks a row."""
+    distance = measured.distance
+    if distance is None or distance.given is None or len(spec.shape) > 1:
+        return measured
+    within = at_budgets(distance.distance, np.array(spec.budgets)).any(axis=1)
+    return replace(measured, distance=replace(distance, ranking=distance._moves.ranking(within)))
 
 
 def _with_limits(
@@ -175,14 +235,14 @@ def _with_limits(
     """Measure what the data allows, and set it beside what was measured of the model."""
     data = subsets.data
     parts = _labelled_limits(measured, scored, subsets, spec, notes)
-    if risk is None:
-        risk = _error_rate(measured, notes)
+    parts["concentration"] = None
     try:
-        parts["concentration"] = concentration_of(subsets, spec, risk)
+        if spec.criterion.on_classes:
+            risk = _error_rate(measured, subsets.balanced, notes) if risk is None else risk
+            parts["concentration"] = concentration_of(subsets, spec, risk)
     except InputError as error:
         if measured.distance is None and parts["ceiling"] is None:  # there would be nothing to tell
             raise
-        parts["concentration"] = None
         notes.append(f"Concentration was not estimated. {error}")
     parts |= vars(measured)
     for name, part in parts.items():
@@ -203,6 +263,8 @@ def _with_limits(
         budget_names=spec.budget_names,
         norm=spec.perturbation.norm.p,
         rules=spec.perturbation.rules,
+        bounds=spec.perturbation.bounds,
+        balanced=subsets.balanced,
         certify=spec.certify,
         confidence=spec.confidence,
         effort=spec.run.effort,
@@ -228,7 +290,7 @@ def _labelled_limits(
     n_held = ALLOWANCES.held_out_rows if scored is None else len(scored.rows)
     task = FloorTask(subsets, spec, n_held, searched=measured._queries > _SEARCH)
     try:
-        floor = task.measure()
+        floor = task.measure(subsets.balanced)
     except InputError as error:
         floor = None
         notes.append(f"There is no floor. {error}")
@@ -259,53 +321,9 @@ def _closest_pairs(subsets: Subsets, ceiling: CeilingResult) -> FloatArray | Non
     return subsets.take(pairs.ravel()).read().reshape(-1, 2, *subsets.data.sample_shape)
 
 
-def _with_budgets(
-    spec: Specification, data: Dataset, distance: DistanceResult | None, notes: list[str]
-) -> Specification:
-    """If no budget was given, choose four round ones at which something happens."""
-    if spec.budgets is not None:
-        return spec
-    norm = spec.perturbation.norm
-    data = coordinates(spec.perturbation.rules, data)
-    centre = math.nan if distance is None else median(distance.distance[np.isfinite(distance.distance)])
-    origin = "around the median adversarial distance"
-    if not centre > 0:
-        centre = _neighbour_distance(data, norm) / 8
-        origin = "from the distance between a row and its nearest neighbour"
-        if data.labels is not None:
-            origin += " of another class"
-    multiples = (0.5, 1, 2, 4)
-    typed: list[float | str]
-    if data.divisor == 255 and norm.p == math.inf and centre >= 1 / 255:
-        levels = 2 ** max(1, round(math.log2(255 * centre)))
-        typed = [f"{multiple * levels:.0f}/255" for multiple in multiples]
-    else:
-        typed = [multiple * float(f"{centre:.1g}") for multiple in multiples]
-    names = budget_names(typed)
-    notes.append(f"The budgets ({', '.join(names)}) were chosen {origin}. Set them with {option('budget')}.")
-    return replace(spec, budgets=tuple(budgets(typed)), budget_names=names)
-
-
-def _neighbour_distance(data: Dataset, norm: Norm) -> float:
-    """The median distance to the nearest row of another label, on a sample."""
-    affordable = int(np.clip(_PAIR_VALUES / _NEIGHBOURS / data.n_features, _NEIGHBOURS, 2000))
-    size = min(len(data), affordable)
-    sample = data.take(np.linspace(0, len(data) - 1, size).astype(np.int64))
-    x = sample.read()
-    labels = sample.labels if sample.labels is not None and len(set(sample.labels)) > 1 else np.arange(size)
-    nearest = []
-    for row in range(0, size, max(1, size // _NEIGHBOURS)):
-        lengths = norm.length(x[labels != labels[row]] - x[row])
-        nearest.append(lengths[lengths > 0].min(initial=math.inf))
-    middle = median(np.array(nearest))
-    if not math.isfinite(middle):
-        raise InputError(f"The rows are too few or too alike to suggest a budget. Pass {option('budget')}.")
-    return middle
-
-
-def _error_rate(measured: ModelFigures, notes: list[str]) -> float:
-    """The risk at which concentration is estimated."""
-    if measured.accuracy is None:
+def _error_rate(measured: ModelFigures, balanced: bool, notes: list[str]) -> float:
+    """The risk at which concentration is estimated. It weighs rows, so a balanced error rate is none."""
+    if measured.accuracy is None or balanced:
         return _DEFAULT_RISK
     error = 1 - measured.accuracy
     if 0 < error < 0.9:
@@ -317,12 +335,13 @@ def _error_rate(measured: ModelFigures, notes: list[str]) -> float:
     return _DEFAULT_RISK
 
 
-def _note_on_samples(measured: ModelFigures, scored: Scored | None, n_rows: int) -> str:
+def _note_on_samples(measured: ModelFigures, scored: Scored | None, subsets: Subsets) -> str:
     used = []
     if scored is not None:
         used += [f"accuracy on {measured.n_accuracy:,}", f"robust accuracy on {len(scored.rows):,}"]
     used.append(f"distances, noise radii and bits on {len(measured.rows):,}")
-    return f"From {count(n_rows, 'row')}, samples were drawn at random: {'; '.join(used)}."
+    how = "at random, and as evenly from the classes as they allow" if subsets.balanced else "at random"
+    return f"From {count(subsets.n_rows, 'row')}, samples were drawn {how}: {'; '.join(used)}."
 
 
 def _each_once(notes: Iterable[str]) -> tuple[str, ...]:

@@ -89,7 +89,15 @@ class ComparisonResult(Result):
         if self.max_drop is None:
             return None
         pairs = tuple(pair for _, pair in self._pairs)
-        return DropGate(self.max_drop, self.confidence, self.figures, pairs, self.classes, self.old.certify)
+        return DropGate(
+            self.max_drop,
+            self.confidence,
+            self.figures,
+            pairs,
+            self.classes,
+            self.old.certify,
+            self.old.effort,
+        )
 
     @cached_property
     def _pairs(self) -> list[tuple[str, Pair]]:

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from elbowroom._arrays import FloatArray, IntArray, TextArray
+from elbowroom._results.groups import upper_limit
 from elbowroom._results.records import Record
-from elbowroom._statistics import class_weights, mean_upper
+from elbowroom._statistics import class_weights
 
 _WORSE = 0.5  # under noise, a row is worse once it loses this share of its draws
 _MOST_ROWS = 1e9  # beyond any test set
@@ -67,12 +68,10 @@ class Pair:
         """With every doubt settled against the new model."""
         return replace(self.as_found, new=self.new - self.new_doubt)
 
-    @property
-    def weights(self) -> FloatArray | None:
-        return None if self.classes is None else class_weights(self.classes)
-
     def mean(self, values: FloatArray) -> float:
-        return float(np.average(values, weights=self.weights))
+        return float(
+            np.average(values, weights=None if self.classes is None else class_weights(self.classes))
+        )
 
     @property
     def difference(self) -> float:
@@ -82,9 +81,9 @@ class Pair:
         """Around the `difference`. `repeats` and `largest` are as for `mean_upper`."""
         gain = self.new - self.old
         error = (1 - confidence) / 2
-        design: dict[str, Any] = {"clusters": self.clusters, "weights": self.weights, "largest": largest}
-        most_lost = mean_upper(self.new_doubt - gain, 1.0, error, repeats, **design)
-        most_gained = mean_upper(self.old_doubt + gain, 1.0, error, repeats, **design)
+        design = (self.clusters, self.classes, repeats, largest)
+        most_lost = upper_limit(self.new_doubt - gain, 1.0, error, *design)
+        most_gained = upper_limit(self.old_doubt + gain, 1.0, error, *design)
         return 0.0 - most_lost, most_gained
 
     def rows_to_tell(self, max_drop: float, confidence: float) -> float:

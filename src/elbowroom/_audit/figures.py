@@ -5,14 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from elbowroom._arguments import budget_names
-from elbowroom._arrays import FloatArray, TextArray
+from elbowroom._arrays import BoolArray, FloatArray, TextArray
+from elbowroom._audit.gate import undecided_rows
 from elbowroom._audit.model_figures import ModelFigures
 from elbowroom._audit.sampling import Scored
 from elbowroom._audit.verdict import Verdict
-from elbowroom._data import Column
+from elbowroom._data import Bounds, Column
 from elbowroom._limits.ceiling import CeilingResult
 from elbowroom._limits.concentration import ConcentrationResult
 from elbowroom._limits.floor import FloorResult
+from elbowroom._results.groups import RowSet
 from elbowroom._results.records import private
 from elbowroom._spec import Rules
 from elbowroom._style import bracket
@@ -42,9 +44,12 @@ class AuditFigures(ModelFigures):
     offset: FloatArray | None = private()
     spread: FloatArray | None = private()
     rules: Rules | None = None
+    bounds: Bounds | None = None
     columns: tuple[Column, ...] | None = private()
     command: str | None = None
+    balanced: bool = False
     min_robust_accuracy: float | None = None
+    accept_search: bool = False
     confidence: float
     effort: float
     versions: tuple[tuple[str, str], ...]
@@ -56,10 +61,15 @@ class AuditFigures(ModelFigures):
             # The first format has only the sample's distances.
             object.__setattr__(self, "scored", Scored(self.rows, *self.distance._at(self.budget)))
         if self.scored is not None:
-            object.__setattr__(self, "robust_accuracy", (~self.scored.broken).mean(axis=0))
-            object.__setattr__(self, "proved_accuracy", self.scored.proved.mean(axis=0))
+            object.__setattr__(self, "robust_accuracy", self._rows.mean(~self.scored.broken))
+            object.__setattr__(self, "proved_accuracy", self._rows.mean(self.scored.proved))
         if self.verdicts:
             object.__setattr__(self, "limit", np.array([verdict.limit.value for verdict in self.verdicts]))
+
+    @property
+    def _rows(self) -> RowSet:
+        assert self.scored is not None
+        return self.scored._row_set(self.confidence)
 
     def robust_interval(self) -> tuple[FloatArray, FloatArray]:
         """The interval for sampling the rows, around each share that no attack broke. Copies count once.
@@ -74,13 +84,13 @@ class AuditFigures(ModelFigures):
         >>> np.round(result.robust_interval(), 2).tolist()
         [[0.34], [0.66]]
         """
-        assert self.scored is not None and self.robust_accuracy is not None
-        return self.scored._interval(self.robust_accuracy, self.confidence)
+        assert self.scored is not None
+        return self.scored._interval(~self.scored.broken, self.confidence)
 
     def _true_interval(self) -> tuple[FloatArray, FloatArray]:
         """The bracket, widened for sampling the rows. What no proof holds up has no lower limit."""
-        assert self.scored is not None and self.proved_accuracy is not None
-        return self.scored._interval(self.proved_accuracy, self.confidence)[0], self.robust_interval()[1]
+        assert self.scored is not None
+        return self.scored._interval(self.scored.proved, self.confidence)[0], self.robust_interval()[1]
 
     def _bracket(self, k: int) -> str:
         """The robust accuracy at the k-th budget, from the proved rows to the unbroken ones."""
@@ -88,14 +98,21 @@ class AuditFigures(ModelFigures):
         return bracket(self.proved_accuracy[k], self.robust_accuracy[k])
 
     @property
-    def _gated(self) -> FloatArray | None:
+    def _undecided(self) -> BoolArray:
+        scored = self.scored
+        assert scored is not None
+        return undecided_rows(scored.broken, scored.proved, scored.finished, self.certify, self.accept_search)
+
+    @property
+    def _gated(self) -> FloatArray:
         """The shares that `min_robust_accuracy` is compared with."""
-        return self.proved_accuracy if self.certify else self.robust_accuracy
+        assert self.scored is not None
+        return np.asarray(self._rows.mean(~self.scored.broken & ~self._undecided))
 
     @property
     def passed(self) -> bool | None:
-        """Whether every budget meets `min_robust_accuracy`, by proof if `certify`. None without a gate."""
-        if self.min_robust_accuracy is None or self._gated is None:
+        """Whether every budget meets `min_robust_accuracy` without undecided rows. None without a gate."""
+        if self.min_robust_accuracy is None or self.scored is None:
             return None
         return bool(self._gated.min() >= self.min_robust_accuracy)
 

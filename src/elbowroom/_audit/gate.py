@@ -25,15 +25,18 @@ def undecided_rows(
     return unproved & ~finished[:, None]
 
 
-def on_undecided(n_rows: int, certify: bool) -> str:
+def on_undecided(n_rows: int, certify: bool, effort: float) -> str:
     """Why a gate cannot tell, and what would let it."""
     rows = f"{count(n_rows, 'row')} {'is' if n_rows == 1 else 'are'}"
     if certify:
         return f"{rows} neither proved nor broken. More {option('effort')} may settle that."
+    stronger = f"give the model's scores or a {option('surrogate')} with gradients"
+    if effort < 1:
+        stronger = f"raise {option('effort')} to 1 or more, {stronger}"
     return (
-        f"{rows} unbroken only by a search that is too weak to rely on. To settle that, give the model a "
-        f"{option('surrogate')} with gradients, or prove it with {option('certify', True)}. To accept the "
-        f"weaker search, pass {option('accept_search', True)}."
+        f"{rows} unbroken only by a search that is too weak to rely on. To settle that, {stronger}, or prove "
+        f"it with {option('certify', True)}. To accept the weaker search, pass "
+        f"{option('accept_search', True)}."
     )
 
 
@@ -66,7 +69,8 @@ class DropGate:
     figures: tuple[Difference, ...]
     pairs: tuple[Pair, ...]
     classes: TextArray
-    certify: bool
+    certify: bool = False
+    effort: float = 1.0
 
     @property
     def passed(self) -> bool:
@@ -147,7 +151,7 @@ class DropGate:
             )
             return (
                 f"The gate fails, as it cannot tell whether there is {drop} ({self._named(self._hidden)}): "
-                f"{on_undecided(int(undecided.sum()), self.certify)}"
+                f"{on_undecided(int(undecided.sum()), self.certify, self.effort)}"
             )
         assert self.rows_needed is not None
         if math.isfinite(self.rows_needed):

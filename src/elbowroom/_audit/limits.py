@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from elbowroom._arrays import IntArray
-from elbowroom._audit.sampling import ALLOWANCES, Scored, Subsets
+from elbowroom._audit.sampling import ALLOWANCES, Scored, Subsets, places_in_class
 from elbowroom._data import Dataset
 from elbowroom._errors import ElbowroomWarning, InputError
 from elbowroom._limits.ceiling import CeilingResult, measure_ceiling
@@ -18,7 +18,6 @@ from elbowroom._spec import Perturbation, Specification
 from elbowroom._statistics import number_copies
 
 _MOST_SHUFFLES = 10_000
-_LEAST_KEPT = 5  # the floor needs so many rows
 # The floor's share of the effort, for all budgets together. It stays a small part of the audit's time.
 _EFFORT = 0.1
 _EFFORT_BESIDE_A_SEARCH = 0.8
@@ -27,14 +26,14 @@ _EFFORT_BESIDE_A_SEARCH = 0.8
 def ceiling_of(subsets: Subsets, spec: Specification) -> CeilingResult:
     size = subsets.sizes.ceiling
     data = subsets.first(size)
-    found = measure_ceiling(data, spec)
+    found = measure_ceiling(data, spec, balanced=subsets.balanced)
     return replace(found, pair_rows=subsets.numbers(size)[found.pair_rows])
 
 
 def concentration_of(subsets: Subsets, spec: Specification, risk: float) -> ConcentrationResult:
     """Without the bounds, to which fitting a region takes many times as long."""
     unbounded = Perturbation(spec.perturbation.norm, rules=spec.perturbation.rules)
-    rows = subsets.first(subsets.sizes.concentration)
+    rows = subsets.at_random(subsets.sizes.concentration)
     return measure_concentration(rows, replace(spec, perturbation=unbounded, notes=()), risk)
 
 
@@ -67,17 +66,12 @@ class FloorTask:
     n_scored: int
     searched: bool
 
-    def measure(self, trimmed: bool = False) -> FloorResult:
-        """With `trimmed`, the commonest class is cut to the size of the next, or always giving it may win."""
+    def measure(self, balanced: bool) -> FloorResult:
         held, search = self._rows
         check_search(search, np.arange(len(search)))
-        if trimmed:
-            _, codes, counts = np.unique(np.asarray(search.labels), return_inverse=True, return_counts=True)
-            spare = np.flatnonzero(codes == counts.argmax())[max(_LEAST_KEPT, np.sort(counts)[-2]) :]
-            search = search.take(np.delete(np.arange(len(search)), spare))
         share = _EFFORT_BESIDE_A_SEARCH if self.searched else _EFFORT
         spec = self.spec.with_effort(share / max(2, len(self.spec.budgets or ())))
-        found = replace(measure_floor(search, self.subsets.take(held), spec), rows=held)
+        found = replace(measure_floor(search, self.subsets.take(held), spec, balanced=balanced), rows=held)
         if self._on_new_rows is None:  # the split may have put a row with many copies on the other side
             copies = number_copies(self.subsets.first(self.n_scored))
             return replace(found, largest_cluster=int(np.bincount(copies).max()))
@@ -125,7 +119,14 @@ class FloorTask:
         )
         # Copies take their turn with the first of them, so that many copies make no row likelier to be held.
         turns = place[first_rows][copies][np.argsort(place)]
-        held_out = np.isin(turns, np.unique(turns[: self.n_scored])[: len(first_rows) // 2])
+        distinct = np.unique(turns)
+        classes = np.zeros(len(distinct))
+        if subsets.balanced:  # a rare class comes early in the order, and must not be held out whole
+            classes = np.asarray(subsets.take(order[distinct]).labels)
+        _, codes, counts = np.unique(classes, return_inverse=True, return_counts=True)
+        scored = np.isin(distinct, turns[: self.n_scored])
+        first_half = places_in_class(classes[scored]) < counts[codes[scored]] // 2
+        held_out = np.isin(turns, distinct[scored][first_half])
         held = order[: self.n_scored][held_out[: self.n_scored]]
         return np.sort(held), np.sort(order[~held_out][:n_training])
 
@@ -134,13 +135,14 @@ class FloorTask:
         error = (1 - self.spec.confidence) / (len(floor.budget) + 1)
         if self._beats_chance(floor, error):
             return True
-        # At large budgets the best classifier is a constant one, however plain the labels are.
+        # At large budgets, or with one common class, the best classifier is a constant however plain the
+        # labels are.
         clean = replace(
             self,
             spec=replace(self.spec, budgets=(0.0,), budget_names=("0",)),
             n_scored=max(self.n_scored, ALLOWANCES.held_out_rows),
         )
-        return self._beats_chance(clean.measure(trimmed=True), error)
+        return self._beats_chance(clean.measure(balanced=True), error)
 
     def _beats_chance(self, floor: FloorResult, error: float) -> bool:
         """A permutation test: some classifier agrees with the held-out labels more than with any shuffle."""

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from elbowroom._arrays import BoolArray, IntArray, TextArray
+from elbowroom._arrays import BoolArray, IntArray, LabelArray, TextArray
+from elbowroom._audit.decisions import Overturned
 from elbowroom._audit.examples import Example, fragile_examples
 from elbowroom._audit.pictures import answer_name
 from elbowroom._audit.sampling import Scored, Subsets
@@ -29,7 +30,7 @@ from elbowroom._measure.quantization import Quantizer, measure_bits, predict_bit
 from elbowroom._measure.quantization_result import QuantizationResult
 from elbowroom._models import Classifier, low_accuracy
 from elbowroom._spec import Specification
-from elbowroom._statistics import number_copies
+from elbowroom._statistics import class_weights
 
 _KEPT_VALUES = 2_000_000  # of the sample's adversarial points
 _NOISE_EFFORT = 1 / 600  # for each sampled row: about a draw a level for each row of the clean accuracy
@@ -50,6 +51,7 @@ class ModelFigures:
     quantization: QuantizationResult | None = None
     dithered: QuantizationResult | None = None
     examples: tuple[Example, ...] = ()
+    overturned: tuple[Overturned, ...] = ()
 
     @property
     def _queries(self) -> float:
@@ -87,18 +89,22 @@ def measure_model(
         notes.append("Adversarial points are kept for the most fragile rows only; `distance` gives them all.")
 
     pool = subsets.first(subsets.sizes.accuracy)
-    right = _right(model, pool, distance.correct)
-    notes += low_accuracy(model, right)
+    right, labelled = _right(model, pool, sample, distance.correct)
+    accuracy = None
+    if right is not None:
+        accuracy = float(np.average(right, weights=class_weights(labelled) if subsets.balanced else None))
+    if not subsets.balanced or len(pool) == subsets.n_rows:  # or rare classes would drag it towards chance
+        notes += low_accuracy(model, right)
     under_noise = None
     if right is not None:
         brief = plan.for_accuracy.with_effort(min(1, _NOISE_EFFORT * subsets.sizes.sample))
         try:
-            under_noise = measure_noise_accuracy(model, pool, brief, plan.snr)
+            under_noise = measure_noise_accuracy(model, pool, brief, plan.snr, balanced=subsets.balanced)
         except InputError as error:
             notes.append(f"Accuracy under noise was not measured. {error}")
     return ModelFigures(
         model_name=model.name,
-        accuracy=None if right is None else float(right.mean()),
+        accuracy=accuracy,
         n_accuracy=0 if right is None else len(right),
         rows=rows,
         row_classes=classes,
@@ -116,9 +122,18 @@ def score_model(
 ) -> Scored:
     """What `robust_accuracy` finds on the first rows."""
     rows = subsets.first(size)
-    found = measure_accuracy(model, rows, spec.saving_to("scored"))
+    found = measure_accuracy(model, rows, spec.saving_to("scored"), balanced=subsets.balanced)
     notes += found.notes
-    return Scored(subsets.numbers(size), found.broken, found.proved, number_copies(rows), found.correct)
+    return Scored(
+        rows=subsets.numbers(size),
+        broken=found.broken,
+        proved=found.proved,
+        clusters=found.clusters,
+        correct=found.correct,
+        classes=found.classes,
+        balanced=found.balanced,
+        finished=found.finished,
+    )
 
 
 def _row_classes(model: Classifier, sample: Dataset, distance: DistanceResult) -> TextArray:
@@ -157,12 +172,14 @@ def _bits(
     return rounded, dithered
 
 
-def _right(model: Classifier, pool: Dataset, sampled: BoolArray | None) -> BoolArray | None:
-    """Clean accuracy costs one query a row, so it is measured on more rows than the rest."""
+def _right(
+    model: Classifier, pool: Dataset, sample: Dataset, sampled: BoolArray | None
+) -> tuple[BoolArray | None, LabelArray]:
+    """Which rows are right, and their labels. That costs one query a row, so it takes more than the rest."""
     if sampled is None or pool.labels is None:
-        return None
+        return None, np.zeros(0)
     try:
         predicted = np.concatenate([model.decode(model.predict(block)) for _, block in pool.blocks()])
     except ModelError:  # the sample marks its own failures row by row
-        return sampled
-    return model.is_right(predicted, pool.labels)
+        return sampled, np.asarray(sample.labels)
+    return model.is_right(predicted, pool.labels), pool.labels

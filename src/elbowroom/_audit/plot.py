@@ -19,18 +19,26 @@ def draw_brackets(audit: AuditFigures, ax: Any) -> Any:
     """Budgets stand in columns, as nothing was measured between them. The first column is clean accuracy."""
     order = np.argsort(audit.budget)
     ax = budget_axes([audit.budget_names[k] for k in order], Norm(audit.norm), audit.scored is not None, ax)
-    floor = np.zeros(len(order)) if audit.floor is None else audit.floor.floor[order]
-    ceiling = np.ones(len(order)) if audit.ceiling is None else audit.ceiling.ceiling[order]
-    at = 1 + np.arange(len(order))
-    room = np.maximum(0, ceiling - floor)
-    ax.bar(at, room, _COLUMN, floor, color=ROOM, label="where the best classifier lies")
-    for label, ends, style in (("ceiling", ceiling, "solid"), ("floor", floor, (0, (3, 1.5)))):
-        ax.hlines(ends, at - _COLUMN / 2, at + _COLUMN / 2, GREY, style, label=label, linewidth=1.3)
+    if audit.ceiling is not None:
+        floor = np.zeros(len(order)) if audit.floor is None else audit.floor.floor[order]
+        _draw_room(ax, floor, audit.ceiling.ceiling[order])
+    if audit.balanced:
+        ax.set_ylabel(f"balanced {ax.get_ylabel()}")
+    if audit.rules is not None and audit.rules.in_spreads:
+        ax.set_xlabel(f"largest change allowed ({Norm(audit.norm)}, in standard deviations)")
     if audit.accuracy is not None and audit.robust_accuracy is not None and audit.proved_accuracy is not None:
         lower = np.append(audit.accuracy, audit.proved_accuracy[order])
         upper = np.append(audit.accuracy, audit.robust_accuracy[order])
         draw_model(ax, lower, upper)
     return ax
+
+
+def _draw_room(ax: Any, floor: FloatArray, ceiling: FloatArray) -> None:
+    at = 1 + np.arange(len(floor))
+    room = np.maximum(0, ceiling - floor)
+    ax.bar(at, room, _COLUMN, floor, color=ROOM, label="where the best classifier lies")
+    for label, ends, style in (("ceiling", ceiling, "solid"), ("floor", floor, (0, (3, 1.5)))):
+        ax.hlines(ends, at - _COLUMN / 2, at + _COLUMN / 2, GREY, style, label=label, linewidth=1.3)
 
 
 def budget_axes(names: list[str], norm: Norm, clean: bool, ax: Any) -> Any:

@@ -5,6 +5,7 @@ from typing import Any
 
 from elbowroom._audit import wording
 from elbowroom._audit.figures import AuditFigures
+from elbowroom._audit.overview import decision_figures
 from elbowroom._audit.plot import draw_brackets
 from elbowroom._norm import Norm
 from elbowroom._results.figures import Declared, Figure, FigureKind, Range
@@ -43,12 +44,15 @@ class AuditResult(Result, AuditFigures):
         ceiling, concentration: What the data alone allows.
         quantization, dithered: The bits needed without and with dithering.
         examples: The most fragile rows.
+        overturned: For a table, each of the model's decisions: the share of them that the least budget
+            overturns, and the columns that do it.
+        balanced: Whether each class weighs the same in every accuracy, the floor and the ceiling.
         pair_inputs: (pairs, 2, ...) the rows of the ceiling's first few closest conflicts.
         offset, spread: The data's, where its features were rescaled.
-        rules: The feature rules that every measurement obeyed, or None.
+        rules, bounds: The feature rules and the range that changes obeyed, or None.
         columns: The data's, where it is a table.
         command: The command line that made the audit, if one did.
-        min_robust_accuracy: The share that the command required at every budget, if any; see `passed`.
+        min_robust_accuracy, accept_search: The gate, if one was set; see `passed`.
         versions: (name, version) of Python and the libraries in use.
         model_name, data_name, n_rows, sample_shape, feature_names: What was audited.
 
@@ -80,7 +84,9 @@ class AuditResult(Result, AuditFigures):
         if self.noise_accuracy is not None:
             found["Accuracy under noise"] = self.noise_accuracy.answer()
         if self.noise is not None:
-            found |= {"Random noise": wording.of_radii(self), "Theory": self.noise.verdict()}
+            found["Random noise"] = wording.of_radii(self)
+            if self.noise.criterion.on_classes:
+                found["Theory"] = self.noise.verdict()
         found["Bits"] = wording.of_bits(self)
         if self.floor is not None and not self.verdicts:
             found["Floor"] = self.floor.summary()
@@ -117,10 +123,9 @@ class AuditResult(Result, AuditFigures):
     def _model_columns(self) -> list[Declared]:
         if self.scored is None:
             return []
+        title = "balanced robust accuracy" if self.balanced else "robust accuracy"
         columns: list[Declared] = [
-            Range.bracket(
-                self.proved_accuracy, self.robust_accuracy, "robust accuracy", names=(None, "robust_accuracy")
-            ),
+            Range.bracket(self.proved_accuracy, self.robust_accuracy, title, names=(None, "robust_accuracy")),
             Figure("lower", self.robust_interval()[0], FigureKind.LOWER_LIMIT),  # of `robust_accuracy`
             Range.interval(*self._true_interval(), self.confidence, names=(None, "upper")),
             Figure("limit", self.limit),
@@ -173,6 +178,8 @@ class AuditResult(Result, AuditFigures):
 
     def tables(self) -> tuple[Table, ...]:
         tables = [self.table()]
+        if self.overturned:
+            tables.insert(0, Table._of_figures(decision_figures(self)))
         if self.verdicts:
             tables.append(self.loss_table())
         if self.distance is not None:
@@ -182,7 +189,7 @@ class AuditResult(Result, AuditFigures):
     def plot(self, ax: Any = None) -> Any:
         """The model's bracket between the floor and the ceiling; without labels, what there is."""
         part = self.distance or self.concentration
-        if self.ceiling is None and part is not None:
+        if self.ceiling is None and self.scored is None and part is not None:
             return part.plot(ax)
         ax = draw_brackets(self, ax)
         ax.legend(frameon=False, loc="upper center", bbox_to_anchor=(0.5, -0.18), ncols=2)

@@ -6,15 +6,15 @@ from enum import StrEnum
 
 import numpy as np
 
-from elbowroom._arrays import BoolArray, IntArray
+from elbowroom._arrays import BoolArray, IntArray, TextArray
 from elbowroom._audit.difference import Pair
 from elbowroom._audit.limits import FloorTask
 from elbowroom._audit.sampling import Scored
+from elbowroom._data import Dataset
 from elbowroom._limits.ceiling import CeilingResult
 from elbowroom._limits.floor import FloorResult
-from elbowroom._measure.accuracy_result import effective_rows
 from elbowroom._results.records import Record
-from elbowroom._statistics import mean_upper, number_copies, proportion_lower
+from elbowroom._statistics import class_weights, mean_upper, number_copies, proportion_lower
 
 
 class Limit(StrEnum):
@@ -53,16 +53,18 @@ class Lead(Record):
         tests: int,
         clusters: IntArray | None = None,
         largest: int = 1,
+        classes: TextArray | None = None,
     ) -> "Lead":
         """The `tests` that are made share the chance of showing a lead that is not there.
 
-        `clusters` and `largest` describe copies among the rows, as for `mean_upper`.
+        `clusters` and `largest` describe copies among the rows, as for `mean_upper`. With `classes`, each
+        of those weighs the same.
         """
-        pair = Pair.of(other, one, clusters=clusters)
+        pair = Pair.of(other, one, clusters=clusters, classes=classes)
         lower, upper = pair.interval(confidence, largest=largest)
         corrected = 1 - 2 * (1 - confidence) / max(2, tests)  # Bonferroni's, for one side
         shown = lower > 0 and pair.interval(corrected, largest=largest)[0] > 0
-        return Lead(float(np.mean(pair.new - pair.old)), lower, upper, shown)
+        return Lead(pair.difference, lower, upper, shown)
 
 
 @dataclass(frozen=True)
@@ -92,8 +94,8 @@ def verdicts_of(
     ahead = [lead is not None and lead.shown for lead in leads]
     # No model is blamed for labels that nothing shows to be learnable.
     learnable = floor is not None and any(ahead) and task.learnable(floor)
-    # Rows are lost in pairs, so the ceiling varies at most as a share of half as many rows does.
-    n_pairs = effective_rows(ceiling.n_rows, number_copies(task.subsets.first(ceiling.n_rows))) / 2
+    n_pairs = _independent_pairs(task.subsets.first(ceiling.n_rows), ceiling.balanced)
+    rows = scored._row_set()
     error = 1 - task.spec.confidence
     verdicts = []
     for k, lead in enumerate(leads):
@@ -102,14 +104,25 @@ def verdicts_of(
         least_forced = proportion_lower(math.floor(forced * n_pairs), n_pairs, error)
         if not broken.any():
             limit = Limit.NEITHER
-        elif least_forced >= mean_upper(broken, 1.0, error, clusters=scored.clusters) / 2:
+        elif (
+            least_forced >= mean_upper(broken, 1.0, error, clusters=scored.clusters, weights=rows.weights) / 2
+        ):
             limit = Limit.DATA
         elif ahead[k] and learnable:
             limit = Limit.MODEL
         else:
             limit = Limit.UNCLEAR
-        verdicts.append(_in_parts(limit, float(broken.mean()), forced, lead))
+        verdicts.append(_in_parts(limit, float(rows.mean(broken)), forced, lead))
     return tuple(verdicts)
+
+
+def _independent_pairs(data: Dataset, balanced: bool) -> float:
+    """Rows are lost in pairs, so the ceiling varies at most as a share of half as many rows does.
+
+    Copies and weights leave fewer effective rows (Kish, 1965).
+    """
+    weights = class_weights(np.asarray(data.labels)) if balanced else np.ones(len(data))
+    return float(weights.sum() ** 2 / np.sum(np.bincount(number_copies(data), weights) ** 2) / 2)
 
 
 def _leads(floor: FloorResult, scored: Scored) -> list[Lead]:
@@ -117,8 +130,9 @@ def _leads(floor: FloorResult, scored: Scored) -> list[Lead]:
     assert scored.clusters is not None
     held = np.searchsorted(scored.rows, floor.rows)
     largest = int(np.bincount(scored.clusters).max())
+    classes = scored._row_set().classes[held] if scored.balanced else None
     return [
-        Lead.of(proved, ~broken, floor.confidence, len(floor.budget), scored.clusters[held], largest)
+        Lead.of(proved, ~broken, floor.confidence, len(floor.budget), scored.clusters[held], largest, classes)
         for proved, broken in zip(floor.proved.T, scored.broken[held].T, strict=True)
     ]
 

@@ -3,6 +3,8 @@
 import numpy as np
 
 from elbowroom._audit.figures import AuditFigures
+from elbowroom._audit.gate import on_undecided
+from elbowroom._audit.overview import of_decisions, of_units
 from elbowroom._audit.verdict import Limit
 from elbowroom._limits.concentration.result import ConcentrationEstimate
 from elbowroom._measure.noise import NoiseResult
@@ -13,6 +15,10 @@ _MOST_DIGITS = 8
 
 
 def of_audit(audit: AuditFigures) -> str:
+    return " ".join(filter(None, [of_units(audit), of_decisions(audit), *_main_figure(audit)]))
+
+
+def _main_figure(audit: AuditFigures) -> list[str]:
     k = audit.telling_position
     change = f"the worst {Norm(audit.norm)} change of {audit.budget_names[k]}"
     if audit.accuracy is not None and audit.scored is not None:
@@ -20,13 +26,34 @@ def of_audit(audit: AuditFigures) -> str:
         if len(audit.scored.rows) != audit.n_accuracy:
             robust += f" of a sample of {len(audit.scored.rows):,}"
         clean = f"{audit.model_name} is {_right(audit)} on {percent(audit.accuracy)} of rows"
-        return f"{clean}, and on {robust} under {change}. {_verdict_in_brief(audit, k)}".strip()
+        if audit.balanced:
+            clean = f"With each class weighing the same, {clean}"
+        return [
+            f"{clean}, and on {robust} under {change}.",
+            _worst_class(audit, k),
+            _verdict_in_brief(audit, k),
+        ]
     if audit.distance is not None:
-        return f"{audit.distance.answer()} Without labels that it knows, the model has no accuracy."
+        return [audit.distance.answer(), "Without labels that it knows, the model has no accuracy."]
     if audit.ceiling is not None:
-        return f"Under {change}, the best classifier's accuracy on this data lies {_best_range(audit, k)}."
+        accuracy = "accuracy, with each class weighing the same," if audit.balanced else "accuracy"
+        return [
+            f"Under {change}, the best classifier's {accuracy} on this data lies {_best_range(audit, k)}."
+        ]
     assert audit.concentration is not None
-    return audit.concentration.answer()
+    return [audit.concentration.answer()]
+
+
+def _worst_class(audit: AuditFigures, k: int) -> str:
+    scored = audit.scored
+    if scored is None or scored.correct is None or not audit._rows.uneven:
+        return ""
+    name, rows = audit._rows.worst_class(np.mean([scored.correct, ~scored.broken[:, k]], axis=0))
+    robust = bracket(rows.mean(scored.proved)[k], rows.mean(~scored.broken)[k])
+    return (
+        f"The worst class is {name}, with {percent(rows.mean(scored.correct))} of {count(len(rows), 'row')} "
+        f"right, and {robust} under that change."
+    )
 
 
 def _verdict_in_brief(audit: AuditFigures, k: int) -> str:
@@ -55,25 +82,32 @@ def _verdict_in_brief(audit: AuditFigures, k: int) -> str:
 
 def of_gate(audit: AuditFigures) -> str:
     """Nothing if no gate was set."""
-    shares, required = audit._gated, audit.min_robust_accuracy
-    if shares is None or required is None:
+    required = audit.min_robust_accuracy
+    if required is None or audit.scored is None or audit.robust_accuracy is None:
         return ""
-    assert audit.scored is not None
+    shown_to_fail = audit.robust_accuracy.min() < required
+    shares = audit.robust_accuracy if shown_to_fail else audit._gated
     k = max(range(len(shares)), key=lambda k: (-shares[k], audit.budget[k]))
     # A share that misses by a hair must not read as equal to what was required.
     digits = next((d for d in range(1, _MOST_DIGITS) if percent(shares[k], d) != percent(required, d)), 1)
-    doubt = ""
-    if audit.certify:
-        keeps = "is proved to keep"
-    elif audit.scored.exact.all():
-        keeps = "keeps"
-    else:
-        keeps = "keeps at most"
-        doubt = " That is evidence and not proof, as a stronger attack may break more rows."
-    found = f"{audit.model_name} {keeps} {percent(shares[k], digits)} at a budget of {audit.budget_names[k]}"
+    model, needed = audit.model_name, f"the required {percent(required, digits)}"
+    where = f"at a budget of {audit.budget_names[k]}"
+    if audit.balanced:
+        where += ", with each class weighing the same"
+    kept = f"{percent(shares[k], digits)} {where}"
+    if shown_to_fail:
+        return f"Failed: {model} keeps {'' if audit.scored.exact[k] else 'at most '}{kept}, below {needed}."
     if not audit.passed:
-        return f"Failed: {found}, below the required {percent(required, digits)}."
-    return f"Passed: {found}, against the required {percent(required, digits)}.{doubt}"
+        why = on_undecided(int(audit._undecided[:, k].sum()), audit.certify, audit.effort)
+        return f"Failed: the gate cannot tell whether {model} keeps {needed} {where}, as {why}"
+    if audit.certify:
+        return f"Passed: {model} is proved to keep {kept}, against {needed}."
+    if audit.scored.exact.all():
+        return f"Passed: {model} keeps {kept}, against {needed}."
+    return (
+        f"Passed: attacks leave {model} {kept}, against {needed}. That is evidence and not proof, as a "
+        "stronger attack may break more rows."
+    )
 
 
 def of_accuracy(audit: AuditFigures) -> str:
@@ -83,8 +117,9 @@ def of_accuracy(audit: AuditFigures) -> str:
     n = len(audit.scored.rows)
     rows = "them" if n == audit.n_accuracy else f"a sample of {n:,}"
     lower, upper = audit._true_interval()
+    model = "With each class weighing the same, the model" if audit.balanced else "The model"
     return (
-        f"The model is {_right(audit)} on {percent(audit.accuracy)} of {count(audit.n_accuracy, 'row')}. "
+        f"{model} is {_right(audit)} on {percent(audit.accuracy)} of {count(audit.n_accuracy, 'row')}. "
         f"At a budget of {audit.budget_names[k]} it stays so on {audit._bracket(k)} of {rows}, and thus on "
         f"{bracket(lower[k], upper[k])} of all rows like these, with {_confidence(audit)}."
     )
@@ -121,6 +156,7 @@ def of_concentration(audit: AuditFigures) -> str:
     if (
         audit.accuracy is None
         or audit.robust_accuracy is None
+        or audit.balanced
         or not np.isclose(estimate.target_risk, 1 - audit.accuracy)
     ):
         return (
@@ -252,7 +288,9 @@ def _best_range(audit: AuditFigures, k: int) -> str:
 def _floor_classifier(audit: AuditFigures, k: int) -> str:
     assert audit.floor is not None
     constant = audit.floor.families[k] == "constant"
-    return "always giving the commonest label" if constant else "a classifier trained on other rows"
+    if not constant:
+        return "a classifier trained on other rows"
+    return "always giving one label" if audit.balanced else "always giving the commonest label"
 
 
 def _how_to_save(audit: AuditFigures, k: int) -> str:

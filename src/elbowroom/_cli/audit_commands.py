@@ -9,7 +9,16 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 import elbowroom as er
-from elbowroom._cli.flags import SEVERAL, Confidence, Flag, Limits, Memory, NormName, read_bounds
+from elbowroom._cli.flags import (
+    SEVERAL,
+    AcceptSearch,
+    Confidence,
+    Flag,
+    Limits,
+    Memory,
+    NormName,
+    read_bounds,
+)
 from elbowroom._cli.model_commands import Shared
 from elbowroom._cli.noises import NoiseOptions
 from elbowroom._cli.output import Output, Report
@@ -35,7 +44,9 @@ def audit(
     snr_db: Annotated[tuple[float, ...], SEVERAL, Parameter(show_default=False)] = (30, 20, 10, 0),
     clip: Flag = False,
     risk: float | None = None,
+    balanced: Annotated[bool | None, Parameter(negative="--no-balanced")] = None,
     min_robust_accuracy: float | None = None,
+    accept_search: AcceptSearch = False,
     confidence: Confidence = 0.95,
     memory: Memory = None,
     proofs: ProofOptions = ProofOptions(),
@@ -56,7 +67,8 @@ def audit(
         snr_db: The signal-to-noise ratios at which to measure accuracy. By default 30 20 10 0.
         clip: Clip all noisy inputs to the bounds. Accuracy under noise clips 8-bit images in any case.
         risk: The error rate at which to estimate concentration. By default the model's.
-        min_robust_accuracy: Exit with 1 if the model falls below this share at any --budget. With --certify,
+        balanced: Whether each class weighs the same. By default it does where one class is far commoner.
+        min_robust_accuracy: Exit with 1 unless the model keeps this share at each --budget. With --certify,
             only proved rows count.
     """
     *models, data = sources
@@ -70,18 +82,15 @@ def audit(
     settings |= rules.settings(bounds=read_bounds(bounds))
     settings |= {"noise": kind.build(norm), "flip_probability": kind.flip_probability, "risk": risk}
     settings |= {"confidence": confidence, "effort": shared.effort, "seed": shared.seed, "memory": memory}
+    settings |= {"balanced": balanced, "min_robust_accuracy": min_robust_accuracy}
+    settings |= {"accept_search": accept_search}
     with shared.output.collect(report, save_floor) as results:
         rows = shared.reading.load(data, for_model=bool(models))
-        if min_robust_accuracy is not None:
-            if not 0 <= min_robust_accuracy <= 1:
-                raise InputError(f"--min-robust-accuracy is {min_robust_accuracy:g}, but must be 0 to 1.")
-            if not models or budget is None or rows.labels is None:
-                raise InputError("--min-robust-accuracy needs a model, labels and the --budget to hold at.")
         model = shared.loading.load(models[0]) if models else None
         with shared.compute.start() as place:
             found = er.audit(model, rows, budget=budget, checkpoint=shared.checkpoint, **settings, **place)
         command = shlex.join(["elbowroom", *sys.argv[1:]])
-        found = replace(found, command=command, min_robust_accuracy=min_robust_accuracy)
+        found = replace(found, command=command)
         results.append(found)
     return _status(found, shared.output)
 
@@ -89,10 +98,8 @@ def audit(
 def _status(found: "er.AuditResult", output: Output) -> int:
     from elbowroom._audit.wording import of_gate
 
-    if found.min_robust_accuracy is None or found.passed:
+    if found.passed is not False:
         return 0
-    if found.passed is None:
-        raise InputError(f"The labels are not classes of {found.model_name}, so it has no accuracy.")
     if output.json:  # otherwise the result itself has said it
         say(of_gate(found), "red")
     return TOO_FRAGILE

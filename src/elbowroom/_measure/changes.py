@@ -76,6 +76,78 @@ class Ranking(Record):
     typical: FloatArray | None = None  # the median size of a feature's changes, in its own units
 
 
+@dataclass(frozen=True, eq=False)
+class Moves:
+    """The moves from some rows to their points, which are NaN where a row has none."""
+
+    given: Given
+    point: FloatArray
+    norm: float
+    rules: Rules | None
+
+    def ends(self) -> tuple[FloatArray, FloatArray]:
+        """Each row before and after, in its stored units."""
+        given = self.given
+        before = given.before.astype(np.float64)
+        point = self.point.reshape(before.shape)
+        after = point if given.after is None else given.after
+        if given.divisor != 1:
+            after = after * given.divisor
+            levels = np.rint(after)
+            # A sum of whole steps misses its level by a rounding.
+            stepped = self.rules is not None and self.rules.step > 0
+            whole = (levels / given.divisor == point) | (stepped & (np.abs(after - levels) < 1e-9))
+            after = np.where(whole, levels, after)
+            after = np.where(point == before / given.divisor, before, after)
+        return before, np.where(np.isnan(after), before, after)
+
+    def sizes(self) -> FloatArray:
+        """(n, n_features): what each feature's change counts as. A group's columns share its swap."""
+        given = self.given
+        before, after = self.ends()
+        steps = (after - before) / given.divisor / (1 if given.spread is None else given.spread)
+        sizes = np.abs(Perturbation(Norm(self.norm), rules=self.rules).sizes(steps)[:, : steps.shape[1]])
+        for choice in () if self.rules is None else self.rules.choices:
+            moved: BoolArray = steps[:, choice.columns] != 0
+            n_moved = np.maximum(1, moved.sum(axis=1, keepdims=True))
+            sizes[:, choice.columns] = moved * choice.price / n_moved ** (1 / self._power)
+        return np.sign(sizes) if Norm(self.norm).sparse else sizes
+
+    def ranking(self, rows: BoolArray) -> Ranking:
+        """Of the features, by the changes of some rows."""
+        given = self.given
+        before, after = self.ends()
+        sizes = self.sizes()
+        moved = rows & sizes.any(axis=1)
+        sizes = sizes[moved]
+        steps = (after - before)[moved]
+        if given.columns:  # a category has no up or down
+            steps[:, [column.coded for column in given.columns]] = 0
+
+        def mean(values: NDArray[Any]) -> Any:
+            return values.sum(axis=0) / max(1, len(values))
+
+        parts = (sizes / sizes.max(axis=1, keepdims=True)) ** self._power
+        share = mean(parts / parts.sum(axis=1, keepdims=True))
+        changed = mean(sizes > 0)
+        order = np.argsort(-share, kind="stable")
+        order = order[changed[order] > 0]
+        return Ranking(
+            features=order,
+            names=None if given.feature_names is None else tuple(given.feature_names[j] for j in order),
+            share=share[order],
+            changed=changed[order],
+            raised=mean(steps > 0)[order],
+            lowered=mean(steps < 0)[order],
+            typical=np.array([_typical(steps[:, j]) for j in order]),
+        )
+
+    @property
+    def _power(self) -> float:
+        """That of the sizes whose sum the features share."""
+        return self.norm if 0 < self.norm < np.inf else 2
+
+
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Changes(Result):
     """What the results that have adversarial points share."""
@@ -101,7 +173,7 @@ class Changes(Result):
         if self.point is None or self.given is None or self.ranking is not None:
             return shared
         if self._is_table or (self.point.ndim == 2 and self.point.size <= _RANKED_VALUES):
-            return replace(shared, ranking=self._rank_features(self._ranked_rows))
+            return replace(shared, ranking=self._moves.ranking(self._ranked_rows))
         return shared
 
     @property
@@ -142,7 +214,8 @@ class Changes(Result):
         >>> adversarial_distance(LinearModel([3.0, -4.0]), [[2.0, -1.0]]).changed_rows().round(3).tolist()
         [[0.8, 0.6]]
         """
-        given, _, after = self._ends()
+        given = self._moves.given
+        _, after = self._moves.ends()
         if given.columns and given.columns[0].name is not None:
             from elbowroom._data.frames import frame_from, library_of
 
@@ -166,7 +239,7 @@ class Changes(Result):
         >>> ranking["share"].round(2).to_dict()
         {1: 0.64, 0: 0.36}
         """
-        ranking = self.ranking or self._rank_features(self._ranked_rows)
+        ranking = self.ranking or self._moves.ranking(self._ranked_rows)
         columns = {name: getattr(ranking, name) for name in ("share", "changed", "raised", "lowered")}
         features = ranking.features if ranking.names is None else list(ranking.names)
         return frame_of(columns).set_axis(features).rename_axis("feature")
@@ -174,39 +247,7 @@ class Changes(Result):
     @property
     def _ranked_rows(self) -> BoolArray:
         """The rows whose changes answer what was asked."""
-        return np.ones(len(self._ends()[1]), bool)
-
-    def _rank_features(self, rows: BoolArray) -> Ranking:
-        given, before, after = self._ends()
-        sizes = self._sizes()
-        moved = rows & sizes.any(axis=1)
-        sizes = sizes[moved]
-        steps = (after - before)[moved]
-        if given.columns:  # a category has no up or down
-            steps[:, [column.coded for column in given.columns]] = 0
-
-        def mean(values: NDArray[Any]) -> Any:
-            return values.sum(axis=0) / max(1, len(values))
-
-        parts = (sizes / sizes.max(axis=1, keepdims=True)) ** self._power
-        share = mean(parts / parts.sum(axis=1, keepdims=True))
-        changed = mean(sizes > 0)
-        order = np.argsort(-share, kind="stable")
-        order = order[changed[order] > 0]
-        return Ranking(
-            features=order,
-            names=None if given.feature_names is None else tuple(given.feature_names[j] for j in order),
-            share=share[order],
-            changed=changed[order],
-            raised=mean(steps > 0)[order],
-            lowered=mean(steps < 0)[order],
-            typical=np.array([_typical(steps[:, j]) for j in order]),
-        )
-
-    @property
-    def _power(self) -> float:
-        """That of the sizes whose sum the features share."""
-        return self.norm if 0 < self.norm < np.inf else 2
+        return np.ones(len(self._moves.point), bool)
 
     @property
     def _is_table(self) -> bool:
@@ -214,46 +255,24 @@ class Changes(Result):
             return self.ranking.names is not None
         return self.point is not None and self.given is not None and self.given.feature_names is not None
 
-    def _ends(self) -> tuple[Given, FloatArray, FloatArray]:
-        """Each row before and after, in its stored units."""
-        given = self.given
-        if given is None or self.point is None:
+    @property
+    def _moves(self) -> Moves:
+        if self.given is None or self.point is None:
             raise InputError(
                 "This result has no rows or no points, as it was saved without them. Measure it again with "
                 f"{option('examples', True)} to save them."
             )
-        before = given.before.astype(np.float64)
-        point = self.point.reshape(before.shape)
-        after = point if given.after is None else given.after
-        if given.divisor != 1:
-            after = after * given.divisor
-            levels = np.rint(after)
-            # A sum of whole steps misses its level by a rounding.
-            stepped = self.rules is not None and self.rules.step > 0
-            whole = (levels / given.divisor == point) | (stepped & (np.abs(after - levels) < 1e-9))
-            after = np.where(whole, levels, after)
-            after = np.where(point == before / given.divisor, before, after)
-        return given, before, np.where(np.isnan(after), before, after)
-
-    def _sizes(self) -> FloatArray:
-        """(n, n_features): what each feature's change counts as. A group's columns share its swap."""
-        given, before, after = self._ends()
-        steps = (after - before) / given.divisor / (1 if given.spread is None else given.spread)
-        sizes = np.abs(Perturbation(Norm(self.norm), rules=self.rules).sizes(steps)[:, : steps.shape[1]])
-        for choice in () if self.rules is None else self.rules.choices:
-            moved: BoolArray = steps[:, choice.columns] != 0
-            n_moved = np.maximum(1, moved.sum(axis=1, keepdims=True))
-            sizes[:, choice.columns] = moved * choice.price / n_moved ** (1 / self._power)
-        return np.sign(sizes) if Norm(self.norm).sparse else sizes
+        return Moves(self.given, self.point, self.norm, self.rules)
 
     def _in_words(self) -> list[str] | None:
         """Each change to a table's row, largest feature first."""
         if self.point is None or not self._is_table:
             return None
-        given, before, after = self._ends()
+        given = self._moves.given
+        before, after = self._moves.ends()
         assert given.feature_names is not None
         lines = []
-        for start, end, sizes in zip(before, after, self._sizes(), strict=True):
+        for start, end, sizes in zip(before, after, self._moves.sizes(), strict=True):
             moved = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
             told = []
             for j in moved[:_TOLD_FEATURES]:

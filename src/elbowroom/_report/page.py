@@ -4,7 +4,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from elbowroom._audit import AuditResult, ComparisonResult
+from elbowroom._audit import AuditResult, ComparisonResult, overview
 from elbowroom._audit.pictures import is_image
 from elbowroom._audit.wording import of_gate
 from elbowroom._errors import InputError
@@ -62,7 +62,7 @@ def _render(template: str, **values: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(charts=charts, examples=examples, tables=tables)
+    environment.globals.update(charts=charts, examples=examples, overview=overview, tables=tables)
     environment.globals.update(FigureKind=FigureKind, MARKS=_MARKS, COLOURS=COLOURS)
     environment.filters.update(count=count, figure=figure, percent=percent, points=points)
     return environment.get_template(template).render(**values)

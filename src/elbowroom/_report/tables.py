@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from elbowroom._arrays import FloatArray
 from elbowroom._audit import AuditResult
 from elbowroom._norm import Norm
-from elbowroom._results.figures import Figure, FigureKind, Range
+from elbowroom._results.figures import Declared, Figure, FigureKind, Range
 from elbowroom._results.result import Result, Table
 from elbowroom._style import count, figure
 
@@ -31,9 +31,13 @@ def amount(value: float) -> str:
 
 
 def of_result(result: Result) -> list[TableColumn]:
-    """The figures that a result declares, each with its interval in small print."""
+    return of_figures(result._columns())
+
+
+def of_figures(figures: Sequence[Declared]) -> list[TableColumn]:
+    """The figures that have a title, each with its interval in small print."""
     columns: list[TableColumn] = []
-    for declared in result._columns():
+    for declared in figures:
         cells = declared.cells()
         if cells is None:
             continue

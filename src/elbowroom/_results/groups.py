@@ -11,7 +11,7 @@ from elbowroom._arrays import FloatArray, IntArray, LabelArray, TextArray, to_nu
 from elbowroom._errors import InputError
 from elbowroom._results.figures import Declared
 from elbowroom._results.result import Frame, Table, frame_of
-from elbowroom._statistics import class_weights, mean_interval
+from elbowroom._statistics import class_weights, mean_upper
 
 _MOST_GROUPS = 1000  # more are ids or amounts rather than groups, and each costs an interval
 _EMPTY = "(empty)"
@@ -28,6 +28,41 @@ def is_imbalanced(classes: LabelArray) -> bool:
     counts = np.unique(classes, return_counts=True)[1]
     judged = counts[counts >= _ENOUGH_ROWS]
     return len(judged) > 1 and bool(judged.max() > _IMBALANCE * judged.min())
+
+
+def upper_limit(
+    values: FloatArray,
+    top: float,
+    error: float,
+    clusters: IntArray | None,
+    classes: LabelArray | None,
+    repeats: float = 1,
+    largest: int = 1,
+) -> float:
+    """`mean_upper`; or, with `classes`, that of the mean of the classes' means.
+
+    Each class's weight is then fixed, so only the spread inside a class is sampling error. The classes that
+    have enough rows to place their means are therefore moved onto one mean, and `top` moves with the lowest.
+    """
+    values = np.asarray(values, float)
+    if classes is None or (classes == classes[0]).all():
+        return mean_upper(values, top, error, repeats, clusters=clusters, largest=largest)
+    _, codes, counts = np.unique(classes, return_inverse=True, return_counts=True)
+    draws = counts
+    if clusters is not None:
+        draws = np.bincount(np.unique(np.stack([codes, clusters]), axis=1)[0])
+    placed = draws >= _ENOUGH_ROWS
+    moved, moved_top = values, top
+    if placed.any():
+        means = np.bincount(codes, values) / counts
+        widening = np.sqrt(draws / np.maximum(draws - 1, 1))  # Bessel's correction
+        common = means[placed].mean()
+        moved = np.where(placed[codes], common + (values - means[codes]) * widening[codes], values)
+        moved_top = max(top, common + ((top - means) * widening)[placed].max())
+    weights = class_weights(classes)
+    return min(
+        top, mean_upper(moved, moved_top, error, repeats, clusters=clusters, weights=weights, largest=largest)
+    )
 
 
 def group_names(values: Any, origin: str) -> Any:
@@ -76,12 +111,12 @@ class RowSet:
     def interval(self, values: Any, least: float = 0.0) -> tuple[FloatArray, FloatArray]:
         """The (k,) lower and upper limits of `mean`, for (n, k) values between `least` and 1."""
         clusters = None if self.clusters is None else self.clusters[self.numbers]
-        limits = [
-            mean_interval(column, self.confidence, least, clusters=clusters, weights=self.weights)
-            for column in values[self.numbers].T
-        ]
-        lower, upper = np.reshape(limits, (-1, 2)).T
-        return lower, upper
+        classes = self.classes[self.numbers] if self.balanced else None
+        error = (1 - self.confidence) / 2
+        columns = np.asarray(values[self.numbers], float).T
+        lower = [0.0 - upper_limit(-column, -least, error, clusters, classes) for column in columns]
+        upper = [upper_limit(column, 1.0, error, clusters, classes) for column in columns]
+        return np.array(lower), np.array(upper)
 
     def by_class(self) -> dict[Any, "RowSet"]:
         return self._split(self.classes)
