@@ -26,6 +26,9 @@ _PLAIN_READING: dict[str, Any] = {
     "na_values": [""],
     "skip_blank_lines": False,
 }
+# Before pandas 3.1 the default parser misses the last digit. From then on it is exact, and the option warns.
+_PANDAS = tuple(map(int, pd.__version__.split(".")[:2]))
+_EXACT_FLOATS = {"float_precision": "round_trip"} if _PANDAS < (3, 1) else {}
 _GZIP_GROWTH = 4
 _TEXT_GROWTH = 4  # "0," becomes eight bytes
 
@@ -89,7 +92,7 @@ def _body(file: IO[str], start: int, dialect: dict[str, Any]) -> pd.DataFrame:
             frame: pd.DataFrame = pd.read_csv(_from(file, start), **_PLAIN_READING, **dialect, **more)
         return frame
 
-    frame = read(float_precision="round_trip")  # the default misses the last digit
+    frame = read(**_EXACT_FLOATS)
     # An empty cell or line turns integers into floats, and only a second reading tells 1 from 1.0.
     doubtful = [
         column
