@@ -50,36 +50,47 @@ def load_data(
 ) -> Dataset:
     """Read a file, a folder or a named data set. The result's `notes` say what was assumed.
 
-        Args:
-            source: A folder of images or of data files; an idx, CIFAR, .npy, .npz, .mat, HDF5, Zarr, CSV, TSV,
-                Parquet or xlsx file; or mnist, fashion-mnist, cifar-10 or svhn, which are downloaded once.
-            split: train, validation or test. By default they are pooled, in that order. Files, arrays and
-                top folders are assigned by their names, such as t10k, x_test or val.
-            label: The column, or the array, that holds the labels; "none" for a table without any.
-                Several columns give several targets or tags.
-            drop: Columns to leave out.
-            text: Columns to keep as words although they look like numbers or ids, such as postal codes.
-            scale: Divide the values by this. The default is 255 for 8-bit images, 65535 for 16-bit image
-                files, and 1 for all else, including a table's whole numbers.
-            rescale: Put every feature on one scale, "standard" or "minmax". Models still get their own units.
-            resize: The size to bring images to: 224, or (height, width). It applies to 8-bit arrays too.
-            labels_file: A .npy, idx or text file with one label for each row.
-            key: The array that holds the features, or the sheet of a workbook.
-            header: The line that names a table's columns, counting from 1; 0 if there is none.
-            delimiter: What parts a text table's fields: one character, "tab" or "space".
-            decimal: A table's decimal mark, "." or ",".
-            encoding: A text table's encoding, such as "cp1252". The default is UTF-8, with or without a
-                byte-order mark.
+    A text table's delimiter, decimal mark and header are judged from its first 80 rows. Without a header, its
+    columns are called 1, 2 and so on. Words lose the spaces around them. NA, N/A, NaN, null and None are
+    empty cells, as in pandas, and so are ? and - among numbers. Labels that differ only in case, spacing or a
+    full stop are refused, and so are inf, $5 and 12% among numbers.
 
-        Returns:
-            A `Dataset`, which every measurement takes in place of rows and labels.
+    A model gets a table's integers as integers if they are frozen or move by whole steps, and else as
+    float64. Truth values are booleans, or 0 and 1 in a table of numbers alone. Dates such as 2024-01-31 in
+    a text table are text, unless the model raises on that.
 
-        >>> from functools import partial
-    from pathlib import Path
-        >>> _ = Path("pets.csv").write_text("height,weight,kind\\n24.5,4.1,cat\\n61.0,28.5,dog\\n")
-        >>> data = load_data("pets.csv", label="kind")
-        >>> data.feature_names, data.labels.tolist()
-        (('height', 'weight'), ['cat', 'dog'])
+    Args:
+        source: A folder of images or of data files; an idx, CIFAR, .npy, .npz, .mat, HDF5, Zarr, CSV, TSV,
+            Parquet or xlsx file; or mnist, fashion-mnist, cifar-10 or svhn, which are downloaded once.
+        split: train, validation or test. By default they are pooled, in that order. Files, arrays and
+            top folders are assigned by their names, such as t10k, x_test or val. SVHN's "extra" is read
+            only when it is named.
+        label: The column, or the array, that holds the labels; "none" for a table without any.
+            Several columns give several targets or tags.
+        drop: Columns to leave out.
+        text: Columns to keep as words although they look like numbers or ids, such as postal codes.
+        scale: Divide the values by this. The default is 255 for 8-bit images, 65535 for 16-bit image
+            files, and 1 for all else, including a table's whole numbers.
+        rescale: Put every feature on one scale, "standard" or "minmax", over all the rows that are read.
+            Models still get their own units.
+        resize: The size to bring images to: 224, or (height, width). Each is scaled (bilinear) to cover
+            it, and its centre is cropped. It applies to 8-bit arrays too.
+        labels_file: A .npy, idx or text file with one label for each row.
+        key: The array that holds the features, or the sheet of a workbook.
+        header: The line that names a table's columns, counting from 1; 0 if there is none.
+        delimiter: What parts a text table's fields: one character, "tab" or "space".
+        decimal: A table's decimal mark, "." or ",".
+        encoding: A text table's encoding, such as "cp1252". The default is UTF-8, with or without a
+            byte-order mark.
+
+    Returns:
+        A `Dataset`, which every measurement takes in place of rows and labels.
+
+    >>> from pathlib import Path
+    >>> _ = Path("pets.csv").write_text("height,weight,kind\\n24.5,4.1,cat\\n61.0,28.5,dog\\n")
+    >>> data = load_data("pets.csv", label="kind")
+    >>> data.feature_names, data.labels.tolist()
+    (('height', 'weight'), ['cat', 'dog'])
     """
     if not isinstance(source, str | os.PathLike):
         raise InputError(

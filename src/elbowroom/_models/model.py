@@ -91,19 +91,25 @@ def load_model(
 ) -> Model:
     """Open a model, or attach options to one that is already in memory.
 
+    A .keras file is opened on KERAS_BACKEND, or else on torch or JAX. onnxruntime decides an ONNX model's
+    labels, so a faulty conversion to torch can loosen a distance but cannot make it wrong. A timm model takes
+    an image of its own size as it is, and any other through timm's transform. A hub model's classes go by the
+    names in its configuration, and ImageNet's also by their synsets.
+
     Args:
         source: A file (.onnx, .pt2, TorchScript, .keras, .skops, a booster's, .npz of linear weights, or a
             pickle), "timm:NAME", "hf:NAME", "package.module:name", or a torch module, a scikit-learn
             classifier, a booster, a JAX function or any callable from a batch to scores or labels.
         mean, std: The model gets (x - mean) / std, while distances stay in x's units. One value, one for
             each channel or one for each feature. Without them, a model that takes uint8, or that scales
-            8-bit pixels itself, gets those pixels.
+            8-bit pixels itself, gets those pixels; for uint8 they are rounded to the nearest level.
         threshold: The value above which the model predicts its second class. Between 0 and 1 it is a
             probability, if the model has probabilities; otherwise it cuts the raw score.
         channels: "first" or "last": where the model wants an image's channels, if probing cannot tell.
         trust: Allow a file that can run code or crash the process: a pickle, any torch file, a .keras file
             with a Python function, or a .skops file with a type that skops does not trust, such as a tree.
-        model_output: The name or position of the scores, for a model with several outputs.
+        model_output: The name or position of the scores, for a model with several outputs. By default it is
+            the one called logits, scores or probabilities, or the only one as wide as the data has classes.
         column: The position or class of the one score that `threshold` cuts, as for a multi-label model
             or a regressor with several targets. The classes are then 0 (at most) and 1 (above).
         decision: How scores decide. By default the greatest wins, if they look like class scores, and "max"

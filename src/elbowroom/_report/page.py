@@ -22,6 +22,8 @@ def write_report(results: AuditResult | ComparisonResult | list[AuditResult], pa
     """Write one self-contained HTML page, atomically.
 
     The page holds no cell, id or picture from the data, unless the result was made with `examples=True`.
+    A picture has whole levels and a limited range, so its caption is the model's answer to those very pixels,
+    and a remark says where that differs from what was measured. The same result gives the same bytes.
 
     Args:
         results: What `audit` or `compare` returned, or `load_result` read; alone, or as a list of one.

@@ -25,14 +25,20 @@ class Features:
 
     Attributes:
         frozen: Features held at each row's own value, or a mask that is True on them. It overrides the rest.
+            A mask of height by width covers every channel.
         step: A feature moves by whole multiples of this. One number for all, an array, or {feature: step},
             where "*" stands for the rest. A step of 0 frees a column from its type.
-        unit: The change that counts as 1, in the same forms. "spread" is the column's standard deviation.
+        unit: The change that counts as 1, in the same forms. "spread" is the column's standard deviation
+            over the rows given, and holds a constant column still.
         one_hot: Groups of 0/1 columns that each stand for one category: lists of features, the prefixes
             of their names, or {name: features}.
         swap: What a change of category counts as. One number for all, or {column or group: price}. It makes
-            a column of numbers a category too. Without it, categories stay.
-        auto: Also read steps and one-hot groups from the data, as `features="auto"` does.
+            a column of numbers a category too. Without it, categories stay. The one number leaves out
+            dates. Under a norm of 0, a swap counts as one feature.
+        auto: Also read rules from the values, as `features="auto"` does; the other arguments take precedence.
+            Whole numbers get a step of 1, and multiples of 1/255 a step of that. Neighbouring 0/1 columns
+            are a one-hot group if each row has exactly one 1, or at most one where they share a prefix.
+            Up to 64 other 0/1 columns may flip. Those last two rules need 20 rows.
 
     >>> from elbowroom import LinearModel, adversarial_distance
     >>> rules = Features(frozen=[0], unit={1: 0.5})

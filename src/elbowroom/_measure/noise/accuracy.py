@@ -61,6 +61,7 @@ def noise_accuracy(
         x: Rows, as an array or a `Dataset`.
         labels: One for each row. A `Dataset` brings its own.
         snr_db: Signal-to-noise ratios, in decibels: each row's mean square over that of its noise.
+            Rescaling comes first, fixed features are left out, and a row of zeros gets no noise.
         noise_sd: The noise's standard deviation in each feature, or their root mean square if they differ.
         radius: The scale a itself. Radius 1 is a `RecordedNoise` or a `ChannelNoise` as it was given.
         noise: Its kind, which sets its shape but not its level.

@@ -67,6 +67,9 @@ def noise_radius(
     regressor, a prediction differs if it moves by more than the model's tolerance. A row's radius
     depends on the seed and its values, not on the other rows.
 
+    A linear model's rarest flip probabilities are computed to within 5%. If the model refuses a draw within
+    a row's radius, the row's status is "model failed".
+
     Args:
         model: A model, in any form that `load_model` describes.
         x: Rows, as an array or a `Dataset`.
@@ -74,7 +77,8 @@ def noise_radius(
         flip_probability: How often the noise must change the prediction.
         bounds: (lower, upper), to which noisy inputs are clipped. 8-bit images get (0, 1); pass
             (-inf, inf) to lift that.
-        features: A `Features`. Noise then moves only the numbers that are not frozen, each in its unit.
+        features: A `Features`. Noise then moves only the numbers that are not frozen, each in its unit,
+            and a covariance is cut to those.
         confidence: Of each row's interval.
         method: "auto" computes the radius from a linear model's weights where it can, and else is
             "importance": draws shifted towards the boundary, which gradients or labels locate. "plain"

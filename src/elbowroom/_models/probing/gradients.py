@@ -1,4 +1,12 @@
-"""Gradients that belong to a model's scores, and a softened copy for where they vanish or mislead."""
+"""Gradients that belong to a model's scores, and a softened copy for where they vanish or mislead.
+
+Whatever steers a search, the original model decides every point. In torch, ONNX and JAX models:
+
+- A last softmax or sigmoid is left out, and the logits before it steer.
+- A saturated softmax, sigmoid, tanh or clamp elsewhere is softened in a copy.
+- Gradients pass straight through rounding and, in torch and ONNX, casts, signs, comparisons and `detach`.
+- An int8 ONNX graph or torch module is steered by the same weights in floats.
+"""
 
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
