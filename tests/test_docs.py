@@ -15,7 +15,6 @@ PAGES = {name: ROOT / name for name in ("README.md", "CHANGELOG.md")}
 PAGES |= {page.relative_to(ROOT / "docs").as_posix(): page for page in sorted(ROOT.glob("docs/**/*.md"))}
 NEEDS = {
     "proofs.md": "torch",
-    "verify.md": "vnnlib",
     "guides/cluster.md": "distributed",
     "guides/paper.md": "torch",
     "guides/sensor-noise.md": "pyts",
