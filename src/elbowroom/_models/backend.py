@@ -92,6 +92,10 @@ class Backend(ABC):
         """What the model's first layers of weights are given for a batch, after any scaling of its own."""
         return []
 
+    def is_switched_to_evaluation(self) -> bool:
+        """Whether the caller left it in training mode, which it is taken out of for each call."""
+        return False
+
     def is_training(self, x: Array) -> bool:
         """Whether it was saved in training mode, so that it normalises by the statistics of each batch."""
         return False

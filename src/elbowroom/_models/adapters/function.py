@@ -38,6 +38,9 @@ class FunctionBackend(Backend):
         chosen._key = key
         return chosen
 
+    def is_switched_to_evaluation(self) -> bool:
+        return self._state is not None and self._state.in_training
+
     def layer_inputs(self, x: Array) -> list[Array]:
         if self._state is None:
             return []

@@ -111,6 +111,9 @@ class TorchBackend(Backend):
 
         return layer_inputs(lambda: self.forward(x))
 
+    def is_switched_to_evaluation(self) -> bool:
+        return self._state.in_training and not self._state.recorded
+
     def is_training(self, x: Array) -> bool:
         from elbowroom._models.adapters.torch_watch import trains_batch_norm
 

@@ -10,6 +10,7 @@ from typing import Any
 
 # Threads may share a module, and they do share torch's settings.
 _MODULES, _SETTINGS = threading.RLock(), threading.Lock()
+_WITH_MODES = re.compile("Dropout|BatchNorm|InstanceNorm|RReLU|Attention|RNN|LSTM|GRU")
 _OWN_MODE = ContextVar("own_mode", default=False)
 
 
@@ -37,6 +38,16 @@ class State:
     @property
     def may_run_modules(self) -> bool:
         return self._writers is None or bool(self._parts)
+
+    @property
+    def in_training(self) -> bool:
+        """Whether the caller left a part in training mode, other than a stock layer that has no modes."""
+        for part in self._parts:
+            kind = type(part)
+            has_modes = not kind.__module__.startswith("torch.nn.") or _WITH_MODES.search(kind.__name__)
+            if getattr(part, "training", False) and has_modes:
+                return True
+        return False
 
     @property
     def scripted(self) -> bool:

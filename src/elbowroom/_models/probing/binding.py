@@ -84,6 +84,10 @@ def _bind(model: Model, sample: Dataset, labels: list[Any], device: Device) -> t
     runner, scale_note = at_own_scale(model, runner, sample, rows)
     near, batch_note = probe.steadied(runner, rows)
     notes = [*backend.notes, runner.layout.note, scale_note, batch_note]
+    if backend.is_switched_to_evaluation() and not runner.random:
+        notes.append(
+            f"{model.name} is in training mode. It was measured in evaluation mode, and left as it was."
+        )
     meaning = find_meaning(model, runner, rows, near, labels)
     classifier, note = _richest(model, meaning, rows, device if device.name else backend.device)
     classifier.name = model.name
