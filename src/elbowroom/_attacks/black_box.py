@@ -31,8 +31,8 @@ class BlackBoxSettings:
         piecewise_queries: More for scores that are piecewise constant, as they give little to steer by.
         patience: Climbs in vain on such scores, after which more seldom help.
         first_look: At budgets, a search of this share of the effort settles most rows that can be broken.
-        adequate: From labels, the most features for which a search is adequate at effort 1: under l1, for
-            other norms, and under l2. benchmarks/adequacy.py measures them.
+        adequate: The most features for which the walk is adequate at effort 1, under p < 2 and from 2 on. Its
+            mean ratio to a linear model's distance is then at most 1.03 (benchmarks/adequacy.py).
         surveyed: With no more features than this, random rays that find no failure at all are believed.
         nearly_linear: The factor within which the planes at a row must foretell the distance that is found.
     """
@@ -42,7 +42,7 @@ class BlackBoxSettings:
     piecewise_queries: int = 20_000
     patience: int = 20
     first_look: float = 0.08
-    adequate: tuple[int, int, int] = (64, 64, 256)
+    adequate: tuple[int, int] = (256, 512)
     surveyed: int = 8
     nearly_linear: float = 1.25
 
@@ -67,10 +67,8 @@ def search_black_box(problem: Problem, answers: Answers) -> None:
 
 def _walk_is_adequate(problem: Problem) -> Array:
     """Whether the search is known to come close to the distance of a linear model with as many features."""
-    norm = problem.perturbation.norm
     n_movable = problem.perturbation.n_movable(problem.x.shape[1])
-    under_l1, in_general, under_l2 = SETTINGS.adequate
-    most = under_l2 if is_euclidean(norm) else under_l1 if norm.p < 2 else in_general
+    most = SETTINGS.adequate[0] if problem.perturbation.norm.p < 2 else SETTINGS.adequate[1]
     started = problem.xp.isfinite(problem.upper) | (n_movable <= SETTINGS.surveyed)
     return started & (n_movable <= most * problem.spec.run.effort)
 

@@ -33,7 +33,7 @@ SETTINGS = PgdSettings()
 def pgd(
     margins: Margins, steps: Array, rivals: Array, radii: tuple[Array, Array], run: Annealing, noise: Noise
 ) -> Array:
-    """From (rows, tracks, features) steps to those at which the run ends. `radii` are the first and the last."""
+    """From (rows, tracks, features) steps to those at which the run ends, as the ball goes through `radii`."""
     problem = margins.problem
     slope = None
     for i in range(run.steps):
