@@ -8,8 +8,8 @@ from elbowroom._audit.comparison import ComparisonResult
 from elbowroom._data import BoundsLike
 from elbowroom._files import PathLike
 from elbowroom._measure.accuracy import measure_accuracy
+from elbowroom._measure.candidates import with_transfers
 from elbowroom._measure.noise import Gaussian, Levels, Noise, NoiseSpec, measure_noise_accuracy
-from elbowroom._measure.transfer import with_transfers
 from elbowroom._models import bind, low_accuracy
 from elbowroom._norm import NormLike
 from elbowroom._results.result import distinct
@@ -116,7 +116,7 @@ def compare(
         warned += low_accuracy(model, found[side].correct)
     measured: dict[str, Any] = {}
     for (side, model), other in zip(models.items(), ("new", "old"), strict=True):
-        attacked = with_transfers(found[side], found[other], model, data, spec.saving_to(side))
+        attacked = with_transfers(found[side], found[other], model, data, spec)
         measured[side] = replace(attacked, with_examples=bool(examples))
         measured[f"{side}_noise"] = None
         if levels and noisy:

@@ -18,6 +18,7 @@ from elbowroom._cli.flags import (
     Memory,
     ModelName,
     NormName,
+    read_array,
     read_bounds,
 )
 from elbowroom._cli.model_commands import Shared
@@ -51,6 +52,7 @@ def accuracy(
     norm: NormName = None,
     bounds: Limits = None,
     target: str | None = None,
+    candidates: str | None = None,
     balanced: Balanced = False,
     by: str | None = None,
     save_points: Flag = False,
@@ -68,6 +70,7 @@ def accuracy(
         budget: One or more, such as 0.5 or 8/255. Without any, no attack is made.
         bounds: The range of valid inputs: two numbers or two .npy files. 8-bit images get 0 1.
         target: The class that a change must reach. By default any other will do.
+        candidates: A file of points from another attack, one for each row, to check and count as well.
         by: A column of the table. Also show the figures for each of its values.
         save_points: Put the adversarial points in what --save and --json write, as --examples does.
         fall: Under noise, say at which level accuracy has fallen by this much.
@@ -84,9 +87,9 @@ def accuracy(
         threat = rules.settings(bounds=read_bounds(bounds), target=target)
         threat |= {"confidence": confidence, "balanced": balanced}
         noisy = levels.settings(norm)
-        if noisy and not budget and (target or save_points or proof != ProofOptions()):
+        if noisy and not budget and (target or candidates or save_points or proof != ProofOptions()):
             raise InputError(
-                "--target, --save-points and --certify are about attacks, so they need --budget."
+                "--target, --candidates, --save-points and --certify are about attacks, and need --budget."
             )
         if noisy:
             _, spec = specify(work.models, work.rows, bounds=threat["bounds"], changes=False)
@@ -94,13 +97,21 @@ def accuracy(
             box = threat["bounds"] if clipped else UNBOUNDED
             noisy |= {"bounds": box, "features": threat["features"], "confidence": confidence, "fall": fall}
         if budget or not noisy:
-            work.measure(er.robust_accuracy, budget=budget, norm=norm, memory=memory, **threat, **vars(proof))
+            threat |= {"candidates": _read_candidates(candidates, shared), "memory": memory}
+            work.measure(er.robust_accuracy, budget=budget, norm=norm, **threat, **vars(proof))
         if noisy:
             work.measure(er.noise_accuracy, balanced=balanced, **noisy)
     if by is not None:
         results: list[Any] = work.results
         tables = [table_by(by, found._rows.by(groups), found._group_columns) for found in results]
         show([f"By {by}:", *tables], stderr=shared.output.json)
+
+
+def _read_candidates(source: str | None, shared: Shared) -> Any:
+    """An array holds just the points. Any other file is read as the data was."""
+    if source is None:
+        return None
+    return read_array("--candidates", source) if source.endswith(".npy") else shared.reading.load(source)
 
 
 def compare(

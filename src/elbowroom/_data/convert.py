@@ -21,12 +21,12 @@ def as_dataset(x: Any, labels: Any = None) -> Dataset:
     """
     if isinstance(x, str | os.PathLike):
         raise InputError(f"Rows were expected, but got the path {str(x)!r}. Read it with load_data first.")
-    kinds = {(kind.__module__.partition(".")[0], kind.__name__) for kind in type(x).__mro__}
+    kinds = _kinds(x)
     if any(library == "scipy" for library, _ in kinds) and hasattr(x, "toarray"):
         raise InputError("The rows are a sparse matrix, but perturbations are dense. Pass x.toarray().")
     if kinds & {("torch", "Dataset"), ("torch", "DataLoader")}:
         x = _from_torch(x, batched=("torch", "DataLoader") in kinds)
-    if kinds & {("pandas", "DataFrame"), ("polars", "DataFrame")}:
+    if is_frame(x):
         from elbowroom._data.tabular import frame_dataset  # pandas is slow to import
 
         data = frame_dataset(x, labels)
@@ -38,6 +38,15 @@ def as_dataset(x: Any, labels: Any = None) -> Dataset:
         data = x
     check_spellings(data)
     return data
+
+
+def is_frame(x: Any) -> bool:
+    return bool(_kinds(x) & {("pandas", "DataFrame"), ("polars", "DataFrame")})
+
+
+def _kinds(x: Any) -> set[tuple[str, str]]:
+    """The library and the name of each class that x is, which tells it without importing any."""
+    return {(kind.__module__.partition(".")[0], kind.__name__) for kind in type(x).__mro__}
 
 
 def with_gaps(data: Dataset) -> Dataset:

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from array_api_compat import is_torch_array
 from numpy.typing import NDArray
 
 from elbowroom._arguments import positive
@@ -43,6 +44,7 @@ class Dataset:
         class_names: What labels 0, 1, 2... are called.
         row_names: What each row is called, such as its file's name.
         index: The index of the pandas frame that the rows came from.
+        tensor_device: The device of the torch tensor that the rows came from.
         unlike_units: Set where a table's columns differ widely in range: the widest and the narrowest.
         read_training: Set on a test split: it reads the training split of the same source, or gives None.
         name: Where the data came from.
@@ -66,12 +68,15 @@ class Dataset:
     class_names: tuple[str, ...] | None = field(default=None, kw_only=True)
     row_names: tuple[str, ...] | None = field(default=None, kw_only=True)
     index: Any = field(default=None, kw_only=True)
+    tensor_device: str | None = field(default=None, kw_only=True)
     unlike_units: str = field(default="", kw_only=True)
     read_training: "Callable[[], Dataset | None] | None" = field(default=None, kw_only=True)
     name: str = field(default="data", kw_only=True)
     notes: tuple[str, ...] = field(default=(), kw_only=True)
 
     def __post_init__(self) -> None:
+        if is_torch_array(self.features):
+            object.__setattr__(self, "tensor_device", str(self.features.device))
         object.__setattr__(self, "features", checked_features(self.features, self.name))
         if self.pixels is None and self.features.dtype == np.uint8:
             object.__setattr__(self, "pixels", holds_pixels(self.features))

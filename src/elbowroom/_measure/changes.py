@@ -6,17 +6,19 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from elbowroom._arrays import BoolArray, FloatArray, IntArray, LabelArray, TextArray
+from elbowroom._arguments import budgets
+from elbowroom._arrays import BoolArray, Device, FloatArray, IntArray, LabelArray, TextArray
 from elbowroom._data import EMPTY, Column, Dataset
 from elbowroom._data.dataset import BLOCK_BYTES
 from elbowroom._data.table import spelt_change
 from elbowroom._errors import InputError, option
 from elbowroom._files import PathLike, atomic_write
+from elbowroom._measure.store import RowStore, fits
 from elbowroom._norm import Norm
 from elbowroom._results.figures import Figure
 from elbowroom._results.records import Record, private
 from elbowroom._results.result import Frame, Result, Table, frame_of
-from elbowroom._spec import ClassChange, Criterion, Perturbation, Rules, TargetClass
+from elbowroom._spec import ClassChange, Criterion, Perturbation, Rules, TargetClass, at_budgets
 from elbowroom._spec.criteria.base import Words
 from elbowroom._statistics import median
 from elbowroom._style import enumerated, percent
@@ -34,7 +36,7 @@ class Given(Record):
     Attributes:
         before: (n, n_features) as stored, but without any rescaling.
         after: The points likewise, where rescaling makes them more than a multiple of the result's.
-        index: A pandas frame's index. Results are saved without it.
+        index, tensor_device: A pandas frame's index, or a tensor's device. Results are saved without them.
         divisor, spread, columns, feature_names: The data's.
     """
 
@@ -46,11 +48,12 @@ class Given(Record):
     columns: tuple[Column, ...] | None
     feature_names: tuple[str, ...] | None
     index: Any = field(default=None, metadata={"saved": False})
+    tensor_device: str | None = field(default=None, metadata={"saved": False})
 
     @staticmethod
-    def of(data: Dataset, points: FloatArray) -> "Given":
+    def of(data: Dataset, points: FloatArray, memory: int | None = None) -> "Given":
         rescaled = data.spread is not None
-        before = data.unscaled(data.read()) if rescaled else data.stored()
+        before = data.unscaled(data.read()) if rescaled else _stored(data, memory)
         return Given(
             before=before.copy() if before.nbytes < BLOCK_BYTES else before,  # large data is not doubled
             after=data.unscaled(points.reshape(len(data), -1)) if rescaled else None,
@@ -60,7 +63,25 @@ class Given(Record):
             columns=data.columns,
             feature_names=data.feature_names,
             index=data.index,
+            tensor_device=data.tensor_device,
         )
+
+    def with_points(self, data: Dataset, points: FloatArray) -> "Given":
+        """The same rows, once their points have changed."""
+        return (
+            self if self.after is None else replace(self, after=data.unscaled(points.reshape(len(data), -1)))
+        )
+
+
+def _stored(data: Dataset, memory: int | None) -> NDArray[Any]:
+    """All rows as they are stored. Those that are read from files are not gathered in memory if many."""
+    shape = len(data), data.n_features
+    if isinstance(data.features, np.ndarray) or fits(shape, data.features.dtype, memory):
+        return data.stored()
+    store = RowStore(shape, data.features.dtype, on_disk=True)
+    for block in data.slices():
+        store.put(np.arange(len(data))[block], data.stored(block))
+    return store.finish()
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -92,13 +113,15 @@ class Moves:
         point = self.point.reshape(before.shape)
         after = point if given.after is None else given.after
         if given.divisor != 1:
-            after = after * given.divisor
+            after = after * np.float64(given.divisor)
             levels = np.rint(after)
             # A sum of whole steps misses its level by a rounding.
             stepped = self.rules is not None and self.rules.step > 0
-            whole = (levels / given.divisor == point) | (stepped & (np.abs(after - levels) < 1e-9))
+            whole = ((levels / given.divisor).astype(point.dtype) == point) | (
+                stepped & (np.abs(after - levels) < 1e-9)
+            )
             after = np.where(whole, levels, after)
-            after = np.where(point == before / given.divisor, before, after)
+            after = np.where(point == (before / given.divisor).astype(point.dtype), before, after)
         return before, np.where(np.isnan(after), before, after)
 
     def sizes(self) -> FloatArray:
@@ -152,6 +175,7 @@ class Moves:
 class Changes(Result):
     """What the results that have adversarial points share."""
 
+    distance: FloatArray
     point: FloatArray | None = private()
     given: Given | None = private()
     ranking: Ranking | None = None
@@ -199,23 +223,28 @@ class Changes(Result):
         with atomic_write(path) as file:
             file.write(self.to_json(points=points).encode())
 
-    def changed_rows(self) -> Any:
+    def changed_rows(self, budget: Any = None) -> Any:
         """The points, in the form in which the rows were given and with any rescaling undone.
 
         A column or an array keeps its type if its new values fit in it, and is float64 otherwise. So 8-bit
         images come back as uint8 under a step of 1/255, and as floats from 0 to 255 without one. A row for
-        which no point was found is there unchanged, so select rows by their `distance`.
+        which no point was found is there unchanged.
+
+        Args:
+            budget: Leave the rows unchanged whose point is farther away, which gives a drop-in `x_adv`. For
+                robust accuracy, the default is the largest budget that was measured.
 
         Returns:
-            A pandas or polars frame with its columns, types and index, or an array. A table that was read
-            from a file gives a pandas frame.
+            A pandas or polars frame with its columns, types and index, a tensor, or an array. A table that
+            was read from a file gives a pandas frame.
 
         >>> from elbowroom import LinearModel, adversarial_distance
         >>> adversarial_distance(LinearModel([3.0, -4.0]), [[2.0, -1.0]]).changed_rows().round(3).tolist()
         [[0.8, 0.6]]
         """
         given = self._moves.given
-        _, after = self._moves.ends()
+        before, after = self._moves.ends()
+        after = np.where(self._changed_within(budget)[:, None], after, before)
         if given.columns and given.columns[0].name is not None:
             from elbowroom._data.frames import frame_from, library_of
 
@@ -224,7 +253,16 @@ class Changes(Result):
         after = np.where(after == EMPTY, np.nan, after).reshape(np.shape(self.point))
         with np.errstate(invalid="ignore"):
             typed = after.astype(given.dtype)
-        return typed if np.array_equal(typed, after, equal_nan=True) else after
+        rows = typed if np.array_equal(typed, after, equal_nan=True) else after
+        return Device(given.tensor_device).put(rows)
+
+    def _changed_within(self, budget: Any) -> BoolArray:
+        if budget is None:
+            return self._ranked_rows
+        sizes = budgets(budget)
+        if len(sizes) != 1:
+            raise InputError(f"{option('budget')} has {len(sizes)} values, but changed rows are for one.")
+        return at_budgets(self.distance, np.array(sizes))[:, 0]
 
     def feature_ranking(self) -> Frame:
         """The features that the changes use, most used first. Changes beyond the largest budget do not count.

@@ -1,0 +1,58 @@
+"""Arrays that are as large as the data, such as each row's point. They go to disk if memory is too small."""
+
+import shutil
+import tempfile
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from elbowroom._arrays import IntArray
+from elbowroom._errors import InputError, option
+
+_IN_MEMORY = 2**27  # bytes of one array, unless `memory` says otherwise
+_SHARE = 4  # a comparison holds two models' points, and their rows
+
+
+def fits(shape: tuple[int, int], dtype: Any, memory: int | None) -> bool:
+    return shape[0] * shape[1] * np.dtype(dtype).itemsize <= (
+        _IN_MEMORY if memory is None else memory // _SHARE
+    )
+
+
+class RowStore:
+    """A (rows, features) array that is filled a few rows at a time.
+
+    On disk it is a temporary file, which goes when the array does. It is written through the file and only
+    then mapped, so that it takes no memory until it is read.
+    """
+
+    def __init__(self, shape: tuple[int, int], dtype: Any, on_disk: bool) -> None:
+        self._shape, self._dtype = shape, np.dtype(dtype)
+        self._row_bytes = shape[1] * self._dtype.itemsize
+        self._array = None if on_disk else np.empty(shape, dtype)
+        if on_disk:
+            needed, folder = shape[0] * self._row_bytes, tempfile.gettempdir()
+            if (free := shutil.disk_usage(folder).free) < needed:
+                raise InputError(
+                    f"The points of {shape[0]:,} rows take {needed / 1e9:.1f} GB, but {folder} has "
+                    f"{free / 1e9:.1f} GB free. Set TMPDIR to a larger disk, raise {option('memory')} to "
+                    "hold them, or measure fewer rows."
+                )
+            self._file = tempfile.TemporaryFile()  # noqa: SIM115
+
+    def put(self, rows: IntArray, values: NDArray[Any]) -> None:
+        if self._array is not None:
+            self._array[rows] = values
+            return
+        for row, line in zip(rows.tolist(), values, strict=True):
+            self._file.seek(row * self._row_bytes)
+            self._file.write(line.astype(self._dtype).tobytes())
+
+    def finish(self) -> NDArray[Any]:
+        """The array, once every row has been put."""
+        if self._array is not None:
+            return self._array
+        with self._file as file:
+            file.flush()
+            return np.memmap(file, self._dtype, "r+", shape=self._shape)
