@@ -94,7 +94,8 @@ def load_model(
     A .keras file is opened on KERAS_BACKEND, or else on torch or JAX. onnxruntime decides an ONNX model's
     labels, so a faulty conversion to torch can loosen a distance but cannot make it wrong. A timm model takes
     an image of its own size as it is, and any other through timm's transform. A hub model's classes go by the
-    names in its configuration, and ImageNet's also by their synsets.
+    names in its configuration, and ImageNet's also by their synsets. A booster uses the rounds that its own
+    `predict` uses after early stopping, and an XGBoost file predicts as the class that saved it.
 
     Args:
         source: A file (.onnx, .pt2, TorchScript, .keras, .skops, a booster's, .npz of linear weights, or a
