@@ -181,7 +181,8 @@ def number_copies(*parts: Any) -> IntArray:
     """
     stored_alike = len({(part.features.dtype, part.divisor) for part in parts}) == 1
     fixed = parts[0].fixed
-    hashes = []
+    hashes = np.empty(sum(map(len, parts)), np.int64)
+    done = 0
     for part in parts:
         for rows in part.slices(_HASHED_BYTES):
             block = part.stored(rows) if stored_alike else part.read(rows).astype(np.float32)
@@ -189,8 +190,11 @@ def number_copies(*parts: Any) -> IntArray:
                 block = block[:, ~fixed]
             block = np.ascontiguousarray(block + 0)  # adding 0 drops the sign of a zero
             as_bytes = block.view(f"V{block[0].nbytes}").ravel().tolist()
-            hashes.append(np.fromiter(map(hash, as_bytes), np.int64))
-    _, first, place = np.unique(np.concatenate(hashes), return_index=True, return_inverse=True)
+            hashes[done : done + len(block)] = np.fromiter(map(hash, as_bytes), np.int64)
+            done += len(block)
+    if np.diff(np.sort(hashes)).all():  # the usual case, in a third of the memory
+        return np.arange(len(hashes))
+    _, first, place = np.unique(hashes, return_index=True, return_inverse=True)
     return np.asarray(np.argsort(np.argsort(first))[place])
 
 
@@ -200,6 +204,9 @@ def split_clusters(clusters: IntArray, n_first: int, rng: np.random.Generator) -
     >>> [side.tolist() for side in split_clusters(np.array([0, 1, 0, 2, 1]), 1, np.random.default_rng(0))]
     [[3], [0, 2, 1, 4]]
     """
+    if (clusters[1:] > clusters[:-1]).all():  # no copies: the same split, in less memory
+        order = rng.permutation(len(clusters))
+        return order[:n_first], order[n_first:]
     distinct, place = np.unique(clusters, return_inverse=True)
     turn = np.argsort(rng.permutation(len(distinct)))[place]
     order = np.argsort(turn, kind="stable")

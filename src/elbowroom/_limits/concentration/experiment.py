@@ -114,7 +114,7 @@ class Experiment:
 
     def _trials(self, split: Split, seed: int) -> list[_Trial]:
         perturbation = self.spec.perturbation
-        n_distinct = len(np.unique(self.splitter.clusters()[split.search]))
+        n_distinct = 1 + int(np.count_nonzero(np.diff(self.splitter.clusters()[split.search])))
         task = Task(
             self.rows,
             split.search,

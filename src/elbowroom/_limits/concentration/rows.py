@@ -77,10 +77,9 @@ class Splitter:
     def split(self, rng: np.random.Generator) -> Split:
         copies = self.clusters()
         if self.held_copies is None:
-            sizes = np.bincount(copies)
-            search, held = split_clusters(copies, math.ceil(len(sizes) / 2), rng)
+            search, held = split_clusters(copies, math.ceil((copies.max() + 1) / 2), rng)
             held.sort()
-            return Split(search, held, _if_repeated(copies[held]), int(sizes.max()))
+            return Split(search, held, _if_repeated(copies[held]), int(np.bincount(copies).max()))
         rows = self._searchable()
         search = rows[split_clusters(copies[rows], len(rows), rng)[0]]
         return Split(search, np.arange(len(self.held_copies)), _if_repeated(self.held_copies), 1)
