@@ -12,7 +12,7 @@ BUDGETS = {math.inf: 8 / 255, 2: 0.5}
 
 
 def main(
-    cifar: Path, votes: Path, *, min_uncertainty: float = 0.17, repeats: int = 5, out: Path = Path("out")
+    cifar: Path, votes: Path, *, min_uncertainty: float = 0.17, repeats: int = 3, out: Path = Path("out")
 ) -> None:
     """Search CIFAR-10's test images for regions of risk 5%, and save and draw the constrained ones.
 
