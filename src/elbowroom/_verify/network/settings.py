@@ -38,9 +38,9 @@ class TighteningSettings:
     # A unit that was just tightened promises this share of its looseness, and regains this much a round.
     spent: float = 0.2
     recovery: float = 0.2
-    # Every interval is tightened while a bound is below 0 by this share of its margin at the row,
+    # Every interval is tightened if a bound is below 0 by this share of its margin at the row,
     far: float = 0.2
-    sweep_share: float = 0.15  # such a sweep takes at most this share of the work that is left,
+    sweep_share: float = 0.15  # as long as such a sweep takes at most this share of the work that is left,
     sweep_gain: float = 0.2  # and the last one closed this share of the gap.
 
 

@@ -5,6 +5,7 @@ one of its faces, that is, where some entry of d - C f is positive. So each poly
 bound above 0 on a weighted mean of those entries, which is called its margin.
 """
 
+import math
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
@@ -90,23 +91,21 @@ class Verifier:
         does little while the bounds are far below 0, as they are in deep networks.
         """
         net, work = self._net, self._work
-        if not net.blocks or has_few_features(net):
+        is_far = self.margins.max(axis=1) < -TIGHTENING.far * np.abs(self.at_row.max(axis=1))
+        if not is_far.any() or not net.blocks or has_few_features(net):
             return
         tightener = Tightener(net, work)
-        while True:
-            before = self.margins.max(axis=1)
-            is_far = before < -TIGHTENING.far * np.abs(self.at_row.max(axis=1))
+        last_gap = math.inf
+        while 0 < (gap := -self.margins.max(axis=1).clip(max=0).sum()) < (1 - TIGHTENING.sweep_gain) * last_gap:
             units = (~net.is_linear(net.low, net.high)).nonzero().T
-            cost = tightener.cost(units.numel())
-            if not is_far.any() or not 0 < cost < TIGHTENING.sweep_share * (work.limit - work.used):
+            if not 0 < tightener.cost(units.numel()) < TIGHTENING.sweep_share * (work.limit - work.used):
                 return
             limits = Limits.of(net)
             slopes = net.first_slopes(net.lines(limits.low, limits.high))
             tightener.tighten(limits, units, slopes, torch.zeros_like(slopes))
             self._net = net = replace(net, low=limits.low[0, 0], high=limits.high[0, 0])
             self._bound_faces()
-            if self.margins.max(axis=1)[is_far].sum() < (1 - TIGHTENING.sweep_gain) * before[is_far].sum():
-                return
+            last_gap = gap
 
     def _with_faces(self, faces: Affine) -> Relaxation:
         """The faces become a last block of units, so that being inside is a limit like any other."""
