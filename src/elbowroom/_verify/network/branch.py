@@ -136,7 +136,7 @@ class UnitSplitting:
         domains.promise[:, 0].scatter_(1, units, TIGHTENING.spent)
         scale = TIGHTENING.first_multiplier / (self._margin_at_row - value + 1e-30)
         multipliers = scale[:, None, None] * domains.multipliers
-        self._tightener.tighten(self._limits(domains), units, domains.slopes, multipliers)
+        self._tightener.tighten(self._limits(domains), units, domains.slopes, multipliers, TIGHTENING.n_steps)
         # The line of a unit that has become linear no longer keeps its z on its side of the kink.
         has_settled = self._net.is_linear(domains.low, domains.high) & ~self._was_linear
         is_above = domains.low >= self._net.cuts(self._net.low, self._net.high)

@@ -10,7 +10,7 @@ from scipy import sparse
 from elbowroom._arrays import Array
 
 # A sparse product costs about as much as a dense one with this many times as many weights.
-_SPARSE_COST = 8
+_SPARSE_COST = 5
 # Below this many entries, making a sparse copy takes longer than it saves.
 _WORTH_A_COPY = 2**17
 

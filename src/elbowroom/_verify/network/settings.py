@@ -31,8 +31,8 @@ class AscentSettings:
 
 @dataclass(frozen=True)
 class TighteningSettings:
-    n_units: int = 32  # in a round, for each domain: the loosest few account for most of the gap
-    n_steps: int = 4  # many short ascents prove more than a few long ones, since each starts from the last
+    n_units: int = 24  # in a round, for each domain: the loosest few account for most of the gap
+    n_steps: int = 2  # many short ascents prove more than a few long ones, since each starts from the last
     rate: float = 0.6  # of their steps, for the same reason
     first_multiplier: float = 0.4  # of the faces, in an interval's widths for each range of the margin
     # A unit that was just tightened promises this share of its looseness, and regains this much a round.
@@ -42,20 +42,22 @@ class TighteningSettings:
     far: float = 0.2
     sweep_share: float = 0.15  # as long as such a sweep takes at most this share of the work that is left,
     sweep_gain: float = 0.2  # and the last one closed this share of the gap.
+    sweep_steps: int = 4  # more than a round's, since few sweeps follow each other
 
 
 @dataclass(frozen=True)
 class BranchingSettings:
-    n_steps: int = 6  # of the ascent on a domain's margin
+    first_steps: int = 6  # of the ascent on all the faces, before any search
+    n_steps: int = 8  # of the ascent on a domain's margin
     n_domains: int = 256  # in a batch on a CPU: beyond this the calls cost little, and the search grows broad
-    n_candidates: int = 4  # for a split, whose halves are bounded before one is chosen
+    n_candidates: int = 10  # for a split, whose halves are bounded before one is chosen
     free_domains: int = 64  # while the calls cost more than the domains, these are split until so many
     # A polytope's turn lasts this share of the work done so far, and at least so many seconds of it.
     turn: float = 0.1
     least_turn: float = 0.2
     # A domain's tree doubles this many times as its gap grows by what its loosest unit loses.
     growth: float = 1.5
-    round_cost: float = 30  # of tightening, in the nodes of such a tree
+    round_cost: float = 15  # of tightening, in the nodes of such a tree
     least_gain: float = 0.03  # below this share of the loosest unit's loss, tightening has stalled
     regain: float = 1.5  # each split raises what tightening is expected to gain by this factor
     # A domain's steps shorten when they overshoot, without which a bound just above 0 is never reached.

@@ -25,12 +25,12 @@ class Tightener:
         self._multipliers = torch.empty_like(self._slopes)
         self._is_known = net.low.new_zeros(2 * n, dtype=torch.bool)
 
-    def cost(self, n_units: int) -> float:
+    def cost(self, n_units: int, n_steps: int) -> float:
         """About the work of tightening this many intervals."""
-        n_passes = 2 * n_units * (2 * TIGHTENING.n_steps + 2)
+        n_passes = 2 * n_units * (2 * n_steps + 2)
         return work_of(n_passes * self._net.n_weights, n_passes * self._net.width, 0)
 
-    def tighten(self, limits: Limits, units: Array, slopes: Array, multipliers: Array) -> None:
+    def tighten(self, limits: Limits, units: Array, slopes: Array, multipliers: Array, n_steps: int) -> None:
         """Tighten `limits` in place at (domains, k) units, the earliest first.
 
         An end that is new starts from these (domains, 1, units) slopes, and from these multipliers times the
@@ -42,9 +42,9 @@ class Tightener:
         for start in range(0, len(units), n_domains):
             part = slice(start, start + n_domains)
             for some in units[part].sort().values.split(n_units, dim=1):
-                self._tighten(limits.of_domains(part), some, slopes[part], multipliers[part])
+                self._tighten(limits.of_domains(part), some, slopes[part], multipliers[part], n_steps)
 
-    def _tighten(self, limits: Limits, units: Array, slopes: Array, multipliers: Array) -> None:
+    def _tighten(self, limits: Limits, units: Array, slopes: Array, multipliers: Array, n_steps: int) -> None:
         net = self._net
         low, high = limits.low[:, 0], limits.high[:, 0]
         width = (high - low).gather(1, units).repeat(1, 2)[..., None]
@@ -54,7 +54,7 @@ class Tightener:
         multipliers = self._multipliers[ends].where(is_known, multipliers.float() * width.float())
         objective = both_ends(net.z[units])
         found = ascend(
-            net, objective, limits, slopes, multipliers, TIGHTENING.n_steps, self._work, TIGHTENING.rate
+            net, objective, limits, slopes, multipliers, n_steps, self._work, TIGHTENING.rate
         )
         self._slopes[ends] = found.slopes.float()
         self._multipliers[ends] = found.multipliers.float()

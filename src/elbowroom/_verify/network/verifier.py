@@ -74,7 +74,7 @@ class Verifier:
 
     def _bound_faces(self) -> None:
         net = self._net
-        n_steps = BRANCHING.n_steps if net.blocks else 0
+        n_steps = BRANCHING.first_steps if net.blocks else 0
         no_multipliers = torch.zeros_like(self._slopes)
         found = ascend(
             net, self._faces[None], Limits.of(net), self._slopes, no_multipliers, n_steps, self._work
@@ -98,11 +98,11 @@ class Verifier:
         last_gap = math.inf
         while 0 < (gap := -self.margins.max(axis=1).clip(max=0).sum()) < (1 - TIGHTENING.sweep_gain) * last_gap:
             units = (~net.is_linear(net.low, net.high)).nonzero().T
-            if not 0 < tightener.cost(units.numel()) < TIGHTENING.sweep_share * (work.limit - work.used):
+            if not 0 < tightener.cost(units.numel(), TIGHTENING.sweep_steps) < TIGHTENING.sweep_share * (work.limit - work.used):
                 return
             limits = Limits.of(net)
             slopes = net.first_slopes(net.lines(limits.low, limits.high))
-            tightener.tighten(limits, units, slopes, torch.zeros_like(slopes))
+            tightener.tighten(limits, units, slopes, torch.zeros_like(slopes), TIGHTENING.sweep_steps)
             self._net = net = replace(net, low=limits.low[0, 0], high=limits.high[0, 0])
             self._bound_faces()
             last_gap = gap
