@@ -16,7 +16,9 @@ from elbowroom._verify.network import work
 work.clock = time.process_time
 x, y = load_wine(return_X_y=True)
 x = MinMaxScaler().fit_transform(x).clip(0, 1)
-er.adversarial_distance(MLPClassifier(2, solver="lbfgs", tol=1, random_state=0).fit(x, y), x[:1], certify=True)  # for the imports
+er.adversarial_distance(
+    MLPClassifier(2, solver="lbfgs", tol=1, random_state=0).fit(x, y), x[:1], certify=True
+)  # for the imports
 for hidden in [(30,), (16, 16), (10, 10, 10)]:
     with warnings.catch_warnings(action="ignore"):
         model = make_pipeline(StandardScaler(), MLPClassifier(hidden, max_iter=500, random_state=0)).fit(x, y)

@@ -4,7 +4,13 @@ import numpy as np
 import pytest
 
 import elbowroom as er
+from elbowroom._arrays import Device
+from elbowroom._data import as_dataset
 from elbowroom._measure import driver
+from elbowroom._models import bind
+from elbowroom._norm import Norm
+from elbowroom._spec import Perturbation
+from elbowroom._spec.input_region import InputRegion
 
 torch = pytest.importorskip("torch")
 nn = torch.nn
@@ -95,3 +101,20 @@ def test_the_proved_end_is_below_every_failing_point_and_near_the_nearest(seed, 
     )
     least = 0.7 if splits == "input" else 0.3  # in two dimensions, splitting the activations is far slower
     assert least * nearest - 0.01 <= found.lower[0] <= nearest * (1 + 1e-6)
+
+
+@pytest.mark.parametrize("seed", [0, 1, 3, 8, 14])
+def test_a_sweep_narrows_the_intervals_and_they_hold_every_point(seed):
+    from elbowroom._verify.network.reduction import TensorNetwork, reduce
+    from elbowroom._verify.network.sweep import Sweep
+    from elbowroom._verify.network.work import Work
+
+    x, work = np.full(2, 0.5), Work(np.inf, False, 2**30, 1)
+    read = bind(network(seed)[0], as_dataset(GRID[::999])).network(2**30)
+    region = InputRegion.of(Perturbation(Norm(np.inf)), x, 0.5)
+    before, _ = reduce(TensorNetwork.of(read, Device()), x, region, work)
+    after = Sweep(work, least_gain=0.01).tightened(before)
+    z = before.forward(torch.tensor(GRID - x))
+    assert (after.low <= z).all() and (z <= after.high).all()
+    reached = (z.amax(dim=0) - z.amin(dim=0)).sum()
+    assert (after.high - after.low).sum() - reached < 0.7 * ((before.high - before.low).sum() - reached)

@@ -5,7 +5,8 @@
     reduction        an interval for every unit, and the network of those that are not linear on theirs
     crown            lower bounds on linear functions of that network
     ascent           better slopes and multipliers for those bounds
-    tightening       tighter intervals
+    sweep            tighter intervals over the whole region
+    tightening       tighter intervals where the outputs may be in one polytope
     branch           branch and bound on the activations
     input_splitting  branch and bound on the input, where it has few features
     pieces           the shortest counterexample in a linear piece

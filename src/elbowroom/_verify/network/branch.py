@@ -13,7 +13,7 @@ import torch
 from elbowroom._arrays import Array
 from elbowroom._verify.network.ascent import Limits, ascend, for_searching
 from elbowroom._verify.network.crown import Affine, Multipliers, Relaxation
-from elbowroom._verify.network.frontier import Batch, Stack, failing_steps
+from elbowroom._verify.network.frontier import Domains, Stack, failing_steps
 from elbowroom._verify.network.pieces import solve_piece, suits_programs
 from elbowroom._verify.network.settings import BRANCHING, PIECES, TIGHTENING
 from elbowroom._verify.network.tightening import Tightener
@@ -21,16 +21,10 @@ from elbowroom._verify.network.work import Work, work_of
 
 
 @dataclass
-class Domains(Batch):
-    # Shaped (domains, 1, units):
-    low: Array
-    high: Array
-    low_binds: Array  # whether the end was assumed, so that it needs a multiplier
-    high_binds: Array
-    slopes: Array  # the last that were found for the margin
-    multipliers: Array
-    promise: Array  # of tightening the unit again, from 0 to 1
-    # Shaped (domains,):
+class _Nodes(Domains):
+    """Domains, with what the search has learnt of each."""
+
+    promise: Array  # for each unit: of tightening it again, from 0 to 1
     rate: Array  # of the ascent
     gain: Array  # what a round of tightening is expected to add to the bound
     before: Array  # the bound before the last round, or -inf if there has been a split since
@@ -50,7 +44,7 @@ class UnitSplitting:
         self._n_free = min(BRANCHING.free_domains, n_free / 8)
         whole = Limits.of(net, self._n_faces)
         one = net.low.new_ones(1)
-        root = Domains(
+        root = _Nodes(
             whole.low,
             whole.high,
             whole.low_binds,
@@ -71,7 +65,7 @@ class UnitSplitting:
         while self._stack:
             work.hold(len(self._stack) * net.n_units)
             domains = self._stack.pop(size)
-            limits = self._limits(domains)
+            limits = domains.limits(self._n_faces)
             rate = domains.rate[:, None, None]
             found = ascend(
                 net, None, limits, domains.slopes, domains.multipliers, BRANCHING.n_steps, work, rate
@@ -87,10 +81,7 @@ class UnitSplitting:
                 yield failing_steps(net, found, left)[1]
                 yield from self._refine(domains[left], value[left], found.looseness[left, 0])
 
-    def _limits(self, domains: Domains) -> Limits:
-        return Limits(domains.low, domains.high, domains.low_binds, domains.high_binds, self._n_faces)
-
-    def _refine(self, domains: Domains, value: Array, looseness: Array) -> Iterator[Array]:
+    def _refine(self, domains: _Nodes, value: Array, looseness: Array) -> Iterator[Array]:
         """Put back what becomes of domains that were not refuted."""
         loosest = looseness.amax(dim=1)
         is_tight = loosest <= 0
@@ -110,7 +101,7 @@ class UnitSplitting:
         if to_tighten.any():
             self._stack.push(self._tighten(domains[to_tighten], value[to_tighten], looseness[to_tighten]))
 
-    def _solve(self, domains: Domains) -> Iterator[Array]:
+    def _solve(self, domains: _Nodes) -> Iterator[Array]:
         """There is nothing to split, so the multipliers need more steps, or a linear program."""
         net = self._net
         self._stack.push(domains)
@@ -128,7 +119,7 @@ class UnitSplitting:
             on_faces += 1e-9 * found.multipliers.abs().max() + 1e-30
             domains.multipliers[k, 0] = found.multipliers / on_faces.sum()
 
-    def _tighten(self, domains: Domains, value: Array, looseness: Array) -> Domains:
+    def _tighten(self, domains: _Nodes, value: Array, looseness: Array) -> _Nodes:
         """One round, at the loosest units that have not had one lately."""
         n_units = min(TIGHTENING.n_units, int((looseness > 0).sum(dim=1).max()))
         units = (looseness * domains.promise[:, 0]).topk(n_units).indices
@@ -136,7 +127,7 @@ class UnitSplitting:
         domains.promise[:, 0].scatter_(1, units, TIGHTENING.spent)
         scale = TIGHTENING.first_multiplier / (self._margin_at_row - value + 1e-30)
         multipliers = scale[:, None, None] * domains.multipliers
-        self._tightener.tighten(self._limits(domains), units, domains.slopes, multipliers, TIGHTENING.n_steps)
+        self._tightener.tighten(domains.limits(self._n_faces), units, domains.slopes, multipliers)
         # The line of a unit that has become linear no longer keeps its z on its side of the kink.
         has_settled = self._net.is_linear(domains.low, domains.high) & ~self._was_linear
         is_above = domains.low >= self._net.cuts(self._net.low, self._net.high)
@@ -145,22 +136,23 @@ class UnitSplitting:
         domains.before = value
         return domains[(domains.low <= domains.high).all(dim=2)[:, 0]]
 
-    def _split(self, domains: Domains, looseness: Array) -> Domains:
+    def _split(self, domains: _Nodes, looseness: Array) -> _Nodes:
         """Halve each domain at the best of its loosest few units, and at the next best while that is free."""
         loosest, candidates = looseness.topk(min(BRANCHING.n_candidates, looseness.shape[1]))
         cuts = self._net.cuts(domains.low, domains.high)[:, 0].gather(1, candidates)
         scores = self._look_ahead(domains, candidates, cuts).masked_fill(loosest <= 0, -torch.inf)
         order = scores.argsort(dim=1, descending=True, stable=True)
+        domains.before.fill_(-torch.inf)
         candidates, cuts = candidates.gather(1, order), cuts.gather(1, order)
         for k in range(int((loosest > 0).sum(dim=1).min())):
             if k > 0 and len(self._stack) + 2 * len(domains) > self._n_free:
                 break
-            domains = _halves(
-                domains, candidates[:, k].repeat_interleave(2**k), cuts[:, k].repeat_interleave(2**k)
+            domains = domains.halves(
+                candidates[:, k].repeat_interleave(2**k), cuts[:, k].repeat_interleave(2**k)
             )
         return domains
 
-    def _look_ahead(self, domains: Domains, units: Array, cuts: Array) -> Array:
+    def _look_ahead(self, domains: _Nodes, units: Array, cuts: Array) -> Array:
         """For (domains, k) splits, the sum of one quick bound on each half.
 
         This is filtered smart branching (De Palma et al. 2021).
@@ -179,14 +171,3 @@ class UnitSplitting:
         )
         value = net.lower_bound(Affine.zero(low[..., 0]), lines, self._work, slopes, multipliers).value
         return value[:, :k] + value[:, k:]
-
-
-def _halves(domains: Domains, unit: Array, cut: Array) -> Domains:
-    halves = domains.doubled()
-    upper = torch.arange(0, len(halves), 2, device=unit.device)
-    halves.low[upper, 0, unit] = cut
-    halves.low_binds[upper, 0, unit] = True
-    halves.high[upper + 1, 0, unit] = cut
-    halves.high_binds[upper + 1, 0, unit] = True
-    halves.before.fill_(-torch.inf)
-    return halves

@@ -40,7 +40,7 @@ class Affine:
     def __len__(self) -> int:
         return self.constant.shape[0]
 
-    def __getitem__(self, which: Array) -> "Affine":
+    def __getitem__(self, which: Array | slice) -> "Affine":
         return Affine(self.matrix[which], self.constant[which], self.error[which])
 
     def to(self, dtype: torch.dtype) -> "Affine":

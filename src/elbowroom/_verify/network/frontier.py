@@ -1,4 +1,4 @@
-"""What both kinds of branch and bound share: a stack of the parts still open, and the test of a point."""
+"""What the kinds of branch and bound share: parts of a region, a stack of them, and the test of a point."""
 
 from dataclasses import dataclass, fields
 from typing import Any, Generic, Self, TypeVar
@@ -6,7 +6,7 @@ from typing import Any, Generic, Self, TypeVar
 import torch
 
 from elbowroom._arrays import Array
-from elbowroom._verify.network.ascent import Ascent
+from elbowroom._verify.network.ascent import Ascent, Limits
 from elbowroom._verify.network.crown import Relaxation
 
 
@@ -20,6 +20,10 @@ class Batch:
     def __getitem__(self, which: Any) -> Self:
         return type(self)(*(getattr(self, field.name)[which] for field in fields(self)))
 
+    def __setitem__(self, which: Any, other: Self) -> None:
+        for field in fields(self):
+            getattr(self, field.name)[which] = getattr(other, field.name)
+
     def doubled(self) -> Self:
         """Each part twice in a row, to become its two halves."""
         return type(self)(*(getattr(self, field.name).repeat_interleave(2, dim=0) for field in fields(self)))
@@ -27,6 +31,31 @@ class Batch:
     @classmethod
     def join(cls, batches: list[Self]) -> Self:
         return cls(*(torch.cat([getattr(batch, field.name) for batch in batches]) for field in fields(cls)))
+
+
+@dataclass
+class Domains(Batch):
+    """Parts in which each unit's z lies in an interval of their own. Arrays are (domains, 1, units)."""
+
+    low: Array
+    high: Array
+    low_binds: Array  # whether the end was assumed, so that it needs a multiplier
+    high_binds: Array
+    slopes: Array  # the last that were found for its bound
+    multipliers: Array
+
+    def limits(self, n_faces: int = 0) -> Limits:
+        return Limits(self.low, self.high, self.low_binds, self.high_binds, n_faces)
+
+    def halves(self, unit: Array, cut: Array) -> Self:
+        """Each domain with one unit's z above its cut, and then below it."""
+        halves = self.doubled()
+        above = torch.arange(0, len(halves), 2, device=unit.device)
+        halves.low[above, 0, unit] = cut
+        halves.low_binds[above, 0, unit] = True
+        halves.high[above + 1, 0, unit] = cut
+        halves.high_binds[above + 1, 0, unit] = True
+        return halves
 
 
 Parts = TypeVar("Parts", bound=Batch)

@@ -38,11 +38,21 @@ class TighteningSettings:
     # A unit that was just tightened promises this share of its looseness, and regains this much a round.
     spent: float = 0.2
     recovery: float = 0.2
-    # Every interval is tightened if a bound is below 0 by this share of its margin at the row,
-    far: float = 0.2
-    sweep_share: float = 0.15  # as long as such a sweep takes at most this share of the work that is left,
-    sweep_gain: float = 0.2  # and the last one closed this share of the gap.
-    sweep_steps: int = 4  # more than a round's, since few sweeps follow each other
+
+
+@dataclass(frozen=True)
+class SweepSettings:
+    least_units: int = 100  # with fewer open units than this, a search ends sooner without any sweep
+    far: float = 0.2  # there are sweeps while a bound is below 0 by this share of its margin at the row
+    least_progress: float = 0.4  # and the last one has closed this share of the gap
+    share: float = 0.15  # of the work that is left: a sweep that would take more is not made
+    branching_share: float = 0.35  # and after so much, a sweep no longer branches
+    first_steps: int = 10  # of the ascent for each end, from CROWN's slopes
+    n_steps: int = 4  # for each leaf, from its parent's
+    rate: float = 0.6  # of those steps
+    first_check: int = 4  # the number of leaves at which branching is first judged
+    least_gain: float = 0.03  # it halves with each further sweep
+    most_leaves: int = 64
 
 
 @dataclass(frozen=True)
@@ -108,6 +118,7 @@ class RadiusSettings:
 REDUCTION = ReductionSettings()
 ASCENT = AscentSettings()
 TIGHTENING = TighteningSettings()
+SWEEP = SweepSettings()
 BRANCHING = BranchingSettings()
 INPUT_SPLITTING = InputSplittingSettings()
 PIECES = PieceSettings()

@@ -11,7 +11,7 @@ from elbowroom._arrays import Array
 from elbowroom._verify.network.ascent import Limits, ascend
 from elbowroom._verify.network.crown import Relaxation, both_ends
 from elbowroom._verify.network.settings import TIGHTENING
-from elbowroom._verify.network.work import Work, work_of
+from elbowroom._verify.network.work import Work
 
 
 class Tightener:
@@ -25,12 +25,7 @@ class Tightener:
         self._multipliers = torch.empty_like(self._slopes)
         self._is_known = net.low.new_zeros(2 * n, dtype=torch.bool)
 
-    def cost(self, n_units: int, n_steps: int) -> float:
-        """About the work of tightening this many intervals."""
-        n_passes = 2 * n_units * (2 * n_steps + 2)
-        return work_of(n_passes * self._net.n_weights, n_passes * self._net.width, 0)
-
-    def tighten(self, limits: Limits, units: Array, slopes: Array, multipliers: Array, n_steps: int) -> None:
+    def tighten(self, limits: Limits, units: Array, slopes: Array, multipliers: Array) -> None:
         """Tighten `limits` in place at (domains, k) units, the earliest first.
 
         An end that is new starts from these (domains, 1, units) slopes, and from these multipliers times the
@@ -42,9 +37,9 @@ class Tightener:
         for start in range(0, len(units), n_domains):
             part = slice(start, start + n_domains)
             for some in units[part].sort().values.split(n_units, dim=1):
-                self._tighten(limits.of_domains(part), some, slopes[part], multipliers[part], n_steps)
+                self._tighten(limits.of_domains(part), some, slopes[part], multipliers[part])
 
-    def _tighten(self, limits: Limits, units: Array, slopes: Array, multipliers: Array, n_steps: int) -> None:
+    def _tighten(self, limits: Limits, units: Array, slopes: Array, multipliers: Array) -> None:
         net = self._net
         low, high = limits.low[:, 0], limits.high[:, 0]
         width = (high - low).gather(1, units).repeat(1, 2)[..., None]
@@ -54,7 +49,7 @@ class Tightener:
         multipliers = self._multipliers[ends].where(is_known, multipliers.float() * width.float())
         objective = both_ends(net.z[units])
         found = ascend(
-            net, objective, limits, slopes, multipliers, n_steps, self._work, TIGHTENING.rate
+            net, objective, limits, slopes, multipliers, TIGHTENING.n_steps, self._work, TIGHTENING.rate
         )
         self._slopes[ends] = found.slopes.float()
         self._multipliers[ends] = found.multipliers.float()

@@ -8,7 +8,6 @@ bound above 0 on a weighted mean of those entries, which is called its margin.
 import math
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 import torch
@@ -23,8 +22,8 @@ from elbowroom._verify.network.crown import Affine, Relaxation
 from elbowroom._verify.network.input_splitting import InputSplitting, has_few_features
 from elbowroom._verify.network.pieces import shortened
 from elbowroom._verify.network.reduction import TensorNetwork, reduce
-from elbowroom._verify.network.settings import BRANCHING, TIGHTENING
-from elbowroom._verify.network.tightening import Tightener
+from elbowroom._verify.network.settings import BRANCHING, SWEEP
+from elbowroom._verify.network.sweep import Sweep, sweep_work
 from elbowroom._verify.network.work import Work
 
 _NO_LIMIT = 1e30  # finite, so that a multiplier of 0 cancels it
@@ -85,27 +84,27 @@ class Verifier:
         self.hardest_steps = to_numpy(found.step[0, value.argsort()]) * self._unit
 
     def _sweep(self) -> None:
-        """Tighten every open unit's interval over the whole region, from the first layer to the last.
-
-        A search tightens those that matter directly, and only where the outputs may be in its polytope. That
-        does little while the bounds are far below 0, as they are in deep networks.
-        """
-        net, work = self._net, self._work
-        is_far = self.margins.max(axis=1) < -TIGHTENING.far * np.abs(self.at_row.max(axis=1))
-        if not is_far.any() or not net.blocks or has_few_features(net):
+        """A search tightens only the intervals that matter directly, and only where the outputs may be in its
+        polytope. That does little while the bounds are far below 0, as they are in deep networks."""
+        work = self._work
+        net = self._net
+        if int((~net.is_linear(net.low, net.high)).sum()) < SWEEP.least_units or has_few_features(net):
             return
-        tightener = Tightener(net, work)
+        far = -SWEEP.far * np.abs(self.at_row.max(axis=1))
+        least_gain = SWEEP.least_gain
         last_gap = math.inf
-        while 0 < (gap := -self.margins.max(axis=1).clip(max=0).sum()) < (1 - TIGHTENING.sweep_gain) * last_gap:
-            units = (~net.is_linear(net.low, net.high)).nonzero().T
-            if not 0 < tightener.cost(units.numel(), TIGHTENING.sweep_steps) < TIGHTENING.sweep_share * (work.limit - work.used):
+        while (self.margins.max(axis=1) < far).any() and self._gap < (1 - SWEEP.least_progress) * last_gap:
+            if not 0 < sweep_work(self._net) < SWEEP.share * (work.limit - work.used):
                 return
-            limits = Limits.of(net)
-            slopes = net.first_slopes(net.lines(limits.low, limits.high))
-            tightener.tighten(limits, units, slopes, torch.zeros_like(slopes), TIGHTENING.sweep_steps)
-            self._net = net = replace(net, low=limits.low[0, 0], high=limits.high[0, 0])
+            last_gap = self._gap
+            self._net = Sweep(work, least_gain).tightened(self._net)
             self._bound_faces()
-            last_gap = gap
+            least_gain /= 2
+
+    @property
+    def _gap(self) -> float:
+        """How far the polytopes' bounds are below 0, in all."""
+        return -float(self.margins.max(axis=1).clip(max=0).sum())
 
     def _with_faces(self, faces: Affine) -> Relaxation:
         """The faces become a last block of units, so that being inside is a limit like any other."""
