@@ -30,9 +30,9 @@ def watch_proofs() -> dict[bytes, list[tuple[float, float]]]:
     work.clock = time.process_time
     prove, history = radii.RowProof._prove, {}
 
-    def watched(self: radii.RowProof, verifier: radii.Verifier, radius: float) -> None:
-        prove(self, verifier, radius)
+    def watched(self: radii.RowProof, verifier: radii.Verifier, radius: float) -> bool:
         history.setdefault(self._x.tobytes(), []).append((radius, self._work.used))
+        return prove(self, verifier, radius)
 
     radii.RowProof._prove = watched
     return history

@@ -61,3 +61,15 @@ def test_the_image_and_the_linear_part(activation, theirs):
     assert (most - least <= values.amax(dim=0) - values.amin(dim=0) + 0.02).all()
     is_linear, slope = activation.linear_part(low, high)
     assert torch.equal(values[:, is_linear], (slope * grid)[:, is_linear])
+
+
+@pytest.mark.parametrize("operator", ["Tanh", "Sigmoid", "Gelu", "Elu", "Softplus", "HardSwish"])
+def test_onnxruntime_stays_within_the_stated_error(operator):
+    helper, runtime = pytest.importorskip("onnx").helper, pytest.importorskip("onnxruntime")
+    ends = [[helper.make_tensor_value_info(name, 1, [None])] for name in "za"]
+    graph = helper.make_graph([helper.make_node(operator, ["z"], ["a"])], "one", *ends)
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 20)], ir_version=9)
+    z, activation = torch.linspace(-30, 30, 200_001), BY_NAME[operator.lower()]()
+    (theirs,) = runtime.InferenceSession(model.SerializeToString()).run(None, {"z": z.numpy()})
+    error = activation.error(z.abs().double(), 2.0**-24)
+    assert ((torch.tensor(theirs) - activation(z.double())).abs() <= error / 2).all()

@@ -166,6 +166,37 @@ def test_rounding_in_the_model_is_allowed_for(no_attacks):
     assert result.proved.tolist() == [[True, False]]
 
 
+def test_terms_that_cancel_still_count_towards_the_rounding(no_attacks):
+    class Cancelling(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.last = nn.Linear(3, 1, bias=False).requires_grad_(False)
+            self.last.weight[:] = torch.tensor([1000.0, 1, -1000])
+
+        def forward(self, x):
+            return self.last(torch.cat([x, x[:, :1]], dim=1))
+
+    # The output is x[1], but a sum that passes through 1000 holds it only in steps of 6e-5.
+    model, features = er.load_model(Cancelling(), threshold=0), er.Features(frozen=[0])
+    found = er.robust_accuracy(
+        model, [[1.0, 1.0]], [1], budget=[0.99, 1 - 2e-5], features=features, certify=True
+    )
+    assert found.proved.tolist() == [[True, False]]
+
+
+def test_a_model_that_contradicts_its_layers_stops_the_run(no_attacks):
+    x = rows(40, 2)
+    model = MLPClassifier(4, solver="lbfgs", random_state=0).fit(x, x[:, 0] > 0.5)
+    row, plain = np.array([[0.1, 0.5]]), model.predict
+
+    def with_a_ring(points):
+        return plain(points) | np.isclose(np.linalg.norm(points - row, axis=1), 0.123, rtol=2e-4)
+
+    model.predict = with_a_ring
+    with pytest.raises(er.InputError, match="decides by more than its layers"):
+        er.robust_accuracy(model, row, [False], budget=0.123, certify=True)
+
+
 def test_a_failure_between_whole_steps_and_the_count_of_changes_are_named():
     spike = nn.Sequential(nn.Linear(1, 2), nn.ReLU(), nn.Linear(2, 1)).requires_grad_(False)
     spike[0].weight[:, 0], spike[0].bias[:] = torch.tensor([1, -1]), torch.tensor([-0.5, 0.5])

@@ -169,10 +169,10 @@ def test_a_hard_property_uses_its_time_and_says_so(tmp_path, stated, monkeypatch
 
     monkeypatch.setattr(work, "clock", time.process_time)
     rng = np.random.default_rng(0)
-    layers = [(rng.normal(size=(40, n)) / 4, np.zeros(n)) for n in (40, 40, 40, 40, 1)]
+    layers = [(rng.normal(size=(40, n)) / 4, np.zeros(n)) for n in (40, 40, 40, 40, 40, 40, 1)]
     box = "".join(f"(assert (<= -1 X_{k} 1))" for k in range(40))
     net = perceptron(tmp_path / "deep.onnx", layers)
-    result = er.verify(net, stated(box + "(assert (>= Y_0 80))", 40, 1), time_limit=1)
+    result = er.verify(net, stated(box + "(assert (>= Y_0 40))", 40, 1), time_limit=1)
     assert (result.outcome, result.why_open) == ("unknown", "time limit") and result.seconds >= 1
     result.write_result(tmp_path / "result.txt")
     assert (tmp_path / "result.txt").read_text() == "timeout\n"

@@ -25,8 +25,10 @@ from elbowroom._models.probing.runner import Runner
 
 # A weight is held with its index, here and for both directions in a proof, and is copied on the way.
 _BYTES_A_WEIGHT = 64
-# Roundings of a row before the first layer sees it, and of two scores that a softmax may turn into a tie.
-_CASTS, _TIES = 2, 8
+_CASTS = 2  # a point is rounded to the working precision, and then to the model's
+# A softmax may round two scores into a tie. Each of them goes through a subtraction, an exponential of up to
+# two roundings, and a division.
+_TIES = 8
 # Scores agree to this share of their size: well above float32's rounding, and below any misread layer.
 _AGREEMENT = 3e-4
 # This many pairs of points of different classes are bisected, this many times, to reach the boundary.

@@ -12,7 +12,8 @@ from elbowroom._errors import option
 from elbowroom._models.graph.activations import Activation, Identity, ReLU, Sigmoid
 from elbowroom._models.graph.graph import Layer, Unreadable
 
-# Roundings in a product with a constant that the model may itself have computed, as batch norm does.
+# Roundings in a product with a constant that the model may itself have computed. Batch norm has the most: the
+# variance plus epsilon, its root, its inverse, the gain, the product, and folding that into a convolution.
 _SCALING = 6
 
 
@@ -118,8 +119,11 @@ class Value:
     def mix(self, matrix: Any) -> "Value":
         """(runs, outputs): a CSR matrix applied to each run of as many entries as it has columns."""
         _broadcast(self)
-        mixed = any(np.diff(m.indptr).max(initial=0) > 1 for m in self.terms.values())
-        value = (self.activated(Identity()) if mixed else self).reshape(-1, matrix.shape[1])
+        value = self
+        # The allowance for rounding needs the size of every term, so no two terms may merge into one weight.
+        if not all(map(_is_one_to_one, self.terms.values())):
+            value = self.activated(Identity())
+        value = value.reshape(-1, matrix.shape[1])
         known = np.asarray(~np.isnan(value.bias).all(axis=1))
         n_weights = matrix.nnz * known.sum()
         value.afford(n_weights)
@@ -206,6 +210,11 @@ def rearranged(move: Callable[..., Any], inputs: Sequence[Any]) -> Any:
     if isinstance(moved, list):
         return [joined.take(np.asarray(part).astype(np.int64)) for part in moved]
     return joined.take(np.asarray(moved).astype(np.int64))
+
+
+def _is_one_to_one(matrix: Any) -> bool:
+    """Whether each entry comes from at most one unit, and each unit goes to at most one entry."""
+    return np.diff(matrix.indptr).max(initial=0) <= 1 and np.bincount(matrix.indices).max(initial=0) <= 1
 
 
 def _broadcast(*values: Value) -> Sequence[IntArray]:

@@ -1,6 +1,7 @@
 """Proved distances for neural networks. Read the modules in this order:
 
-    radii            which radii to try for a row, and what the outcomes mean for its bracket
+    radii            a row's attempts, and what their outcomes mean for its bracket
+    next_radius      which radius to try next
     verifier         one radius: can any step in the region lead to outputs in the failure set?
     reduction        an interval for every unit, and the network of those that are not linear on theirs
     crown            lower bounds on linear functions of that network
@@ -11,7 +12,8 @@
     input_splitting  branch and bound on the input, where it has few features
     pieces           the shortest counterexample in a linear piece
 
-The activations and their bounding lines are in `_models/graph/activations`, and the region in `_spec`.
+Soundness rests as much on `_models/graph`: `read` and `value` turn a model into layers and count its
+roundings, and `activations` has the bounding lines. The region is in `_spec/input_region`.
 """
 
 from elbowroom._models import Unreadable

@@ -16,8 +16,11 @@ from elbowroom._verify.network.settings import ASCENT
 from elbowroom._verify.network.work import Work
 
 
-class Limits(NamedTuple):
-    """Each domain's intervals, shaped (domains, 1, units), and which of their ends get a multiplier."""
+class Constraints(NamedTuple):
+    """Each domain's intervals, shaped (domains, 1, units), and which of their ends are split constraints.
+
+    Those were assumed, and not derived, so they get a multiplier.
+    """
 
     low: Array
     high: Array
@@ -26,16 +29,23 @@ class Limits(NamedTuple):
     n_faces: int  # the last units are the faces of a polytope
 
     @staticmethod
-    def of(net: Relaxation, n_faces: int = 0) -> "Limits":
+    def of(net: Relaxation, n_faces: int = 0) -> "Constraints":
         """The one domain that is the whole region."""
         low, high = net.low[None, None].clone(), net.high[None, None].clone()
         is_face = torch.arange(net.n_units, device=low.device) >= net.n_units - n_faces
-        return Limits(low, high, torch.zeros_like(low, dtype=torch.bool), is_face[None, None], n_faces)
+        return Constraints(low, high, torch.zeros_like(low, dtype=torch.bool), is_face[None, None], n_faces)
 
-    def of_domains(self, part: slice) -> "Limits":
-        return Limits(
+    def of_domains(self, part: slice) -> "Constraints":
+        return Constraints(
             self.low[part], self.high[part], self.low_binds[part], self.high_binds[part], self.n_faces
         )
+
+
+class Duals(NamedTuple):
+    """Where an ascent starts. Both are shaped (domains, functions, units)."""
+
+    slopes: Array
+    multipliers: Array
 
 
 class Ascent(NamedTuple):
@@ -54,28 +64,22 @@ def for_searching(net: Relaxation) -> Relaxation:
 
 def ascend(
     net: Relaxation,
-    objective: Affine | None,
-    limits: Limits,
-    slopes: Array,
-    multipliers: Array,
-    n_steps: int,
+    objective: Affine,
+    constraints: Constraints,
+    start: Duals,
     work: Work,
+    *,
+    n_steps: int,
     rate: Array | float = 1.0,
+    is_margin: bool = False,
 ) -> Ascent:
-    """Improve (domains, functions, units) slopes and multipliers, by steps that `rate` may shorten.
-
-    Without an `objective`, what is bounded is the margin: a mean of the faces, weighted by their multipliers.
-    Once that is above 0, the domain holds no point of the polytope, and its ascent ends.
-    """
-    is_margin = objective is None
-    if objective is None:
-        objective = Affine.zero(net.low.new_empty(slopes.shape[:-1]))
+    """Raise the bound on each function of the `objective`, by steps that `rate` may shorten."""
     quick = for_searching(net)
     dtype = quick.low.dtype
     quick_objective = objective.to(dtype)
-    lines = quick.lines(limits.low, limits.high)
-    alpha = _Slopes(quick, lines, slopes.to(dtype))
-    beta = _Multipliers(limits, multipliers.to(dtype), is_margin)
+    lines = quick.lines(constraints.low, constraints.high)
+    alpha = _Slopes(quick, lines, start.slopes.to(dtype))
+    beta = _Multipliers(constraints, start.multipliers.to(dtype), is_margin)
     first: Array = -torch.inf
     step = None
     for k in range(n_steps):
@@ -87,22 +91,40 @@ def ascend(
             step = step.lerp_(bound.step, max(1 / (k + 1), ASCENT.new_in_point))
         size = rate * _step_size(k, n_steps)
         if is_margin:
-            is_open = bound.value <= 0
-            if not is_open.any():
+            is_left = bound.value <= 0
+            if not is_left.any():
                 break
-            size = size * is_open[..., None]
+            size = size * is_left[..., None]
         work.spend(bound.value.numel() * net.n_weights, bound.value.numel() * net.width, len(net.blocks) + 1)
         z = quick.forward(bound.step, bound.lines)
         alpha.climb(bound, z, size)
         beta.climb(z, size)
     if quick is not net:
-        lines = net.lines(limits.low, limits.high)
+        lines = net.lines(constraints.low, constraints.high)
     bound = net.lower_bound(objective, lines, work, alpha.values.double(), beta.current(torch.float64))
     step = bound.step if step is None else step.double().lerp_(bound.step, ASCENT.new_in_point)
     rose = bound.value > first
     return Ascent(
         bound, net.looseness(lines, bound.on_units), alpha.values, beta.for_every_unit(), step, rose
     )
+
+
+def ascend_margin(
+    net: Relaxation,
+    constraints: Constraints,
+    start: Duals,
+    work: Work,
+    *,
+    n_steps: int,
+    rate: Array | float = 1.0,
+) -> Ascent:
+    """Raise the bound on a polytope's margin: the mean of its faces, weighted by their multipliers.
+
+    The faces are constraints, so the objective itself is 0. Once a bound is above 0, its domain holds no point
+    of the polytope, and its ascent ends.
+    """
+    nothing = Affine.zero(net.low.new_empty(start.slopes.shape[:-1]))
+    return ascend(net, nothing, constraints, start, work, n_steps=n_steps, rate=rate, is_margin=True)
 
 
 def _step_size(k: int, n_steps: int) -> float:
@@ -149,18 +171,18 @@ class _Slopes(_Adam):
 
 
 class _Multipliers(_Adam):
-    """Only those of units with a limit that binds in some domain, which are few."""
+    """Only those of units with a split constraint in some domain, which are few."""
 
-    def __init__(self, limits: Limits, values: Array, is_margin: bool) -> None:
+    def __init__(self, constraints: Constraints, values: Array, is_margin: bool) -> None:
         self._shape = values.shape
         self._is_margin = is_margin
-        self._units = (limits.low_binds | limits.high_binds).any(dim=0)[0].nonzero()[:, 0]
-        self._faces = slice(len(self._units) - limits.n_faces, None)
-        self._exact = limits.low[..., self._units], limits.high[..., self._units]
+        self._units = (constraints.low_binds | constraints.high_binds).any(dim=0)[0].nonzero()[:, 0]
+        self._faces = slice(len(self._units) - constraints.n_faces, None)
+        self._exact = constraints.low[..., self._units], constraints.high[..., self._units]
         self._low, self._high = (end.to(values) for end in self._exact)
         zeros = torch.zeros_like(self._low)
-        least = zeros.masked_fill(limits.low_binds[..., self._units], -torch.inf)
-        most = zeros.masked_fill(limits.high_binds[..., self._units], torch.inf)
+        least = zeros.masked_fill(constraints.low_binds[..., self._units], -torch.inf)
+        most = zeros.masked_fill(constraints.high_binds[..., self._units], torch.inf)
         super().__init__(values[..., self._units], least, most)
 
     def current(self, dtype: torch.dtype) -> Multipliers | None:
@@ -175,30 +197,31 @@ class _Multipliers(_Adam):
         return values
 
     def set_ranges(self, bound: Bound, lines: list[Lines]) -> None:
-        """A limit's multiplier is on the scale of its unit's weight, or of a typical open unit's."""
+        """A split's multiplier is on the scale of its unit's weight, or of a typical unstable unit's."""
         self._range = torch.empty_like(self.values)
         share = ASCENT.margin_range if self._is_margin else ASCENT.face_range
         self._range[..., self._faces] = share * self.values[..., self._faces].sum(dim=-1, keepdim=True)
-        n_limits = self._faces.start
-        if n_limits == 0:
+        n_splits = self._faces.start
+        if n_splits == 0:
             return
         weight = bound.on_units.abs()
-        open_width = torch.cat([(v.high - v.low) * (v.most_slope > v.least_slope) for v in lines], dim=-1)
-        n_open = open_width.count_nonzero(dim=-1).clamp_(min=1)
-        typical_term = (torch.linalg.vecdot(weight, open_width) / n_open)[..., None]
-        width = (self._high - self._low)[..., :n_limits].clamp(min=1e-20)
+        unstable_width = torch.cat([(v.high - v.low) * (v.most_slope > v.least_slope) for v in lines], dim=-1)
+        n_unstable = unstable_width.count_nonzero(dim=-1).clamp_(min=1)
+        typical_term = (torch.linalg.vecdot(weight, unstable_width) / n_unstable)[..., None]
+        width = (self._high - self._low)[..., :n_splits].clamp(min=1e-20)
         greatest = weight.amax(dim=-1, keepdim=True)
+        # Where every unit is linear there is no such unit, and a share of the greatest weight stands in.
         typical = torch.where(typical_term > 0, torch.minimum(typical_term / width, greatest), greatest / 4)
-        self._range[..., :n_limits] = ASCENT.limit_range * (weight[..., self._units[:n_limits]] + typical)
+        self._range[..., :n_splits] = ASCENT.split_range * (weight[..., self._units[:n_splits]] + typical)
 
     def climb(self, z: Array, size: Array | float) -> None:
-        """The gradient is z less the limit in use. At 0, it is how far z lies outside its interval."""
+        """The gradient is z less the end in use. At 0, it is how far z lies outside its interval."""
         if len(self._units) == 0:
             return
         z = z[..., self._units]
-        limit = z.clamp(self._low, self._high)
-        limit = torch.where(self.values > 0, self._high, torch.where(self.values < 0, self._low, limit))
-        gradient = z - limit
+        end = z.clamp(self._low, self._high)
+        end = torch.where(self.values > 0, self._high, torch.where(self.values < 0, self._low, end))
+        gradient = z - end
         on_faces = self.values[..., self._faces]
         if self._is_margin:  # these sum to 1, so one gains only at the others' expense
             faces = z[..., self._faces]

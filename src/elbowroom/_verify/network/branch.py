@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import torch
 
 from elbowroom._arrays import Array
-from elbowroom._verify.network.ascent import Limits, ascend, for_searching
+from elbowroom._verify.network.ascent import Constraints, Duals, ascend_margin, for_searching
 from elbowroom._verify.network.crown import Affine, Multipliers, Relaxation
 from elbowroom._verify.network.frontier import Domains, Stack, failing_steps
 from elbowroom._verify.network.pieces import solve_piece, suits_programs
@@ -41,8 +41,8 @@ class UnitSplitting:
         at_row = net.forward(torch.zeros_like(net.region.unit)[None])
         self._margin_at_row = float(at_row[0, -self._n_faces :].max().abs())
         n_free = work_of(0, 0, len(net.blocks) + 1) / work_of(net.n_weights, net.width, 0)
-        self._n_free = min(BRANCHING.free_domains, n_free / 8)
-        whole = Limits.of(net, self._n_faces)
+        self._n_free = min(BRANCHING.free_domains, BRANCHING.free_share * n_free)
+        whole = Constraints.of(net, self._n_faces)
         one = net.low.new_ones(1)
         root = _Nodes(
             whole.low,
@@ -65,11 +65,10 @@ class UnitSplitting:
         while self._stack:
             work.hold(len(self._stack) * net.n_units)
             domains = self._stack.pop(size)
-            limits = domains.limits(self._n_faces)
+            constraints = domains.constraints(self._n_faces)
             rate = domains.rate[:, None, None]
-            found = ascend(
-                net, None, limits, domains.slopes, domains.multipliers, BRANCHING.n_steps, work, rate
-            )
+            duals = Duals(domains.slopes, domains.multipliers)
+            found = ascend_margin(net, constraints, duals, work, n_steps=BRANCHING.n_steps, rate=rate)
             domains.slopes = found.slopes.float()
             domains.multipliers = found.multipliers.float()
             change = torch.where(found.rose[:, 0], BRANCHING.faster, BRANCHING.slower)
@@ -85,13 +84,7 @@ class UnitSplitting:
         """Put back what becomes of domains that were not refuted."""
         loosest = looseness.amax(dim=1)
         is_tight = loosest <= 0
-        was_tightened = domains.before > -torch.inf
-        domains.gain = torch.where(was_tightened, value - domains.before, domains.gain * BRANCHING.regain)
-        domains.gain = domains.gain.nan_to_num_(0, torch.inf).clamp_(min=BRANCHING.least_gain / 2 * loosest)
-        # A domain's tree grows exponentially with its gap, counted in what its loosest unit loses.
-        n_nodes = (BRANCHING.growth * -value / loosest).clamp_(max=60).exp2_()
-        n_saved = n_nodes * (1 - (BRANCHING.growth * -domains.gain / loosest).exp2_())
-        pays = (n_saved > BRANCHING.round_cost) & (domains.gain > BRANCHING.least_gain * loosest)
+        pays = _tightening_pays(domains, value, loosest)
         to_tighten = pays & ~is_tight
         to_split = ~pays & ~is_tight
         if is_tight.any():
@@ -127,7 +120,7 @@ class UnitSplitting:
         domains.promise[:, 0].scatter_(1, units, TIGHTENING.spent)
         scale = TIGHTENING.first_multiplier / (self._margin_at_row - value + 1e-30)
         multipliers = scale[:, None, None] * domains.multipliers
-        self._tightener.tighten(domains.limits(self._n_faces), units, domains.slopes, multipliers)
+        self._tightener.tighten(domains.constraints(self._n_faces), units, domains.slopes, multipliers)
         # The line of a unit that has become linear no longer keeps its z on its side of the kink.
         has_settled = self._net.is_linear(domains.low, domains.high) & ~self._was_linear
         is_above = domains.low >= self._net.cuts(self._net.low, self._net.high)
@@ -171,3 +164,19 @@ class UnitSplitting:
         )
         value = net.lower_bound(Affine.zero(low[..., 0]), lines, self._work, slopes, multipliers).value
         return value[:, :k] + value[:, k:]
+
+
+def _tightening_pays(domains: _Nodes, value: Array, loosest: Array) -> Array:
+    """Whether a round of tightening saves more nodes than it costs. It updates each domain's expected gain.
+
+    A split gains about a fixed share of what the loosest unit loses. So a domain whose bound is `gap` below 0
+    needs nodes = 2^(growth gap / loosest), and a round saves nodes (1 - 2^(-growth gain / loosest)) of them.
+    """
+    was_tightened = domains.before > -torch.inf
+    gain = torch.where(was_tightened, value - domains.before, domains.gain * BRANCHING.regain)
+    least_gain = BRANCHING.least_gain * loosest
+    # A gain that has stalled is kept just below the least, so that a few splits bring it back.
+    domains.gain = gain.nan_to_num_(0, torch.inf).clamp_(min=least_gain / BRANCHING.regain**2)
+    n_nodes = torch.exp2(BRANCHING.growth * -value / loosest)
+    n_saved = n_nodes * (1 - torch.exp2(-BRANCHING.growth * domains.gain / loosest))
+    return (n_saved > BRANCHING.round_cost) & (domains.gain > least_gain)

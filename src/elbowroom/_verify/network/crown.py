@@ -1,6 +1,7 @@
 """Lower bounds on linear functions of a network over a region, by CROWN (Zhang et al. 2018).
 
 Over one region the network is a chain of blocks of units. With v = (s, h), the step and the units' outputs,
+and with z for their pre-activations,
 
     z = M v + c + e,   h = f(z),   |e| <= error,   low <= z <= high,
 
@@ -11,7 +12,7 @@ least value.
 
 Any slopes give a sound bound, so they can be optimised (alpha-CROWN, Xu et al. 2021). So do any multipliers
 m, which add m (z - high) if they are positive and m (z - low) if not, since neither term is ever above 0.
-They let a bound make use of limits on z that were assumed (beta-CROWN, Wang et al. 2021).
+They let a bound use split constraints, the limits on z that were assumed (beta-CROWN, Wang et al. 2021).
 
 Arrays are shaped (domains, functions, units or variables), and either of the first two axes may broadcast.
 """

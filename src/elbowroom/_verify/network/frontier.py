@@ -6,7 +6,7 @@ from typing import Any, Generic, Self, TypeVar
 import torch
 
 from elbowroom._arrays import Array
-from elbowroom._verify.network.ascent import Ascent, Limits
+from elbowroom._verify.network.ascent import Ascent, Constraints
 from elbowroom._verify.network.crown import Relaxation
 
 
@@ -44,8 +44,8 @@ class Domains(Batch):
     slopes: Array  # the last that were found for its bound
     multipliers: Array
 
-    def limits(self, n_faces: int = 0) -> Limits:
-        return Limits(self.low, self.high, self.low_binds, self.high_binds, n_faces)
+    def constraints(self, n_faces: int = 0) -> Constraints:
+        return Constraints(self.low, self.high, self.low_binds, self.high_binds, n_faces)
 
     def halves(self, unit: Array, cut: Array) -> Self:
         """Each domain with one unit's z above its cut, and then below it."""

@@ -11,7 +11,7 @@ import torch
 
 from elbowroom._arrays import Array
 from elbowroom._models.graph.activations import Lines
-from elbowroom._verify.network.ascent import Ascent, Limits, ascend
+from elbowroom._verify.network.ascent import Ascent, Constraints, Duals, ascend_margin
 from elbowroom._verify.network.crown import Block, Bound, Relaxation, both_ends
 from elbowroom._verify.network.frontier import Batch, Stack, failing_steps
 from elbowroom._verify.network.settings import INPUT_SPLITTING
@@ -31,9 +31,9 @@ class Boxes(Batch):
 def has_few_features(net: Relaxation) -> bool:
     """Whether to split the input, and not the activations."""
     n_features = int((net.region.lower < net.region.upper).sum())
-    n_open = int((~net.is_linear(net.low, net.high)).sum())
+    n_unstable = int((~net.is_linear(net.low, net.high)).sum())
     is_few = 0 < n_features <= INPUT_SPLITTING.most_features
-    return is_few and n_open >= INPUT_SPLITTING.units_a_feature * n_features
+    return is_few and n_unstable >= INPUT_SPLITTING.units_a_feature * n_features
 
 
 class InputSplitting:
@@ -41,7 +41,7 @@ class InputSplitting:
 
     def __init__(self, net: Relaxation, multipliers: Array, work: Work) -> None:
         self._net, self._work = net, work
-        self._whole = Limits.of(net, n_faces=len(net.blocks[-1].z))
+        self._whole = Constraints.of(net, n_faces=len(net.blocks[-1].z))
         root = (net.region.lower, net.region.upper, net.low, net.high, multipliers)
         self._stack = Stack(Boxes(*(values[None, None].clone() for values in root)))
 
@@ -54,12 +54,12 @@ class InputSplitting:
             boxes = self._stack.pop(size)
             net = replace(self._net, region=self._net.region.within(boxes.lower, boxes.upper))
             lines, variation = self._bound_units(net, boxes)
-            limits = self._whole._replace(low=boxes.low, high=boxes.high)
-            slopes = net.first_slopes(lines)
-            found = ascend(net, None, limits, slopes, boxes.multipliers, INPUT_SPLITTING.n_steps, work)
+            constraints = self._whole._replace(low=boxes.low, high=boxes.high)
+            start = Duals(net.first_slopes(lines), boxes.multipliers)
+            found = ascend_margin(net, constraints, start, work, n_steps=INPUT_SPLITTING.n_steps)
             boxes.multipliers = found.multipliers.double()
-            is_open = (found.bound.value <= 0) & (boxes.low <= boxes.high).all(dim=2)
-            left = is_open.nonzero()[:, 0]
+            is_left = (found.bound.value <= 0) & (boxes.low <= boxes.high).all(dim=2)
+            left = is_left.nonzero()[:, 0]
             if len(left):
                 margins, steps = failing_steps(net, found, left)
                 yield steps
@@ -69,23 +69,23 @@ class InputSplitting:
                 self._stack.push(self._halves(boxes[left], features[left]))
 
     def _bound_units(self, net: Relaxation, boxes: Boxes) -> tuple[list[Lines], Array]:
-        """Bound the open units again, block by block and in place.
+        """Bound the unstable units again, block by block and in place.
 
-        It gives the new lines, and (boxes, units, features) how fast each open unit's z varies.
+        It gives the new lines, and (boxes, units, features) how fast each unstable unit's z varies.
         """
         variation = boxes.low.new_zeros(len(boxes), net.n_units, net.n_features)
         lines: list[Lines] = []
         for block in net.blocks:
             low, high = boxes.low[..., block.units], boxes.high[..., block.units]
-            is_open = ~block.activation.linear_part(low, high)[0][:, 0]
-            # Boxes with about as many open units go together, since each costs as much as the worst.
-            counts, order = is_open.sum(dim=1).sort(descending=True)
+            is_unstable = ~block.activation.linear_part(low, high)[0][:, 0]
+            # Boxes with about as many unstable units go together, since each costs as much as the worst.
+            counts, order = is_unstable.sum(dim=1).sort(descending=True)
             start = 0
             while start < len(boxes) and counts[start] > 0:
-                n_open = int(counts[start])
-                stop = start + max(1, self._work.batch(net.before(block).width) // (2 * n_open))
+                n_unstable = int(counts[start])
+                stop = start + max(1, self._work.batch(net.before(block).width) // (2 * n_unstable))
                 which = order[start:stop]
-                units = is_open[which].to(low).topk(n_open, sorted=False).indices
+                units = is_unstable[which].to(low).topk(n_unstable, sorted=False).indices
                 self._bound_some(net, block, lines, boxes, which, units, variation)
                 start = stop
             lines.append(block.activation.lines(low, high))

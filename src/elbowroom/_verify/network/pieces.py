@@ -37,7 +37,7 @@ def solve_piece(net: Relaxation, low: Array, high: Array, work: Work) -> Solutio
         slope = block.activation.linear_part(low[block.units], high[block.units])[1]
         variables = torch.cat([variables, z * slope[:, None]])
         functions.append(z)
-    # An open unit is held on its side of its kink, and a face just inside the polytope.
+    # An unstable unit is held on its side of its kink, and a face just inside the polytope.
     kinks = net.cuts(net.low, net.high)
     sides = torch.where(low >= kinks, -1.0, 1.0) * ~net.is_linear(net.low, net.high)
     faces = net.blocks[-1]

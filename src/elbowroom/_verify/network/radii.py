@@ -9,10 +9,11 @@ import torch
 
 from elbowroom._arrays import Device, FloatArray, to_numpy
 from elbowroom._data import EMPTY
-from elbowroom._errors import option
+from elbowroom._errors import InputError, option
 from elbowroom._models import Network, Unreadable
 from elbowroom._problem import Open, Problem
 from elbowroom._spec.input_region import InputRegion
+from elbowroom._verify.network.next_radius import RadiusChooser
 from elbowroom._verify.network.reduction import TensorNetwork
 from elbowroom._verify.network.settings import INPUT_SPLITTING, RADII
 from elbowroom._verify.network.verifier import Verifier
@@ -46,9 +47,6 @@ def prove_rows(problem: Problem, network: Network, memory: int) -> None:
                     proof.at_budgets()
             except OutOfWork:
                 one.leave_open(Open.out_of_work(spec))
-            except Unreadable as reason:
-                one.leave_open(Open.NO_PROOF)
-                one.notes.add(f"Some rows are not proved, because {reason}.")
 
 
 @lru_cache(maxsize=1)
@@ -64,11 +62,9 @@ class RowProof:
         rows, self._perturbation, self._failure = problem.on_host()
         self._x = rows[0]
         self._total = work.limit
-        self._ceiling = float(problem.farthest[0])  # the least radius that was given up
-        self._cost = 0.0  # of the search that proved the lower end
-        self._first_cost = 0.0  # of the last radius's first bounds
-        self._easy: float | None = None  # about the radius that the first bounds alone can prove
-        self._last_loss: tuple[float, FloatArray] | None = None  # a radius, and what the first bounds lost
+        # Bounds are looser, beside the attack's distance, the more features can share the ball's length.
+        looser = len(self._x) ** (-RADII.looser / self._perturbation.norm.p)
+        self._radii = RadiusChooser(RADII.first * looser * self._scale, ceiling=float(problem.farthest[0]))
 
     @property
     def _lower(self) -> float:
@@ -93,64 +89,32 @@ class RowProof:
 
     def widen(self) -> None:
         """Prove ever greater radii, until the bracket closes or the work is spent."""
-        while self._lower < min(self._upper, self._ceiling) * (1 - 1.01 * RADII.closed):
+        radii, work = self._radii, self._work
+        while self._lower * _BEYOND < min(self._upper, radii.ceiling) * (1 - RADII.closed):
             is_closing = self._may_close_at_once()
-            stride = self._stride()
-            radius = self._upper * (1 - RADII.closed) if is_closing else self._next_radius(stride)
+            if is_closing:
+                radius = self._upper * (1 - RADII.closed)
+            else:
+                radius = radii.choose(self._lower, self._upper, self._total - work.used)
             if radius < _NEGLIGIBLE * self._scale:
                 self._problem.leave_open(Open.ROUNDING)
                 return
-            began = self._work.used
+            began = work.used
             verifier = self._verifier(radius)
             if verifier is None:
-                self._easy = radius / 4
+                radii.saw_no_bounds(radius)
                 continue
-            self._easy = self._easy_radius(verifier, radius)
-            self._first_cost = self._work.used - began
-            # The first proof is a modest one, so that the row has something early.
-            within_reach = self._easy * (RADII.too_far if self._lower > 0 else RADII.reach**2)
-            if not is_closing and radius > max(within_reach, stride):
-                continue
-            if self._settle(verifier, radius, RADII.share if self._lower > 0 else RADII.first_share):
-                self._cost = max(self._work.used - began - self._first_cost, self._first_cost / 8)
+            radii.saw_first_bounds(radius, verifier.at_row, verifier.face_bounds, work.used - began)
+            if is_closing or radii.is_in_reach(radius, self._lower):
+                began = work.used
+                if self._settle(verifier, radius, RADII.share if self._lower > 0 else RADII.first_share):
+                    radii.saw_proof(work.used - began)
 
     def _may_close_at_once(self) -> bool:
         """The attack's distance is often the true one, and a small network can be proved right up to it."""
         is_small = self._network.n_units <= RADII.few_units or len(self._x) <= INPUT_SPLITTING.most_features
-        can_wait = self._lower > 0 or self._work.used < self._total / 2
-        return is_small and can_wait and self._upper < self._ceiling
-
-    def _stride(self) -> float:
-        """The radius that the work that is left should prove, to judge by the last proof."""
-        affordable = RADII.aim * (self._total - self._work.used - self._first_cost)
-        growth = RADII.doubling * math.log2(max(1.1, affordable / max(self._cost, 1e-9)))
-        if self._upper == math.inf:  # then the whole box may be safe, however far its corners are
-            growth *= 4
-        return self._lower * (1 + growth)
-
-    def _next_radius(self, stride: float) -> float:
-        if self._easy is None:
-            looser = len(self._x) ** (-RADII.looser / self._perturbation.norm.p)
-            return RADII.first * looser * self._scale
-        lower, top = self._lower, min(self._upper, self._ceiling)
-        if lower == 0:
-            return min(self._easy * RADII.reach, top / RADII.reach**2)
-        # The first bounds may fall off a cliff, so what they promise is taken only part of the way.
-        promised = min(self._easy * RADII.reach, lower * RADII.leap, (lower + top) / 2)
-        most = (lower + top) / 2 if self._ceiling < self._upper else top * (1 - RADII.closed)
-        return min(max(promised, stride), most)
-
-    def _easy_radius(self, verifier: Verifier, radius: float) -> float:
-        """Where the first bounds would reach 0, if what they lose is a power of the radius."""
-        loss = np.clip(verifier.at_row - verifier.margins, 1e-100, 1e100)
-        power: FloatArray | float = 2.0
-        if self._last_loss is not None:
-            last_radius, last_loss = self._last_loss
-            if not math.isclose(radius, last_radius, rel_tol=0.03):
-                power = np.clip(np.log(loss / last_loss) / math.log(radius / last_radius), 1, 8)
-        self._last_loss = radius, loss
-        growth = np.clip(verifier.at_row / loss, 0, 1e9) ** (1 / power)
-        return radius * float(np.clip(growth.max(axis=1).min(), 1 / 16, 16))
+        can_wait = self._lower > 0 or self._work.used < RADII.first_share * self._total
+        return is_small and can_wait and self._upper < self._radii.ceiling
 
     def _verifier(self, radius: float) -> Verifier | None:
         region = InputRegion.of(self._perturbation, self._x, radius)
@@ -177,9 +141,9 @@ class RowProof:
             return self._give_up(radius, Open.MEMORY)
         finally:
             self._work.limit = self._total
-        if is_proved:
-            self._prove(verifier, radius)
-        return is_proved
+        if not is_proved:
+            return False
+        return self._prove(verifier, radius)
 
     def _search(self, verifier: Verifier, radius: float) -> bool:
         """Whether the verifier ends without a counterexample. The model has the last word on each."""
@@ -199,17 +163,25 @@ class RowProof:
         return self._give_up(radius, Open.WHOLE_STEPS if self._perturbation.discrete else Open.ROUNDING)
 
     def _give_up(self, radius: float, reason: Open) -> bool:
-        self._ceiling = min(self._ceiling, radius)
+        self._radii.ceiling = min(self._radii.ceiling, radius)
         self._problem.leave_open(reason)
         return False
 
-    def _prove(self, verifier: Verifier, radius: float) -> None:
+    def _prove(self, verifier: Verifier, radius: float) -> bool:
         """A proof is about the layers that were read, so the model itself is asked at the hardest steps."""
+        problem = self._problem
         self._offer(verifier.hardest_steps)
-        if self._upper < radius * (1 - RADII.closed):
-            raise Unreadable("the model's prediction changes where that of its layers does not")
-        is_whole = InputRegion.longest_step(self._perturbation, self._x) < radius
-        self._problem.prove(np.array([math.inf if is_whole else radius]), exact=np.array([is_whole]))
+        if self._upper >= radius:
+            is_whole = InputRegion.longest_step(self._perturbation, self._x) < radius
+            problem.prove(np.array([math.inf if is_whole else radius]), exact=np.array([is_whole]))
+            return True
+        if problem.spec.real_valued:  # the model's own rounding has made a counterexample
+            return False
+        # Every other proof rests on the same reading, so none of them may stand.
+        raise InputError(
+            f"The layers of {problem.model.name} prove a distance of {radius:g}, but its own answer fails at "
+            f"{self._upper:g}, so it decides by more than its layers. Leave out {option('certify', True)}."
+        )
 
     def _offer(self, steps: FloatArray) -> None:
         """Ask the model about some steps. For a distance, also find how soon the best of them fails."""

@@ -1,11 +1,16 @@
 """From a network and a region to a `Relaxation`, one layer at a time.
 
 Each unit gets an interval, by interval arithmetic and then by CROWN. Over a small region most ReLUs are
-always on or always off. Those are multiplied out, which leaves a far smaller network of the *open* units.
+always on or always off. Those are multiplied out, which leaves a far smaller network of the unstable ones.
 
-Rounding. A sum of n terms, in any order, errs by at most about n u times the sum of the terms' sizes, where u
-is the unit roundoff (Higham 2002, section 3.1). Each z is allowed that much error, for the model's own u.
-Everything here is float64, so that a further, far smaller share of the same sizes covers our own rounding.
+The model's rounding. A plain sum with n roundings, in any order, errs by at most gamma_n = n u / (1 - n u)
+times the sum of its terms' sizes, where u is the unit roundoff (Higham 2002, section 3.1). Each z is allowed
+that much error. Convolutions by Winograd's method or by FFT are no plain sums, and are not covered.
+
+Our own rounding. Everything here is float64, with u = eps / 2. A term of a bound passes through at most four
+sums in a row: multiplying out, the faces, carrying its weight back, and the bound's value. Each has at most one
+term for every unit of the network, and with it come fewer than 32 other roundings. That makes 2 eps (N + 32)
+for N units. Four times as much, `own_rounding`, is added to each z's error as a share of the size of its terms.
 """
 
 from dataclasses import dataclass
@@ -41,7 +46,7 @@ class TensorLayer:
 class TensorNetwork:
     layers: list[TensorLayer]
     roundoff: float  # the model's, and that of folding its constants together
-    own_rounding: float  # our error as a share of a sum's size: no term passes through more additions
+    own_rounding: float
 
     @staticmethod
     def of(network: Network, device: Device) -> "TensorNetwork":
@@ -117,7 +122,7 @@ class _Reduction:
     def add(self, layer: TensorLayer) -> None:
         activation = layer.activation
         z = self.intervals(layer)
-        units, functions = self._open_units(layer, z)
+        units, functions = self._unstable_units(layer, z)
         is_linear, slope = activation.linear_part(z.low, z.high)
         passing = (is_linear & (slope != 0)).nonzero()[:, 0]
         if 0 < len(passing) <= REDUCTION.kept * len(units):
@@ -130,49 +135,55 @@ class _Reduction:
         self._outputs.append(_Outputs(low, high, slope * z.constant, error, z.error, slope, units))
         if len(units):
             self.net = self.net.with_block(Affine.join(functions), activation, z.low[units], z.high[units])
+            # A line's terms, slope z and an offset of f(t) - slope t, round in place of h itself.
             lines = activation.lines(z.low[units], z.high[units])
             steepest = torch.maximum(-lines.least_slope, lines.most_slope)
-            size = torch.maximum(-low, high)[units] + (1 + steepest) * z_size[units]
+            size = torch.maximum(-low, high)[units] + 2 * steepest.clamp(min=1) * z_size[units]
             self._sizes = torch.cat([self._sizes, size])
 
     def intervals(self, layer: TensorLayer) -> _Intervals:
-        """By interval arithmetic, which is exact for the terms that come straight from the input."""
+        """By interval arithmetic: z is in bias + W middle +- (|W| radius + error), summed over the sources.
+
+        For the input itself, the region gives the exact reach in place of |W| radius.
+        """
+        own_rounding = self._network.own_rounding
         low = high = constant = layer.bias
         size = layer.bias_size
         error = _UNDERFLOW
         for position, matrix in layer.weights.items():
             source = self._outputs[position]
-            source_size = torch.maximum(-source.low, source.high) + source.error
-            centre = source.constant if position == 0 else (source.low + source.high) / 2
-            middles = matrix.weights @ torch.stack([centre, source.constant], dim=1)
-            own = self._network.own_rounding * (source_size + source.constant.abs())
-            spreads = matrix.sizes @ torch.stack(
-                [source.high - centre, source_size, source.error + own], dim=1
-            )
-            down = up = spreads[:, 0]
+            a_middle = source.constant if position == 0 else (source.low + source.high) / 2
+            a_size = torch.maximum(-source.low, source.high) + source.error
+            a_error = source.error + own_rounding * (a_size + source.constant.abs())
+            middle, its_constant = _times(matrix.weights, a_middle, source.constant)
+            radius, its_size, inherited_error = _times(matrix.sizes, source.high - a_middle, a_size, a_error)
+            fall = rise = radius
             if position == 0:
                 region = self.net.region.along(matrix.columns)
-                down, up = region.reach(matrix.entries * region.unit)
-            low = low + middles[:, 0] - down
-            high = high + middles[:, 0] + up
-            constant = constant + middles[:, 1]
-            size = size + spreads[:, 1]
-            error = error + spreads[:, 2]
+                fall, rise = region.reach(matrix.entries * region.unit)
+            low = low + middle - fall
+            high = high + middle + rise
+            constant = constant + its_constant
+            size = size + its_size
+            error = error + inherited_error
             self._work.spend(5 * matrix.cost, 2 * matrix.entries.numel() if position == 0 else 0, 2)
-        if not (size < _OVERFLOW).all():
+        n_u = layer.roundings * self._network.roundoff
+        if n_u >= 0.5 or not (size < _OVERFLOW).all():
             raise OverflowError
-        share = layer.roundings * self._network.roundoff
-        error = error + (share / (1 - share) + self._network.own_rounding) * size
+        gamma_n = n_u / (1 - n_u)
+        error = error + (gamma_n + own_rounding) * size
         return _Intervals(low - error, high + error, constant, error)
 
-    def _open_units(self, layer: TensorLayer, z: _Intervals) -> tuple[Array, list[Affine]]:
-        """Tighten the intervals on which f is not linear, in place. The units that stay open, and their z."""
+    def _unstable_units(self, layer: TensorLayer, z: _Intervals) -> tuple[Array, list[Affine]]:
+        """Tighten in place the intervals on which f is not linear. It gives the unstable units and their z."""
         net, work = self.net, self._work
         doubtful = (~layer.activation.linear_part(z.low, z.high)[0]).nonzero()[:, 0]
-        doubtful = next(iter(layer.weights.values())).by_place(doubtful) if layer.weights else doubtful
+        if layer.weights:
+            doubtful = next(iter(layer.weights.values())).by_place(doubtful)
         lines = net.lines(net.low, net.high)
         widest = max(net.width, *(len(outputs.low) for outputs in self._outputs))
-        units, functions = doubtful[:0], []
+        units = doubtful[:0]
+        functions = []
         for start in range(0, len(doubtful), work.batch(widest)):
             which = doubtful[start : start + work.batch(widest)]
             found = self.functions(layer, z, which)
@@ -180,9 +191,9 @@ class _Reduction:
                 low, negated_high = net.lower_bound(both_ends(found), lines, work).value.chunk(2)
                 z.low[which] = torch.maximum(z.low[which], low)
                 z.high[which] = torch.minimum(z.high[which], -negated_high)
-            is_open = ~layer.activation.linear_part(z.low[which], z.high[which])[0]
-            units = torch.cat([units, which[is_open]])
-            functions.append(found[is_open])
+            is_unstable = ~layer.activation.linear_part(z.low[which], z.high[which])[0]
+            units = torch.cat([units, which[is_unstable]])
+            functions.append(found[is_unstable])
             work.hold(net.width * (net.n_units + len(units)))
         return units, functions
 
@@ -215,3 +226,8 @@ class _Reduction:
             carried = matrix.transposed @ weights
             pending[source] = carried.add_(pending[source]) if source in pending else carried
             self._work.spend(weights.shape[1] * matrix.cost, weights.numel() / 2)
+
+
+def _times(matrix: Array, *vectors: Array) -> tuple[Array, ...]:
+    """The product with each vector, in one pass over the matrix."""
+    return (matrix @ torch.stack(vectors, dim=1)).unbind(dim=1)

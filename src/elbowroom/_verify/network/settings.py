@@ -6,7 +6,7 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class ReductionSettings:
     # Multiplying out a unit that is always on ties the next layer to all that came before. So a layer keeps
-    # them as variables if it has at most this many for each open unit.
+    # them as variables if it has at most this many for each unstable unit.
     kept: float = 1.0
 
 
@@ -20,8 +20,8 @@ class AscentSettings:
     new_in_square: float = 0.1  # 1 - beta2
     # Each bound is least at a corner. Their running mean tends to the relaxation's own least point.
     new_in_point: float = 0.3
-    # The range of a limit's multiplier, as a share of its unit's weight in the bound.
-    limit_range: float = 0.5
+    # The range of a split constraint's multiplier, as a share of its unit's weight in the bound.
+    split_range: float = 0.5
     # That of a face's, as a share of all the faces' together: when they weigh a margin, and otherwise.
     margin_range: float = 0.5
     face_range: float = 1.0
@@ -42,7 +42,7 @@ class TighteningSettings:
 
 @dataclass(frozen=True)
 class SweepSettings:
-    least_units: int = 100  # with fewer open units than this, a search ends sooner without any sweep
+    least_units: int = 100  # with fewer unstable units than this, a search ends sooner without any sweep
     far: float = 0.2  # there are sweeps while a bound is below 0 by this share of its margin at the row
     least_progress: float = 0.4  # and the last one has closed this share of the gap
     share: float = 0.15  # of the work that is left: a sweep that would take more is not made
@@ -62,6 +62,7 @@ class BranchingSettings:
     n_domains: int = 256  # in a batch on a CPU: beyond this the calls cost little, and the search grows broad
     n_candidates: int = 10  # for a split, whose halves are bounded before one is chosen
     free_domains: int = 64  # while the calls cost more than the domains, these are split until so many
+    free_share: float = 1 / 8  # wait, or until they cost this share of the calls
     # A polytope's turn lasts this share of the work done so far, and at least so many seconds of it.
     turn: float = 0.1
     least_turn: float = 0.2
@@ -79,7 +80,7 @@ class BranchingSettings:
 @dataclass(frozen=True)
 class InputSplittingSettings:
     most_features: int = 10  # beyond this, halving every feature once takes too many boxes
-    units_a_feature: int = 8  # with fewer open units than this, splitting those ends sooner
+    units_a_feature: int = 8  # with fewer unstable units than this, splitting those ends sooner
     n_steps: int = 3  # of the ascent on a box's margin
     n_boxes: int = 256  # in a batch on a CPU
     direct_weight: float = 0.1  # of a feature's own term in the bound, beside what it costs through the lines
@@ -106,6 +107,13 @@ class RadiusSettings:
     too_far: float = 1.3
     leap: float = 2.0  # the most by which a radius grows on the word of the first bounds
     doubling: float = 0.035  # from there, a search's cost about doubles when its radius grows by this share
+    # The first bounds' loss is taken to grow with this power of the radius, until two radii have shown which.
+    first_power: float = 2.0
+    powers: tuple[float, float] = (1, 8)
+    most_factor: float = 16  # by which such an estimate is believed to differ from its radius
+    least_search: float = 1 / 8  # a search that was not needed counts as this share of its first bounds
+    least_ratio: float = 1.1  # of what is affordable to the last cost, so that the radius always grows
+    unbounded_growth: float = 4  # without an attack's distance the whole box may be safe, so it grows faster
     aim: float = 0.45  # the next radius is expected to take this share of the work that is left
     # It may take this share, or the first for a row that has no proof yet, so that a smaller one can follow,
     share: float = 0.75

@@ -1,4 +1,4 @@
-"""A sweep: every open unit's interval is bounded again over the whole region, from the first layer on.
+"""A sweep: every unstable unit's interval is bounded again over the whole region, layer by layer.
 
 Each end of an interval gets slopes of its own (alpha-CROWN), and then a small branch and bound of its own,
 much as Tjeng et al. (2019) solve a program for each. In a deep network, a little off the early intervals
@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import torch
 
 from elbowroom._arrays import Array
-from elbowroom._verify.network.ascent import Limits, ascend
+from elbowroom._verify.network.ascent import Constraints, Duals, ascend
 from elbowroom._verify.network.crown import Affine, Block, Relaxation, both_ends
 from elbowroom._verify.network.frontier import Domains
 from elbowroom._verify.network.settings import SWEEP
@@ -26,11 +26,11 @@ class _Leaves(Domains):
 
 def sweep_work(net: Relaxation) -> float:
     """About what a sweep takes without any branching."""
-    is_open = ~net.is_linear(net.low, net.high)
+    is_unstable = ~net.is_linear(net.low, net.high)
     total = 0.0
     for block in net.blocks[1:]:
         earlier = net.before(block)
-        n_passes = 2 * int(is_open[block.units].sum()) * (2 * SWEEP.first_steps + 2)
+        n_passes = 2 * int(is_unstable[block.units].sum()) * (2 * SWEEP.first_steps + 2)
         total += work_of(n_passes * earlier.n_weights, n_passes * earlier.width, 0)
     return total
 
@@ -53,10 +53,10 @@ class Sweep:
     def _tighten(self, net: Relaxation, block: Block) -> None:
         earlier = net.before(block)
         low, high = net.low[block.units], net.high[block.units]
-        is_open = ~block.activation.linear_part(low, high)[0]
-        if not is_open.any():
+        is_unstable = ~block.activation.linear_part(low, high)[0]
+        if not is_unstable.any():
             return
-        for units in is_open.nonzero()[:, 0].split(max(1, self._work.batch(earlier.width) // 2)):
+        for units in is_unstable.nonzero()[:, 0].split(max(1, self._work.batch(earlier.width) // 2)):
             bounds = self._lower_bounds(earlier, block, units, float((high - low)[units].sum()))
             narrow(low[None], high[None], units[None], bounds[None])
 
@@ -64,7 +64,7 @@ class Sweep:
         """On `both_ends` of some of a block's units. Each end keeps splitting its own worst leaf."""
         ends = both_ends(block.z[units])[:, None]
         every = torch.arange(len(ends), device=units.device)
-        whole = Limits.of(net)
+        whole = Constraints.of(net)
         slopes = net.first_slopes(net.lines(whole.low, whole.high))
         root = Domains(*whole[:4], slopes.float(), torch.zeros_like(slopes).float())[0 * every]
         leaves = self._bounded(net, ends, root, SWEEP.first_steps, rate=1)
@@ -89,10 +89,11 @@ class Sweep:
         return bounds
 
     def _bounded(self, net: Relaxation, ends: Affine, domains: Domains, n_steps: int, rate: float) -> _Leaves:
-        limits = domains.limits()
-        found = ascend(net, ends, limits, domains.slopes, domains.multipliers, n_steps, self._work, rate)
+        constraints = domains.constraints()
+        start = Duals(domains.slopes, domains.multipliers)
+        found = ascend(net, ends, constraints, start, self._work, n_steps=n_steps, rate=rate)
         duals = found.slopes.float(), found.multipliers.float()
-        return _Leaves(*limits[:4], *duals, found.bound.value[:, 0], found.looseness[:, 0].argmax(dim=1))
+        return _Leaves(*constraints[:4], *duals, found.bound.value[:, 0], found.looseness[:, 0].argmax(dim=1))
 
 
 def _with_halves(leaves: _Leaves, places: Array, worst: Array, halves: _Leaves) -> tuple[_Leaves, Array]:

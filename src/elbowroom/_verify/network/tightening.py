@@ -8,7 +8,7 @@ leave fewer such points, and so on. That often ends with none, and then no split
 import torch
 
 from elbowroom._arrays import Array
-from elbowroom._verify.network.ascent import Limits, ascend
+from elbowroom._verify.network.ascent import Constraints, Duals, ascend
 from elbowroom._verify.network.crown import Relaxation, both_ends
 from elbowroom._verify.network.settings import TIGHTENING
 from elbowroom._verify.network.work import Work
@@ -25,8 +25,8 @@ class Tightener:
         self._multipliers = torch.empty_like(self._slopes)
         self._is_known = net.low.new_zeros(2 * n, dtype=torch.bool)
 
-    def tighten(self, limits: Limits, units: Array, slopes: Array, multipliers: Array) -> None:
-        """Tighten `limits` in place at (domains, k) units, the earliest first.
+    def tighten(self, constraints: Constraints, units: Array, slopes: Array, multipliers: Array) -> None:
+        """Tighten `constraints` in place at (domains, k) units, the earliest first.
 
         An end that is new starts from these (domains, 1, units) slopes, and from these multipliers times the
         width of its interval.
@@ -37,19 +37,20 @@ class Tightener:
         for start in range(0, len(units), n_domains):
             part = slice(start, start + n_domains)
             for some in units[part].sort().values.split(n_units, dim=1):
-                self._tighten(limits.of_domains(part), some, slopes[part], multipliers[part])
+                self._tighten(constraints.of_domains(part), some, slopes[part], multipliers[part])
 
-    def _tighten(self, limits: Limits, units: Array, slopes: Array, multipliers: Array) -> None:
+    def _tighten(self, constraints: Constraints, units: Array, slopes: Array, multipliers: Array) -> None:
         net = self._net
-        low, high = limits.low[:, 0], limits.high[:, 0]
+        low, high = constraints.low[:, 0], constraints.high[:, 0]
         width = (high - low).gather(1, units).repeat(1, 2)[..., None]
         ends = torch.cat([units, units + net.n_units], dim=1)
         is_known = self._is_known[ends][..., None]
         slopes = self._slopes[ends].where(is_known, slopes.float())
         multipliers = self._multipliers[ends].where(is_known, multipliers.float() * width.float())
         objective = both_ends(net.z[units])
+        start = Duals(slopes, multipliers)
         found = ascend(
-            net, objective, limits, slopes, multipliers, TIGHTENING.n_steps, self._work, TIGHTENING.rate
+            net, objective, constraints, start, self._work, n_steps=TIGHTENING.n_steps, rate=TIGHTENING.rate
         )
         self._slopes[ends] = found.slopes.float()
         self._multipliers[ends] = found.multipliers.float()

@@ -2,7 +2,8 @@
 
 That set is a union of polytopes {f : C f >= d}. The outputs f are outside a polytope where they fall short of
 one of its faces, that is, where some entry of d - C f is positive. So each polytope is refuted by a lower
-bound above 0 on a weighted mean of those entries, which is called its margin.
+bound above 0 on a weighted mean of those entries, which is called its margin. Here a margin is positive where
+the row is safe, which is the opposite of the margin that the attacks climb.
 """
 
 import math
@@ -16,7 +17,7 @@ from elbowroom._arrays import Array, FloatArray, to_numpy
 from elbowroom._models.graph.activations import Identity
 from elbowroom._spec import FailureSet
 from elbowroom._spec.input_region import InputRegion
-from elbowroom._verify.network.ascent import Limits, ascend
+from elbowroom._verify.network.ascent import Constraints, Duals, ascend
 from elbowroom._verify.network.branch import UnitSplitting
 from elbowroom._verify.network.crown import Affine, Relaxation
 from elbowroom._verify.network.input_splitting import InputSplitting, has_few_features
@@ -34,7 +35,7 @@ class Verifier:
 
     Attributes:
         at_row: (polytopes, faces) d - C f at the row itself.
-        margins: Lower bounds on the same over the region. A polytope with one above 0 is out of reach.
+        face_bounds: Lower bounds on the same over the region. A polytope with one above 0 is out of reach.
         hardest_steps: From the row, about where the bounds of the nearest faces are least.
     """
 
@@ -57,7 +58,7 @@ class Verifier:
         The polytopes take turns, so that a hard proof does not hide a counterexample in another.
         """
         self._sweep()
-        best = self.margins.max(axis=1)
+        best = self.face_bounds.max(axis=1)
         waiting = deque(
             self._search(polytope, shortest) for polytope in np.argsort(best)[: np.sum(best <= 0)]
         )
@@ -74,18 +75,18 @@ class Verifier:
     def _bound_faces(self) -> None:
         net = self._net
         n_steps = BRANCHING.first_steps if net.blocks else 0
-        no_multipliers = torch.zeros_like(self._slopes)
-        found = ascend(
-            net, self._faces[None], Limits.of(net), self._slopes, no_multipliers, n_steps, self._work
-        )
+        start = Duals(self._slopes, torch.zeros_like(self._slopes))
+        found = ascend(net, self._faces[None], Constraints.of(net), start, self._work, n_steps=n_steps)
         self._slopes = found.slopes
         value = found.bound.value[0]
-        self.margins = to_numpy(value).reshape(self._shape)
+        self.face_bounds = to_numpy(value).reshape(self._shape)
         self.hardest_steps = to_numpy(found.step[0, value.argsort()]) * self._unit
 
     def _sweep(self) -> None:
-        """A search tightens only the intervals that matter directly, and only where the outputs may be in its
-        polytope. That does little while the bounds are far below 0, as they are in deep networks."""
+        """Tighten every interval while the bounds are far below 0, as they are in deep networks.
+
+        A search tightens only those that matter directly, which does little then.
+        """
         work = self._work
         net = self._net
         if int((~net.is_linear(net.low, net.high)).sum()) < SWEEP.least_units or has_few_features(net):
@@ -93,7 +94,9 @@ class Verifier:
         far = -SWEEP.far * np.abs(self.at_row.max(axis=1))
         least_gain = SWEEP.least_gain
         last_gap = math.inf
-        while (self.margins.max(axis=1) < far).any() and self._gap < (1 - SWEEP.least_progress) * last_gap:
+        while (self.face_bounds.max(axis=1) < far).any() and self._gap < (
+            1 - SWEEP.least_progress
+        ) * last_gap:
             if not 0 < sweep_work(self._net) < SWEEP.share * (work.limit - work.used):
                 return
             last_gap = self._gap
@@ -104,10 +107,10 @@ class Verifier:
     @property
     def _gap(self) -> float:
         """How far the polytopes' bounds are below 0, in all."""
-        return -float(self.margins.max(axis=1).clip(max=0).sum())
+        return -float(self.face_bounds.max(axis=1).clip(max=0).sum())
 
     def _with_faces(self, faces: Affine) -> Relaxation:
-        """The faces become a last block of units, so that being inside is a limit like any other."""
+        """The faces become a last block of units, so that being inside is a constraint like any other."""
         zeros = torch.zeros_like(faces.constant)
         return self._net.with_block(faces, Identity(), zeros - _NO_LIMIT, zeros)
 
@@ -116,7 +119,7 @@ class Verifier:
         first = polytope * n_faces
         net = self._with_faces(self._faces[first : first + n_faces])
         # The margin starts as the one face that is nearest to being refuted.
-        face = int(self.margins[polytope].argmax())
+        face = int(self.face_bounds[polytope].argmax())
         multipliers = torch.zeros_like(net.low)
         multipliers[self._net.n_units + face] = 1
         search: InputSplitting | UnitSplitting

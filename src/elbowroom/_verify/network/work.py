@@ -23,7 +23,7 @@ class OutOfWork(Exception):
 
 
 class OutOfMemory(Exception):
-    """The open units of a region, or the domains that are waiting, do not fit."""
+    """The unstable units of a region, or the domains that are waiting, do not fit."""
 
 
 @dataclass

@@ -16,7 +16,8 @@ import numpy as np
 from elbowroom._arrays import Array
 from elbowroom._models.graph.activations.base import TINY, Activation, Line, Lines
 
-# Libraries approximate these functions to within this many unit roundoffs of 1 + |z|.
+# Libraries approximate these functions to within this many unit roundoffs of 1 + |z|. None of them states a
+# bound, so this is an assumption with room to spare, which the tests check on torch and onnxruntime.
 _ROUNDINGS = 32
 # A table of tangents has this many slopes, from points up to this far out. It affects tightness alone.
 _TABLE_SIZE, _TABLE_REACH = 4097, 30.0
