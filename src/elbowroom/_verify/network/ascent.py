@@ -120,8 +120,8 @@ def ascend_margin(
 ) -> Ascent:
     """Raise the bound on a polytope's margin: the mean of its faces, weighted by their multipliers.
 
-    The faces are constraints, so the objective itself is 0. Once a bound is above 0, its domain holds no point
-    of the polytope, and its ascent ends.
+    The faces are constraints, so the objective itself is 0. Once a bound is above 0, its domain holds no
+    point of the polytope, and its ascent ends.
     """
     nothing = Affine.zero(net.low.new_empty(start.slopes.shape[:-1]))
     return ascend(net, nothing, constraints, start, work, n_steps=n_steps, rate=rate, is_margin=True)

@@ -8,9 +8,10 @@ times the sum of its terms' sizes, where u is the unit roundoff (Higham 2002, se
 that much error. Convolutions by Winograd's method or by FFT are no plain sums, and are not covered.
 
 Our own rounding. Everything here is float64, with u = eps / 2. A term of a bound passes through at most four
-sums in a row: multiplying out, the faces, carrying its weight back, and the bound's value. Each has at most one
-term for every unit of the network, and with it come fewer than 32 other roundings. That makes 2 eps (N + 32)
-for N units. Four times as much, `own_rounding`, is added to each z's error as a share of the size of its terms.
+sums in a row: multiplying out, the faces, carrying its weight back, and the bound's value. Each has at most
+one term for every unit of the network, and with it come fewer than 32 other roundings. That makes
+2 eps (N + 32) for N units. Four times as much, `own_rounding`, is added to each z's error as a share of the
+size of its terms.
 """
 
 from dataclasses import dataclass
@@ -175,7 +176,7 @@ class _Reduction:
         return _Intervals(low - error, high + error, constant, error)
 
     def _unstable_units(self, layer: TensorLayer, z: _Intervals) -> tuple[Array, list[Affine]]:
-        """Tighten in place the intervals on which f is not linear. It gives the unstable units and their z."""
+        """Tighten in place the intervals on which f is not linear. Give the unstable units and their z."""
         net, work = self.net, self._work
         doubtful = (~layer.activation.linear_part(z.low, z.high)[0]).nonzero()[:, 0]
         if layer.weights:
