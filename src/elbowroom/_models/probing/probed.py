@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -188,18 +188,16 @@ class WithTrees(WithScores, Forest):
     ) -> None:
         super().__init__(verdict, classes, device, scorer)
         self.trees = trees
-
-    @cached_property
-    def _quick(self) -> QuickScorer | None:
-        return QuickScorer.of(self.trees)
+        self._quick = cache(partial(QuickScorer.of, trees))  # shared with any copy of this object
 
     def answers_against(self, x: Array, failure: FailureSet) -> Array:
         """From the trees, which saves the pipeline's time. The model itself decides what is near a tie."""
         trees, rows = self.trees, to_numpy(x)
         if trees.joint_columns or not trees.takes_any_number or not np.abs(rows).max(initial=0) < _LARGEST:
             return self.predict(x)
-        if self._quick is not None and len(rows):
-            scores = self._quick.scores(trees.inputs(rows))
+        quick = self._quick()
+        if quick is not None and len(rows):
+            scores = quick.scores(trees.inputs(rows))
         elif 0 < len(rows) <= _FEW_ROWS:
             scores = trees.value[trees.leaves(trees.inputs(rows))].sum(axis=1)
         else:
