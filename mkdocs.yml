@@ -61,6 +61,7 @@ nav:
   - Guides:
       - guides/paper.md
       - guides/tabular.md
+      - guides/regression.md
       - guides/sensor-noise.md
       - guides/ci-gate.md
       - guides/data-alone.md

@@ -204,8 +204,8 @@ def _check_steps(perturbation: Perturbation, data: Dataset, sizes: Sequence[floa
         raise InputError(
             f"A budget of {max(too_small):g} cannot move any cell of {data.name}, whose columns are whole "
             f"numbers or categories: the least change is {least:g}. If they are levels, such as pixels, "
-            f"pass {option('scale', 255)}. To let them move by any amount, say so in {option('features')}, "
-            f"as with {rule('step', 0)}."
+            f"divide them by 255, as {option('scale', 255)} does for a file. To let them move by any amount, "
+            f"say so in {option('features')}, as with {rule('step', 0)}."
         )
     return ()
 

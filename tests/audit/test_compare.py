@@ -5,6 +5,7 @@ from functools import cache
 import numpy as np
 import pytest
 from scipy import special
+from sklearn.linear_model import LinearRegression
 
 import elbowroom as er
 from elbowroom._audit.difference import Difference, Pair
@@ -253,3 +254,27 @@ def test_features_are_counted_under_norm_0():
     found = er.compare(old, new, x, labels, budget=1, norm=0, bounds=(0, 1))
     most = np.where(labels, x.max(axis=1), (1 - x).max(axis=1))
     assert found.difference[0] == pytest.approx(-np.mean(np.abs(x.sum(axis=1) - 1.5) > most))
+
+
+def test_regressors_are_judged_against_the_label_also_at_each_others_points(tmp_path):
+    rng = np.random.default_rng(0)
+    w, x = rng.standard_normal(100) / 10, rng.standard_normal((30, 100))
+    labels = 50 + x @ w + rng.uniform(-1.1, 1.1, 30)
+    old = er.load_model(LinearRegression().fit(np.eye(101, 100), 50 + np.append(w, 0)), tolerance=1)
+    new = er.load_model(lambda rows: np.round(50.2 + rows @ w, 1), tolerance=1)  # flat to small probes
+    found = er.compare(old, new, x, labels, budget=0.4, noise_sd=0.1, max_drop=0.1, effort=0.02)
+    kept = np.abs(50 + x @ w - labels) + 0.4 * np.linalg.norm(w) <= 1
+    assert found.old.upper[0] == kept.mean()
+    broken = found.new.broken[:, 0]
+    assert (np.abs(np.round(50.2 + found.new.point[broken] @ w, 1) - labels[broken]) > 1).all()
+    assert broken[np.abs(50.2 + x @ w - labels) > 1.05].all() and "within 1 of the label" in found.summary()
+    er.write_report(found, tmp_path / "page.html")
+    assert "By class" not in (tmp_path / "page.html").read_text(encoding="utf-8")
+
+
+def test_taggers_lose_a_row_with_any_tag():
+    x = np.random.default_rng(0).standard_normal((40, 2))
+    old, new = (er.load_model(er.LinearModel(np.eye(2), [0, b]), decision="each") for b in (0, 0.5))
+    found = er.compare(old, new, x, (x > 0).astype(int), budget=0.2)
+    kept = [(np.sign(x) * (x + np.array([0, b])) > 0.2).all(axis=1).mean() for b in (0, 0.5)]
+    assert found.difference[0] == pytest.approx(kept[1] - kept[0])

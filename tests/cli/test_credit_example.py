@@ -1,4 +1,4 @@
-"""The tabular guide's audit, run on fewer rows."""
+"""The tabular guide's audit, under its rules and on fewer rows."""
 
 import re
 from pathlib import Path
@@ -21,10 +21,9 @@ def test_every_changed_row_is_an_applicant_whom_the_pipeline_confirms(run):
     )
     exec(code["python"], made)  # the first block of each language
     Path("rules.toml").write_text(code["toml"], encoding="utf-8")
-    command = code["bash"].removeprefix("elbowroom ").replace("\\\n", "")
-    finished = run(
-        f"{command.replace('--sample 30', '--sample 8')} --fast --effort 0.2 --flip-probability 0.1"
-    )
+    command = code["bash"].removeprefix("elbowroom ").strip()
+    quick = "--sample 8 --fast --effort 0.2 --flip-probability 0.1"
+    finished = run(f"{command} --features rules.toml --examples --save audit.json {quick}")
     assert finished.status == 0, finished.err
     assert " ".join(finished.out.split()).count("Frozen: Age and Marital.") == 1
     assert "The features that changes use" in Path("audit.html").read_text(encoding="utf-8")

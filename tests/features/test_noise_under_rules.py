@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.stats import norm as normal
+from sklearn.tree import DecisionTreeClassifier
 
 import elbowroom as er
 
@@ -82,3 +83,15 @@ def test_words_dates_gaps_and_frozen_features_never_move(measure):
     assert asked["pay"].nunique() > 20 and "model failed" not in found.status
     fixed = frame.assign(debt=[True, False]).drop(columns="pay")
     assert set(asked.drop(columns="pay").itertuples(False)) <= set(fixed.itertuples(False))
+
+
+def test_noise_on_a_tree_moves_a_count_by_whole_steps():
+    """The tree cuts just above 0, but a count of 0 becomes 1 only once the noise passes a half."""
+    tree = DecisionTreeClassifier().fit(pd.DataFrame({"count": [0, 1e-6]}), [0, 1])
+    zero = pd.DataFrame({"count": [0, 0, 0]})
+    found = er.noise_radius(tree, zero[:1])
+    assert found.radius[0] == pytest.approx(0.5 / normal.isf(0.015), rel=0.1)
+    assert er.noise_accuracy(tree, zero, [0, 0, 0], noise_sd=0.5).accuracy[0] == pytest.approx(
+        normal.cdf(1), abs=0.01
+    )
+    assert er.quantization(tree, zero[:1], bounds=(0, 7), dither=True).bits[0] == 3

@@ -120,14 +120,20 @@ def test_the_page_shows_its_findings_and_figures(opened, audits, kind, sections,
 
 
 @pytest.mark.parametrize(("width", "height"), [(390, 800), (1280, 720)])
-@pytest.mark.parametrize("kind", ["audit", "comparison"])
-def test_the_first_screen_holds_the_verdict_the_gate_and_a_chart(
+@pytest.mark.parametrize("kind", ["table", "images", "comparison"])
+def test_the_first_screen_holds_the_verdict_the_gate_and_a_chart_or_the_decisions(
     opened, audits, compared, kind, width, height
 ):
-    table = replace(audits["table"], model_name="table.onnx", data_name="rows.csv", min_robust_accuracy=0.9)
-    page = opened(table if kind == "audit" else compared, unfolded=False)
+    found = compared
+    if kind != "comparison":
+        found = replace(audits[kind], model_name="model.onnx", data_name="rows.csv", min_robust_accuracy=0.9)
+    page = opened(found, unfolded=False)
     page.set_viewport_size({"width": width, "height": height})
-    for part in (".answer", ".gate.failed", "#verdict .chart"):
+    for part in (
+        ".answer",
+        ".gate.failed",
+        "#decisions td >> nth=0" if kind == "table" else "#verdict .chart",
+    ):
         box = page.locator(part).bounding_box()
         assert box["y"] + box["height"] <= height
     assert page.locator(".chart:visible").count() == 1
@@ -157,7 +163,10 @@ def test_the_figures_are_the_true_ones(opened, audits):
         "#distance summary"
     )
     plain = next(row for row in cells(page.locator("#classes")) if row[0] == "plain")
-    assert plain[1:3] == [str(np.sum(LABELS[rows] == 0)), str(np.sum(margin[rows][LABELS[rows] == 0] > 0))]
+    assert plain[1:3] == [
+        str(np.sum(LABELS[rows] == 0)),
+        f"{np.mean(margin[rows][LABELS[rows] == 0] > 0):.1%}",
+    ]
     x = TABLE[audits["table"].examples[0].row, 0]
     (moved,) = cells(page.locator("#fragile article").first)
     assert moved[1:3] == [f"{100 + 10 * x:.5g}", f"{10 * (0.5 - x):+.3g}"]

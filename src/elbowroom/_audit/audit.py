@@ -284,7 +284,12 @@ def _labelled_limits(
         return {"ceiling": None}
     # A classifier that could be scored vouches for the labels.
     if not spec.criterion.on_classes or (scored is None and not _has_classes(subsets.data)):
-        notes.append("The floor and the ceiling need one class for each row, so they are left out.")
+        parts = (
+            "The floor and the ceiling"
+            if spec.criterion.on_classes
+            else "The floor, the ceiling and concentration"
+        )
+        notes.append(f"{parts} need one class for each row, so they are left out.")
         return {"ceiling": None}
     ceiling = ceiling_of(subsets, spec)
     n_held = ALLOWANCES.held_out_rows if scored is None else len(scored.rows)

@@ -153,7 +153,7 @@ def _distance_for_theory(
     if perturbation.bounds is None and perturbation.norm == noisy.noise.norm and not perturbation.discrete:
         return found
     return measure_distance(
-        model, sample, spec.saving_to("unbounded").for_distance(noise_perturbation(noisy))
+        model, sample, spec.saving_to("unbounded").for_distance(noise_perturbation(model, noisy))
     )
 
 

@@ -21,7 +21,7 @@ def of_units(audit: AuditFigures) -> str:
     return f"Changes are measured in standard deviations{inside}."
 
 
-def small_change(audit: AuditFigures) -> str:
+def _small_change(audit: AuditFigures) -> str:
     return f"an {Norm(audit.norm)} change of {audit.budget_names[small_position(audit.budget)]}"
 
 
@@ -34,7 +34,7 @@ def of_decisions(audit: AuditFigures) -> str:
     found = sum(line.share * line.found for line in lines)
     exact = all(line.found == line.possible for line in lines)
     on_classes = audit.distance.criterion.on_classes
-    change = small_change(audit)
+    change = _small_change(audit)
     if found == 0:
         tried = f"{sum(line.n_rows for line in lines):,}"
         if on_classes:
@@ -84,12 +84,8 @@ def decision_figures(audit: AuditFigures) -> list[Declared]:
 
 def of_decision_table(audit: AuditFigures) -> str:
     """How to read it."""
-    assert audit.distance is not None
     sentences = [
-        f"A row counts if {small_change(audit)} or less leads to a {audit.distance._words.change}, whether "
-        "the model was right or not.",
-        "A number beside a column is the median of its changes. Other changes may do the same, and none says "
-        "what would happen in the world.",
+        "Right and wrong rows both count. Beside a column is its median change; other changes may do as much."
     ]
     if len(audit.overturned) > _SHOWN_DECISIONS:
         sentences.append(

@@ -137,7 +137,10 @@ def of_bits(audit: AuditFigures) -> str:
     """The noise radius predicts the bits that dithering needs, so only those can judge it."""
     if audit.quantization is None or audit.dithered is None:
         return ""
-    return f"{audit.quantization.answer()} {audit.dithered.summary()}"
+    found = f"{audit.quantization.answer()} {audit.dithered.summary()}"
+    if audit.feature_names is None:
+        return found
+    return f"A depth of b bits stores each column of numbers in 2^b even levels. {found}"
 
 
 def added_error(estimate: ConcentrationEstimate) -> float:

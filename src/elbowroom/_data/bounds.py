@@ -83,7 +83,9 @@ class Bounds(Record):
 def _remedy(data: Dataset, largest: float) -> str:
     if data.spread is not None:
         return "give them by the features' names: a plain pair is in rescaled units"
-    return f"pass {option('scale', 255)}" if 200 < largest <= 255 else "undo any normalisation"
+    if 200 < largest <= 255:
+        return f"divide the values by 255 (for a file, pass {option('scale', 255)})"
+    return "undo any normalisation"
 
 
 def _by_name(bounds: Mapping[Any, Any], data: Dataset) -> tuple[FloatArray, FloatArray]:

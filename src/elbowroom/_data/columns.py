@@ -117,7 +117,7 @@ def warn_of_step(data: Dataset, budgets: Iterable[float]) -> tuple[str, ...]:
         "the next."
     )
     if step == 1 and largest > 1:
-        message += f" If they are on a scale of 0 to 255, pass {option('scale', 255)}."
+        message += f" If they run from 0 to 255, divide by 255, as {option('scale', 255)} does for a file."
     return (warn(message),)
 
 

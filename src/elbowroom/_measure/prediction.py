@@ -27,6 +27,7 @@ from elbowroom._measure.noise import (
     RadiusOptions,
     measure_radius,
 )
+from elbowroom._measure.noise.spec import keeps_steps
 from elbowroom._measure.prediction_result import NoiseComparison
 from elbowroom._models import Classifier, Linear, bind
 from elbowroom._norm import Norm
@@ -94,13 +95,14 @@ def compare_noise_radius(
     noisy = NoiseSpec.of(data, spec, noise)
     classifier = bind(model, data, spec.run.device)
     measured = measure_radius(classifier, data, noisy, options)
-    nearest = measure_distance(classifier, data, spec.for_distance(noise_perturbation(noisy)))
+    nearest = measure_distance(classifier, data, spec.for_distance(noise_perturbation(classifier, noisy)))
     return beside_theory(classifier, data, noisy, measured, nearest, gamma)
 
 
-def noise_perturbation(noisy: NoiseSpec) -> Perturbation:
-    """The theory's distance is over the changes that noise makes: unbounded, and without steps or swaps."""
-    return Perturbation(noisy.noise.norm, rules=noisy.spec.perturbation.rules).simplified(steps=False)
+def noise_perturbation(model: Classifier, noisy: NoiseSpec) -> Perturbation:
+    """The theory's distance is over the changes that noise makes: unbounded, and without swaps."""
+    rules = noisy.spec.perturbation.rules
+    return Perturbation(noisy.noise.norm, rules=rules).simplified(steps=keeps_steps(model, rules))
 
 
 def beside_theory(

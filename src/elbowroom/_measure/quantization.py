@@ -12,7 +12,7 @@ from elbowroom._data import Bounds, BoundsLike, Dataset
 from elbowroom._errors import InputError, option
 from elbowroom._files import PathLike
 from elbowroom._measure.noise import Gaussian, NoiseSpec, RadiusOptions, UniformBall, measure_radius
-from elbowroom._measure.noise.spec import Estimate
+from elbowroom._measure.noise.spec import Estimate, on_steps
 from elbowroom._measure.quantization_result import MOST_BITS, QuantizationResult
 from elbowroom._models import Classifier, Differentiable, bind, in_lockstep, rows_in_lockstep
 from elbowroom._parallel import Columns, map_rows
@@ -258,9 +258,15 @@ def _measure(model: Classifier, x: FloatArray, job: _Job) -> Columns:
 
         bits, lower, upper = np.array(in_lockstep(dithered, model, range(len(x)), job.together)).T
         return {"bits": bits, "lower": lower, "upper": upper}
-    answers = np.stack([model.predict(job.quantizer.quantize(x, depth)) for depth in _DEPTHS], axis=1)
+    answers = np.stack([_quantized_answers(model, job.quantizer, x, depth) for depth in _DEPTHS], axis=1)
     bits = _next_depth(np.where(failure.contains(answers), _DEPTHS, 0).max(axis=1))
     return {"bits": bits, "lower": bits, "upper": bits}
+
+
+def _quantized_answers(
+    model: Classifier, quantizer: Quantizer, x: FloatArray, bits: Any, offset: Any = 0.0
+) -> Any:
+    return model.predict(on_steps(model, quantizer.rules, x, quantizer.quantize(x, bits, offset)))
 
 
 def _next_depth(failing: Any) -> FloatArray:
@@ -278,7 +284,7 @@ def _dithered(model: Classifier, row: FloatArray, failure: FailureSet, job: _Job
         answers = []
         for part in np.split(depths, range(batch, len(depths), batch)):
             offset = rng.random((len(part), row.size)) - 0.5
-            answers.append(model.predict(job.quantizer.quantize(row, part[:, None], offset)))
+            answers.append(_quantized_answers(model, job.quantizer, row, part[:, None], offset))
         return failure.contains(np.concatenate(answers)[None])[0]
 
     def rate(depth: int) -> Estimate:

@@ -20,6 +20,7 @@ from elbowroom._norm import Norm
 from elbowroom._results.result import Result
 from elbowroom._style import COLOURS, axes
 
+_OUTLIER = 8  # times the upper quartile
 _STYLE = {
     "font.size": 9.5,
     "axes.edgecolor": "#999999",
@@ -86,8 +87,11 @@ def radii(ax: Any, noise: NoiseResult) -> None:
 
 
 def _top(values: FloatArray) -> float:
-    greatest = float(values[np.isfinite(values)].max(initial=0))
-    return 1.04 * greatest if greatest > 0 else 1.0
+    """The end of an axis. A far outlier lies beyond it, or it would press the others into a corner."""
+    shown = values[np.isfinite(values) & (values > 0)]
+    if len(shown) == 0:
+        return 1.0
+    return 1.04 * float(min(shown.max(), _OUTLIER * np.quantile(shown, 0.75)))
 
 
 def _steps(top: float, values: FloatArray) -> FloatArray:

@@ -11,8 +11,8 @@ from elbowroom._measure.distance_result import DistanceResult
 from elbowroom._measure.prediction_result import NoiseComparison
 from elbowroom._measure.quantization_result import QuantizationResult
 from elbowroom._norm import Norm
-from elbowroom._report.tables import TableColumn, amount
-from elbowroom._results.figures import FigureKind
+from elbowroom._report.tables import TableColumn, amount, of_figures
+from elbowroom._results.figures import Figure, FigureKind, Range
 from elbowroom._results.result import ranked_rows
 from elbowroom._statistics import median
 from elbowroom._style import count, figure, percent
@@ -85,7 +85,8 @@ class ModelSections:
         names, lower, found = self.distance._quartiles()
         columns = [TableColumn("Row", names)]
         if self.distance.bracketed:
-            columns.append(TableColumn("Proved", [*map(amount, lower)], FigureKind.LOWER_BOUND))
+            proved = ["none exists" if end == math.inf else amount(end) for end in lower]
+            columns.append(TableColumn("Proved", proved, FigureKind.LOWER_BOUND))
         title = f"Distance ({Norm(self.distance.norm)})"
         return [*columns, TableColumn(title, [*map(amount, found)], self.distance_kind)]
 
@@ -138,6 +139,30 @@ class ModelSections:
             TableColumn("Predicted for dithering", served(self.rounded.predicted_bits), FigureKind.ESTIMATE),
         ]
 
+    def class_accuracies(self) -> list[TableColumn]:
+        """On all the scored rows, from the least robust class; nothing if the audit has not kept them."""
+        audit, scored = self.audit, self.audit.scored
+        if scored is None or scored.classes is None or scored.correct is None:
+            return []
+        k = audit.telling_position
+        proved, unbroken = scored.proved[:, [k]], ~scored.broken[:, [k]]
+        classes = audit._rows.by_class()
+        names = sorted(classes, key=lambda name: classes[name].mean(unbroken)[0])[:_CLASSES]
+        sets = [classes[name] for name in names]
+        ends = np.array([(rows.mean(proved)[0], rows.mean(unbroken)[0]) for rows in sets])
+        limits = np.array([(rows.interval(proved)[0][0], rows.interval(unbroken)[1][0]) for rows in sets])
+        return of_figures(
+            [
+                Figure(None, [str(name) for name in names], title="class"),
+                Figure(None, [len(rows) for rows in sets], None, "{:,}".format, "rows"),
+                Figure(
+                    None, [rows.mean(scored.correct) for rows in sets], FigureKind.EXACT, percent, "right"
+                ),
+                Range.bracket(ends[:, 0], ends[:, 1], f"robust at {audit.budget_names[k]}"),
+                Range.interval(limits[:, 0], limits[:, 1], audit.confidence),
+            ]
+        )
+
     def classes(self) -> list[TableColumn]:
         """The classes whose median row lies nearest to a change of prediction, nearest first."""
         audit, distance = self.audit, self.distance
@@ -158,7 +183,7 @@ class ModelSections:
             return TableColumn(title, [*map(amount, middles)], kind, bars=finite / max(finite.max(), 1e-300))
 
         columns = [TableColumn("Class", names), TableColumn("Rows", counts(True))]
-        if audit.scored is not None:
+        if audit.scored is not None and audit.scored.classes is None:  # or they have a table of their own
             k = audit.telling_position
             kept = ~audit.scored.broken[np.searchsorted(audit.scored.rows, audit.rows), k]
             kind = FigureKind.EXACT if audit.scored.exact[k] else FigureKind.UPPER_BOUND

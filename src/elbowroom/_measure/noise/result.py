@@ -24,7 +24,7 @@ _CAVEATS = {
 def said_of_noise(rules: Rules | None) -> list[str]:
     if rules is None or not (rules.step.any() or rules.choices):
         return said(rules)
-    return [*said(rules), "Noise ignores steps, and swaps nothing."]
+    return [*said(rules), "Noise swaps nothing, and is rounded to whole steps only for trees."]
 
 
 def span(lower: float, upper: float) -> str:

@@ -175,7 +175,7 @@ def smoothed_radius(
     if is_raw(data.columns):
         raise InputError(
             f"{data.name} has words, dates or empty cells, which Gaussian noise cannot be added to. Leave "
-            f"those columns out with {option('drop')}, or encode them as numbers."
+            f"those columns out (of a file, with {option('drop')}), or encode them as numbers."
         )
     data, spec = specify(
         [model],

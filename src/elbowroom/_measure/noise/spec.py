@@ -13,9 +13,9 @@ from elbowroom._errors import InputError
 from elbowroom._measure.noise.distributions import Distribution
 from elbowroom._measure.noise.kinds import Noise
 from elbowroom._measure.noise.signal import Signal
-from elbowroom._models import Classifier
+from elbowroom._models import Classifier, Forest
 from elbowroom._results.result import Status
-from elbowroom._spec import FailureSet, Perturbation, Specification
+from elbowroom._spec import FailureSet, Perturbation, Rules, Specification
 from elbowroom._spec.space import movable_cells
 
 Shared = TypeVar("Shared")
@@ -125,12 +125,12 @@ class NoisyRow:
 
     def whole(self, points: Array) -> Array:
         """The data's rows for (n, coordinates) points."""
-        if self._unit is None:
-            return points
-        xp = namespace(points)
-        rows = xp.tile(like(self.given, points), (len(points), 1))
-        rows[:, like(np.flatnonzero(self.free), points, xp.int64)] = points * like(self._unit, points)
-        return rows
+        rows = points
+        if self._unit is not None:
+            xp = namespace(points)
+            rows = xp.tile(like(self.given, points), (len(points), 1))
+            rows[:, like(np.flatnonzero(self.free), points, xp.int64)] = points * like(self._unit, points)
+        return on_steps(self.model, self.spec.perturbation.rules, self.given, rows)
 
     def slopes(self, gradient: Array) -> Array:
         """Gradients in these coordinates, from gradients in the data's features."""
@@ -157,6 +157,24 @@ class NoisyRow:
         if key not in self._noisy.shared:
             self._noisy.shared[key] = work()
         return self._noisy.shared[key]
+
+
+def keeps_steps(model: Classifier, rules: Rules | None) -> bool:
+    """Whether noise is rounded to whole steps.
+
+    A tree may cut right beside a whole number, as LightGBM does at 1e-35, so that the faintest noise would
+    turn a 0 into a 1. To a smooth model rounding matters little, and would cost the closed forms.
+    """
+    return isinstance(model, Forest) and rules is not None and bool(rules.step.any())
+
+
+def on_steps(model: Classifier, rules: Rules | None, x: FloatArray, points: Array) -> Array:
+    """Points made from the rows `x`, with their stepped features rounded if the model `keeps_steps`."""
+    if rules is None or not keeps_steps(model, rules):
+        return points
+    xp = namespace(points)
+    start, step = like(x, points), like(np.where(rules.step > 0, rules.step, 1), points)
+    return xp.where(like(rules.step, points) > 0, start + xp.round((points - start) / step) * step, points)
 
 
 def is_blank(model: Classifier, answers: Any) -> BoolArray:

@@ -152,7 +152,7 @@ def _arrays(backend: Backend, data: Dataset, channels: str | None) -> list[Layou
             return [Layout(known, note=_reshaped(data.sample_shape, known))]
     shown = tuple(size or "any" for size in declared)
     advice = (
-        f"Choose columns with {option('label')} and {option('drop')}."
+        f"Give only the model's columns: a file's are chosen with {option('label')} and {option('drop')}."
         if len(declared) == 1
         else f"Try {option('resize')} or {option('channels')}."
     )
@@ -183,8 +183,8 @@ def _column_order(wanted: tuple[str, ...], given: tuple[str, ...]) -> IntArray |
         raise InputError(f"The model was fitted on columns that the data lacks: {_some(missing)}. {advice}")
     if extra:
         raise InputError(
-            f"The model was not fitted on {_some(extra)}. Name them with {option('label')} or "
-            f"{option('drop')}."
+            f"The model was not fitted on {_some(extra)}. Leave them out, or in a file name them with "
+            f"{option('label')} or {option('drop')}."
         )
     order = np.array([position[key(name)] for name in wanted])
     return None if (order == np.arange(len(order))).all() else order
