@@ -8,7 +8,7 @@ device, in the model's precision or float32, whichever is finer. Steps and point
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields, replace
-from enum import StrEnum
+from enum import IntEnum, StrEnum
 from typing import Any
 
 import numpy as np
@@ -39,6 +39,21 @@ class Open(StrEnum):
     @staticmethod
     def out_of_work(spec: Specification) -> "Open":
         return Open.EFFORT if spec.time_limit is None else Open.TIME
+
+
+class Stream(IntEnum):
+    """Independent streams of random numbers. A name with room after it stands for several, which count up."""
+
+    STARTS = 1
+    PROBES = 2
+    PROBE_OFFSETS = 3
+    COORDINATES = 4
+    SPARSE_GRADIENT = 7
+    SPARSE_RANDOM = 8
+    TILES = 9
+    ROUNDS = 10
+    CHECKS = 30
+    SURROGATE = 40
 
 
 @dataclass(kw_only=True)

@@ -164,3 +164,32 @@ def test_wide_rows_that_have_not_converged_go_on(monkeypatch):
     result = er.adversarial_distance(sphere, x)
     np.testing.assert_allclose(result.distance, 2 - np.linalg.norm(x, axis=1), rtol=0.002)
     assert result.queries.min() > 300 and result.queries.max() <= 500
+
+
+@pytest.mark.parametrize(
+    ("method", "shape"), [("scores", (2000,)), ("labels", (2000,)), ("labels", (3, 24, 24))]
+)
+def test_l_inf_at_image_size_without_gradients(method, shape):
+    rng = np.random.default_rng(4)
+    w, x = rng.standard_normal(math.prod(shape)), rng.standard_normal((2, *shape))
+    x += np.multiply.outer([0.07, -0.07] - x.reshape(2, -1) @ w / np.abs(w).sum(), np.sign(w).reshape(shape))
+    model = opaque(method, lambda x, to: (x.reshape(len(x), -1) @ w)[:, None] * [-1, 1])
+    found = er.robust_accuracy(model, x, [1, 0], budget=[0.0699, 0.072], norm="inf", effort=0.6)
+    assert found.upper.tolist() == [1, 0]
+
+
+@pytest.mark.parametrize(
+    ("method", "width", "effort", "finished"),
+    [
+        ("gradients", 600, 1, True),
+        ("gradients", 20, 0.5, False),
+        ("scores", 600, 1, True),
+        ("labels", 20, 1, True),
+        ("labels", 600, 1, False),
+    ],
+)
+def test_a_row_is_finished_once_settled_or_adequately_searched(method, width, effort, finished):
+    x = np.outer([0.01, -5], np.ones(width)) / math.sqrt(width)
+    model = opaque(method, lambda x, to: x.sum(1)[:, None] * to([-1.0, 1.0]))
+    found = er.robust_accuracy(model, x, [1, 0], budget=1, effort=effort)
+    assert found.broken[:, 0].tolist() == [True, False] and found.finished.tolist() == [True, finished]

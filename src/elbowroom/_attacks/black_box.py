@@ -1,8 +1,8 @@
 """The attack on a model without gradients: which searches run, on how many queries, and when that is enough.
 
-Every row gets the walk along the `boundary`. With few features, a search by `coordinate` follows, as it does
-for scores that are piecewise constant. With many, scores also give finite `differences`, and under l-inf
-there is the search along `rays`.
+Smooth scores first give finite `differences`. Every row then gets the walk along the `boundary`, and with
+many features under l-inf, the search along `rays`. A search by `coordinate` follows if there are few
+features, or if the scores are piecewise constant.
 """
 
 import math
@@ -11,7 +11,7 @@ from functools import partial
 
 from elbowroom._arrays import Array
 from elbowroom._attacks import boundary
-from elbowroom._attacks.answers import Answers, by_labels, by_scores
+from elbowroom._attacks.answers import Answers, by_scores
 from elbowroom._attacks.coordinate import FEW_FEATURES, search_coordinates
 from elbowroom._attacks.differences import search_differences
 from elbowroom._attacks.line_search import rounded
@@ -78,36 +78,39 @@ def _search(problem: Problem, answers: Answers) -> None:
     queries = int(SETTINGS.queries * effort)
     retreating = int(SETTINGS.retreating * queries) if problem.x.shape[1] <= FEW_FEATURES else 0
     starts, found, used = find_starts(problem, boundary.SETTINGS.tracks, queries)
-    flat = xp.ones_like(found) if answers is by_labels else _is_piecewise_constant(problem, starts)
-    rounded(partial(_search_continuous, answers, queries - retreating), problem, starts, found, used, flat)
+    smooth = xp.zeros_like(found)
+    climbing = xp.zeros_like(found)
+    if answers is by_scores:
+        climbing = _is_piecewise_constant(problem, starts)
+        smooth = ~climbing
+    rounded(partial(_search_continuous, answers, queries - retreating), problem, starts, found, used, smooth)
     walked = xp.asarray(problem.normal, copy=True)
-    climbs = flat & (answers is by_scores)
-    if xp.any(rows := climbs & problem.open):
-        with problem.part(rows) as part:
-            patience = max(1, int(SETTINGS.patience * effort))
-            search_coordinates(
-                part, answers, starts[rows], int(SETTINGS.piecewise_queries * effort), patience
-            )
-    if retreating and xp.any(rows := found & ~climbs & (used <= queries // 2) & problem.open):
-        with problem.part(rows) as part:
-            search_coordinates(part, answers, starts[rows], retreating, patience=0)
-    _fill_normals(problem, ~climbs, walked)
+    climbs = int(SETTINGS.piecewise_queries * effort), max(1, int(SETTINGS.patience * effort))
+    only_retreating = found & ~climbing & (used <= queries // 2)
+    for rows, (allowed, patience) in ((climbing, climbs), (only_retreating, (retreating, 0))):
+        rows = rows & problem.open
+        if allowed > 0 and xp.any(rows):
+            with problem.part(rows) as part:
+                search_coordinates(part, answers, starts[rows], allowed, patience)
+    _fill_normals(problem, ~climbing, walked)
 
 
 def _search_continuous(
-    answers: Answers, queries: int, problem: Problem, starts: Array, found: Array, used: Array, flat: Array
+    answers: Answers, queries: int, problem: Problem, starts: Array, found: Array, used: Array, smooth: Array
 ) -> None:
     """The searches that take no account of whole steps. `used` of the `queries` went on finding starts."""
-    xp, many = problem.xp, problem.x.shape[1] > FEW_FEATURES
+    xp = problem.xp
     foretold = xp.full_like(problem.upper, xp.inf)
-    if xp.any(rows := ~flat & problem.open):
+    rows = smooth & problem.open
+    if xp.any(rows):
         with problem.part(rows) as part:
             foretold[rows] = search_differences(part)
     for spent in sorted(set(used[found].tolist())):
-        if xp.any(rows := found & (used == spent) & problem.open):
+        rows = found & (used == spent) & problem.open
+        if xp.any(rows):
             with problem.part(rows) as part:
                 boundary.walk(part, answers, starts[rows], queries - spent)
-    if many and problem.perturbation.norm.p == math.inf:
+    if problem.x.shape[1] > FEW_FEATURES and problem.perturbation.norm.p == math.inf:
         search_rays(problem, answers)
     # Finite differences are exact for a linear model, and so adequate for one that proves nearly linear.
     ends = xp.stack([foretold, problem.upper])

@@ -21,7 +21,7 @@ from elbowroom._arrays import Array, like, unit
 from elbowroom._attacks.answers import Answers, by_labels
 from elbowroom._attacks.line_search import bisect
 from elbowroom._norm import Norm
-from elbowroom._problem import Problem
+from elbowroom._problem import Problem, Stream
 from elbowroom._statistics import row_generator
 
 
@@ -84,7 +84,9 @@ class _Probes:
         self._xp, self._n_movable = problem.xp, problem.perturbation.n_movable(self._width)
         self.count = min(SETTINGS.probes, 10 + self._n_movable // 5)
         copies = math.ceil(SETTINGS.windows / self._width) + 1
-        noise = row_generator(problem.spec.run.seed, np.zeros(0), 2).standard_normal((copies, *shape))
+        noise = row_generator(problem.spec.run.seed, np.zeros(0), Stream.PROBES).standard_normal(
+            (copies, *shape)
+        )
         self.directions = float(self._n_movable)  # about how many the probes span
         spatial = np.array(shape) >= 16
         if spatial.sum() >= 2 and self._width > SETTINGS.smooth_from:
@@ -92,7 +94,7 @@ class _Probes:
             noise = gaussian_filter(noise, [0, *(0.6 * blur * spatial)], mode="wrap")
             self.directions /= blur**2
         self._noise = problem.array(noise.ravel() / noise.std())
-        self._offsets = row_generator(problem.spec.run.seed, np.zeros(0), 3)
+        self._offsets = row_generator(problem.spec.run.seed, np.zeros(0), Stream.PROBE_OFFSETS)
         self._spent = SETTINGS.prior
 
     def draw(self) -> tuple[Array, float]:

@@ -1,7 +1,7 @@
 """The search for piecewise-constant models whose thresholds are hidden, one feature at a time.
 
-It climbs by the change that gains most margin for its cost until the prediction flips, retreats on every
-feature as far as the flip allows, and then undoes part of the best point and climbs again another way.
+It climbs greedily, by the change that gains most margin for its cost, until the prediction flips. It retreats
+on every feature as far as the flip allows, and then undoes part of the best point and climbs another way.
 Each row's search is a generator that yields points and receives their margins, so that it reads as a
 plain loop while the model sees all rows' points in one batch. It runs on the host.
 """
@@ -15,23 +15,47 @@ import numpy as np
 from elbowroom._arrays import FloatArray, IntArray, to_numpy
 from elbowroom._attacks.answers import Answers, by_labels
 from elbowroom._norm.separable import coordinate_cost, lengths_after
-from elbowroom._problem import Problem
+from elbowroom._problem import Problem, Stream
 from elbowroom._spec import Perturbation
 
 Search: TypeAlias = Generator[FloatArray, FloatArray, Any]
 
 FEW_FEATURES = 64  # up to this many, a turn can try every feature
-_TRIES = 64  # points a turn while climbing
-_TURN_VALUES = 200_000  # keeps a turn on wide rows in the cache
-_UNDONE = (0.2, 0.5, 1)  # shares of the best point's changes that a restart takes back
-_REACHES = (0.9, 1, 1.3)  # of the best length; a longer climb may still retreat to a nearer point
-_PROGRESS = 0.995  # a smaller gain does not renew the search's patience
-_TOLL = 0.003  # of the step's cost, on every move, so that tiny moves do not take up all the turns
-_PLATEAU = 3  # moves without a gain, any of which may open the way for the next
-_SPARSITY = 0.4  # random sparse steps change 1 / this many features on average
-_RETREATS = 1 - 0.5 ** np.array([0, 1, 2, 3, 5, 7, 10])  # the shares of a change that a retreat keeps
-_RANDOM_MOVES, _SPAN = 512, 30.0  # more than a turn can try; their sizes run from the reach over this to it
-_CONVERGED = 1e-5  # a retreat that saves a smaller share of the cost is the last
+
+
+@dataclass(frozen=True)
+class CoordinateSettings:
+    """The constants of the search on single features.
+
+    Attributes:
+        tries: Points in a turn while climbing.
+        turn_values: The most input values in a turn, which keeps wide rows in the cache.
+        moves, span: A turn draws more random moves than it can try, from the reach over `span` to the reach.
+        toll: This share of the step's cost is added to each move's, so that tiny moves do not use up turns.
+        plateau: Moves without a gain, any of which may open the way for the next.
+        retreats: The shares of a change that a retreat may keep.
+        converged: A retreat that saves a smaller share of the cost is the last.
+        undone: Shares of the best point's changes that a restart takes back.
+        reaches: Of a restart, relative to the best length. A longer climb may retreat to a nearer point.
+        progress: A smaller gain does not renew the search's patience.
+        sparsity: Random sparse steps change 1 / this many features on average.
+    """
+
+    tries: int = 64
+    turn_values: int = 200_000
+    moves: int = 512
+    span: float = 30
+    toll: float = 0.003
+    plateau: int = 3
+    retreats: tuple[float, ...] = tuple(1 - 0.5**k for k in (0, 1, 2, 3, 5, 7, 10))
+    converged: float = 1e-5
+    undone: tuple[float, ...] = (0.2, 0.5, 1)
+    reaches: tuple[float, ...] = (0.9, 1, 1.3)
+    progress: float = 0.995
+    sparsity: float = 0.4
+
+
+SETTINGS = CoordinateSettings()
 
 
 @dataclass
@@ -60,7 +84,7 @@ def search_coordinates(problem: Problem, ask: Answers, starts: Any, queries: int
     distance, starts = to_numpy(problem.upper), to_numpy(starts)
     rows = [
         _Row(x[i], perturbation, rng, best[i], float(distance[i]))
-        for i, rng in enumerate(problem.generators(4))
+        for i, rng in enumerate(problem.generators(Stream.COORDINATES))
     ]
     patience = 0 if ask is by_labels else patience
     searches = {i: _search(row, x[i] + starts[i], patience) for i, row in enumerate(rows)}
@@ -88,8 +112,8 @@ def _answer(
     """Margins, positive exactly where the prediction flips. Nearer points are recorded on the way."""
     model, sizes = problem.model, [len(points) for points in asked.values()]
     batch = problem.array(np.concatenate(list(asked.values()), dtype=to_numpy(problem.x[:1]).dtype))
-    lead = to_numpy(ask(problem, batch, problem.failure[model.device.put(np.repeat(list(asked), sizes))]))
-    answers = dict(zip(asked, np.split(lead, np.cumsum(sizes)[:-1]), strict=True))
+    margins = to_numpy(ask(problem, batch, problem.failure[model.device.put(np.repeat(list(asked), sizes))]))
+    answers = dict(zip(asked, np.split(margins, np.cumsum(sizes)[:-1]), strict=True))
     better = {}
     for i, points in asked.items():
         flipped = points[answers[i] > 0]
@@ -108,30 +132,35 @@ def _answer(
 
 def _search(row: _Row, starts: FloatArray, patience: int) -> Search:
     first = [row.best] if np.isfinite(row.distance) else []
-    climbed = (yield from _climb(row, row.x, None, row.distance)) if patience else None
+    climbed = None
+    if patience:
+        climbed = yield from _climb(row, row.x, None, row.distance)
     # Retreating from a start is slow when it differs from x in many features.
     if climbed is None or len(row.x) <= FEW_FEATURES:
         first += [row.perturbation.project(row.x, start) for start in starts if (start != row.x).any()]
-    for point in first if climbed is None else [climbed, *first[: FEW_FEATURES // len(row.x) * len(first)]]:
+    if climbed is not None:
+        first = [climbed, *first] if len(row.x) <= FEW_FEATURES else [climbed]
+    for point in first:
         yield from _retreat(row, point)
     failures = 0
     while failures < patience and 0 < row.distance < np.inf:
         before, step = row.distance, row.best - row.x
         cost = row.costs(step, before) ** 0.5
         banned = row.rng.choice(len(step), p=cost / cost.sum())
-        point = np.where(row.rng.random(len(step)) < row.rng.choice(_UNDONE), row.x, row.best)
+        point = np.where(row.rng.random(len(step)) < row.rng.choice(SETTINGS.undone), row.x, row.best)
         point[banned] = row.x[banned]
-        point = yield from _climb(row, point, banned, before * row.rng.choice(_REACHES))
+        point = yield from _climb(row, point, banned, before * row.rng.choice(SETTINGS.reaches))
         if point is None and len(row.x) <= FEW_FEATURES:
             point = yield from _scatter(row)
         if point is not None:
             yield from _retreat(row, point)
-        failures = 0 if row.distance < _PROGRESS * before else failures + 1
+        failures = 0 if row.distance < SETTINGS.progress * before else failures + 1
 
 
 def _climb(row: _Row, point: FloatArray, banned: int | None, reach: float) -> Search:
     """A flipped point within `reach` that leaves the banned feature alone, or None."""
-    margin, stalls = (yield point[None])[0], 0
+    (margin,) = yield point[None]
+    stalls = 0
     scale = reach if 0 < reach < np.inf else float(np.abs(row.perturbation.sizes(row.x)).max()) or 1.0
     promising: tuple[Any, Any] = np.zeros(0, np.int64), np.zeros(0)
     while margin <= 0:
@@ -145,26 +174,27 @@ def _climb(row: _Row, point: FloatArray, banned: int | None, reach: float) -> Se
         step, changes = point - row.x, values - row.x[columns]
         cost = row.cost(columns, changes, scale) - row.cost(columns, step[columns], scale)
         sizes = row.perturbation.sizes_of(columns, changes)
-        cost = np.maximum(cost, 0) + 1e-9 + _TOLL * row.costs(step, scale).sum()
+        cost = np.maximum(cost, 0) + 1e-9 + SETTINGS.toll * row.costs(step, scale).sum()
         usable = np.flatnonzero((columns != banned) & (values != point[columns]) & (np.abs(sizes) < reach))
-        ranked = usable[: 4 * _TRIES]
+        ranked = usable[: 4 * SETTINGS.tries]
         lengths = lengths_after(
             row.perturbation.norm, row.perturbation.sizes(step), columns[ranked], sizes[ranked]
         )
         ranked = ranked[lengths < reach]
-        ranked = ranked[: _turn_size(row, _TRIES)]
+        ranked = ranked[: _turn_size(row, SETTINGS.tries)]
         if len(ranked) == 0:
             return None
         columns, values, cost = columns[ranked], values[ranked], cost[ranked]
         points = _changed(point, columns, values)
         gain = (yield points) - margin
         order = np.argsort(-gain / cost, kind="stable")
-        stalls += gain[order[0]] <= 0
-        if stalls > _PLATEAU:
+        if gain[order[0]] <= 0:
+            stalls += 1
+        if stalls > SETTINGS.plateau:
             return None
         if gain[order[0]] >= 0:
             point, margin = points[order[0]], margin + gain[order[0]]
-        runners = order[gain[order] > 0][1 : 1 + _TRIES // 8]
+        runners = order[gain[order] > 0][1 : 1 + SETTINGS.tries // 8]
         promising = columns[runners], values[runners]
     return point
 
@@ -172,8 +202,8 @@ def _climb(row: _Row, point: FloatArray, banned: int | None, reach: float) -> Se
 def _random_moves(row: _Row, point: FloatArray, reach: float) -> tuple[IntArray, FloatArray]:
     """Features, and values to give them."""
     units = np.broadcast_to(row.perturbation.geometry.reach, point.shape)
-    columns = row.rng.choice(np.flatnonzero(units) if units.any() else 1, _RANDOM_MOVES)
-    sizes = row.rng.choice([-reach, reach], len(columns)) * _SPAN ** -row.rng.random(len(columns))
+    columns = row.rng.choice(np.flatnonzero(units) if units.any() else 1, SETTINGS.moves)
+    sizes = row.rng.choice([-reach, reach], len(columns)) * SETTINGS.span ** -row.rng.random(len(columns))
     return columns, point[columns] + sizes * units[columns]
 
 
@@ -182,21 +212,25 @@ def _scatter(row: _Row) -> Search:
 
     It finds cells that no gain in margin leads to.
     """
-    shape = _TRIES, len(row.x)
+    shape = SETTINGS.tries, len(row.x)
     ranks = row.rng.random(shape).argsort(axis=1)
-    steps = row.rng.standard_normal(shape) * (ranks < row.rng.geometric(_SPARSITY, (_TRIES, 1)))
-    steps *= _PROGRESS**2 * row.distance / row.perturbation.norm.length(steps)[:, None]
+    steps = row.rng.standard_normal(shape) * (
+        ranks < row.rng.geometric(SETTINGS.sparsity, (SETTINGS.tries, 1))
+    )
+    steps *= SETTINGS.progress**2 * row.distance / row.perturbation.norm.length(steps)[:, None]
     points = row.perturbation.project(row.x, row.x + row.perturbation.from_units(steps))
-    lead = yield points
-    return points[lead.argmax()] if lead.max() > 0 else None
+    margins = yield points
+    return points[margins.argmax()] if margins.max() > 0 else None
 
 
 def _retreat(row: _Row, point: FloatArray) -> Search:
     """Move features back towards x for as long as the prediction stays flipped."""
     while len(support := np.flatnonzero(point != row.x)):
-        size = _turn_size(row, 8 * _TRIES)
+        size = _turn_size(row, 8 * SETTINGS.tries)
         support = row.rng.permutation(support)[:size]
-        options = row.x[support, None] + _RETREATS[: size // len(support)] * (point - row.x)[support, None]
+        options = (
+            row.x[support, None] + SETTINGS.retreats[: size // len(support)] * (point - row.x)[support, None]
+        )
         columns, values = np.repeat(support, options.shape[1]), options.ravel()
         # A value between whole steps keeps the crossing that it was meant to keep.
         values, step = row.perturbation.onward(row.x, row.x, columns, values), point - row.x
@@ -216,9 +250,11 @@ def _retreat(row: _Row, point: FloatArray) -> Search:
         points = _changed(point, columns[order], values[order])
         for k in range(1, len(order)):
             points[k:, columns[order[k - 1]]] = values[order[k - 1]]
-        last = 0 if len(order) == 1 else np.flatnonzero(np.append(True, (yield points[1:]) > 0))[-1]
-        point = points[last]
-        if saving[order].sum() < _CONVERGED:
+        point = points[0]
+        if len(order) > 1:
+            margins = yield points[1:]
+            point = points[np.flatnonzero(np.append(True, margins > 0))[-1]]
+        if saving[order].sum() < SETTINGS.converged:
             return
 
 
@@ -229,4 +265,4 @@ def _changed(point: FloatArray, columns: IntArray, values: FloatArray) -> FloatA
 
 
 def _turn_size(row: _Row, wanted: int) -> int:
-    return max(8, min(wanted, _TURN_VALUES // len(row.x)))
+    return max(8, min(wanted, SETTINGS.turn_values // len(row.x)))

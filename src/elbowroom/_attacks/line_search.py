@@ -39,22 +39,25 @@ def bisect(
     return above
 
 
-def cross(problem: Problem, steps: Array, normals: Array) -> Array:
-    """Stretch (rows, 1) steps that nearly succeed until they do. Returns how far; inf where they never do."""
+def cross(problem: Problem, steps: Array, normals: Array) -> None:
+    """Stretch (rows, 1, features) steps that nearly succeed until they do, and offer the shortest."""
     xp = problem.xp
-    low, high = xp.zeros_like(steps[..., :1]), xp.full_like(steps[..., :1], xp.inf)
+    low = xp.zeros_like(steps[..., :1])
+    high = xp.full_like(low, xp.inf)
     for stretch in _STRETCHES:
-        if not xp.any(rows := xp.isinf(high[:, 0, 0]) & xp.any(steps[:, 0] != 0, axis=1)):
+        rows = xp.isinf(high[:, 0, 0]) & xp.any(steps[:, 0] != 0, axis=1)
+        if not xp.any(rows):
             break
         with problem.part(rows) as part:
             points = part.at(part.shorten(stretch * steps[rows], part.farthest[:, None]))
-            part.offer(points, won := part.succeeds(points), normals[rows])
-        high[rows] = xp.where(won[..., None], stretch, high[rows])
-        low[rows] = xp.where(won[..., None], low[rows], stretch)
-    if xp.any(rows := xp.isfinite(high[:, 0, 0])):
+            succeeded = part.succeeds(points)
+            part.offer(points, succeeded, normals[rows])
+        high[rows] = xp.where(succeeded[..., None], stretch, high[rows])
+        low[rows] = xp.where(succeeded[..., None], low[rows], stretch)
+    rows = xp.isfinite(high[:, 0, 0])
+    if xp.any(rows):
         with problem.part(rows) as part:
-            high[rows] = bisect(part, steps[rows], low[rows], high[rows], _HALVINGS, normals[rows])
-    return high[:, 0, 0]
+            bisect(part, steps[rows], low[rows], high[rows], _HALVINGS, normals[rows])
 
 
 def rounded(attack: Callable[..., None], problem: Problem, *per_row: Array) -> None:

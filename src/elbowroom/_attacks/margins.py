@@ -1,8 +1,9 @@
 """What the gradient attacks ask of a model: the margin of a rival, and its gradient.
 
-A rival is one polytope of the failure set, such as "class k outscores the row's own". Its margin is negative
-at the row, and positive where the attack has succeeded. A track is one search on one rival of one row, so
-arrays are (rows, tracks) or (rows, tracks, features).
+A rival is a target class, or in general one polytope of the failure set. Its margin, such as that class's
+score less the row's own, is negative at the row and positive where the attack has succeeded. A step is a
+perturbation of a row. A track is one restart on one rival of one row, so arrays are (rows, tracks) or
+(rows, tracks, features).
 """
 
 import math
@@ -20,7 +21,7 @@ EXACT = math.inf  # the sharpness at which the backward pass is not smoothed
 _BATCH_VALUES = 600_000  # keeps a network's activations in the cache
 _ORDINARY = 20  # scores within this many powers of two of 1 are far from overflow, and are left as they are
 _ATTEMPTS = 4  # at a batch of gradients, as an outage may pass
-_WINDOWS, _STRIDE = 4099, 331  # noise is a window on one draw; primes keep windows from repeating
+_WINDOWS, _STRIDE = 4099, 331  # jitter is a window on one draw; primes keep windows from repeating
 _NOISY_FEATURES = 200  # with fewer, much of the noise would point across the boundary, so there is less
 
 
@@ -128,7 +129,7 @@ class Margins:
         return scores, xp.reshape(gradient / self.scale, points.shape)
 
 
-class Noise:
+class Jitter:
     """Gaussian noise that depends on the seed, the `stream` and each row's own values alone."""
 
     def __init__(self, problem: Problem, stream: int) -> None:
@@ -157,33 +158,34 @@ class Noise:
 
 @dataclass(frozen=True, kw_only=True)
 class Annealing:
-    """How the steps of one run change from the first to the last.
+    """How one run of an attack changes from its first iteration to its last.
 
     Attributes:
-        steps: How many there are. Each costs a pass.
+        iterations: How many there are. Each costs a pass.
         step_size: The first and the last. It falls geometrically.
-        sharpness: The same for the smoothing of the backward pass. None is the true gradient.
+        sharpness: The same for the smoothed backward pass, in which a ReLU's slope is
+            sigmoid(sharpness z / sd(z)) (_models/adapters/torch_smoothing.py). None is the true gradient.
         noise: At first, the l2 length of the noise on the points at which gradients are taken, relative to
             the step's. It smooths over shallow optima, and has died out after `noisy_share` of the run.
     """
 
-    steps: int
+    iterations: int
     step_size: tuple[float, float]
     sharpness: tuple[float, float] | None = None
     noise: float = 0
     noisy_share: float = 0.65
 
     def scaled(self, factor: float) -> "Annealing":
-        return replace(self, steps=max(2, round(factor * self.steps)))
+        return replace(self, iterations=max(2, round(factor * self.iterations)))
 
     def at(self, i: int) -> tuple[float, float, float]:
-        """The step size, the sharpness and the noise of step i."""
-        progress = i / (self.steps - 1)
-        sharpness = EXACT if self.sharpness is None else between(*self.sharpness, progress)
+        """The step size, the sharpness and the noise of iteration i."""
+        progress = i / (self.iterations - 1)
+        sharpness = EXACT if self.sharpness is None else _between(*self.sharpness, progress)
         noise = self.noise * max(0.0, 1 - progress / self.noisy_share)
-        return between(*self.step_size, progress), sharpness, noise
+        return _between(*self.step_size, progress), sharpness, noise
 
 
-def between(first: float, last: float, progress: float) -> float:
+def _between(first: float, last: float, progress: float) -> float:
     """The geometric interpolation, as `progress` goes from 0 to 1."""
     return float(first * (last / first) ** progress)

@@ -9,7 +9,8 @@ slope that it shows. A surrogate must also predict the model's own answers aroun
 from dataclasses import dataclass
 
 from elbowroom._arrays import Array
-from elbowroom._attacks.margins import Margins, Noise
+from elbowroom._attacks.margins import Jitter, Margins
+from elbowroom._problem import Stream
 
 
 @dataclass(frozen=True)
@@ -58,9 +59,10 @@ def check_gradients(margins: Margins, steps: Array, rivals: Array) -> None:
         if not xp.any(rows):
             break
         with problem.part(rows) as part:
-            noise, length = Noise(part, 30 + number), scale[rows][..., None]
-            centres = part.at(steps[rows] + SETTINGS.offset * length * noise.directions(1))
-            moves = size * length * noise.directions(n_moves)
+            jitter = Jitter(part, Stream.CHECKS + number)
+            length = scale[rows][..., None]
+            centres = part.at(steps[rows] + SETTINGS.offset * length * jitter.directions(1))
+            moves = size * length * jitter.directions(n_moves)
             held[problem.rows[rows]] = _predicts_scores(margins.on(part, rows), centres, moves, rivals[rows])
     if margins.is_surrogate:
         problem.searched |= held & _predicts_answers(margins, steps, scale)
@@ -91,7 +93,7 @@ def _predicts_answers(margins: Margins, steps: Array, scale: Array) -> Array:
     problem, xp = margins.problem, margins.problem.xp
     own_length = problem.perturbation.length(steps)[:, 0]
     near = xp.abs(problem.upper - own_length) <= SETTINGS.position * own_length
-    moves = SETTINGS.spread * scale[..., None] * Noise(problem, 40).directions(SETTINGS.probes)
+    moves = SETTINGS.spread * scale[..., None] * Jitter(problem, Stream.SURROGATE).directions(SETTINGS.probes)
     points = problem.project(problem.point[:, None] + moves)
     scores = margins.scores(xp.concat([problem.point[:, None], points], axis=1))
     failure = problem.failure[xp.repeat(problem.rows, 1 + SETTINGS.probes)]

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from elbowroom._arrays import Array, namespace
-from elbowroom._attacks.margins import Annealing, Margins, Noise
+from elbowroom._attacks.margins import Annealing, Jitter, Margins
 from elbowroom._problem import Problem
 
 
@@ -30,8 +30,9 @@ class MinNormSettings:
         overshoot: The plane is moved out by this share of the step size, so that points do succeed.
         caution: What a step still lacks, by extrapolation, counts this many times in its estimate.
         steepening: The most that this takes the margin's slope to be, in multiples of its mean so far.
+        most_lacking: A step that lacks this many times its length has no estimate.
         landing: The overshoots of the last Newton steps. They grow, so that rounding cannot stop them all.
-        retreats, corner_steps: From these shares of the best step, so many steps look for a corner.
+        retreats, corner_iterations: From these shares of the best step, so many iterations look for a corner.
     """
 
     averaging: float = 1.5
@@ -41,33 +42,35 @@ class MinNormSettings:
     overshoot: float = 0.01
     caution: float = 2
     steepening: float = 4
+    most_lacking: float = 1e6
     landing: tuple[float, ...] = (1e-4, 1e-4, 4e-4, 2e-3, 1e-2, 0.05, 0.3)
-    retreats: tuple[float, ...] = (0.8, 0.9, 0.96)
-    corner_steps: int = 6
+    retreats: tuple[float, ...] = (0, 0.8, 0.95)
+    corner_iterations: int = 6
 
 
 SETTINGS = MinNormSettings()
 
 
 def min_norm(
-    margins: Margins, steps: Array, rivals: Array, run: Annealing, noise: Noise
+    margins: Margins, steps: Array, rivals: Array, run: Annealing, jitter: Jitter
 ) -> tuple[Array, Array]:
     """From (rows, tracks, features) steps, the best that each track comes by, and its `_estimate`."""
     problem, xp = margins.problem, margins.problem.xp
-    best, least = steps, xp.full_like(steps[..., 0], xp.inf)
-    at_row = margins.of_scores(xp.repeat(margins.clean, rivals.shape[1], axis=0), rivals)
+    best = steps
+    least = xp.full_like(steps[..., 0], xp.inf)
+    clean_margin = margins.of_scores(xp.repeat(margins.clean, rivals.shape[1], axis=0), rivals)
     slope = None
-    for i in range(run.steps):
-        step_size, sharpness, noise_size = run.at(i)
+    for i in range(run.iterations):
+        step_size, sharpness, noise = run.at(i)
         points = problem.at(steps)
         steps = points - problem.x[:, None]
-        if noise_size:
-            noisy = noise.around(steps, noise_size)
+        if noise:
+            noisy = jitter.around(steps, noise)
             margin, gradient = margins.with_gradients(noisy, rivals, sharpness)
-            margin = margin - xp.vecdot(gradient, noisy - points)
+            margin = margin - xp.vecdot(gradient, noisy - points)  # back to the step, along the plane
         else:
             margin, gradient = margins.with_gradients(points, rivals, sharpness)
-            estimate = _estimate(problem, steps, margin, gradient, at_row)
+            estimate = _estimate(problem, steps, margin, gradient, clean_margin)
             better = (estimate < least) | xp.isinf(least)
             best = xp.where(better[..., None], steps, best)
             least = xp.minimum(estimate, least)
@@ -78,29 +81,39 @@ def min_norm(
 
 
 def _towards_plane(problem: Problem, steps: Array, margin: Array, slope: Array, step_size: float) -> Array:
+    """One iteration, for the averaged gradient w and the plane w.t = needed.
+
+    s <- s + step_size (t - s),  with t the shortest allowed step to the plane
+    s <- s clip(needed / w.s, rescaling)
+    """
     xp, length = problem.xp, problem.perturbation.length(steps)
     needed = (xp.vecdot(slope, steps) - margin) * (1 + SETTINGS.overshoot * step_size)
     # A track that is still at its row has no length to go by, and takes the whole projection.
-    at_row = length == 0
+    is_at_row = length == 0
     farthest = problem.farthest[:, None]
-    limit = xp.where(at_row, farthest, xp.minimum(SETTINGS.trust * length, farthest))
+    limit = xp.where(is_at_row, farthest, xp.minimum(SETTINGS.trust * length, farthest))
     projection = problem.shorten(problem.least_steps(slope, needed), limit)
-    steps = xp.where(at_row[..., None], projection, steps + step_size * (projection - steps))
+    steps = xp.where(is_at_row[..., None], projection, steps + step_size * (projection - steps))
     gained = xp.vecdot(slope, steps)
-    rising = gained > 0
     wanted = xp.clip(needed, SETTINGS.rescaling[0] * gained, SETTINGS.rescaling[1] * gained)
-    return steps * (xp.where(rising, wanted, 1) / xp.where(rising, gained, 1))[..., None]
+    return steps * _quotient(wanted, gained, where=gained > 0, otherwise=1)[..., None]
 
 
-def _estimate(problem: Problem, steps: Array, margin: Array, gradient: Array, at_row: Array) -> Array:
-    """The distance that each step promises: its length, less any overshoot or plus what it lacks."""
+def _estimate(problem: Problem, steps: Array, margin: Array, gradient: Array, clean_margin: Array) -> Array:
+    """The distance that each step s promises, by extrapolating its margin m along it.
+
+        lacking = -m / rate,  rate = min(gradient.s, steepening (m - clean margin))
+
+    It is ||s|| (1 + caution lacking) for a step that falls short, and ||s|| less the overshoot for one that
+    succeeds. The rate is capped because a smoothed gradient overstates what a plateau gains.
+    """
     xp, length = problem.xp, problem.perturbation.length(steps)
-    # A smoothed slope overstates what a plateau gains, so it is not taken far beyond the gain so far.
-    rate = xp.minimum(xp.vecdot(gradient, steps), SETTINGS.steepening * (margin - at_row))
-    usable = xp.abs(margin) < 1e6 * rate
-    lacking = -xp.where(usable, margin, 0) / xp.where(usable, rate, 1)
-    extrapolated = xp.where(usable, length * (1 + SETTINGS.caution * lacking), xp.inf)
-    return xp.where(margin >= 0, length * (1 + xp.clip(lacking, -SETTINGS.overshoot, 0)), extrapolated)
+    rate = xp.minimum(xp.vecdot(gradient, steps), SETTINGS.steepening * (margin - clean_margin))
+    usable = xp.abs(margin) < SETTINGS.most_lacking * rate
+    lacking = _quotient(-margin, rate, where=usable, otherwise=0)
+    short = xp.where(usable, length * (1 + SETTINGS.caution * lacking), xp.inf)
+    past = length * (1 + xp.clip(lacking, -SETTINGS.overshoot, 0))
+    return xp.where(margin >= 0, past, short)
 
 
 def land(margins: Margins, steps: Array, rivals: Array) -> None:
@@ -114,12 +127,12 @@ def land(margins: Margins, steps: Array, rivals: Array) -> None:
         rate = xp.vecdot(gradient, steps)
         rounding = 2 * precision * xp.linalg.vector_norm(gradient * points, axis=2)
         lacking = overshoot * xp.abs(rate) + rounding - margin
-        # A point that falls short goes on by the shortest way, and one that is past goes back along its step.
+        # A point that falls short goes on by the shortest way.
         length = problem.perturbation.length(steps)
         onward = problem.perturbation.least_step(points, gradient, lacking)[0]
         onward = problem.shorten(onward, xp.where(length > 0, length, problem.farthest[:, None]))
-        past = (lacking < 0) & (rate > -2 * lacking)
-        back = xp.where(past, lacking, 0) / xp.where(past, rate, 1)
+        # One that is past goes back along its step, unless that would take half of the step or more.
+        back = _quotient(lacking, rate, where=(lacking < 0) & (-lacking < rate / 2), otherwise=0)
         steps = steps + onward + back[..., None] * steps
 
 
@@ -130,17 +143,16 @@ def find_corner(margins: Margins, steps: Array, rivals: Array) -> None:
     opposite gradients, so their running average says little.
     """
     problem, xp, from_units = margins.problem, margins.problem.xp, margins.problem.perturbation.from_units
-    limit = problem.perturbation.length(steps)
-    depth = SETTINGS.landing[0] * problem.perturbation.l2_length(steps)
     for retreat in SETTINGS.retreats:
-        steps = xp.where(
-            xp.isfinite(problem.upper)[:, None, None], (problem.point - problem.x)[:, None], steps
-        )
+        found = xp.isfinite(problem.upper)[:, None, None]
+        steps = xp.where(found, (problem.point - problem.x)[:, None], steps)
+        limit = xp.minimum(problem.upper, problem.farthest)[:, None]
         points = problem.at(retreat * steps)
         last_normal, last_lacking = xp.zeros_like(steps), xp.zeros_like(limit)
-        for _ in range(SETTINGS.corner_steps):
+        for _ in range(SETTINGS.corner_iterations):
             margin, gradient = margins.with_gradients(points, rivals)
             normal = from_units(gradient)
+            depth = SETTINGS.landing[0] * problem.perturbation.l2_length(points - problem.x[:, None])
             lacking = xp.clip(depth * xp.linalg.vector_norm(normal, axis=2) - margin, 0, None)
             move = _multiple(normal, lacking)
             # What the last plane then lacks is made up along the new one.
@@ -153,7 +165,10 @@ def find_corner(margins: Margins, steps: Array, rivals: Array) -> None:
 
 def _multiple(direction: Array, product: Array) -> Array:
     """The multiple of `direction` that has this product with it; zero for no direction."""
-    xp = namespace(direction)
-    square = xp.vecdot(direction, direction)
-    usable = square > 1e-20
-    return direction * (xp.where(usable, product, 0) / xp.where(usable, square, 1))[..., None]
+    square = namespace(direction).vecdot(direction, direction)
+    return direction * _quotient(product, square, where=square > 1e-20, otherwise=0)[..., None]
+
+
+def _quotient(above: Array, below: Array, where: Array, otherwise: float) -> Array:
+    xp = namespace(above)
+    return xp.where(where, above, otherwise) / xp.where(where, below, 1)

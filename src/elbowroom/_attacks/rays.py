@@ -16,7 +16,7 @@ import numpy as np
 
 from elbowroom._arrays import Array, IntArray, like, to_numpy
 from elbowroom._attacks.answers import Answers
-from elbowroom._problem import Problem
+from elbowroom._problem import Problem, Stream
 from elbowroom._statistics import row_generator
 
 
@@ -134,7 +134,7 @@ class _Corner:
 def _batches(problem: Problem) -> Iterator[tuple[IntArray, IntArray]]:
     """Without end: each feature's tile, and some tiles. A sweep goes from large tiles to single features."""
     shape = problem.spec.shape
-    rng = row_generator(problem.spec.run.seed, np.zeros(0), 9)
+    rng = row_generator(problem.spec.run.seed, np.zeros(0), Stream.TILES)
     is_long = np.array(shape) >= min(SETTINGS.long_axis, max(shape))
     # From one size to the next, a tile is cut in at least four.
     ratio = 2 if is_long.sum() > 1 else 4

@@ -14,7 +14,7 @@ import numpy as np
 
 from elbowroom._arrays import FloatArray, IntArray, to_numpy
 from elbowroom._attacks.sparse_random import finite_limits, prove_one_change
-from elbowroom._problem import Problem
+from elbowroom._problem import Problem, Stream
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ def attack_sparse_gradient(problem: Problem) -> None:
     low, high = finite_limits(problem, _SETTINGS.reach)
     x, passes = to_numpy(problem.given), _SETTINGS.passes * problem.spec.run.effort
     room = (low - x)[:, None], (high - x)[:, None]
-    tracks, generators = _first_tracks(problem, room), problem.generators(7)
+    tracks, generators = _first_tracks(problem, room), problem.generators(Stream.SPARSE_GRADIENT)
     for n_tracks, share in _SETTINGS.rounds:
         tracks = tracks.best(n_tracks)
         n_turns = max(1, int(share * passes / tracks.rival.shape[1] / 2))

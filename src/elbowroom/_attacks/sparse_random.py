@@ -12,7 +12,7 @@ import numpy as np
 
 from elbowroom._arrays import FloatArray, IntArray, to_numpy
 from elbowroom._models import Scorer
-from elbowroom._problem import Problem
+from elbowroom._problem import Problem, Stream
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class _Search:
 
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
-        (self._rng,) = problem.generators(8)
+        (self._rng,) = problem.generators(Stream.SPARSE_RANDOM)
         (x,), perturbation, _ = problem.on_host()
         swaps = perturbation.swaps(x)
         first_column = np.arange(len(x))

@@ -48,7 +48,7 @@ class Method:
     work: Callable[[Problem], None]
     needs: type  # the kind of Classifier
     when: Callable[[Any, Specification], bool] = lambda model, spec: True
-    weaker: bool = False  # only for rows that no earlier attack has `searched`
+    fallback: bool = False  # only for rows that no earlier attack has `searched`
     cited_as: str = ""  # for one that can be the best that a model allows
 
 
@@ -98,14 +98,14 @@ SOLVERS = (
 )
 METHODS = (
     Method("gradients", _follow_gradients, Differentiable, cited_as=_GRADIENTS),
-    Method("outside", partial(rounded, search_from_outside), Differentiable, _rounding_serves, weaker=True),
-    Method("scores", partial(search_black_box, answers=by_scores), Scorer, weaker=True, cited_as=_SCORES),
+    Method("outside", partial(rounded, search_from_outside), Differentiable, _rounding_serves, fallback=True),
+    Method("scores", partial(search_black_box, answers=by_scores), Scorer, fallback=True, cited_as=_SCORES),
     Method(
         "labels",
         partial(search_black_box, answers=by_labels),
         Classifier,
         _gives_labels_alone,
-        weaker=True,
+        fallback=True,
         cited_as=_LABELS,
     ),
     Method("swaps", _swap, Classifier, _swaps_are_left),
@@ -117,7 +117,7 @@ SPARSE_METHODS = (
     Method("linear", solve_sparse_linear, Linear, cited_as=_LINEAR),
     Method("trees", solve_trees, Forest, cited_as=_TREES),
     Method("gradients", attack_sparse_gradient, Differentiable, cited_as="sparse Frank-Wolfe steps"),
-    Method("random search", attack_sparse_random, Classifier, weaker=True, cited_as="sparse random search"),
+    Method("random search", attack_sparse_random, Classifier, fallback=True, cited_as="sparse random search"),
     Method("proof", prove_network, Classifier, _is_certified),  # which says that there is none
 )
 
@@ -195,7 +195,7 @@ def _work(problem: Problem) -> None:
     outer = problem.method  # a method that calls the others keeps the credit
     for number, method in enumerate(methods_for(problem.model, problem.spec)):
         problem.method = outer or number
-        rows = problem.open & ~problem.searched if method.weaker else problem.open
+        rows = problem.open & ~problem.searched if method.fallback else problem.open
         _attempt(method, problem, problem.rows[rows])
 
 
