@@ -24,6 +24,7 @@ NETWORKS = {
     "mnist_cnn_a_adv": ("mnist", [0.0], [1.0]),
     "mnist_fc_256x2": ("mnist", [0.0], [1.0]),
     "cifar10_resnet_2b_adv": ("cifar-10", [0.4914, 0.4822, 0.4465], [0.2471, 0.2435, 0.2616]),
+    "mnist_cnn_ibp": ("mnist", [0.0], [1.0]),
 }
 
 

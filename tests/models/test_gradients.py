@@ -148,7 +148,7 @@ SATURATIONS = {
 def test_saturation_anywhere_gives_the_plain_networks_distances(case):
     model = Wrapped(lambda net, x: SATURATIONS[case](net(x)))
     with warnings.catch_warnings(action="ignore"):
-        plain, found = (er.adversarial_distance(m, X, norm="inf", effort=0.3) for m in (network(), model))
+        plain, found = (er.adversarial_distance(m, X, norm="inf") for m in (network(), model))
     assert (found.distance / plain.distance).max() < 1.03
 
 

@@ -47,7 +47,8 @@ def facing(w: Array, lower: Array, upper: Array) -> tuple[Array, Array, Array]:
 
 def ratio(above: Array, below: Array) -> Array:
     xp = namespace(above)
-    usable = below > xp.finfo(below.dtype).smallest_normal
+    tiny = float(xp.finfo(below.dtype).smallest_normal)
+    usable = (below > tiny) & (below > above * tiny**0.875)  # so that sums of the ratios stay finite
     return xp.where(usable, above, 0) / xp.where(usable, below, 1)
 
 
