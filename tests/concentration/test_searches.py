@@ -289,7 +289,7 @@ def test_rectangles_leave_just_the_risk_beyond_the_budget():
     )
     assert all((each.lower >= 0).all() for each in tight)
     gaps = np.maximum(found.lower[:, None] - x, x - found.upper[:, None]).max(axis=2).min(axis=0)
-    assert goal.risk <= np.mean(gaps > 0.5) < goal.risk + 0.005
+    assert goal.search_risk <= np.mean(gaps > 0.5) < goal.search_risk + 0.005
     assert np.mean(gaps > 0) < 0.07
 
 

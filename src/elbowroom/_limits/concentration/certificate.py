@@ -4,6 +4,10 @@
 
 Half of the error goes to a level t that lies above the true `risk` quantile, and half to an upper limit on
 the share of rows in reach of it. One sample serves both, as the count at t is at least that at the quantile.
+
+The argument assumes that the distinct rows are independent draws, and that copies were made of them
+afterwards. Equal rows that are separate draws from a discrete distribution are treated the same way. That
+widens the limits, but the split then depends on the rows' values, which the argument does not cover.
 """
 
 import math
@@ -27,8 +31,10 @@ class HeldOutScores:
     clusters: IntArray | None = None
     largest: int = 1
 
-    def upper_bound(self, risk: float, confidence: float, in_reach: Callable[[float], BoolArray]) -> float:
-        """x such that h <= x at that confidence. `in_reach(t)` marks the rows in reach of {score <= t}.
+    def upper_bound(
+        self, risk: float, confidence: float, in_expansion: Callable[[float], BoolArray]
+    ) -> float:
+        """x such that h <= x at that confidence. `in_expansion(t)` marks the rows in or near {score <= t}.
 
         >>> scores = np.arange(1000.0)  # the level is the 65th score, and so 65 in 1,000 are in reach
         >>> round(HeldOutScores(scores).upper_bound(0.05, 0.95, lambda level: scores <= level), 4)
@@ -38,7 +44,7 @@ class HeldOutScores:
         if level == math.inf:
             return 1.0
         error = (1 - confidence) / 2
-        return mean_upper(in_reach(level), 1.0, error, clusters=self.clusters, largest=self.largest)
+        return mean_upper(in_expansion(level), 1.0, error, clusters=self.clusters, largest=self.largest)
 
     def shows_uncertainty(
         self, uncertainty: FloatArray, least: float, risk: float, confidence: float

@@ -41,7 +41,7 @@ class _Trial:
 
 
 class Experiment:
-    """Checked settings, and the rows to which they apply. `held` is None when `rows` is split in half."""
+    """Checked settings, and the rows to which they apply. `held` is None when the data is split in half."""
 
     def __init__(
         self, data: Dataset, spec: Specification, holdout: Any, risk: Numbers, method: str, repeats: int
@@ -49,7 +49,7 @@ class Experiment:
         assert spec.budgets is not None
         self.spec = spec
         self.risks = [probability("risk", each) for each in numbers("risk", risk)]
-        self.targets = list(product(self.risks, spec.budgets))
+        self.pairs = list(product(self.risks, spec.budgets))  # of a target risk and a budget
         self.method = choice("method", method, METHODS)
         self.repeats = whole("repeats", repeats)
         self.norm = spec.perturbation.norm
@@ -63,7 +63,7 @@ class Experiment:
         self.splitter = Splitter.of(data, other, self.risks, spec.confidence)
         rules = spec.perturbation.rules
         self.gain = None if rules is None else gain_of(rules, data, max(spec.budgets))
-        self.rows = self._passes(data)
+        self.passes = self._passes(data)
         self.held = None if other is None else self._passes(other)
 
     def _passes(self, data: Dataset) -> Passes:
@@ -80,7 +80,7 @@ class Experiment:
                     "or votes."
                 )
             return
-        parts = [rows.data for rows in (self.rows, self.held) if rows is not None]
+        parts = [passes.data for passes in (self.passes, self.held) if passes is not None]
         known = [part.labels for part in parts if part.labels is not None]
         if 0 < len(known) < len(parts):
             raise InputError("Only one of x and holdout has labels. Pass both as Datasets with labels.")
@@ -99,7 +99,7 @@ class Experiment:
         return self.splitter.split(rng), int(rng.integers(2**31))
 
     def run(self, n_search: int | None = None) -> tuple[ConcentrationEstimate, ...]:
-        """One estimate for each target, from searches on `n_search` rows, or on all."""
+        """One estimate for each pair, from searches on `n_search` rows, or on all."""
         splits = []
         with progress("Splits", self.repeats) as advance:
             for repeat in range(self.repeats):
@@ -107,8 +107,7 @@ class Experiment:
                 splits.append(self._trials(replace(split, search=split.search[:n_search]), seed))
                 advance(1)
         found = [
-            _joined(risk, budget, trials)
-            for (risk, budget), *trials in zip(self.targets, *splits, strict=True)
+            _joined(risk, budget, trials) for (risk, budget), *trials in zip(self.pairs, *splits, strict=True)
         ]
         return tuple(_raised(estimate, found) for estimate in found)
 
@@ -116,10 +115,10 @@ class Experiment:
         perturbation = self.spec.perturbation
         n_distinct = 1 + int(np.count_nonzero(np.diff(self.splitter.clusters()[split.search])))
         task = Task(
-            self.rows,
+            self.passes,
             split.search,
             self.norm,
-            tuple(Goal.of(*target, n_distinct, self.rows.magnitude) for target in self.targets),
+            tuple(Goal.of(*pair, n_distinct, self.passes.magnitude) for pair in self.pairs),
             seed=seed,
             effort=self.spec.run.effort,
             uncertainty=self.uncertainty if self.min_uncertainty else None,
@@ -129,11 +128,11 @@ class Experiment:
         found = METHODS[self.method](task)
         functions = [each.function for each in found]
         search = np.sort(split.search)
-        searched = self.rows.scores(functions, self.norm, search)
-        held = (self.held or self.rows).scores(functions, self.norm, split.held)
+        searched = self.passes.scores(functions, self.norm, search)
+        held = (self.held or self.passes).scores(functions, self.norm, split.held)
         trials = []
         for i, goal in enumerate(task.goals):
-            level = self._threshold(goal, searched[i], search, found[i].least)
+            level = self._threshold(goal, searched[i], search, found[i].min_threshold)
             trials.append(self._counted(task, goal, found[i], level, held[i], split))
         return trials
 
@@ -146,34 +145,46 @@ class Experiment:
             function=function,
             threshold=threshold,
             norm=self.norm.p,
-            sample_shape=self.rows.data.sample_shape,
+            sample_shape=self.passes.data.sample_shape,
             gain=self.gain,
             columns=self.columns,
         )
-        rows, inside = self.held or self.rows, scores <= level
-        in_reach = partial(task.in_reach, rows, split.held, found.function, scores, budget=goal.budget)
+        passes = self.passes if self.held is None else self.held
+        inside = scores <= level
+        in_expansion = partial(
+            task.in_expansion, passes, split.held, found.function, scores, budget=goal.budget
+        )
         held_out = HeldOutScores(scores, split.clusters, split.largest)
         # The splits share the error, so that the least of their bounds holds at the stated confidence.
         confidence = 1 - (1 - self.spec.confidence) / self.repeats
         bound = 1.0
         if self.splitter.apart:
-            bound = held_out.upper_bound(goal.target, confidence, lambda edge: in_reach(edge + goal.slack))
+            bound = held_out.upper_bound(goal.target_risk, confidence, lambda t: in_expansion(t + goal.slack))
         mean_uncertainty = None
         if self.uncertainty is not None:
-            first = 0 if self.held is None else len(self.rows.data)
+            first = 0 if self.held is None else len(self.passes.data)
             values = self.uncertainty[first + split.held]
             mean_uncertainty = float(values[inside].mean()) if inside.any() else math.nan
             if task.min_uncertainty > 0:
-                shown = held_out.shows_uncertainty(values, task.min_uncertainty, goal.target, confidence)
+                shown = held_out.shows_uncertainty(values, task.min_uncertainty, goal.target_risk, confidence)
                 bound = bound if shown and self.splitter.apart else math.nan
-        return _Trial(region, float(inside.mean()), float(in_reach(level).mean()), bound, mean_uncertainty)
+        return _Trial(
+            region, float(inside.mean()), float(in_expansion(level).mean()), bound, mean_uncertainty
+        )
 
-    def _threshold(self, goal: Goal, scores: FloatArray, search: IntArray, wanted: float) -> float:
-        """One that holds the risk of the search rows, raised towards `wanted` if their uncertainty allows."""
+    def _threshold(self, goal: Goal, scores: FloatArray, search: IntArray, min_threshold: float) -> float:
+        """One that holds the risk of the search rows, raised to `min_threshold` if uncertainty allows."""
         least = goal.threshold(scores)
-        most = max(least, wanted + goal.slack)
-        if self.uncertainty is None or not self.min_uncertainty:
+        most = max(least, min_threshold + goal.slack)
+        if not self.min_uncertainty:
             return most
+        return self._uncertain_threshold(goal, scores, search, least, most)
+
+    def _uncertain_threshold(
+        self, goal: Goal, scores: FloatArray, search: IntArray, least: float, most: float
+    ) -> float:
+        """The highest from `least` to `most` at which the search rows inside are uncertain enough."""
+        assert self.uncertainty is not None and self.min_uncertainty is not None
         order = np.argsort(scores)
         ranked = scores[order]
         edges = ranked + goal.slack
@@ -190,18 +201,18 @@ class Experiment:
         return float(levels[enough][-1])
 
     def notes(self) -> tuple[str, ...]:
-        notes = list(self.rows.data.notes)
+        notes = list(self.passes.data.notes)
         if self.held is not None:
             notes += self.held.data.notes
         notes += [*self.spec.notes, *self.splitter.notes()]
         if self.gain is not None:
             notes.append(STRETCHED)
         rough = has_square_balls(self.norm) and self.method not in ("exhaustive", "principal-component")
-        leading = leading_only(self.rows, rough)
+        leading = leading_only(self.passes, rough)
         if leading is not None and self.method not in ("rectangles", "balls"):
             notes.append(
-                f"The covariance of {self.rows.width:,} features was not formed: randomized estimates of the "
-                f"leading {count(leading, 'principal component')} stood in for the full set."
+                f"The covariance of {self.passes.width:,} features was not formed: randomized estimates of "
+                f"the leading {count(leading, 'principal component')} stood in for the full set."
             )
         if self.held is not None and self.repeats > 1:
             notes.append("Every repeat used the same holdout, so the spread shows only the search's own.")

@@ -70,7 +70,8 @@ def concentration(
 
     Returns:
         A result whose `estimates` each hold a region, its held-out `risk` and `adversarial_risk`, and an
-        `upper_bound` on h.
+        `upper_bound` on h. With several repeats the region is the first one's, and the bound may come from
+        another's.
 
     >>> x = np.random.default_rng(0).standard_normal((20_000, 4))
     >>> estimate = concentration(x, risk=0.5, budget=1, method="half-space").estimates[0]

@@ -83,7 +83,9 @@ class Passes:
             raise InputError(
                 f"memory is {memory:,} bytes, but rows of {self.width:,} features need {least:,} or more."
             )
-        spaced = np.linspace(0, len(data) - 1, min(len(data), 256, self.fitting(8, 1 / 8)), dtype=np.int64)
+        spaced = np.linspace(
+            0, len(data) - 1, min(len(data), 256, self.rows_within(itemsize=8, share=1 / 8)), dtype=np.int64
+        )
         probe = data.stored(spaced).astype(np.float64)
         low, high = probe.min(axis=0) / data.divisor, probe.max(axis=0) / data.divisor
         self.magnitude = float(max(-low.min(), high.max()))
@@ -97,7 +99,7 @@ class Passes:
         cores = max((library["num_threads"] for library in self._blas.info()), default=1)
         self.threads = 1 if device.name else max(1, min(cores, memory // 32_000_000))
 
-    def fitting(self, itemsize: int, share: float) -> int:
+    def rows_within(self, *, itemsize: int, share: float) -> int:
         """How many rows fit in a share of the memory, at `itemsize` bytes a value."""
         return max(1, int(self.memory * share) // (itemsize * self.width))
 
@@ -119,14 +121,16 @@ class Passes:
 
         The rows are float32 in the search's units or, if `exact`, float64 in the data's.
         """
-        step = max(self._block(), min(self.fitting(4, 1 / 8), 16_000_000 // (4 * self.width)))
+        step = max(
+            self._block(), min(self.rows_within(itemsize=4, share=1 / 8), 16_000_000 // (4 * self.width))
+        )
         jobs = [(work, index[i : i + step], self._block(), exact) for i in range(0, len(index), step)]
         parts = list(self._remote(jobs)) if self._workers else self.spread(partial(_map, self.reader), jobs)
         return namespace(parts[0]).concat(parts, axis=-1)
 
     def total(self, work: Callable[[Array], Array], index: IntArray) -> Array:
         """The sum of `work(rows)` over large blocks, for products that BLAS spreads over the cores."""
-        step = min(self.fitting(4 + self.data.features.dtype.itemsize, 1 / 6), 8192)
+        step = min(self.rows_within(itemsize=4 + self.data.features.dtype.itemsize, share=1 / 6), 8192)
         jobs = [(work, index[i : i + step], step, False) for i in range(0, len(index), step)]
         return sum(self._remote(jobs) if self._workers else (_map(self.reader, job) for job in jobs))
 
@@ -147,7 +151,9 @@ class Passes:
 
     def _block(self) -> int:
         wanted = 64_000_000 if self.device.name else _CACHE_BYTES
-        return min(max(16, wanted // (4 * self.width)), self.fitting(8, 1 / (8 * self.threads)))
+        return min(
+            max(16, wanted // (4 * self.width)), self.rows_within(itemsize=8, share=1 / (8 * self.threads))
+        )
 
 
 def _map(reader: Reader, job: _Job) -> Array:

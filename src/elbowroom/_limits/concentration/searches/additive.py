@@ -64,14 +64,14 @@ def additive_regions(task: Task, half_spaces: Sequence[Score]) -> list[list[Scor
     if not len(ramps.features):
         return [[] for _ in half_spaces]
     least = SETTINGS.least_budget * float(ramps.width.max())
-    aims = [(rank_of(goal.risk, n), max(task.reach(goal), least)) for goal in task.goals]
+    aims = [(rank_of(goal.search_risk, n), max(task.scaled_budget(goal), least)) for goal in task.goals]
     seeds = rng.choice(n, min(n, math.ceil(SETTINGS.starts * task.effort)), replace=False)
     with progress("Additive regions", len(set(aims))) as advance:
         # The largest budgets go first: their counts are the least noisy, and their winners suit the others.
         for aim in sorted(dict.fromkeys(aims), key=lambda aim: -aim[1]):
             half_space = dict(zip(aims, half_spaces, strict=True))[aim]
             race = _Race(ramps, *aim)
-            nearness = [task.rows.scores([half_space], task.norm, ramps.index)[0], *ramps.nearness(seeds)]
+            nearness = [task.passes.scores([half_space], task.norm, ramps.index)[0], *ramps.nearness(seeds)]
             # What won at other budgets runs again, as the best starts are rare.
             fits[aim] = race.run([*map(race.start, nearness), *(found[0] for found in fits.values())])
             advance(1)
@@ -82,17 +82,19 @@ class _Ramps:
     """The rows to fit on, as `z` (features, rows) on the host, in which ramp k runs from k to k + 1."""
 
     def __init__(self, task: Task) -> None:
-        self.rows = rows = task.rows
-        self.size = min(SETTINGS.ramps, SETTINGS.levels * rows.width // 2)
-        self.index = np.sort(task.split()[0][: max(2, rows.memory // (48 * self.size))])
-        some = to_numpy(rows.load(task.sample(min(2000, len(self.index), rows.fitting(4, 1 / 8)))))
+        self.passes = passes = task.passes
+        self.size = min(SETTINGS.ramps, SETTINGS.levels * passes.width // 2)
+        self.index = np.sort(task.split()[0][: max(2, passes.memory // (48 * self.size))])
+        some = to_numpy(
+            passes.load(task.sample(min(2000, len(self.index), passes.rows_within(itemsize=4, share=1 / 8))))
+        )
         low, high = np.quantile(some, [0.001, 0.999], axis=0, method="nearest")
         self.features = np.flatnonzero(high - low > 1e-6 * (high - low).max())
         self.low, self.width = low[self.features], (high - low)[self.features] / SETTINGS.levels
         self.shape = (2, SETTINGS.levels, len(self.features))
         self.z = np.empty((len(self.features), len(self.index)), np.float32)
         for i in range(0, len(self.index), 64):
-            block = to_numpy(rows.load(self.index[i : i + 64]))
+            block = to_numpy(passes.load(self.index[i : i + 64]))
             self.z[:, i : i + 64] = ((block[:, self.features] - self.low) / self.width).T
 
     def nearness(self, seeds: IntArray) -> Array:
@@ -110,24 +112,29 @@ class _Ramps:
 
     def means(self, rows: IntArray, weights: Array, move: Array) -> Array:
         """The weighted mean of every ramp over some rows, after they have moved down it."""
-        step = math.ceil(len(rows) / min(SETTINGS.band_sample, self.rows.fitting(4, 1 / 16)))
+        step = math.ceil(
+            len(rows) / min(SETTINGS.band_sample, self.passes.rows_within(itemsize=4, share=1 / 16))
+        )
         z, weights = self.z[:, rows[::step]], weights[::step] / weights[::step].sum()
         sides = z - move[:, None], SETTINGS.levels - z - move[:, None]
         # clip(z - k, 0, 1) = max(z, k) - max(z, k + 1) + 1
-        least_thresholds = [
+        min_thresholds = [
             [np.maximum(side, k) @ weights for k in range(SETTINGS.levels + 1)] for side in sides
         ]
-        return np.clip(1 - np.diff(least_thresholds, axis=1), 0, 1)
+        return np.clip(1 - np.diff(min_thresholds, axis=1), 0, 1)
 
     def score(self, fit: _Fit) -> Additive:
         falling, level, feature = np.unravel_index(fit.ramps, self.shape)
         signs = np.where(falling, -1.0, 1.0)
-        widths = self.width[feature].astype(np.float64) * self.rows.unit
-        low = self.low[feature].astype(np.float64) * self.rows.unit + self.rows.origin[self.features[feature]]
+        widths = self.width[feature].astype(np.float64) * self.passes.unit
+        low = (
+            self.low[feature].astype(np.float64) * self.passes.unit
+            + self.passes.origin[self.features[feature]]
+        )
         starts = signs * low + (level - SETTINGS.levels * falling) * widths
         weights = fit.weights / widths
         return Additive(
-            self.features[feature], signs, starts, widths, weights / weights.sum(), self.rows.width
+            self.features[feature], signs, starts, widths, weights / weights.sum(), self.passes.width
         )
 
 

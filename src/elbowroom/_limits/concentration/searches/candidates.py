@@ -9,13 +9,17 @@ from numpy.typing import NDArray
 from elbowroom._arrays import Array, FloatArray, IntArray, like, namespace, to_numpy
 from elbowroom._norm import Norm
 
-# A candidate is pow(component `source`, `power`), or the axis `source` if its power is inf.
+# A candidate is the signed `power` of component number `source`. The limit of such powers is an axis, so a
+# power of inf marks one, and `source` is then its feature.
 CANDIDATE = np.dtype([("source", np.int64), ("power", np.float64)])
 Candidates = NDArray[np.void]
 
 _POWERS = (1, 1.5, 2, 3, 4, 6, 8, 12, 16, 24, 32, 64)
 _FEW = 8  # a direction with no more weights than this is applied without a matrix product
-_NEGLIGIBLE = 1e-4  # relative to the largest weight
+_WIDE = 128  # features, up to which a matrix product is quicker even so
+_NEGLIGIBLE = 1e-4  # a weight this share of the largest does not keep a direction from counting as sparse
+_LOG_UNDERFLOW = -20  # smaller weights become 0, as subnormal numbers slow a matrix product severely
+_FINER = 1.1 ** np.array([-3, -2, -1, 1, 2, 3])  # factors that nearly fill the gaps between `_POWERS`
 
 
 def signed_power(v: Array, power: Array) -> Array:
@@ -27,9 +31,9 @@ def signed_power(v: Array, power: Array) -> Array:
     xp = namespace(v)
     size = xp.abs(v)
     size = size / xp.max(size, axis=-1, keepdims=True)
-    # Weights too small to matter become 0, since subnormal numbers slow a matrix product severely.
     exponent = power * xp.log(size + 1e-30)
-    return xp.where(exponent > -20, xp.sign(v) * xp.exp(xp.maximum(exponent, like(-21, v))), 0)
+    powers = xp.exp(xp.maximum(exponent, like(_LOG_UNDERFLOW, v)))
+    return xp.where(exponent > _LOG_UNDERFLOW, xp.sign(v) * powers, 0)
 
 
 def pairs(sources: IntArray, powers: FloatArray) -> Candidates:
@@ -60,27 +64,28 @@ class Directions:
 
     def grid(self) -> Candidates:
         """Coarse powers of every component, without those that are just an axis, and then every axis."""
-        # Of all w with ||w||_q = 1, the power p - 1 reaches furthest along a component.
+        # Of all w with ||w||_q = 1, the power p - 1 reaches furthest along a component, as it makes
+        # Hoelder's inequality an equality.
         powers = pairs(np.arange(self.count), np.unique([*_POWERS, min(self.norm.p - 1, _POWERS[-1])]))
         axes = pairs(np.arange(self.width), np.array([np.inf]))
-        return np.concatenate([powers[self.support(powers) > 1], axes])
+        return np.concatenate([powers[self.n_stored_weights(powers) > 1], axes])
 
     def around(self, best: Candidates) -> Candidates:
         """Fractional powers between these candidates and their neighbours on the grid."""
-        near = np.repeat(best[np.isfinite(best["power"])], 6)
-        near["power"] *= np.resize(1.1 ** np.array([-3, -2, -1, 1, 2, 3]), len(near))
+        near = np.repeat(best[np.isfinite(best["power"])], len(_FINER))
+        near["power"] *= np.resize(_FINER, len(near))
         return near
 
-    def support(self, candidates: Candidates) -> IntArray:
-        """How many weights each candidate has: 1, a few, or one for every feature."""
+    def n_stored_weights(self, candidates: Candidates) -> IntArray:
+        """How each candidate is applied: as one feature, through `_FEW` weights, or as a dense vector."""
         axis = np.isinf(candidates["power"])
         largest = np.abs(self._largest[np.where(axis, 0, candidates["source"])])
         kept = ((largest / largest[:, :1]) ** candidates["power"][:, None] > _NEGLIGIBLE).sum(axis=1)
-        sparse = (kept <= _FEW) & (self.width > 16 * _FEW)
+        sparse = (kept <= _FEW) & (self.width > _WIDE)
         return np.where(axis | (kept == 1), 1, np.where(sparse, _FEW, self.width))
 
     def projection(self, batch: Candidates) -> Callable[[Array], Array]:
-        """rows -> w.x / ||w||_q, shaped (candidates, rows), for candidates of one support."""
+        """rows -> w.x / ||w||_q, shaped (candidates, rows), for candidates that are stored alike."""
         columns, weights = self._weights(batch)
         return partial(_project, columns, weights / self.norm.dual.length(weights)[:, None])
 
@@ -97,12 +102,12 @@ class Directions:
         integer = namespace(v).int64
         source = batch["source"].copy()
         power = like(batch["power"][:, None].copy(), v)
-        support = self.support(batch[:1])[0]
-        if support == 1:
+        n_stored = self.n_stored_weights(batch[:1])[0]
+        if n_stored == 1:
             axis = np.isinf(batch["power"])
             columns = np.where(axis, source, self._columns[np.where(axis, 0, source), 0])
             return like(columns[:, None], v, integer), like(np.ones((len(batch), 1)), v)
-        if support == self.width:
+        if n_stored == self.width:
             return None, signed_power(v[like(source, v, integer)], power)
         largest = like(self._largest[source, :_FEW], v)
         return like(self._columns[source, :_FEW], v, integer), signed_power(largest, power)

@@ -35,7 +35,7 @@ def excess(scores: FloatArray, goal: Goal) -> FloatArray:
     wide enough for some candidate to reach a few dozen rows.
     """
     ordered, n = np.sort(scores, axis=1), scores.shape[1]
-    rank = rank_of(goal.risk, n)
+    rank = rank_of(goal.search_risk, n)
     wide = rank + min(int(0.3 * min(rank, n - rank)), 50)
     budget = max(goal.budget, float((ordered[:, wide - 1] - ordered[:, rank - 1]).min()))
     ranks = np.arange(2 * rank - wide, rank + 1)
@@ -49,10 +49,10 @@ def choose(task: Task, goal: Goal, fits: Sequence[Score], default: Score | None 
     if len(options) == 1:
         return Found(options[0])
     fitted, judged = map(np.sort, task.split())
-    seen, unseen = (task.rows.scores(options, task.norm, index) for index in (fitted, judged))
+    seen, unseen = (task.passes.scores(options, task.norm, index) for index in (fitted, judged))
     both = np.hstack([seen, unseen])
     levels = np.full(len(options), -math.inf)
-    levels[: len(fits)] = [_least_threshold(task, scores, goal) for scores in unseen[: len(fits)]]
+    levels[: len(fits)] = [_min_threshold(task, scores, goal) for scores in unseen[: len(fits)]]
     # Uncertainty must be met on the search rows, and should last on rows that the fit has not seen.
     unmet = SETTINGS.unmet * task.shortfall(both, np.concatenate([fitted, judged]), goal, levels)
     costs = excess(unseen, goal) + len(judged) * (unmet + task.shortfall(unseen, judged, goal, levels))
@@ -64,7 +64,7 @@ def choose(task: Task, goal: Goal, fits: Sequence[Score], default: Score | None 
     if default is None:
         return found
     # Ties can make a region much better at its own threshold than at those nearby.
-    own = np.sum(unseen[best] <= max(goal.threshold(both[best]), found.least) + goal.budget)
+    own = np.sum(unseen[best] <= max(goal.threshold(both[best]), found.min_threshold) + goal.budget)
     other = np.sum(unseen[-1] <= goal.threshold(both[-1]) + goal.budget)
     wins = costs[best] + noise < costs[-1] and (own <= other + noise / 2 or unmet[-1] > 0)
     return found if wins else Found(default)
@@ -79,31 +79,33 @@ def choose_again(task: Task, chosen: Sequence[Found], rivals: Sequence[Sequence[
     pool = list(dict.fromkeys([*(found.function for found in chosen), *chain(*rivals)]))
     if len(pool) == 1:
         return list(chosen)
-    index, judged = np.sort(task.order), task.split()[1]
+    index, judged = np.sort(task.search_rows), task.split()[1]
     unseen = np.searchsorted(index, judged)
-    scores = dict(zip(pool, task.rows.scores(pool, task.norm, index), strict=True))
+    scores = dict(zip(pool, task.passes.scores(pool, task.norm, index), strict=True))
     additive = any(rivals) and has_square_balls(task.norm)
     doubt = SETTINGS.additive_doubt if additive else 0.0
 
     def cost(goal: Goal, found: Found) -> tuple[float, float]:
         """The rows that the expansion adds, and those wasted on too large a risk, of the judged ones."""
         own = scores[found.function]
-        level = max(goal.threshold(own), found.least + goal.slack)
+        level = max(goal.threshold(own), found.min_threshold + goal.slack)
         # Algorithm 1 chose its half space on every search row alike, so all can count. On the judged ones
         # alone it would often look poor by chance, and lose to a worse region.
-        from_all_rows = isinstance(found.function, HalfSpace) and found.least == -math.inf
+        from_all_rows = isinstance(found.function, HalfSpace) and found.min_threshold == -math.inf
         counted = np.arange(len(index)) if from_all_rows else unseen
-        reached = task.in_reach(task.rows, index[counted], found.function, own[counted], level, goal.budget)
+        reached = task.in_expansion(
+            task.passes, index[counted], found.function, own[counted], level, goal.budget
+        )
         added = np.count_nonzero(reached & (own[counted] > level)) * len(judged) / len(counted)
-        wasted = np.mean(own <= level) - goal.risk + task.shortfall(own[None, unseen], judged, goal)[0]
-        wasted += SETTINGS.unmet * task.shortfall(own[None], index, goal, found.least)[0]
+        wasted = np.mean(own <= level) - goal.search_risk + task.shortfall(own[None, unseen], judged, goal)[0]
+        wasted += SETTINGS.unmet * task.shortfall(own[None], index, goal, found.min_threshold)[0]
         return added, len(judged) * float(wasted)
 
     def best(goal: Goal, default: Found, own_rivals: Sequence[Score]) -> Found:
         options, leads = [default], [0.0]
         for function in dict.fromkeys([*own_rivals, *(found.function for found in chosen)]):
             if function is not default.function:
-                options.append(Found(function, _least_threshold(task, scores[function][unseen], goal, doubt)))
+                options.append(Found(function, _min_threshold(task, scores[function][unseen], goal, doubt)))
                 # Under finite p a rival is the same kind of region, trained further. Any lead will do.
                 leads.append(0 if function in own_rivals and not additive else SETTINGS.lead)
         added, wasted = np.array([cost(goal, found) for found in options]).T
@@ -112,16 +114,16 @@ def choose_again(task: Task, chosen: Sequence[Found], rivals: Sequence[Sequence[
     return [best(*each) for each in zip(task.goals, chosen, rivals, strict=True)]
 
 
-def _least_threshold(task: Task, unseen: FloatArray, goal: Goal, doubt: float = 0) -> float:
+def _min_threshold(task: Task, unseen: FloatArray, goal: Goal, doubt: float = 0) -> float:
     """A region holds more of the rows that it was fitted to than of new ones, so the others must agree.
 
     They may fall short of the risk by `doubt` standard errors.
     """
-    least = goal.target - doubt * math.sqrt(goal.target * (1 - goal.target) / len(unseen))
+    least = goal.target_risk - doubt * math.sqrt(goal.target_risk * (1 - goal.target_risk) / len(unseen))
     if (
         task.uncertainty is not None
     ):  # a threshold that is low by luck makes a region more uncertain, and so wins
-        least = goal.risk
+        least = goal.search_risk
     return float(kth_smallest(unseen, max(1, rank_of(least, len(unseen)))))
 
 
@@ -130,9 +132,11 @@ def choose_at_threshold(task: Task, goal: Goal, fits: Sequence[Found]) -> Found:
 
     The first fit stands unless another beats it by a standard error.
     """
-    index = np.sort(task.order)
-    scores = task.rows.scores([fit.function for fit in fits], task.norm, index)
-    edges = np.maximum([goal.threshold(row) for row in scores], [fit.least for fit in fits]) + goal.budget
+    index = np.sort(task.search_rows)
+    scores = task.passes.scores([fit.function for fit in fits], task.norm, index)
+    edges = (
+        np.maximum([goal.threshold(row) for row in scores], [fit.min_threshold for fit in fits]) + goal.budget
+    )
     costs = np.sum(scores[:, np.searchsorted(index, task.split()[1])] <= edges[:, None], axis=1) * 1.0
     costs[1:] += np.sqrt(costs[1:] + 1)
     return fits[int(np.argmin(costs + len(index) * task.shortfall(scores, index, goal)))]

@@ -17,34 +17,36 @@ _ROUGH_ROWS = 8000
 _ENOUGH = 100_000  # more rows than this hardly turn the components
 
 
-def leading_only(rows: Passes, rough: bool) -> int | None:
+def leading_only(passes: Passes, rough: bool) -> int | None:
     """How many randomized components stand in for all, or None if the covariance is small enough to form."""
     most = _WIDEST_ROUGH if rough else _WIDEST
-    if rows.width <= _LEADING or (rows.width <= most and 24 * rows.width**2 <= rows.memory):
+    if passes.width <= _LEADING or (passes.width <= most and 24 * passes.width**2 <= passes.memory):
         return None
-    return min(_LEADING, rows.fitting(4, 1 / 16))
+    return min(_LEADING, passes.rows_within(itemsize=4, share=1 / 16))
 
 
 def principal_components(task: Task, rough: bool = False) -> Array:
     """Unit rows, shaped (components, features), the largest variance first."""
     n_rows = math.ceil(max(task.effort, 0.25) * _ROUGH_ROWS) if rough else _ENOUGH
-    rows, index = task.rows, task.sample(min(n_rows, _ENOUGH))
-    first = rows.load(task.sample(min(256, rows.fitting(4, 1 / 8))))
+    passes, index = task.passes, task.sample(min(n_rows, _ENOUGH))
+    first = passes.load(task.sample(min(256, passes.rows_within(itemsize=4, share=1 / 8))))
     xp = namespace(first)
     # Sums are taken about a point near the mean, so that float32 does not lose the variance to the mean.
     guess = xp.mean(first, axis=0)
-    leading = leading_only(rows, rough)
-    if leading is None and 2 * len(index) <= rows.width:  # the rows are smaller than their covariance
-        x = rows.load(index)
+    leading = leading_only(passes, rough)
+    if leading is None and 2 * len(index) <= passes.width:  # the rows are smaller than their covariance
+        x = passes.load(index)
         vectors = xp.linalg.svd(x - xp.mean(x, axis=0), full_matrices=False)[2]
     elif leading is None:
-        vectors = _eigenvectors(_centred(rows.total(partial(_scatter, guess, None), index), None, len(index)))
+        vectors = _eigenvectors(
+            _centred(passes.total(partial(_scatter, guess, None), index), None, len(index))
+        )
     else:
 
         def times_covariance(basis: Array) -> Array:
-            return _centred(rows.total(partial(_scatter, guess, basis), index), basis, len(index))
+            return _centred(passes.total(partial(_scatter, guess, basis), index), basis, len(index))
 
-        start = like(np.random.default_rng(task.seed).standard_normal((leading, rows.width), "f"), guess)
+        start = like(np.random.default_rng(task.seed).standard_normal((leading, passes.width), "f"), guess)
         basis = subspace_iteration(times_covariance, start)
         vectors = _eigenvectors(times_covariance(basis) @ basis.T) @ basis
     return vectors[: max(1, len(index) - 1)]

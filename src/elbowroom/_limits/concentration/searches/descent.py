@@ -81,8 +81,8 @@ class Descent:
         parts = [shape(self.x[i : i + self.largest_batch])[0] for i in blocks]
         return namespace(self.x).concat(parts, axis=1)
 
-    def quantile(self, scores: Array, level: float) -> Array:
-        return kth_smallest(scores, rank_of(level, scores.shape[1]))[:, None]
+    def quantile(self, scores: Array, share: float) -> Array:
+        return kth_smallest(scores, rank_of(share, scores.shape[1]))[:, None]
 
     def inside(self, shape: Shape) -> Array:
         """A batch of the rows that one region holds."""
@@ -146,8 +146,8 @@ class Descent:
         xp, scores = namespace(self.x), self.scores(shape)
         edge = self.quantile(scores, self.risk)
         # A budget that reaches hardly any rows, or all of them, would give no gradient.
-        levels = self.risk + 0.3 * min(self.risk, 1 - self.risk), self.risk + 0.8 * (1 - self.risk)
-        least, most = (self.quantile(scores, level) - edge for level in levels)
+        shares = self.risk + 0.3 * min(self.risk, 1 - self.risk), self.risk + 0.8 * (1 - self.risk)
+        least, most = (self.quantile(scores, share) - edge for share in shares)
         budget = xp.minimum(xp.maximum(least, like(self.budget, least)), most) + 1e-5
         above = (scores - edge) / budget
         # Bounds can refuse most of a step, so a share of the budget could span far more rows than it reaches.

@@ -7,8 +7,9 @@ candidate's *cost*, is the number of rows inside or within the budget. A w is go
 it and its dual norm is small. Principal components give the first, and raising their entries to a power gives
 the second, by concentrating them on a few features. Each candidate is tried as w and as -w: its two *tails*.
 
-The paper counts every candidate on every row (`exhaustive`). `tuned` finds the same winner by successive
-halving (Karnin, Koren and Somekh, 2013): only candidates that do well on a sample see a larger one.
+The paper counts every candidate on every row (`exhaustive`). `tuned` uses successive halving (Karnin, Koren
+and Somekh, 2013): only candidates that do well on a sample see a larger one. It usually finds the same
+winner, or one nearly as good.
 """
 
 import math
@@ -26,7 +27,11 @@ from elbowroom._limits.concentration.searches.task import TAILS, Task
 from elbowroom._norm.pairwise import has_square_balls
 from elbowroom._parallel import progress
 
-_MANY_CANDIDATES = 512
+_MANY_CANDIDATES = 512  # from here on, holding the rows costs less than reading them again
+_BATCH = 256  # candidates that a thread takes at a time
+_BATCH_BYTES = 64  # of memory for each score or weight of a batch, which leaves room for the rows
+_SCORE_BYTES, _WEIGHT_BYTES = 12, 24  # in a pass, with their temporary copies
+_CACHED_SCORES, _DEVICE_SCORES = 250_000, 16_000_000
 _Advance = Callable[[float], None]
 
 
@@ -58,7 +63,7 @@ def tuned(task: Task) -> list[HalfSpace]:
     effort = max(task.effort, SETTINGS.least_effort)
     first_size = math.ceil(effort * max(SETTINGS.first_inside / task.rarest, SETTINGS.least_sample))
     size, n_kept = first_size, float(len(candidates))
-    while 2 * size <= len(task.order):
+    while 2 * size <= len(task.search_rows):
         costs = _costs(task, directions, candidates, task.sample(size))
         n_kept = max(n_kept * SETTINGS.kept, SETTINGS.least_kept)
         candidates = _best(candidates, costs, int(n_kept))
@@ -78,12 +83,12 @@ def principal_component(task: Task) -> list[HalfSpace]:
     """The best half space along a principal component (Gilmer et al., 2018)."""
     directions = Directions(principal_components(task), task.norm)
     candidates = pairs(np.arange(directions.count), np.ones(1))
-    return _winners(directions, candidates, _costs(task, directions, candidates, np.sort(task.order)))
+    return _winners(directions, candidates, _costs(task, directions, candidates, np.sort(task.search_rows)))
 
 
 def _refined(task: Task, directions: Directions, candidates: Candidates) -> list[HalfSpace]:
     """Count the candidates on every search row, and then powers near those of the best few."""
-    index = np.sort(task.order)
+    index = np.sort(task.search_rows)
     costs = _costs(task, directions, candidates, index)
     near = directions.around(_best(candidates, costs, SETTINGS.refined))
     if len(near):
@@ -112,9 +117,11 @@ def _costs(task: Task, directions: Directions, candidates: Candidates, index: In
     The two ways below give the same counts, and differ only in what they hold in memory. Both take the
     candidates in groups that have as many weights, since sparse ones need no matrix product.
     """
-    support = directions.support(candidates)
-    order = np.argsort(support, kind="stable")
-    many_on_few = len(candidates) > _MANY_CANDIDATES and len(index) <= task.rows.fitting(4, 1 / 2)
+    n_stored = directions.n_stored_weights(candidates)
+    order = np.argsort(n_stored, kind="stable")
+    many_on_few = len(candidates) > _MANY_CANDIDATES and len(index) <= task.passes.rows_within(
+        itemsize=4, share=1 / 2
+    )
     count = _with_rows_held if many_on_few else _in_passes
     with progress(f"Half spaces on {len(index):,} rows", len(candidates)) as advance:
         parts = count(task, directions, candidates[order], index, advance)
@@ -125,43 +132,45 @@ def _with_rows_held(
     task: Task, directions: Directions, candidates: Candidates, index: IntArray, advance: _Advance
 ) -> list[Array]:
     """The rows stay in memory, by columns, and threads take batches of candidates."""
-    rows = task.rows
-    x = _by_columns(rows.load(index))
-    size = max(1, min(256, rows.memory // (64 * rows.threads * max(len(index), rows.width))))
+    passes = task.passes
+    x = _by_columns(passes.load(index))
+    size = max(
+        1, min(_BATCH, passes.memory // (_BATCH_BYTES * passes.threads * max(len(index), passes.width)))
+    )
 
     def count(batch: Candidates) -> Array:
         advance(len(batch))
         parts = [task.costs(chunk, index) for chunk in _chunks(task, directions.projection(batch)(x))]
         return namespace(x).concat(parts, axis=-1)
 
-    groups = _by_support(directions, candidates)
-    return rows.spread(count, [group[i : i + size] for group in groups for i in range(0, len(group), size)])
+    groups = _by_storage(directions, candidates)
+    return passes.spread(count, [group[i : i + size] for group in groups for i in range(0, len(group), size)])
 
 
 def _in_passes(
     task: Task, directions: Directions, candidates: Candidates, index: IntArray, advance: _Advance
 ) -> list[Array]:
     """Each pass over the rows scores as many candidates as fit in half of the memory."""
-    rows = task.rows
-    candidate_bytes = 12 * len(index) + 24 * directions.support(candidates)  # its scores and its weights
-    passes = np.cumsum(candidate_bytes) // (rows.memory // 2)
+    passes = task.passes
+    candidate_bytes = _SCORE_BYTES * len(index) + _WEIGHT_BYTES * directions.n_stored_weights(candidates)
+    turn = np.cumsum(candidate_bytes) // (passes.memory // 2)
     parts = []
-    for batch in np.split(candidates, np.flatnonzero(np.diff(passes)) + 1):
-        projections = [directions.projection(group) for group in _by_support(directions, batch)]
-        scores = rows.map(partial(_stacked, projections), index)
-        parts += rows.spread(partial(task.costs, index=index), _chunks(task, scores))
+    for batch in np.split(candidates, np.flatnonzero(np.diff(turn)) + 1):
+        projections = [directions.projection(group) for group in _by_storage(directions, batch)]
+        scores = passes.map(partial(_stacked, projections), index)
+        parts += passes.spread(partial(task.costs, index=index), _chunks(task, scores))
         advance(len(batch))
     return parts
 
 
-def _by_support(directions: Directions, candidates: Candidates) -> list[Candidates]:
-    support = directions.support(candidates)
-    return [candidates[support == size] for size in np.unique(support)]
+def _by_storage(directions: Directions, candidates: Candidates) -> list[Candidates]:
+    n_stored = directions.n_stored_weights(candidates)
+    return [candidates[n_stored == size] for size in np.unique(n_stored)]
 
 
 def _chunks(task: Task, scores: Array) -> list[Array]:
     """Scores shaped (candidates, rows), in parts that stay in the cache, or that fill a device."""
-    size = max(1, (16_000_000 if task.rows.device.name else 250_000) // scores.shape[1])
+    size = max(1, (_DEVICE_SCORES if task.passes.device.name else _CACHED_SCORES) // scores.shape[1])
     return [scores[i : i + size] for i in range(0, scores.shape[0], size)]
 
 

@@ -74,7 +74,7 @@ def learn(
     A family is dropped if its rough fits add `patience` times as many rows as the last region found.
     """
     # Even the starting points must not have seen the rows on which fits are compared.
-    starts = halfspace.tuned(replace(task, order=task.split()[0]))
+    starts = halfspace.tuned(replace(task, search_rows=task.split()[0]))
     learner = _Learner(task)
     found = []
     with progress("Learning regions", len(starts)) as advance:
@@ -90,19 +90,19 @@ class _Learner:
 
     def __init__(self, task: Task) -> None:
         self.task = task
-        rows = task.rows
+        passes = task.passes
         self.index = np.sort(task.split()[0])
-        self.x = x = rows.load(self.index)
+        self.x = x = passes.load(self.index)
         rng = np.random.default_rng(task.seed)
-        size = min(len(self.index), 2000, rows.fitting(4, 1 / 16))
+        size = min(len(self.index), 2000, passes.rows_within(itemsize=4, share=1 / 16))
         some = to_numpy(x[np.sort(rng.choice(len(self.index), size, replace=False))])
         mean = some.mean(axis=0)
         variance = some.var(axis=0).mean()
         spread = math.sqrt(variance) if variance > 0 else 1.0
         x -= like(mean, x)
         x /= spread
-        self.origin = rows.restore(mean)
-        self.unit = rows.unit * spread
+        self.origin = passes.restore(mean)
+        self.unit = passes.unit * spread
         self.clusters = like(k_means((some - mean) / spread, SETTINGS.clusters, rng), x)
         self.uncertainty = None
         if task.uncertainty is not None:
@@ -115,8 +115,8 @@ class _Learner:
         task = self.task
         budget = min(goal.budget / self.unit, 1e30)
         rng = np.random.default_rng(task.seed)
-        batch = min(task.rows.fitting(4, 1 / 32), 8192)
-        return Descent(self.x, goal.risk, budget, rng, task.effort, batch, self.uncertainty)
+        batch = min(task.passes.rows_within(itemsize=4, share=1 / 32), 8192)
+        return Descent(self.x, goal.search_risk, budget, rng, task.effort, batch, self.uncertainty)
 
     def fits(
         self, goal: Goal, start: HalfSpace, families: Sequence[Family], patience: float
@@ -180,7 +180,7 @@ class _Learner:
         kept = [i for i, score in enumerate(scores) if score.gains_from_bounds(task.norm)]
         if not kept:
             return [], np.empty(0)
-        return [pool[i] for i in kept], task.rows.scores(
+        return [pool[i] for i in kept], task.passes.scores(
             [scores[i] for i in kept], task.norm, task.split()[1]
         )
 
@@ -189,9 +189,14 @@ class _Learner:
         best = leaders.take(np.zeros(1, np.int64))
         yield descent.run(descent.joined(leaders), SETTINGS.union)
         yield descent.joined(best)
-        rows = self.task.rows
+        passes = self.task.passes
         most = SETTINGS.free if self.task.bounds is None else SETTINGS.cut_free
-        free = min(most, rows.width // 2, int(descent.risk * len(self.index) / 6), rows.fitting(4, 1 / 64))
+        free = min(
+            most,
+            passes.width // 2,
+            int(descent.risk * len(self.index) / 6),
+            passes.rows_within(itemsize=4, share=1 / 64),
+        )
         # The outside of a ball gains nothing by ignoring directions, as it lives on those that vary most.
         if isinstance(best, Spheres) and is_euclidean(best.norm) and best.signs[0] > 0 and free:
             cone = Cones(
@@ -200,7 +205,7 @@ class _Learner:
             best = descent.run(Shape(cone), SETTINGS.cone).units
             yield descent.joined(best)
         # Copies of one unit, shaken apart, bend its boundary.
-        shake = like(descent.rng.standard_normal((SETTINGS.joined, rows.width)), self.x)
+        shake = like(descent.rng.standard_normal((SETTINGS.joined, passes.width)), self.x)
         copies = best.take(np.zeros(SETTINGS.joined, np.int64)).moved([SETTINGS.shake * shake, 0])
         yield descent.run(descent.joined(copies, intersection=True), SETTINGS.intersection)
 

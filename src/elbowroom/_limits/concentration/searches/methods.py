@@ -43,12 +43,12 @@ def auto(task: Task) -> list[Found]:
 
 def _starts(task: Task) -> Sequence[Score]:
     """Algorithm 1's half spaces. One that had seen the judged rows would seem uncertain there by luck."""
-    return halfspace.tuned(task if task.uncertainty is None else replace(task, order=task.split()[0]))
+    return halfspace.tuned(task if task.uncertainty is None else replace(task, search_rows=task.split()[0]))
 
 
 def _learned(task: Task, starts: Sequence[Score]) -> tuple[list[Found], list[list[Score]]]:
     """Each goal's best region regardless of bounds, and those that were fitted to them."""
-    narrow = task.rows.width <= _NARROW
+    narrow = task.passes.width <= _NARROW
     round_shapes = narrow or is_euclidean(task.norm)
     families = [spheres, planes] if round_shapes else [planes]
     fits, rivals = learn(task, families, patience=1.5 if round_shapes else 1)
@@ -67,7 +67,7 @@ def _learned(task: Task, starts: Sequence[Score]) -> tuple[list[Found], list[lis
 def _worth_learning(task: Task) -> bool:
     # Under l-inf each weight adds to the expansion. Among many features the best half spaces are then nearly
     # axes, which Algorithm 1 has tried, and descent costs more than that search without improving on it.
-    wide = has_square_balls(task.norm) and task.rows.width > _WIDE * max(1, task.effort)
+    wide = has_square_balls(task.norm) and task.passes.width > _WIDE * max(1, task.effort)
     return not wide or task.uncertainty is not None
 
 

@@ -52,7 +52,7 @@ def tuned(task: Task) -> list[Rectangles]:
     The paper's are centred on their clusters' means, which takes one face of each pair away from the rows.
     Tight ones sometimes do better, so both kinds compete.
     """
-    ranked = densest_first(task, task.order[:MOST_FITTED], SETTINGS.references)
+    ranked = densest_first(task, task.search_rows[:MOST_FITTED], SETTINGS.references)
     judged = task.split()[1]
     fitted = ~np.isin(ranked, judged)
     dense = _Dense(task, ranked)
@@ -77,23 +77,25 @@ class _Dense:
 
     def __init__(self, task: Task, ranked: IntArray) -> None:
         self.task = task
-        self.rows = task.rows
+        self.passes = task.passes
         self.ranked = ranked
         self.core = max(1, int(SETTINGS.clustered * len(ranked)))
         self.rng = np.random.default_rng(task.seed)
-        size = max(1, min(SETTINGS.sketch, self.rows.memory // (16 * len(ranked))))
-        features = np.sort(self.rng.permutation(self.rows.width)[:size])
+        size = max(1, min(SETTINGS.sketch, self.passes.memory // (16 * len(ranked))))
+        features = np.sort(self.rng.permutation(self.passes.width)[:size])
         self.sketch: Array = np.empty((len(ranked), len(features)), np.float32)
         for places, x in self._blocks(np.arange(len(ranked))):
             self.sketch[places] = x[:, features]
 
     def clusters(self, number: int) -> IntArray:
         """Each row's cluster. There are no more clusters than memory holds rectangles."""
-        return l1_clusters(self.sketch, self.core, min(number, self.rows.fitting(8, 1 / 16)), self.rng)
+        return l1_clusters(
+            self.sketch, self.core, min(number, self.passes.rows_within(itemsize=8, share=1 / 16)), self.rng
+        )
 
     def means(self, members: IntArray) -> FloatArray:
         """Each cluster's mean, from a few thousand of the densest rows."""
-        sums = np.zeros((members.max() + 1, self.rows.width), np.float32)
+        sums = np.zeros((members.max() + 1, self.passes.width), np.float32)
         some = np.union1d(np.arange(0, self.core, 1 + self.core // 8000), np.unique(members, True)[1])
         for places, x in self._blocks(some):
             sums += (members[places] == np.arange(len(sums))[:, None]).astype(np.float32) @ x
@@ -107,11 +109,11 @@ class _Dense:
         Only `used` rows are covered. The search rows beyond the budget are returned too.
         """
         places = np.arange(len(members)) if used is None else np.flatnonzero(used)
-        far = np.full((members.max() + 1, self.rows.width), np.inf, np.float32)
+        far = np.full((members.max() + 1, self.passes.width), np.inf, np.float32)
         boxes = self._grown((far, -far), places[:1], members, centres)
-        reach = self.task.reach(goal) + 2 * goal.slack / self.rows.unit
-        wanted = rank_of(goal.risk, len(self.task.order))
-        undecided = np.sort(self.task.order)
+        reach = self.task.scaled_budget(goal) + 2 * goal.slack / self.passes.unit
+        wanted = rank_of(goal.search_risk, len(self.task.search_rows))
+        undecided = np.sort(self.task.search_rows)
         settled = undecided[:0]
         low, high = 1, len(places) + 1
         while high - low > max(1, len(places) // 1000):
@@ -134,10 +136,10 @@ class _Dense:
         """Whether each of these rows is further than `reach` from every rectangle."""
         if not len(index):
             return np.zeros(0, bool)
-        return to_numpy(self.rows.map(partial(_outside, boxes[0] - reach, boxes[1] + reach), index))
+        return to_numpy(self.passes.map(partial(_outside, boxes[0] - reach, boxes[1] + reach), index))
 
     def restored(self, boxes: _Boxes) -> Rectangles:
-        return Rectangles(*(self.rows.restore(corners[np.isfinite(boxes[0][:, 0])]) for corners in boxes))
+        return Rectangles(*(self.passes.restore(corners[np.isfinite(boxes[0][:, 0])]) for corners in boxes))
 
     def _grown(
         self, boxes: _Boxes, places: IntArray, members: IntArray, centres: FloatArray | None
@@ -153,9 +155,9 @@ class _Dense:
     def _blocks(self, places: IntArray) -> Iterator[tuple[IntArray, FloatArray]]:
         """Some of the ranked rows, on the host, in the order in which they are stored."""
         places = places[np.argsort(self.ranked[places])]
-        step = min(self.rows.fitting(4, 1 / 16), max(16, 400_000 // self.rows.width))
+        step = min(self.passes.rows_within(itemsize=4, share=1 / 16), max(16, 400_000 // self.passes.width))
         for i in range(0, len(places), step):
-            yield places[i : i + step], to_numpy(self.rows.load(self.ranked[places[i : i + step]]))
+            yield places[i : i + step], to_numpy(self.passes.load(self.ranked[places[i : i + step]]))
 
 
 def _outside(lower: FloatArray, upper: FloatArray, x: Array) -> Array:
@@ -173,11 +175,15 @@ def _outside(lower: FloatArray, upper: FloatArray, x: Array) -> Array:
 
 def densest_first(task: Task, index: IntArray, references: int) -> IntArray:
     """The shuffled rows `index`, from the densest. Neighbours are sought among about `references` of them."""
-    rows = task.rows
-    size = min(len(index), max(SETTINGS.neighbour, int(references * task.effort)), rows.fitting(4, 1 / 3))
+    passes = task.passes
+    size = min(
+        len(index),
+        max(SETTINGS.neighbour, int(references * task.effort)),
+        passes.rows_within(itemsize=4, share=1 / 3),
+    )
     rank = min(size, max(3, math.ceil(SETTINGS.neighbour * size / len(index))))
     picked = min(size, math.ceil(SETTINGS.shortlist * rank))
-    others = to_numpy(rows.load(np.sort(index[:size])))
+    others = to_numpy(passes.load(np.sort(index[:size])))
     some = others[:: max(4, size // 2000)]
     basis = leading_components(
         some, min(SETTINGS.directions, *some.shape), np.random.default_rng(task.seed)
@@ -187,14 +193,16 @@ def densest_first(task: Task, index: IntArray, references: int) -> IntArray:
     halves = np.vecdot(points, points) / 2
 
     def sparsity(block: IntArray) -> FloatArray:
-        x = to_numpy(rows.load(block))
+        x = to_numpy(passes.load(block))
         near = np.argpartition(halves - (x @ basis - mean) @ points.T, picked - 1, axis=1)[:, :picked]
         lengths = [np.abs(others[column] - x).sum(axis=1) for column in near.T]
         return np.asarray(kth_smallest(np.stack(lengths, axis=1), rank))
 
     index = np.sort(index)
-    step = max(1, min(256, 200_000 // rows.width, rows.memory // (64 * rows.threads * max(size, rows.width))))
-    parts = rows.spread(sparsity, [index[i : i + step] for i in range(0, len(index), step)])
+    step = max(
+        1, min(256, 200_000 // passes.width, passes.memory // (64 * passes.threads * max(size, passes.width)))
+    )
+    parts = passes.spread(sparsity, [index[i : i + step] for i in range(0, len(index), step)])
     return index[np.argsort(np.concatenate(parts), kind="stable")]
 
 
