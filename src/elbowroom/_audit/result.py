@@ -33,7 +33,8 @@ class AuditResult(Result, AuditFigures):
         robust_accuracy: (budgets,) the share of the `scored` rows that no attack broke.
         proved_accuracy: (budgets,) the share that is proved. The true robust accuracy lies between the two.
         scored: Those rows, which include the sample, and which of them are broken and proved.
-        floor: On as many of the scored rows as leave half of the data to train on.
+        floor: On the scored rows of a test split, where the model may set it. On other data, on as many of
+            them as leave half of the rows to train on.
         limit: (budgets,) "model", "data", "unclear" or "neither".
         verdicts: For each budget, its `limit` and the loss in parts. Audits saved without a floor have none.
         accuracy: Clean accuracy on `n_accuracy` rows, which include the sample.
