@@ -64,7 +64,6 @@ nav:
       - guides/regression.md
       - guides/sensor-noise.md
       - guides/ci-gate.md
-      - guides/data-alone.md
       - guides/cluster.md
   - Explanations:
       - figures.md
@@ -78,7 +77,6 @@ nav:
       - theory.md
       - compare.md
       - floor.md
-      - ceiling.md
       - concentration.md
       - report.md
       - scaling.md
