@@ -109,13 +109,15 @@ def on_features(source: TreeSource, layout: Layout, rows: FloatArray) -> tuple[E
     first = np.searchsorted(numbers[by_test], np.arange(len(cut) + 1))
     which, members = spans(first[test_of], first[test_of + 1])
     n_joint = max(0, trees.n_features - len(origin))
-    unscaled = layout.narrow is not None and layout.gain is None
-    narrow = tuple(np.flatnonzero(layout.narrow).tolist()) if unscaled else ()
+    narrow: tuple[int, ...] = ()
+    if layout.narrow is not None and layout.gain is None:
+        narrow = tuple(np.flatnonzero(layout.narrow).tolist())
+    listed = origin[looked_up & ~coded]
     moved = replace(
         trees,
         n_features=width + n_joint,
         feature=np.append(origin, width + np.arange(n_joint))[trees.feature],
-        takes_any_number=coded[looked_up].all() or _takes_fractions(tests, origin[looked_up & ~coded]),
+        takes_any_number=len(listed) == 0 or _takes_fractions(tests, listed),
         narrow_columns=narrow,
     ).with_cuts(
         np.append(trees.owners[on_wires][which], trees.owners[~on_wires]),

@@ -83,7 +83,7 @@ def _check_outputs(candidate: _Candidate, runner: Runner, x: FloatArray) -> int:
     sums, rounding = candidate.scores(x)
     if outputs.shape != sums.shape:
         raise UnreadableError("they give other outputs than the model")
-    _refuse(~(np.abs(sums - outputs) <= rounding).all(axis=1))
+    _refuse(np.asarray(~(np.abs(sums - outputs) <= rounding).all(axis=1)))
     return int(outputs.shape[1])
 
 
@@ -110,7 +110,7 @@ def _contradicted(candidate: _Candidate, reading: Reading, x: FloatArray, answer
     """Where the model's answers are not those of the scores, by more than rounding."""
     scores, rounding = candidate.scores(x)
     if isinstance(candidate.found, Weights):
-        rounding = rounding * _CUT_ROUNDING / _LINEAR_ROUNDING
+        rounding = _CUT_ROUNDING * (1 + rounding / _LINEAR_ROUNDING)
     if not reading.gives_classes:
         return np.asarray(((reading.answers(scores) != answers) & (np.abs(scores) > rounding)).any(axis=1))
     if answers.max() >= scores.shape[1]:
@@ -148,7 +148,7 @@ def _weights(runner: Runner, rows: FloatArray, slopes: FloatArray, intercept: Fl
     slopes, probes = layout.to_data(slopes).copy(), rows.copy()
     levels, coded = {}, []
     for feature, column in columns_by_feature(layout).items():
-        values = list(range(len(column.levels))) if column.coded else []
+        values: list[float] = list(range(len(column.levels))) if column.coded else []
         if column.gap:
             values.append(EMPTY)
         if values:
@@ -161,7 +161,7 @@ def _weights(runner: Runner, rows: FloatArray, slopes: FloatArray, intercept: Fl
         raise UnreadableError("it takes numbers as categories, which needs that column as a categorical")
     segments = Segments.none(rows.shape[1], coded)
     if not levels and np.isfinite(intercept).all():
-        if layout.gain is not None:
+        if layout.gain is not None and layout.shift is not None:
             intercept = intercept + slopes @ (layout.shift / layout.gain)
         return _Candidate(Weights(slopes, intercept), probes, segments)
 

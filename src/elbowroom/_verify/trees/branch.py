@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from elbowroom._arrays import BoolArray, FloatArray, IntArray
 from elbowroom._norm import Norm
@@ -29,13 +30,16 @@ class _Boxes(NamedTuple):
     low: IntArray  # (boxes, axes): the first cell
     high: IntArray  # and the last
     point: IntArray  # and the cheapest
-    cost: FloatArray  # (boxes, leaves): no cheaper point of the box is in the leaf
-    misses: IntArray  # (boxes, leaves): how many of the leaf's bans hold the cheapest point
+    cost: NDArray[np.float32]  # (boxes, leaves): no cheaper point of the box is in the leaf
+    misses: NDArray[np.int16]  # (boxes, leaves): how many of the leaf's bans hold the cheapest point
     fresh: BoolArray  # (boxes,): whether that point differs from its parent's
     drift: FloatArray  # (boxes,): the most by which rounding has raised a cost
 
     def take(self, which: IntArray | slice) -> "_Boxes":
-        return _Boxes(*(field[which] for field in self))
+        return self._make(field[which] for field in self)
+
+    def joined(self, other: "_Boxes") -> "_Boxes":
+        return self._make(np.concatenate(pair) for pair in zip(self, other, strict=True))
 
 
 class BranchAndBound:
@@ -134,7 +138,7 @@ class BranchAndBound:
         high = np.append(low[1:], len(self._cells)) - 1
         needs = np.column_stack([self._needs.T, np.full(len(self._near.tree), self._fixed_cost)])
         cost = self._total(needs).astype(np.float32)
-        misses = np.sum(self._ban_stop[point] > 0, axis=0, dtype=np.int16)
+        misses = np.count_nonzero(self._ban_stop[point], axis=0).astype(np.int16)
         drift = np.full(1, _DRIFT)
         return _Boxes(low[None], high[None], point[None], cost[None], misses[None], np.ones(1, bool), drift)
 
@@ -209,5 +213,5 @@ def _pop(stack: list[_Boxes], size: int) -> _Boxes:
         stack.append(boxes.take(slice(len(boxes.low) // 2)))
         return boxes.take(slice(len(boxes.low) // 2, None))
     if stack and len(boxes.low) < size // 2:
-        return _Boxes(*map(np.concatenate, zip(stack.pop(), boxes, strict=True)))
+        return stack.pop().joined(boxes)
     return boxes

@@ -46,6 +46,10 @@ class Goal:
         polytopes = zip(failure.faces(np.eye(n_outputs)), failure.offsets(n_outputs), strict=True)
         return [Goal(trees, faces, offsets) for faces, offsets in polytopes]
 
+    def shortfall(self, scores: FloatArray) -> float:
+        """By how much these scores miss the polytope's farthest face."""
+        return float((self.offsets - self.faces @ scores).max())
+
     def on(self, leaves: Leaves) -> Leaves:
         """The leaves with values that make a point wanted wherever the model may fail there."""
         value, constant = self._margins(1)

@@ -125,7 +125,7 @@ class Moves:
 
 
 class Task(NamedTuple):
-    """One row: its priced leaves, its own cells, those to start from, and the length that a point must beat."""
+    """One row: its priced leaves, its own cells, those to start from, and the length to beat."""
 
     leaves: Leaves
     home: IntArray
@@ -177,7 +177,8 @@ class TabuSearch:
     def run(self, tasks: list[Task]) -> dict[int, IntArray]:
         """For each task in which it finds one, a wanted point that is nearer than `upper`."""
         walks = self._start(tasks)
-        rng, found = np.random.default_rng(self.seed), {}
+        rng = np.random.default_rng(self.seed)
+        found: dict[int, IntArray] = {}
         for turn in count():
             margins = self.moves.margins(walks.codes, walks.value, walks.constant)
             paid = np.take_along_axis(walks.cost, walks.point, axis=1)

@@ -91,9 +91,10 @@ class Work:
             share = SETTINGS.least_work_at_budgets
         most = spec.run.effort * min(SETTINGS.most_shares * share, SETTINGS.most_work)
         saved = most
-        while spec.time_limit:
-            yield Work(np.inf, time.monotonic() + spec.time_limit)
         while True:
+            if spec.time_limit:
+                yield Work(np.inf, time.monotonic() + spec.time_limit)
+                continue
             allowed = min(saved, most)
             work = Work(allowed)
             yield work

@@ -95,7 +95,7 @@ def _search(problem: Problem, search: TabuSearch, brackets: list[Bracket]) -> No
         if len(bracket.goals) > 1:
             leaves = bracket.row.leaves
             scores = leaves.value[leaves.holding(bracket.row.home)].sum(axis=0)
-            bracket.goals.sort(key=lambda goal, scores=scores: (goal.offsets - goal.faces @ scores).max())
+            bracket.goals.sort(key=partial(Goal.shortfall, scores=scores))
     for rank in range(max((len(bracket.goals) for bracket in brackets), default=0)):
         attempts = [(bracket, bracket.goals[rank]) for bracket in brackets if rank < len(bracket.goals)]
         # A search that ends on a tie which the model does not count is run again, for a point past it.
