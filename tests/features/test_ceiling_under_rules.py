@@ -82,7 +82,7 @@ def test_held_out_words_mean_the_same_as_searched_ones(tmp_path):
         {"a": rng.normal(size=900), "job": rng.choice(list("abc"), 900, p=[0.1, 0.4, 0.5])}
     )
     held = searched.assign(job=pd.Categorical(searched["job"], list("cba")))
-    found = er.concentration(searched, holdout=held, risk=0.09, budget=3, method="half-space")
+    found = er.concentration(searched, holdout=held, risk=0.09, budget=3, method="half-space", examples=True)
     found.save(tmp_path / "c.json")
     estimate = er.load_result(tmp_path / "c.json").estimates[0]
     assert estimate.adversarial_risk == pytest.approx(np.mean(searched["job"] == "a"))
