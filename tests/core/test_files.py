@@ -1,7 +1,7 @@
 import pytest
 
 import elbowroom as er
-from elbowroom._files import atomic_write, check_writable
+from elbowroom._files import atomic_write, reserving
 
 
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
@@ -16,5 +16,5 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
 
 @pytest.mark.parametrize(("name", "cause"), [(".", "is a folder"), ("missing/a.json", "No such file")])
 def test_unwritable_paths_are_named(tmp_path, name, cause):
-    with pytest.raises(er.InputError, match=cause):
-        check_writable(tmp_path / name)
+    with pytest.raises(er.InputError, match=cause), reserving([tmp_path / name]):
+        pass
