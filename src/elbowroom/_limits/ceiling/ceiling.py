@@ -53,6 +53,10 @@ def accuracy_ceiling(
     cover. With two classes some classifier attains the ceiling (Bhagoji et al. 2019); with more it is an
     upper bound (Dai et al. 2023).
 
+    Bounds would not change it, since two rows inside a box meet inside it. At a budget of 8/255, 8-bit images
+    exactly 16 levels apart conflict, whether they are stored as uint8 or as floats. Other floats also do if
+    rounding in the stored values could account for their excess, up to 5e-5 of the distance.
+
     Args:
         x: (n, ...) rows, as an array or a `Dataset`.
         labels: A class for each row. A `Dataset` brings its own.

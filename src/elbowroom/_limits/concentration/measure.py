@@ -45,6 +45,14 @@ def concentration(
     Read E as a classifier's errors: h is the least error under attack that a classifier with that error rate
     could have on this data (Prescott, Zhang and Evans, 2021). The estimate is no ceiling on any model.
 
+    The search aims at risk + 0.5 / sqrt(search rows), so that the held-out risk seldom falls short. With
+    `repeats`, the bound is the least of the splits' and allows for that choice. It is raised where noise
+    would put it below that of a smaller budget. To claim k bounds together, pass confidence=1 - 0.05 / k. If
+    too few rows are distinct, the figures hold for the given rows alone and the bound is 1.
+
+    On large data, regions are fitted to at most 200,000 rows and components to 100,000, while thresholds and
+    counts use every row. Above 4,096 features (1,024 under l-inf), 32 leading components stand in for all.
+
     Args:
         x: A Dataset or an array shaped (rows, ...). uint8 counts as value / 255.
         risk, budget: One value or several. There is an estimate for each pair, budgets varying fastest.
