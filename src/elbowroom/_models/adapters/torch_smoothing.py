@@ -87,13 +87,20 @@ def _is_layer(z: Any) -> bool:
 
 
 def _slope(z: Any, kinks: _Kinks, sharpness: float) -> Any:
+    """It works in place where it can, as a layer's temporaries would cost as much as its convolution."""
     units = z.reshape(len(z), -1).float()
-    spread = (units - units.mean(dim=1, keepdim=True)).norm(dim=1) / units.shape[1] ** 0.5
-    scale = (sharpness / spread.clamp(min=1e-30)).reshape(-1, *[1] * (z.ndim - 1))
-    inside = 1.0 if kinks.low is None else torch.sigmoid((z - kinks.low) * scale)
+    variance = units.norm(dim=1) ** 2 / units.shape[1] - units.mean(dim=1) ** 2
+    scale = (sharpness * variance.clamp(min=1e-36).rsqrt()).reshape(-1, *[1] * (z.ndim - 1))
+
+    def above(end: Any) -> Any:
+        return (z - end).mul_(scale).sigmoid_()
+
+    inside = torch.ones_like(z) if kinks.low is None else above(kinks.low)
     if kinks.high is not None:
-        inside = inside - torch.sigmoid((z - kinks.high) * scale)
-    return (kinks.leak + (1 - kinks.leak) * inside).to(z.dtype)
+        inside -= above(kinks.high)
+    if isinstance(kinks.leak, torch.Tensor) or kinks.leak != 0:
+        inside.mul_(1 - kinks.leak).add_(kinks.leak)
+    return inside
 
 
 class _WithSlope(torch.autograd.Function):
