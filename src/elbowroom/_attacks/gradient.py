@@ -174,7 +174,9 @@ def _restart(problem: Problem, steps: Array, best: Array, plan: Round, jitter: J
     starts = perturbation.l2_length(steps)[..., None] * jitter.directions(steps.shape[1])
     best = xp.where(xp.isinf(best), perturbation.length(steps), best)
     best = xp.minimum(best, problem.farthest[:, None])
-    return problem.allowed(starts), xp.stack([plan.first_radius * best, SETTINGS.last_radius * best])
+    power = min(1, max(SETTINGS.least_power, 2 / perturbation.norm.p))
+    radii = [share**power * best for share in (plan.first_radius, SETTINGS.last_radius)]
+    return problem.allowed(starts), xp.stack(radii)
 
 
 def _choose_rivals(estimates: Array, plan: Round, factor: float) -> Array:

@@ -66,6 +66,8 @@ class GradientSettings:
         opening: The first two rounds: the likeliest rival, which breaks most easy rows, and then all.
         rounds: The others.
         last_radius: Of PGD's ball, as a share of the best estimate.
+        least_power: Beyond l2 a radius moves every feature at once, and distances differ less. So there both
+            multiples of the radius are raised to the power 2 / p, or at least to this.
         borne_out: An estimate stands if it is at least this share of the shortest step that has succeeded.
         most_gain: The gain counts as no more, as an opening round may have found no estimate at all.
         converged: A pass is costly on wide rows, and they have few local optima. So for their distance, the
@@ -91,9 +93,9 @@ class GradientSettings:
             tracks=2,
             slack=1.3,
             min_norm=Annealing(iterations=20, step_size=(0.6, 0.05), sharpness=(4, 120), noise=4),
-            reach=Reach(0.02, 0.5),
+            reach=Reach(0.02, 0.65),
         ),
-        Round(tracks=5, pgd=_PGD, first_radius=6, min_norm=_AFTER_PGD, reach=Reach(0.015, 0.4)),
+        Round(tracks=5, pgd=_PGD, first_radius=6, min_norm=_AFTER_PGD, reach=Reach(0.015, 0.65)),
         Round(
             tracks=3,
             slack=1.6,
@@ -116,6 +118,7 @@ class GradientSettings:
         ),
     )
     last_radius: float = 0.9
+    least_power: float = 0.1
     borne_out: float = 0.96
     most_gain: float = 2
     converged: float = 0.14
