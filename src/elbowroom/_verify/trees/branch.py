@@ -9,7 +9,8 @@ for put other leaves out of reach.
 """
 
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,7 +25,8 @@ _DRIFT = 2.0**-22
 _OUT_OF_REACH = np.float32(2)  # twice the cost of the first radius
 
 
-class _Boxes(NamedTuple):
+@dataclass(frozen=True)
+class _Boxes:
     """A batch. A cost is a length to the power p, as a share of the first radius's."""
 
     low: IntArray  # (boxes, axes): the first cell
@@ -36,10 +38,10 @@ class _Boxes(NamedTuple):
     drift: FloatArray  # (boxes,): the most by which rounding has raised a cost
 
     def take(self, which: IntArray | slice) -> "_Boxes":
-        return self._make(field[which] for field in self)
+        return _Boxes(**{name: values[which] for name, values in vars(self).items()})
 
     def joined(self, other: "_Boxes") -> "_Boxes":
-        return self._make(np.concatenate(pair) for pair in zip(self, other, strict=True))
+        return _Boxes(**{name: np.concatenate([own, vars(other)[name]]) for name, own in vars(self).items()})
 
 
 class BranchAndBound:
