@@ -3,7 +3,7 @@
 Usage: python benchmarks/vnncomp.py LOG.csv [--only BENCHMARK...] [--marabou]
 
 Each verdict is added to LOG.csv, and a run skips what the log holds. With --marabou, Marabou (`pip install
-maraboupy`) runs in our place, on every fortieth instance of ACAS Xu and every tenth of the others.
+maraboupy`) runs in our place, on every sixtieth instance of ACAS Xu and every fifteenth of the others.
 """
 
 import argparse
@@ -119,7 +119,7 @@ def main() -> None:
     chosen = instances
     if options.marabou:
         acas = [instance for instance in instances if instance["benchmark"] == "acasxu"]
-        chosen = acas[::40] + [instance for instance in instances if instance not in acas][::10]
+        chosen = acas[::60] + [instance for instance in instances if instance not in acas][::15]
     tool, run = ("marabou", marabou) if options.marabou else ("elbowroom", ours)
     done = read_log(options.log)
     for instance in chosen:

@@ -148,7 +148,7 @@ class _Search:
             self.point = columns["point"][0]
             self.outputs = outputs[0]
             self.method = str(columns["found_by"][0])
-        elif columns["lower"][0] >= 1:
+        elif columns["lower"][0] >= _BUDGET:
             self.open_boxes = [other for other in self.open_boxes if other is not box]
         elif spec.certify:
             self.why_open = str(columns["why_open"][0]) or Open.ROUNDING.value  # its point was not confirmed

@@ -66,8 +66,8 @@ class Sweep:
         every = torch.arange(len(ends), device=units.device)
         whole = Constraints.of(net)
         slopes = net.first_slopes(net.lines(whole.low, whole.high))
-        root = Domains(*whole[:4], slopes.float(), torch.zeros_like(slopes).float())[0 * every]
-        leaves = self._bounded(net, ends, root, SWEEP.first_steps, rate=1)
+        root = Domains(*whole[:4], slopes.float(), torch.zeros_like(slopes).float())
+        leaves = self._bounded(net, ends, root[torch.zeros_like(every)], SWEEP.first_steps, rate=1)
         # Where in `leaves` each end's leaves are, shaped (ends, leaves of each).
         places = every[:, None]
         bounds = last_checked = leaves.value

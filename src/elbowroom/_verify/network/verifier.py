@@ -62,6 +62,7 @@ class Verifier:
         waiting = deque(
             self._search(polytope, shortest) for polytope in np.argsort(best)[: np.sum(best <= 0)]
         )
+        n_at_once = self._work.n_fitting(self._net.n_units * self._net.width)  # each has its own copy
         while waiting:
             search = waiting.popleft()
             turn_ends = self._work.used + max(BRANCHING.least_turn, BRANCHING.turn * self._work.used)
@@ -69,7 +70,7 @@ class Verifier:
                 if len(steps):
                     yield to_numpy(steps) * self._unit
                 if waiting and self._work.used > turn_ends:
-                    waiting.append(search)
+                    waiting.insert(n_at_once - 1, search)
                     break
 
     def _bound_faces(self) -> None:

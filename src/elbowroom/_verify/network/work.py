@@ -51,6 +51,10 @@ class Work:
         values = min(_BATCH_VALUES * self.batch_scale**2, self.memory // (32 * _BYTES))
         return max(1, values // width)
 
+    def n_fitting(self, n_values: int) -> int:
+        """How many relaxations of this many values may be held at once."""
+        return max(1, self.memory // (2 * _BYTES * max(1, n_values)))
+
     def hold(self, n_values: int) -> None:
         if n_values * _BYTES > self.memory / 2:
             raise OutOfMemory
