@@ -22,9 +22,10 @@ def found():
 
 
 def test_it_opens_with_its_units_and_the_decisions_that_a_small_change_overturns(found):
-    first, second, *_ = found.answer().split(". ")
+    first, second, third, *_ = found.answer().split(". ")
     assert first == "Changes are measured in standard deviations, inside the columns' observed ranges"
-    assert found.budget.tolist() == [0.25, 0.5, 1, 2] and "where it says bad, mostly through income" in second
+    assert found.budget.tolist() == [0.25, 0.5, 1, 2] and second.endswith("above all through income")
+    assert third.startswith("Where the model says bad, it overturns")
     bad, good = found.overturned
     assert (bad.n_rows, bad.share) == (np.sum(MARGIN < 0), np.mean(MARGIN < 0))
     near = -MARGIN[(MARGIN < 0) & (MARGIN > -0.25)]

@@ -168,7 +168,7 @@ def audit(
     spec = with_budgets(spec, data, measured.distance, notes)
     n_scored = n_sampled
     if sample is None and not certify:
-        n_scored = affordable_rows(n_sampled, measured._queries, data.n_features)
+        n_scored = affordable_rows(n_sampled, classifier, measured._queries, data.n_features)
     scored = None
     if measured.accuracy is not None:
         scored = score_model(classifier, subsets, n_scored, spec, notes)

@@ -1,6 +1,7 @@
 """What an audit of a table opens with: its units, and the decisions that a small change overturns."""
 
 import math
+from collections import defaultdict
 
 from elbowroom._audit.decisions import Overturned, UsedColumn, small_position
 from elbowroom._audit.figures import AuditFigures
@@ -9,6 +10,7 @@ from elbowroom._results.figures import Declared, Figure, FigureKind, Range
 from elbowroom._style import enumerated, figure, percent
 
 _SHOWN_DECISIONS = 8
+_NAMED_COLUMNS = 2
 _SIGNS = {"up": "+", "down": "-", "either way": "±"}
 _FEW_ROWS = 20  # with fewer, a sentence gives the count beside the share
 
@@ -32,32 +34,45 @@ def of_decisions(audit: AuditFigures) -> str:
         return ""
     assert audit.distance is not None
     found = sum(line.share * line.found for line in lines)
-    exact = all(line.found == line.possible for line in lines)
-    on_classes = audit.distance.criterion.on_classes
-    change = _small_change(audit)
     if found == 0:
-        tried = f"{sum(line.n_rows for line in lines):,}"
-        if on_classes:
-            verb = "overturns none" if exact else "was not found to overturn any"
-            return f"{_capital(change)} {verb} of the {tried} decisions that were tried."
-        verb = "is possible" if exact else "was found"
-        return (
-            f"Within {change}, no {audit.distance._words.change} {verb} for the {tried} rows that were tried."
-        )
-    share = f"about {percent(found)}{'' if exact else ' or more'}"
+        return _of_none(audit)
+    share = f"about {percent(found)}" if _is_exact(lines) else f"about {percent(found)} or more"
+    change, ending = _small_change(audit), _most_used(lines)
+    if not audit.distance.criterion.on_classes:
+        return f"Within {change}, {share} of rows {audit.distance._words.many}{ending}."
+    overall = f"{_capital(change)} overturns {share} of the model's decisions{ending}."
     worst = lines[0]
-    columns = f"mostly through {enumerated([column.name for column in worst.columns])}"
-    ending = f", {columns}." if worst.columns else "."
-    if not on_classes:
-        return f"Within {change}, {share} of rows {audit.distance._words.many}{ending}"
-    overall = f"{_capital(change)} overturns {share} of the model's decisions"
     if len(lines) == 1:
-        return f"{overall}, which are all {worst.decision}{ending}"
+        return f"{overall} The model says {worst.decision} of every row."
+    part = percent(worst.found)
     if worst.n_rows < _FEW_ROWS:
         part = f"{round(worst.found * worst.n_rows)} of the {worst.n_rows} tried"
-    else:
-        part = f"{percent(worst.found)} of those"
-    return f"{overall}, and {part} where it says {worst.decision}{ending}"
+    return f"{overall} Where the model says {worst.decision}, it overturns {part}."
+
+
+def _of_none(audit: AuditFigures) -> str:
+    assert audit.distance is not None
+    exact, change = _is_exact(audit.overturned), _small_change(audit)
+    tried = f"{sum(line.n_rows for line in audit.overturned):,}"
+    if audit.distance.criterion.on_classes:
+        verb = "overturns none" if exact else "was not found to overturn any"
+        return f"{_capital(change)} {verb} of the {tried} decisions that were tried."
+    verb = "is possible" if exact else "was found"
+    return f"Within {change}, no {audit.distance._words.change} {verb} for the {tried} rows that were tried."
+
+
+def _is_exact(lines: tuple[Overturned, ...]) -> bool:
+    return all(line.found == line.possible for line in lines)
+
+
+def _most_used(lines: tuple[Overturned, ...]) -> str:
+    """The end of a sentence. Each decision's columns count by its part of all that are overturned."""
+    use: dict[str, float] = defaultdict(float)
+    for line in lines:
+        for column in line.columns:
+            use[column.name] += line.share * line.found * column.share
+    names = sorted(use, key=lambda name: -use[name])[:_NAMED_COLUMNS]
+    return f", above all through {enumerated(names)}" if names else ""
 
 
 def decision_figures(audit: AuditFigures) -> list[Declared]:
@@ -78,7 +93,7 @@ def decision_figures(audit: AuditFigures) -> list[Declared]:
         Range.interval(
             [line.lower for line in lines], [line.upper for line in lines], audit.confidence, format=_between
         ),
-        Figure(None, [_by_columns(line) for line in lines], title="mostly by, in the columns' own units"),
+        Figure(None, [_by_columns(line) for line in lines], title="columns used most, in their own units"),
     ]
 
 

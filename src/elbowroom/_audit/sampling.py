@@ -8,6 +8,7 @@ import numpy as np
 from elbowroom._arrays import BoolArray, FloatArray, IntArray, LabelArray, TextArray
 from elbowroom._data import Dataset
 from elbowroom._measure.accuracy_result import effective_rows, share_interval
+from elbowroom._models import Classifier, Forest
 from elbowroom._results.groups import RowSet
 from elbowroom._results.records import Record
 
@@ -20,6 +21,7 @@ class Allowances:
     cheap_per_sampled: int = 50  # clean accuracy costs one query a row
     queries_per_sampled: int = 4000  # for robust accuracy, at a distance's price, of which it costs a part
     decisions: int = 1000  # of a table, to see which a small change overturns
+    tree_leaves: float = 6.5e6  # rows x leaves: a solver makes few queries, but its work grows with the trees
     point_values: float = 5e7  # the attack holds a point for each row
     ceiling_rows: int = 10_000
     ceiling_work: float = 3e11  # rows^2 x features
@@ -60,9 +62,12 @@ class Sizes:
         return max(floor, self.ceiling, self.concentration)
 
 
-def affordable_rows(n_sampled: int, queries: float, n_features: int) -> int:
+def affordable_rows(n_sampled: int, model: Classifier, queries: float, n_features: int) -> int:
     """The rows for robust accuracy that cost about as much as the sample's distances, at `queries` each."""
-    multiple = np.clip(ALLOWANCES.queries_per_sampled / max(1, queries), 2, ALLOWANCES.cheap_per_sampled)
+    multiple = ALLOWANCES.queries_per_sampled / max(1, queries)
+    if isinstance(model, Forest):
+        multiple = min(multiple, ALLOWANCES.tree_leaves // (len(model.trees.leaf_nodes) * n_sampled))
+    multiple = np.clip(multiple, 2, ALLOWANCES.cheap_per_sampled)
     return max(n_sampled, int(min(multiple * n_sampled, ALLOWANCES.point_values / n_features)))
 
 

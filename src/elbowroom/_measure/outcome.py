@@ -7,11 +7,11 @@ from numpy.typing import NDArray
 
 from elbowroom._arrays import BoolArray, FloatArray, LabelArray, TextArray, to_numpy, unit
 from elbowroom._errors import InputError, UnsoundProofError, option, warn
-from elbowroom._models import Classifier, Forest, label_key
+from elbowroom._models import Classifier, Forest, Linear, label_key
 from elbowroom._parallel import Columns
 from elbowroom._problem import Open, Problem
 from elbowroom._results.result import Status
-from elbowroom._spec import Specification, at_budgets
+from elbowroom._spec import FailureSet, Specification, at_budgets
 from elbowroom._style import count
 
 # Rounding differs between batches, so a point goes these shares beyond its step until it succeeds.
@@ -188,8 +188,18 @@ def _confirm(problem: Problem, on_boundary: bool) -> tuple[FloatArray, NDArray[A
         tried = np.where(tried == x[rows], given[rows], tried.astype(model.dtype))
         tried = perturbation.project(given[rows], tried, swaps=True) if perturbation.discrete else tried
         problem.queries[model.device.put(rows)] += 1
-        batches = np.split(tried, len(rows) if alone else 1)
+        in_doubt = alone and not _clear_of_rounding(model, failure[rows], tried)
+        batches = np.split(tried, len(rows) if in_doubt else 1)
         labels = np.concatenate([to_numpy(problem.labels(problem.array(batch))) for batch in batches])
         won = problem.is_failure(labels[:, None], failure[rows])[:, 0]
         points[rows[won]], reached[rows[won]] = tried[won], labels[won]
     return points, reached
+
+
+def _clear_of_rounding(model: Classifier, failure: FailureSet, points: FloatArray) -> bool:
+    """Whether a linear model's points lie so far past its boundary that no batch can round them back."""
+    if not isinstance(model, Linear):
+        return False
+    terms = (np.abs(points) @ np.abs(model.weights).T + np.abs(model.intercept)).max(axis=1)
+    rounding = max(_ROUNDINGS, points.shape[1]) * np.finfo(model.dtype).eps * terms
+    return bool((failure.margin(model.scores(points)) > rounding).all())

@@ -258,15 +258,15 @@ def _measure(model: Classifier, x: FloatArray, job: _Job) -> Columns:
 
         bits, lower, upper = np.array(in_lockstep(dithered, model, range(len(x)), job.together)).T
         return {"bits": bits, "lower": lower, "upper": upper}
-    answers = np.stack([_quantized_answers(model, job.quantizer, x, depth) for depth in _DEPTHS], axis=1)
+    answers = np.stack(
+        [model.predict(_quantized(model, job.quantizer, x, depth)) for depth in _DEPTHS], axis=1
+    )
     bits = _next_depth(np.where(failure.contains(answers), _DEPTHS, 0).max(axis=1))
     return {"bits": bits, "lower": bits, "upper": bits}
 
 
-def _quantized_answers(
-    model: Classifier, quantizer: Quantizer, x: FloatArray, bits: Any, offset: Any = 0.0
-) -> Any:
-    return model.predict(on_steps(model, quantizer.rules, x, quantizer.quantize(x, bits, offset)))
+def _quantized(model: Classifier, quantizer: Quantizer, x: FloatArray, bits: Any, offset: Any = 0.0) -> Any:
+    return on_steps(model, quantizer.rules, x, quantizer.quantize(x, bits, offset))
 
 
 def _next_depth(failing: Any) -> FloatArray:
@@ -284,7 +284,8 @@ def _dithered(model: Classifier, row: FloatArray, failure: FailureSet, job: _Job
         answers = []
         for part in np.split(depths, range(batch, len(depths), batch)):
             offset = rng.random((len(part), row.size)) - 0.5
-            answers.append(_quantized_answers(model, job.quantizer, row, part[:, None], offset))
+            points = _quantized(model, job.quantizer, row, part[:, None], offset)
+            answers.append(model.answers_against(points, failure))
         return failure.contains(np.concatenate(answers)[None])[0]
 
     def rate(depth: int) -> Estimate:

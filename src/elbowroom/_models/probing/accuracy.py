@@ -272,8 +272,7 @@ def _check_order(trial: _Trial) -> None:
         raise trial.refusal(
             right,
             f"with its classes in another order (the label {', '.join(pairs[:10])})",
-            f"Give {option('labels')} in the model's own numbering. To measure it as it was given, leave "
-            "them out.",
+            "Give the labels in the model's own numbering. To measure it as it was given, leave them out.",
         )
 
 
@@ -298,6 +297,6 @@ def _in_text_order(trial: _Trial, data: Dataset, labels: list[Any]) -> Matching 
         )
         return replace(matching, note="", warning=warning)
     if right.mean() > max(0.5, 1.5 * trial.right.mean()):
-        advice = f"The rows are too few to settle it: give more, or {option('labels')} in its own numbering."
+        advice = "The rows are too few to settle it: give more, or the labels in its own numbering."
         raise trial.refusal(right, way, advice)
     return None
