@@ -59,7 +59,7 @@ def test_passes_go_where_the_answer_is_in_doubt():
         found.queries[found.correct & (low < distance / budget) & (distance / budget < high)].mean()
         for low, high in [(0, 0.5), (1, 1.01), (2.5, 99)]
     )
-    assert easy < 12 < far < 130 < near / 2
+    assert easy < 12 < far < 140 < near / 2
 
 
 def test_a_target_breaks_only_the_rows_that_reach_it():

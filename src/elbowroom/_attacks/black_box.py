@@ -9,7 +9,9 @@ import math
 from dataclasses import dataclass
 from functools import partial
 
-from elbowroom._arrays import Array
+import numpy as np
+
+from elbowroom._arrays import Array, to_numpy
 from elbowroom._attacks import boundary
 from elbowroom._attacks.answers import Answers, by_scores
 from elbowroom._attacks.coordinate import FEW_FEATURES, search_coordinates
@@ -33,6 +35,8 @@ class BlackBoxSettings:
         first_look: At budgets, a search of this share of the effort settles most rows that can be broken.
         adequate: The most features for which the walk is adequate at effort 1, under p < 2 and from 2 on. Its
             mean ratio to a linear model's distance is then at most 1.03 (benchmarks/adequacy.py).
+        unlike: From labels it is not adequate if one feature's range is this many times that of a tenth of
+            them. On a forest of such features it overstated l1 distances nearly fourfold.
         surveyed: With no more features than this, random rays that find no failure at all are believed.
         nearly_linear: The factor within which the planes at a row must foretell the distance that is found.
     """
@@ -43,6 +47,7 @@ class BlackBoxSettings:
     patience: int = 20
     first_look: float = 0.08
     adequate: tuple[int, int] = (256, 512)
+    unlike: float = 100
     surveyed: int = 8
     nearly_linear: float = 1.25
 
@@ -62,7 +67,8 @@ def search_black_box(problem: Problem, answers: Answers) -> None:
         with problem.part(rows) as part:
             part.searched[...] = False
             _search(part, answers)
-            part.searched |= _walk_is_adequate(part)
+            if answers is by_scores or _has_like_ranges(part):
+                part.searched |= _walk_is_adequate(part)
 
 
 def _walk_is_adequate(problem: Problem) -> Array:
@@ -71,6 +77,15 @@ def _walk_is_adequate(problem: Problem) -> Array:
     most = SETTINGS.adequate[0] if problem.perturbation.norm.p < 2 else SETTINGS.adequate[1]
     started = problem.xp.isfinite(problem.upper) | (n_movable <= SETTINGS.surveyed)
     return started & (n_movable <= most * problem.spec.run.effort)
+
+
+def _has_like_ranges(problem: Problem) -> bool:
+    """Whether the features that may move vary about alike in the data, as the walk's probes take them to."""
+    perturbation = problem.spec.perturbation
+    rows = perturbation.project(to_numpy(problem.given[0]), problem.spec.starts[:-1])  # the last is blank
+    ranges = perturbation.from_units(np.ptp(rows, axis=0), -1)
+    ranges = ranges[ranges > 1e-9 * ranges.max()]
+    return len(ranges) == 0 or bool(ranges.max() <= SETTINGS.unlike * np.quantile(ranges, 0.1))
 
 
 def _search(problem: Problem, answers: Answers) -> None:
