@@ -219,7 +219,7 @@ def _ranked_within(measured: ModelFigures, spec: Specification) -> ModelFigures:
     distance = measured.distance
     if distance is None or distance.given is None or len(spec.shape) > 1:
         return measured
-    within = at_budgets(distance.distance, np.array(spec.budgets)).any(axis=1)
+    within = np.asarray(at_budgets(distance.distance, np.array(spec.budgets)).any(axis=1))
     return replace(measured, distance=replace(distance, ranking=distance._moves.ranking(within)))
 
 

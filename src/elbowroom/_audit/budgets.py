@@ -51,11 +51,11 @@ def _centre(spec: Specification, data: Dataset, distance: DistanceResult | None)
     centre = math.nan if distance is None else median(distance.distance[np.isfinite(distance.distance)])
     origin = "around the median adversarial distance"
     if not centre > 0:
-        classes = data.labels if spec.criterion.on_classes and np.ndim(data.labels) == 1 else None
-        rows = replace(coordinates(rules, data), labels=classes)
+        has_classes = spec.criterion.on_classes and data.labels is not None and data.labels.ndim == 1
+        rows = replace(coordinates(rules, data), labels=data.labels if has_classes else None)
         centre = _NEIGHBOUR_SHARE * _neighbour_distance(rows, spec.perturbation.norm)
         origin = "from the distance between a row and its nearest neighbour"
-        if classes is not None:
+        if has_classes:
             origin += " of another class"
     if rules is not None and rules.in_spreads and centre > _GREATEST_CENTRE:
         return _GREATEST_CENTRE, f"to reach {_MULTIPLES[-1] * _GREATEST_CENTRE:g} standard deviations"

@@ -250,7 +250,7 @@ class Changes(Result):
 
             frame = frame_from(given.columns, after, library_of(given.columns))
             return frame if given.index is None else frame.set_axis(given.index)
-        after = np.where(after == EMPTY, np.nan, after).reshape(np.shape(self.point))
+        after = np.where(after == EMPTY, np.nan, after).reshape(self._moves.point.shape)
         with np.errstate(invalid="ignore"):
             typed = after.astype(given.dtype)
         rows = typed if np.array_equal(typed, after, equal_nan=True) else after

@@ -192,7 +192,7 @@ def _solve_discrete(planes: _Planes) -> None:
         lengths[some] = np.minimum(lengths[some], found)
         solved[some] &= optimal
     exact = np.zeros(len(planes.x), bool)
-    for row in rows:
+    for row in rows.tolist():
         to_tie, past_tie, farthest = lengths[row]
         # Where rounding alone breaks ties, a point may be held that no polytope's step accounts for.
         if np.isfinite(farthest) or np.isinf(float(problem.upper[row])):
