@@ -1,6 +1,6 @@
 """How close the searches without gradients come on linear models, by norm and number of features.
 
-A search counts as adequate, and so finishes a row, up to the width at which its mean ratio to the exact
+A search counts as adequate, and so finishes a row, only at widths where its mean ratio to the exact
 distance is at most 1.05. Half of the models have two classes and half have ten. The rows are inside [0, 1].
 
 Run: python benchmarks/adequacy.py [--widths 64 256] [--rows 8] [--effort 1]
@@ -37,7 +37,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--gives", nargs="+", default=["labels", "scores"])
     parser.add_argument("--norms", nargs="+", default=NORMS)
-    parser.add_argument("--widths", nargs="+", type=int, default=[16, 32, 64, 128, 256, 784, 3072])
+    parser.add_argument("--widths", nargs="+", type=int, default=[64, 256, 512, 784, 3072])
     parser.add_argument("--rows", type=int, default=8)
     parser.add_argument("--effort", type=float, default=1)
     arguments, worst = parser.parse_args(), 1.0

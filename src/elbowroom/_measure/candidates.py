@@ -154,7 +154,7 @@ def _try(
     problem = Problem.of(model, x, spec.take(rows))
     steps = spec.perturbation.project(x, points, swaps=True) - x
     lengths = spec.perturbation.length(steps)[:, None]
-    scales = np.outer(spec.budgets, _INSIDE).ravel() / np.where(lengths > 0, lengths, 1)
+    scales = np.outer(np.array(spec.budgets), _INSIDE).ravel() / np.where(lengths > 0, lengths, 1)
     scales = np.hstack([np.ones_like(lengths), scales])
     tries = problem.array(x[:, None] + scales[:, :, None] * steps[:, None])
     tries = problem.perturbation.project(problem.x[:, None], tries, swaps=True)

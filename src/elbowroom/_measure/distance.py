@@ -92,7 +92,7 @@ def adversarial_distance(
     classifier = bind(model, data, spec.run.device)
     found = measure_distance(classifier, data, spec)
     notes = found.notes + low_accuracy(classifier, found.correct)
-    if bounds is None and found.bounds is None:
+    if bounds is None and found.bounds is None and found.point is not None:
         notes += note_on_range(data, found.point)
     return replace(found, notes=notes, with_examples=bool(examples))
 
