@@ -50,5 +50,5 @@ def test_accuracy_is_shown_by_a_column_and_balanced(run, margin):
     south = np.mean([kept[(region == "south") & (data["y"] == k)].mean() for k in (0, 1)])
     finished = run("accuracy line.npz d.csv --drop region --budget 0.1 --noise-sd 0.1 --by region --balanced")
     robust, noisy = (line.split() for line in finished.out.splitlines() if line.startswith(" south"))
-    assert robust[4] == f"{south:.1%}" and noisy[2] == "300"
+    assert robust[4] == f"{south:.1%}" and noisy[1:4] == ["sd", "0.1", "300"]
     assert "has no column 'area'" in run("accuracy line.npz d.csv --drop region --by area").err
