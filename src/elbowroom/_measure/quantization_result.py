@@ -29,6 +29,7 @@ class QuantizationResult(Result):
         overall_bits: The depth that serves every row on which the model ran.
         bounds: The quantizer's range.
         observed: Whether that is the data's own. Its ends are then cells, saved only with `examples=True`.
+        criterion: What counts as a failure.
 
     >>> from elbowroom import LinearModel, quantization
     >>> quantization(LinearModel([1.0], -0.1), [[0.0], [0.2]], bounds=(-1, 1), signed=True).bits.tolist()

@@ -45,6 +45,7 @@ class NoiseAccuracyResult(Result):
         balanced: Whether each class weighs the same in every accuracy.
         draws: For each row and level.
         noise: The noise, in words.
+        criterion: What counts as a failure.
 
     >>> from elbowroom import LinearModel, noise_accuracy
     >>> result = noise_accuracy(LinearModel([1.0]), [[-1.0], [1.0]] * 50, [0, 1] * 50, noise_sd=[0.1, 1])

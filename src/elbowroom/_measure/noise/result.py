@@ -45,6 +45,7 @@ class _UnderNoise(Result):
         queries: Inputs given to the model for each row, gradient passes included.
         noise: The noise, in words.
         norm: The p of the adversarial distance that the theory compares this noise with.
+        criterion: What counts as a failure.
     """
 
     lower: FloatArray
