@@ -108,12 +108,12 @@ def test_rules_on_a_torch_device_give_the_numpy_result(method):
     np.testing.assert_allclose(on_device.distance, on_host.distance)
 
 
-def test_rules_that_can_find_nothing_are_warned_of():
+def test_rules_that_can_find_nothing_are_named():
     with pytest.warns(er.ElbowroomWarning, match="'yse' is no label of the data"):
         er.adversarial_distance(
             lambda x: np.where(x[:, 0] > 3, "yes", "no"), [[1.5]], labels=["no"], target="yse", effort=0.01
         )
-    with pytest.warns(er.ElbowroomWarning, match="only one value"):
+    with pytest.raises(er.InputError, match="only one value"):
         er.adversarial_distance(er.LinearModel([1, 1]), [[1.5, 2]], features=er.Features(swap={1: 1}))
 
 
@@ -147,7 +147,7 @@ def test_searches_follow_units_frozen_features_and_targets(method, slack, p):
 
 
 def test_a_target_must_be_a_class_and_may_be_given_as_text():
-    with pytest.raises(er.InputError, match=r"7 is not a class of .* 0, 1, 2"):
+    with pytest.raises(er.InputError, match=r"7 is not a class of .* 0, 1 and 2"):
         er.adversarial_distance(er.LinearModel(W, B), X, target=7)
     found = er.adversarial_distance(lambda x: np.where(x[:, 0] > 3, "yes", "no"), [[1.5]], target="yes")
     assert found.distance[0] == pytest.approx(1.5, rel=1e-2)

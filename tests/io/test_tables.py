@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from elbowroom import ElbowroomWarning, InputError, LinearModel, adversarial_distance, load_data
+from elbowroom import InputError, LinearModel, adversarial_distance, load_data
 
 VALUES = [[1.5, -20.25], [2.125, 30.5], [0.75, 12.0], [4.5, 7.0]]
 LABELS = ["cat", "dog", "cat", "None"]
@@ -189,10 +189,10 @@ def test_whole_numbers_are_not_taken_for_pixels(tmp_path):
     assert load_data(tmp_path / "t.parquet", scale=255).read().tolist() == [[0, 0.2], [1, 0.4]]
 
 
-def test_unlike_units_warn_and_rescaling_can_be_undone(read):
+def test_unlike_units_are_seen_and_rescaling_can_be_undone(read):
     content = "age,income,fixed\n20,10000,0.1\n30,90000,0.1\n70,50000,0.1\n"
-    with pytest.warns(ElbowroomWarning, match="'income' spans 80,000 and 'age' spans 50.*rescale"):
-        raw = read(content).read()
+    assert read(content).unlike_units == "'income' spans 80,000 and 'age' spans 50"
+    raw = read(content).read()
     standard, minmax = read(content, rescale="standard"), read(content, rescale="minmax")
     assert standard.read().std(axis=0) == pytest.approx([1, 1, 0])
     assert minmax.read().tolist() == [[0, 0, 0], [0.2, 1, 0], [1, 0.5, 0]]

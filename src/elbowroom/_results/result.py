@@ -242,8 +242,8 @@ class Result(Record, ABC):
             The text that `print(result)` shows with the tables. Its wording may change between versions.
 
         >>> from elbowroom import LinearModel, adversarial_distance
-        >>> adversarial_distance(LinearModel([3.0, -4.0]), [[2.0, -1.0]]).summary()[-24:]
-        'The distances are exact.'
+        >>> adversarial_distance(LinearModel([3.0, -4.0]), [[2.0, -1.0]]).summary().split(". ")[1]
+        'The distances are exact'
         """
         return " ".join([self.answer(), *self._details()])
 

@@ -39,6 +39,7 @@ class _Settings:
     mended: float = 1 / 3  # of the errors, which another way must do without
     gain: float = 0.15  # in balanced accuracy; less is what a change of contrast can give any model
     significance: float = 0.002  # of a sign test; a dozen ways are tried, and 9 mended rows reach it
+    near_misses: float = 0.9  # of the errors, where the label comes second; a wrong scale scatters them
     rows: int = 128
     values: int = 2**22  # in those rows, which is 27 photographs
     first_rows: int = 12  # wrong rows, of which another way must mend a quarter to be tried on all
@@ -107,6 +108,14 @@ class _Trial:
         )
         return n_classes > 1 and self.balanced(right) >= needed and self.is_surely_beaten(right)
 
+    def looks_attacked(self) -> bool:
+        """Whether the rows lie just past the boundary, as adversarial ones do. Any rescaling mends those."""
+        model, wrong = self.classifier, ~self.right
+        if not isinstance(model, Scorer) or model.n_classes < 3 or self.right.mean() > 0.5:
+            return False
+        second = model.decode(np.argsort(model.scores(self.rows[wrong]), axis=1)[:, -2])
+        return bool(np.mean(np.asarray(model.is_right(second, self.labels[wrong]))) >= _SETTINGS.near_misses)
+
     def refusal(self, right: BoolArray, way: str, advice: str) -> InputError:
         return InputError(
             f"{self.classifier.name} is right on {self.right.sum()} of {count(len(right), 'probed row')} as "
@@ -131,8 +140,9 @@ def check_accuracy(
     if (matching := _in_text_order(trial, data, labels)) is not None:
         classifier.matching = matching
         return ()
-    _check_other_ways(trial, _other_ways(model, head, data, trial.rows))
-    _check_order(trial)
+    if not trial.looks_attacked():
+        _check_other_ways(trial, _other_ways(model, head, data, trial.rows))
+        _check_order(trial)
     constant = len(set(trial.predicted.tolist())) == 1
     return low_accuracy(classifier, trial.right, "probed row", constant)
 
