@@ -96,6 +96,7 @@ def specify(
     box, notes = _bounds(bounds, data)
     if not _has_units(features, data):
         if own_units and data.feature_names and not data.is_image:
+            assert not isinstance(features, Rules)  # which have units
             features = replace(features or Features(), unit="spread")
             box = observed_bounds(data) if bounds is None else box
         elif changes and in_units and not lp.sparse:

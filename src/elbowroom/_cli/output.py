@@ -71,13 +71,13 @@ class Output:
             raise failures[0]
 
     def _write(self, results: list[Any], report: Path | None, floor: Path | None) -> list[Exception]:
-        writes = [w for k, result in enumerate(results, 1) for w in self._writes(result, k, len(results))]
+        writes: list[tuple[Path | None, Callable[[Path], Any]]] = []
+        for number, result in enumerate(results, 1):
+            writes += self._writes(result, number, len(results))
         failures = []
-        for path, write in [
-            *writes,
-            (floor, partial(_save_floor, results)),
-            (report, lambda path: er.write_report(results[0], path)),
-        ]:
+        writes.append((floor, partial(_save_floor, results)))
+        writes.append((report, lambda path: er.write_report(results[0], path)))
+        for path, write in writes:
             try:
                 if path is not None:
                     write(path)
