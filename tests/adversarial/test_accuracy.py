@@ -54,10 +54,11 @@ def test_the_broken_rows_are_those_within_each_budget(method, p):
 
 def test_passes_go_where_the_answer_is_in_doubt():
     distance = er.adversarial_distance(LINEAR, X).distance
-    found = er.robust_accuracy(network(), X, LABELS, budget=(budget := np.median(distance)))
+    budget = 0.999 * np.sort(distance[np.arange(60) % 6 > 0])[25]  # just short of one right row
+    found = er.robust_accuracy(network(), X, LABELS, budget=budget)
     easy, near, far = (
         found.queries[found.correct & (low < distance / budget) & (distance / budget < high)].mean()
-        for low, high in [(0, 0.5), (1, 1.01), (2.5, 99)]
+        for low, high in [(0, 0.5), (1, 1.002), (2.5, 99)]
     )
     assert easy < 12 < far < 140 < near / 2
 

@@ -112,7 +112,7 @@ def test_a_torch_device_gives_the_numpy_result(method, p):
 def test_little_effort_still_finds_a_point(method, effort):
     result = er.adversarial_distance(opaque(method, linear), X, effort=effort)
     assert (result.status == "upper bound").all()
-    assert result.queries.max() < (100 if method == "gradients" else 700)
+    assert result.queries.max() < (120 if method == "gradients" else 800)
 
 
 @pytest.mark.parametrize(("norm", "target"), [("l1", 1.03), ("l2", 1.01), ("linf", 1.01)])

@@ -3,12 +3,14 @@
     w_j = (margin(p + h_j e_j) - margin(p)) / h_j
 
 One query for each feature gives the tangent planes of all rivals at once, so this is exact for a linear model
-in any norm. Random probes need several times as many queries to do as well on one rival.
+in any norm. Random probes need several times as many queries to do as well on one rival. With few features
+the differences are central, which costs twice as much and does not tilt the planes of a curved model.
 """
 
 from dataclasses import dataclass
 
 from elbowroom._arrays import Array, like
+from elbowroom._attacks.coordinate import FEW_FEATURES
 from elbowroom._attacks.line_search import cross
 from elbowroom._problem import Problem
 
@@ -75,24 +77,32 @@ def _search(problem: Problem, n_planes: int) -> Array:
 def _planes(problem: Problem, centre: Array, rivals: Array) -> tuple[Array, Array]:
     """For a problem of one row, the rivals' margins at `centre`, and their (rivals, features) slopes."""
     xp, perturbation = problem.xp, problem.perturbation
-
-    def margins_at(points: Array) -> Array:
-        problem.queries += len(points)
-        margins = problem.failure.margins(problem.scores(points))[:, rivals]
-        return xp.clip(margins, -1e15, 1e15)
-
     largest = float(xp.max(xp.abs(perturbation.from_units(centre, -1))))
     size = perturbation.from_units(xp.full_like(centre, SETTINGS.size * (largest or 1)))
-    # Each feature moves to the side on which it has more room.
     up, down = (perturbation.project(problem.x[0], centre + change) for change in (size, -size))
-    moved = xp.where(up - centre >= centre - down, up, down)
-    movable = xp.nonzero(moved != centre)[0]
-    at_centre = margins_at(centre[None])
-    slopes = xp.zeros((len(centre), len(rivals)), dtype=centre.dtype, device=centre.device)
-    batch = max(1, SETTINGS.batch_values // len(centre))
-    for first in range(0, len(movable), batch):
-        features = movable[first : first + batch]
-        points = xp.tile(centre, (len(features), 1))
-        points[xp.arange(len(features), device=centre.device), features] = moved[features]
-        slopes[features] = like(margins_at(points) - at_centre, centre) / (moved - centre)[features, None]
+    if len(centre) > FEW_FEATURES:  # one side must do, and it is that with more room
+        rises = up - centre >= centre - down
+        up, down = xp.where(rises, up, centre), xp.where(rises, centre, down)
+    at_centre = _margins(problem, centre[None], rivals)
+    gained = _gains(problem, centre, at_centre, up, rivals) - _gains(problem, centre, at_centre, down, rivals)
+    slopes = gained / xp.where(up > down, up - down, 1)[:, None]
     return like(at_centre[0], centre), xp.where(xp.isfinite(slopes), slopes, 0).T
+
+
+def _gains(problem: Problem, centre: Array, at_centre: Array, values: Array, rivals: Array) -> Array:
+    """(features, rivals): what the margins gain when one feature alone takes its entry of `values`."""
+    xp = problem.xp
+    gains = xp.zeros((len(centre), len(rivals)), dtype=centre.dtype, device=centre.device)
+    moved = xp.nonzero(values != centre)[0]
+    batch = max(1, SETTINGS.batch_values // len(centre))
+    for first in range(0, len(moved), batch):
+        features = moved[first : first + batch]
+        points = xp.tile(centre, (len(features), 1))
+        points[xp.arange(len(features), device=centre.device), features] = values[features]
+        gains[features] = like(_margins(problem, points, rivals) - at_centre, centre)
+    return gains
+
+
+def _margins(problem: Problem, points: Array, rivals: Array) -> Array:
+    problem.queries += len(points)
+    return problem.xp.clip(problem.failure.margins(problem.scores(points))[:, rivals], -1e15, 1e15)

@@ -176,7 +176,7 @@ def measure_accuracy(
 
 def _point_store(model: Classifier, data: Dataset, spec: Specification) -> RowStore:
     shape = len(data), data.n_features if spec.budgets else 0
-    if fits(shape, np.float64, spec.run.memory):
+    if fits(shape, spec.run.memory):
         return RowStore(shape, np.float64, on_disk=False)
     # Single precision loses nothing that the data holds or the model sees.
     single = max(data.features.dtype.itemsize, model.dtype.itemsize) <= 4 and data.spread is None

@@ -76,7 +76,7 @@ class Given(Record):
 def _stored(data: Dataset, memory: int | None) -> NDArray[Any]:
     """All rows as they are stored. Those that are read from files are not gathered in memory if many."""
     shape = len(data), data.n_features
-    if isinstance(data.features, np.ndarray) or fits(shape, data.features.dtype, memory):
+    if isinstance(data.features, np.ndarray) or fits(shape, memory):
         return data.stored()
     store = RowStore(shape, data.features.dtype, on_disk=True)
     for block in data.slices():

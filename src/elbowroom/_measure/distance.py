@@ -55,7 +55,7 @@ def adversarial_distance(
         target: The class that a change must reach, or one for each row. By default any other will do.
         certify: Also prove a `lower` bound for a network, and give each row of a tree ensemble more work.
         time_limit: Seconds for each row's proof. Without it, `effort` fixes the work and results repeat.
-        effort: Multiplies the work: at 1, up to 500 gradient passes a row, or 6,400 queries for labels.
+        effort: Multiplies the work: at 1, about 500 gradient passes a row, or 6,400 queries and more without.
         seed: Seeds the searches.
         memory: Working memory for a proof, in bytes or as text such as "2GB".
         device: A torch device to search on.

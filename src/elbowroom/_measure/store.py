@@ -14,10 +14,9 @@ _IN_MEMORY = 2**27  # bytes of one array, unless `memory` says otherwise
 _SHARE = 4  # a comparison holds two models' points, and their rows
 
 
-def fits(shape: tuple[int, int], dtype: Any, memory: int | None) -> bool:
-    return shape[0] * shape[1] * np.dtype(dtype).itemsize <= (
-        _IN_MEMORY if memory is None else memory // _SHARE
-    )
+def fits(shape: tuple[int, int], memory: int | None) -> bool:
+    """Whether that many values stay in memory, where points are float64."""
+    return 8 * shape[0] * shape[1] <= (_IN_MEMORY if memory is None else memory // _SHARE)
 
 
 class RowStore:
