@@ -13,6 +13,7 @@ import multiprocessing
 import resource
 import tempfile
 import time
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -49,7 +50,9 @@ def is_counterexample(point: np.ndarray, network: Path, stated: Path) -> bool:
     session = onnxruntime.InferenceSession(network)
     (x,) = session.get_inputs()
     outputs = session.run(None, {x.name: np.float32(point).reshape(x.shape)})[0].ravel()
-    for box, polytopes in read_vnnlib_simple(stated, len(point), len(outputs)):
+    with warnings.catch_warnings(action="ignore"):  # of negative numbers, which SMT-LIB does not have
+        alternatives = read_vnnlib_simple(stated, len(point), len(outputs))
+    for box, polytopes in alternatives:
         lower, upper = np.transpose(box)
         is_inside = (lower - 1e-7 <= point).all() and (point <= upper + 1e-7).all()
         if is_inside and any((matrix @ outputs <= limits.ravel()).all() for matrix, limits in polytopes):

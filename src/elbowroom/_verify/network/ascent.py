@@ -74,7 +74,7 @@ def ascend(
     is_margin: bool = False,
 ) -> Ascent:
     """Raise the bound on each function of the `objective`, by steps that `rate` may shorten."""
-    quick = for_searching(net)
+    quick = for_searching(net) if n_steps > 0 else net
     dtype = quick.low.dtype
     quick_objective = objective.to(dtype)
     lines = quick.lines(constraints.low, constraints.high)

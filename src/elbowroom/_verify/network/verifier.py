@@ -50,7 +50,9 @@ class Verifier:
         at_row = self._with_faces(self._faces).forward(torch.zeros_like(net.region.unit)[None])
         self.at_row = to_numpy(at_row[0, net.n_units :]).reshape(self._shape)
         self._slopes = net.first_slopes(net.lines(net.low, net.high)).expand(1, len(self._faces), -1)
-        self._bound_faces()
+        self._bound_faces(n_steps=0)
+        if net.blocks and self._gap > 0:
+            self._bound_faces(BRANCHING.first_steps)
 
     def counterexamples(self, shortest: bool) -> Iterator[FloatArray]:
         """Steps from the row that seem to fail, a few at a time. If it ends, it is proved that none does.
@@ -73,9 +75,8 @@ class Verifier:
                     waiting.insert(n_at_once - 1, search)
                     break
 
-    def _bound_faces(self) -> None:
+    def _bound_faces(self, n_steps: int) -> None:
         net = self._net
-        n_steps = BRANCHING.first_steps if net.blocks else 0
         start = Duals(self._slopes, torch.zeros_like(self._slopes))
         found = ascend(net, self._faces[None], Constraints.of(net), start, self._work, n_steps=n_steps)
         self._slopes = found.slopes
@@ -95,14 +96,14 @@ class Verifier:
         far = -SWEEP.far * np.abs(self.at_row.max(axis=1))
         least_gain = SWEEP.least_gain
         last_gap = math.inf
-        while (self.face_bounds.max(axis=1) < far).any() and self._gap < (
-            1 - SWEEP.least_progress
-        ) * last_gap:
+        while (self.face_bounds.max(axis=1) < far).any():
+            if self._gap > (1 - SWEEP.least_progress) * last_gap:
+                return
             if not 0 < sweep_work(self._net) < SWEEP.share * (work.limit - work.used):
                 return
             last_gap = self._gap
             self._net = Sweep(work, least_gain).tightened(self._net)
-            self._bound_faces()
+            self._bound_faces(BRANCHING.first_steps)
             least_gain /= 2
 
     @property
