@@ -11,6 +11,7 @@ import csv
 import gzip
 import multiprocessing
 import resource
+import signal
 import tempfile
 import time
 import warnings
@@ -64,23 +65,26 @@ def marabou(instance: dict[str, str]) -> tuple[str, float]:
     """In a process of its own, which the system ends at the limit."""
     context = multiprocessing.get_context("spawn")
     answers = context.SimpleQueue()
-    child = context.Process(target=_run_marabou, args=(instance, answers))
-    child.start()
-    child.join()
-    return ("unknown", MARABOU_SECONDS) if answers.empty() else answers.get()
+    with tempfile.NamedTemporaryFile(suffix=".vnnlib") as plain:
+        plain.write(gzip.decompress((FOLDER / instance["property"]).read_bytes()))
+        plain.flush()
+        child = context.Process(target=_run_marabou, args=(FOLDER / instance["network"], plain.name, answers))
+        child.start()
+        child.join()
+    if child.exitcode in (-signal.SIGXCPU, -signal.SIGKILL):
+        return "unknown", MARABOU_SECONDS
+    return ("error", 0) if answers.empty() else answers.get()
 
 
-def _run_marabou(instance: dict[str, str], answers: multiprocessing.SimpleQueue) -> None:
+def _run_marabou(network: Path, stated: str, answers: multiprocessing.SimpleQueue) -> None:
     from maraboupy import Marabou
 
     start = time.process_time()
     resource.setrlimit(resource.RLIMIT_CPU, (round(start) + MARABOU_SECONDS,) * 2)
-    with tempfile.NamedTemporaryFile(suffix=".vnnlib") as plain:
-        plain.write(gzip.decompress((FOLDER / instance["property"]).read_bytes()))
-        plain.flush()
-        network = Marabou.read_onnx(str(FOLDER / instance["network"]))
-        options = Marabou.createOptions(verbosity=0)
-        outcome = network.solve(verbose=False, options=options, propertyFilename=plain.name)[0]
+    options = Marabou.createOptions(verbosity=0)
+    outcome = Marabou.read_onnx(str(network)).solve(verbose=False, options=options, propertyFilename=stated)[
+        0
+    ]
     answers.put((outcome if outcome in ("sat", "unsat") else "unknown", time.process_time() - start))
 
 

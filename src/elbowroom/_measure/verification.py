@@ -164,9 +164,10 @@ def _points_in(box: Box, seed: int) -> FloatArray:
 
 def _bound(model: Model, stated: Property, run: Run) -> _Bound:
     """The model as a function from X to Y, in the order in which its own arrays hold them."""
-    declared = model.backend.input_shape
-    is_known = declared is not None and None not in declared
-    shape = tuple(declared) if is_known else (stated.n_inputs,)
+    declared = model.backend.input_shape or (None,)
+    shape = tuple(size for size in declared if size is not None)
+    if len(shape) < len(declared):
+        shape = (stated.n_inputs,)
     if np.prod(shape) != stated.n_inputs:
         raise InputError(
             f"The property declares {stated.n_inputs:,} inputs, but {model.name} takes {np.prod(shape):,}."
@@ -175,6 +176,10 @@ def _bound(model: Model, stated: Property, run: Run) -> _Bound:
         raise InputError(
             f"A property is about raw outputs, but {model.name} predicts classes. Pass the network that "
             "gives its scores, without a threshold or a decision."
+        )
+    if model.backend.white == 255:
+        raise InputError(
+            f"A property is about real inputs, but {model.name} takes 8-bit ones. Pass its float version."
         )
     rows = _points_in(stated.boxes[0], run.seed) if stated.boxes else np.zeros((1, stated.n_inputs))
     # A tolerance has the outputs read as plain values. The property then says which of them fail.

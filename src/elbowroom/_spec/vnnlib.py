@@ -155,7 +155,7 @@ class _Reader:
 def _alternatives(term: Any, holds: bool) -> _Alternatives:
     """The disjunctive normal form of a formula, or of its negation."""
     name = _operator(term)
-    operands = getattr(term, "terms", ())
+    operands: tuple[Any, ...] = getattr(term, "terms", ())
     if name in ("true", "false"):
         return [()] if (name == "true") == holds else []
     if name == "not" and len(operands) == 1:

@@ -81,7 +81,7 @@ def ascend(
     alpha = _Slopes(quick, lines, start.slopes.to(dtype))
     beta = _Multipliers(constraints, start.multipliers.to(dtype), is_margin)
     first: Array = -torch.inf
-    step = None
+    step: Array = None
     for k in range(n_steps):
         bound = quick.lower_bound(quick_objective, lines, work, alpha.values, beta.current(dtype))
         if k == 0:
