@@ -18,28 +18,37 @@ def answers_or(
     A point is refused if the model fails on it again and again while it takes the user's own `row`. A model
     that has not taken that row for `patience` seconds has failed, and its error is raised.
     """
-    xp = namespace(points)
-    usual, cause = None, ""
-
-    def by_halves(points: Array) -> Array:
-        nonlocal usual, cause
+    xp, waiting, answers = namespace(points), [points], []
+    blank_answer, cause = None, ""
+    while waiting:  # a batch that fails is asked again by halves
+        batch = waiting.pop()
         try:
-            return ask(points)
+            answers.append(ask(batch))
+            continue
         except ModelError as error:
             message = str(error)
-        if (half := len(points) // 2) > 0:
-            return xp.concat([by_halves(points[:half]), by_halves(points[half:])])
-        if usual is None:  # once one refusal has proved to be the model's own, the others are believed
-            for _ in range(2):
-                answer = _once_up(ask, row[None], patience)
-                for _ in range(2):
-                    with suppress(ModelError):
-                        return ask(points)
-            usual = answer
+        if (half := len(batch) // 2) > 0:
+            waiting += [batch[half:], batch[:half]]
+            continue
+        if blank_answer is None:  # once one refusal has proved to be the model's own, the others are believed
+            answer = _asked_again(ask, batch, row, patience)
+            if answer is not None:
+                answers.append(answer)
+                continue
+            blank_answer = xp.full_like(_once_up(ask, row[None], patience), blank)
         cause = cause or message
-        return xp.full_like(usual, blank)
+        answers.append(blank_answer)
+    return answers[0] if len(answers) == 1 else xp.concat(answers), cause
 
-    return by_halves(points), cause
+
+def _asked_again(ask: Callable[[Array], Array], point: Array, row: Array, patience: float) -> Array | None:
+    """None if the model fails on the point every time, between calls in which it takes the row."""
+    for _ in range(2):
+        _once_up(ask, row[None], patience)
+        for _ in range(2):
+            with suppress(ModelError):
+                return ask(point)
+    return None
 
 
 def _once_up(ask: Callable[[Array], Array], rows: Array, patience: float) -> Array:
