@@ -193,3 +193,17 @@ def test_a_row_is_finished_once_settled_or_adequately_searched(method, width, ef
     model = opaque(method, lambda x, to: x.sum(1)[:, None] * to([-1.0, 1.0]))
     found = er.robust_accuracy(model, x, [1, 0], budget=1, effort=effort)
     assert found.broken[:, 0].tolist() == [True, False] and found.finished.tolist() == [True, finished]
+
+
+@pytest.mark.parametrize("degrees", [2, 10])
+def test_scores_lead_to_the_tip_of_a_thin_wedge(degrees):
+    rotation = np.linalg.qr(np.random.default_rng(degrees).standard_normal((2, 2)))[0]
+
+    def scores(x):
+        along, across = (x @ rotation).T
+        margin = math.tan(math.radians(degrees / 2)) * (along - 1) - np.abs(across)
+        return np.stack([0 * margin, margin], axis=1)
+
+    rows = np.array([[0, 0.5], [0.3, -0.8], [-1, 0.2]])
+    found = er.adversarial_distance(scores, rows @ rotation.T)
+    assert found.distance == pytest.approx(np.linalg.norm(rows - [1, 0], axis=1), rel=0.05)

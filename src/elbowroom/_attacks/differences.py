@@ -9,10 +9,13 @@ the differences are central, which costs twice as much and does not tilt the pla
 
 from dataclasses import dataclass
 
-from elbowroom._arrays import Array, like
+import numpy as np
+
+from elbowroom._arrays import Array, like, to_numpy
 from elbowroom._attacks.coordinate import FEW_FEATURES
 from elbowroom._attacks.line_search import cross
 from elbowroom._problem import Problem
+from elbowroom._spec.polytope import least_step_into
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,8 @@ class DifferenceSettings:
         size: h, as a share of the row's largest value. A smaller one would drown in float32's rounding.
         rivals: How many of those with the greatest margin get a plane.
         tried: How many of the nearest planes are tried on the model.
+        cuts: The most planes for a corner. Each takes two queries a feature, so only few features get them.
+        depths: How far into a corner a point is tried, as shares of the margin at the row.
         batch_values: Input values in one call.
     """
 
@@ -33,6 +38,8 @@ class DifferenceSettings:
     size: float = 0.02
     rivals: int = 100
     tried: int = 3
+    cuts: int = 6
+    depths: tuple[float, ...] = (1e-4, 1e-2, 0.1)
     batch_values: int = 400_000
 
 
@@ -71,7 +78,32 @@ def _search(problem: Problem, n_planes: int) -> Array:
         if xp.isinf(problem.upper[0]) or not problem.open[0]:
             break
         centre = xp.asarray(problem.point[0], copy=True)
+    if len(centre) <= FEW_FEATURES and n_planes == SETTINGS.planes and problem.open[0]:
+        _search_corner(problem, rivals[:1])
     return foretold[0]
+
+
+def _search_corner(problem: Problem, rival: Array) -> None:
+    """Kelley's cutting planes: the least step into the intersection of the rival's tangent half spaces.
+
+    Where the margin is the least of several, as inside a thin wedge, no one plane leads to a failure, and
+    random probes seldom meet one.
+    """
+    (x,), perturbation, _ = problem.on_host()
+    step, normals, gaps = np.zeros_like(x), [], []
+    for _ in range(SETTINGS.cuts):
+        margin, slope = (to_numpy(v)[0] for v in _planes(problem, problem.array(x + step), rival))
+        normals.append(slope.astype(np.float64))
+        gaps.append(normals[-1] @ step - margin)
+        if not gaps[0] > 0 or not np.isfinite(gaps[-1]):
+            return
+        for depth in SETTINGS.depths[::-1]:
+            step, least, reached = least_step_into(
+                perturbation, x, np.array(normals), np.array(gaps), depth * gaps[0]
+            )
+            if not reached or least >= float(problem.upper[0]) * (1 - SETTINGS.depths[1]):
+                return
+            problem.try_points(np.zeros(1, np.int64), (x + step)[None], normals[-1][None])
 
 
 def _planes(problem: Problem, centre: Array, rivals: Array) -> tuple[Array, Array]:

@@ -14,8 +14,8 @@ from elbowroom._arrays import BoolArray, FloatArray, IntArray, to_numpy
 from elbowroom._attacks.line_search import cross
 from elbowroom._problem import Problem
 from elbowroom._spec import FailureSet, Perturbation
+from elbowroom._spec.polytope import least_step_into
 from elbowroom._verify.knapsack import Solution, cheapest_moves
-from elbowroom._verify.polytope import least_step_into
 
 # The boundary itself is a tie, so a point goes past it by these multiples of the scores' rounding error.
 _GROWTHS = 4.0 ** np.arange(16)

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.optimize import linprog
 
 from elbowroom._arrays import FloatArray
-from elbowroom._spec import Perturbation
+from elbowroom._spec.perturbation import Perturbation
 
 _MOST_CUTS = 400  # a few planes meet at a nearest point, and each takes some tens of cuts
 _CANCELLED = 64 * np.finfo(float).eps
