@@ -1,6 +1,5 @@
 """`Features` against a dataset: what the rules come to, and what is refused."""
 
-
 import numpy as np
 import pandas as pd
 import pytest

@@ -98,7 +98,7 @@ def test_rounding_and_saturation_in_saved_models(form, tmp_path):
 
     plain = probed(network())
     assert likeness(saved(lambda net, x: net((x * 32).round() / 32)), plain) > 0.9
-    (softened,) = saved(lambda net, x: ((1e4 * net(x)).softmax(1) + 1e-12).log()).guides
+    (softened,) = saved(lambda net, x: ((1e4 * net(x)).softmax(1) + 1e-12).log()).surrogates
     assert likeness(softened, plain) > 0.999
 
 
@@ -108,14 +108,14 @@ def test_true_gradients_are_kept_where_steps_make_a_continuous_function():
         return net[2](h * (h > 0))
 
     found = probed(Wrapped(by_hand))
-    assert max(likeness(m, probed(network())) for m in (found, *found.guides)) > 0.9999
+    assert max(likeness(m, probed(network())) for m in (found, *found.surrogates)) > 0.9999
 
 
 @pytest.mark.parametrize(
     "last", [lambda z: z, lambda z: (1e4 * z).softmax(1), lambda z: z.log_softmax(1).exp()]
 )
 def test_an_ordinary_model_has_no_guides(last):
-    assert probed(Wrapped(lambda net, x: last(net(x)))).guides == ()
+    assert probed(Wrapped(lambda net, x: last(net(x)))).surrogates == ()
 
 
 @pytest.mark.parametrize("form", [lambda model, path: model, lambda model, path: scripted(model), as_onnx])
@@ -178,7 +178,7 @@ def test_jax_models_are_smoothed_and_softened():
         lambda x: (jax.nn.softmax(1e4 * logits(x)) + 1e-4 * jax.nn.softmax(-1e4 * logits(x))) / 1.0001
     )
     assert (voting.scores(X).argmax(axis=1) == plain.predict(X)).all()
-    assert likeness(voting.guides[0], plain) > 0.99
+    assert likeness(voting.surrogates[0], plain) > 0.99
 
 
 class Residual(torch.nn.Module):
@@ -237,7 +237,7 @@ def test_a_surrogate_steers_a_model_that_gives_labels_alone(names):
     def labels(x):
         return names[net(torch.tensor(np.asarray(x)).float()).argmax(1).numpy()]
 
-    (guide,) = (model := bind(er.load_model(labels, surrogate=net), er.Dataset(x))).guides
+    (guide,) = (model := bind(er.load_model(labels, surrogate=net), er.Dataset(x))).surrogates
     assert (guide.predict(x) == model.predict(x)).all()
     plain, found = (er.adversarial_distance(m, x[:12], effort=0.2).distance for m in (net, model))
     assert (found / plain).max() < 1.05
@@ -272,10 +272,10 @@ def test_a_surrogates_classes_are_matched_by_name():
         er.LinearModel(weights, classes=names),
         surrogate=er.LinearModel(weights[[1, 2, 0]], classes=names[[1, 2, 0]]),
     )
-    assert isinstance(model.guides[0], Differentiable)
+    assert isinstance(model.surrogates[0], Differentiable)
     for own, guided in zip(
         model.gradient(X, OtherClass(OWN).cotangent(RIVAL)),
-        model.guides[0].gradient(X, OtherClass(OWN).cotangent(RIVAL)),
+        model.surrogates[0].gradient(X, OtherClass(OWN).cotangent(RIVAL)),
         strict=True,
     ):
         np.testing.assert_allclose(guided, own)

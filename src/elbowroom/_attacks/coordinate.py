@@ -14,7 +14,7 @@ import numpy as np
 
 from elbowroom._arrays import FloatArray, IntArray, to_numpy
 from elbowroom._attacks.answers import Answers, by_labels
-from elbowroom._norm.separable import coordinate_cost, lengths_after
+from elbowroom._norm.norm import coordinate_cost, lengths_after
 from elbowroom._problem import Problem, Stream
 from elbowroom._spec import Perturbation
 

@@ -78,7 +78,9 @@ def _search(problem: Problem, n_planes: int) -> Array:
         if xp.isinf(problem.upper[0]) or not problem.open[0]:
             break
         centre = xp.asarray(problem.point[0], copy=True)
-    if len(centre) <= FEW_FEATURES and n_planes == SETTINGS.planes and problem.open[0]:
+    affordable = len(centre) <= FEW_FEATURES and n_planes == SETTINGS.planes
+    one_plane_served = problem.upper[0] <= foretold[0] * (1 + SETTINGS.depths[1])
+    if affordable and problem.open[0] and not one_plane_served:
         _search_corner(problem, rivals[:1])
     return foretold[0]
 

@@ -117,7 +117,9 @@ class RandomRows:
     def _gradient(
         self, points: FloatArray, budget: float, rival: IntArray | None, draws: int, sharpness: float
     ) -> FloatArray:
-        smooth = next((m for m in (self.model, *self.model.guides) if isinstance(m, Differentiable)), None)
+        smooth = next(
+            (m for m in (self.model, *self.model.surrogates) if isinstance(m, Differentiable)), None
+        )
         if smooth is None:
             return self._estimated_gradient(points, budget, rival, _SETTINGS.probes * draws // 2)
         total = np.zeros_like(points)

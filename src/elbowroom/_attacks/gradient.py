@@ -45,12 +45,12 @@ class _Standings:
             self.estimate[where] = estimates[better, track]
 
 
-def search_gradients(problem: Problem, guide: Differentiable, starts: Array | None = None) -> None:
-    """Attack the rows by the gradients of `guide`, and mark those on which they hold as searched.
+def search_gradients(problem: Problem, followed: Differentiable, starts: Array | None = None) -> None:
+    """Attack the rows by the gradients of `followed`, and mark those on which they hold as searched.
 
     `starts` are (rows, starts, features) steps that succeed. By default they are the points found so far.
     """
-    xp, margins = problem.xp, Margins.of(problem, guide)
+    xp, margins = problem.xp, Margins.of(problem, followed)
     if starts is None and xp.any(xp.isfinite(problem.upper)):
         starts = (problem.point - problem.x)[:, None]
     standings = _first_standings(margins, starts)

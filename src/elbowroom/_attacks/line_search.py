@@ -8,7 +8,7 @@ from elbowroom._arrays import Array
 from elbowroom._problem import Problem
 from elbowroom._spec import Specification
 
-# Fine where a guide's boundary or a rounded point is nearly right, and then wide enough for any whole step.
+# Fine where a surrogate's boundary or a rounded point is nearly right, then wide enough for any whole step.
 _STRETCHES = (1, 1.01, 1.03, 1.06, 1.1, 1.2, 1.4, 2, 3, 8, 64, 1e3, 1e5, 1e8)
 _HALVINGS = 12
 

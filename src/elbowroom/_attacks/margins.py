@@ -27,24 +27,24 @@ _NOISY_FEATURES = 200  # with fewer, much of the noise would point across the bo
 
 @dataclass(frozen=True)
 class Margins:
-    """The margins of a problem's rows by a `guide`, which is its model or a surrogate for it.
+    """The margins of a problem's rows by the model that is `followed`: its model or a surrogate for it.
 
     Every query is counted, and every point at which the model itself fails is offered to the problem.
     """
 
     problem: Problem
-    guide: Differentiable
+    followed: Differentiable
     clean: Array  # the scores of the rows themselves
     scale: float  # margins are divided by this power of two, which changes no digit
 
     @staticmethod
-    def of(problem: Problem, guide: Differentiable) -> "Margins":
+    def of(problem: Problem, followed: Differentiable) -> "Margins":
         xp = problem.xp
-        clean = guide.scores(problem.x)
+        clean = followed.scores(problem.x)
         problem.queries += 1
         widest = xp.max(xp.clip(xp.abs(problem.failure.margin(clean)), None, 1e290))
         power = math.frexp(float(widest))[1]
-        return Margins(problem, guide, clean, 2.0**power if abs(power) > _ORDINARY else 1.0)
+        return Margins(problem, followed, clean, 2.0**power if abs(power) > _ORDINARY else 1.0)
 
     def on(self, part: Problem, rows: Array) -> "Margins":
         """The same for `problem.part(rows)`."""
@@ -52,13 +52,13 @@ class Margins:
 
     @property
     def is_surrogate(self) -> bool:
-        return self.guide is not self.problem.model
+        return self.followed is not self.problem.model
 
     def scores(self, points: Array) -> Array:
         """(rows * tracks, outputs), with NaN where the model refuses a point."""
         self.problem.queries += points.shape[1]
         flat = self.problem.xp.reshape(points, (-1, points.shape[2]))
-        return self.guide.scores(flat) if self.is_surrogate else self.problem.scores(flat)
+        return self.followed.scores(flat) if self.is_surrogate else self.problem.scores(flat)
 
     def of_scores(self, scores: Array, rivals: Array) -> Array:
         """The rivals' margins, from a row of scores for each track."""
@@ -122,9 +122,9 @@ class Margins:
             batch = slice(start, start + size)
             cotangent = failure[batch].cotangent(rival[batch])
             if sharpness == EXACT:
-                parts.append(self.guide.gradient(flat[batch], cotangent))
+                parts.append(self.followed.gradient(flat[batch], cotangent))
             else:
-                parts.append(self.guide.smoothed_gradient(flat[batch], cotangent, sharpness))
+                parts.append(self.followed.smoothed_gradient(flat[batch], cotangent, sharpness))
         scores, gradient = (xp.concat(column) for column in zip(*parts, strict=True))
         return scores, xp.reshape(gradient / self.scale, points.shape)
 

@@ -52,8 +52,8 @@ class Method:
     cited_as: str = ""  # for one that can be the best that a model allows
 
 
-def _follow_gradients(problem: Problem, guide: Differentiable | None = None) -> None:
-    rounded(partial(search_gradients, guide=guide or problem.model), problem)
+def _follow_gradients(problem: Problem, surrogate: Differentiable | None = None) -> None:
+    rounded(partial(search_gradients, followed=surrogate or problem.model), problem)
     problem.searched &= _rounding_serves(problem.model, problem.spec)
 
 
@@ -125,8 +125,10 @@ SPARSE_METHODS = (
 def methods_for(model: Classifier, spec: Specification) -> list[Method]:
     methods: tuple[Method, ...] = SPARSE_METHODS
     if not spec.perturbation.norm.sparse:
-        guided = (Method(g.role, partial(_follow_gradients, guide=g), Classifier) for g in model.guides)
-        methods = (*SOLVERS, *guided, *METHODS)
+        by_surrogates = (
+            Method(s.role, partial(_follow_gradients, surrogate=s), Classifier) for s in model.surrogates
+        )
+        methods = (*SOLVERS, *by_surrogates, *METHODS)
     return [method for method in methods if isinstance(model, method.needs) and method.when(model, spec)]
 
 

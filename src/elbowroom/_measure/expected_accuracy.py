@@ -103,7 +103,7 @@ def measure_expected_accuracy(
         label="Expected accuracy",
         beside=(data.labels,),
     )
-    if spec.budgets and not any(isinstance(m, Differentiable) for m in (model, *model.guides)):
+    if spec.budgets and not any(isinstance(m, Differentiable) for m in (model, *model.surrogates)):
         notes += (_ESTIMATED_GRADIENTS,)
     answered = ~np.isnan(columns["distance"])
     return ExpectedAccuracyResult(

@@ -34,8 +34,8 @@ class Classifier(ABC):
     class_names: dict[str, str]  # readable names, by str(label), for the model's labels that have one
     n_classes: int = 2  # for a model that gives labels alone, those of the data; for values, their number
     # Other models over the same rows and class codes, whose scores and gradients may steer a search.
-    guides: tuple["Differentiable", ...] = ()
-    role: str = ""  # for a guide, what it is to the model: "surrogate", "softened" or the like
+    surrogates: tuple["Differentiable", ...] = ()
+    role: str = ""  # of a surrogate: "surrogate" for the user's own, or "softened" or the like
     # A few numbers for each row, by which a checkpoint or a worker knows the model. NaN is not compared.
     answers: Callable[[FloatArray], FloatArray]
     # The model's layers, read on request within some bytes of memory. It raises `Unreadable` with the reason.
@@ -71,7 +71,7 @@ class Classifier(ABC):
         return self.decode(np.full(shape, self.blank))
 
     def encode(self, labels: LabelArray) -> IntArray:
-        """Class codes for the data's labels, the model's own or their names. A guide needs none."""
+        """Class codes for the data's labels, the model's own or their names. A surrogate needs none."""
         raise TypeError(f"{self.name} cannot be given a target")
 
     @abstractmethod

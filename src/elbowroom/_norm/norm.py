@@ -1,11 +1,13 @@
-"""The lp norm: its dual, lengths and steepest directions."""
+"""The lp norm: its dual, lengths and steepest directions, and what a change to one coordinate costs."""
 
 import math
 from dataclasses import dataclass
 from typing import TypeAlias
 
+import numpy as np
+
 from elbowroom._arguments import number
-from elbowroom._arrays import Array, namespace
+from elbowroom._arrays import Array, FloatArray, IntArray, namespace
 from elbowroom._errors import InputError, option
 
 NormLike: TypeAlias = "float | str | Norm | None"
@@ -95,3 +97,20 @@ class Norm:
         u = xp.sign(w) * (size / xp.where(top > 0, top, 1)) ** (1 / (self.p - 1))
         length = self.length(u)[..., None]
         return u / xp.where(length > 0, length, 1)
+
+
+def coordinate_cost(norm: Norm, change: FloatArray) -> FloatArray:
+    """|change|^p, whose sum orders steps as the norm does. Past p = 6 all but the largest change would
+    look free, so the power stops there."""
+    return np.abs(change) ** min(norm.p, 6)
+
+
+def lengths_after(norm: Norm, step: FloatArray, columns: IntArray, changes: FloatArray) -> FloatArray:
+    """For each i, the length of `step` with its entry at columns[i] replaced by changes[i].
+
+    >>> lengths_after(Norm(1), np.array([1.0, 0.0, -2.0]), np.array([0, 1]), np.array([0.0, 5.0])).tolist()
+    [2.0, 8.0]
+    """
+    support = np.flatnonzero(step)
+    rest = np.where(support == columns[:, None], 0, step[support])
+    return norm.length(np.column_stack([rest, changes]))

@@ -1,8 +1,8 @@
-"""The `Specification`: what is asked of every row."""
+"""The `Specification`: what is asked of every row, and which lengths lie within its budgets."""
 
 from dataclasses import dataclass, field, replace
 
-from elbowroom._arrays import FloatArray, IntArray
+from elbowroom._arrays import BoolArray, FloatArray, IntArray
 from elbowroom._parallel import Run
 from elbowroom._spec.criteria.base import Criterion
 from elbowroom._spec.perturbation import Perturbation
@@ -47,3 +47,13 @@ class Specification:
         return replace(
             self, perturbation=perturbation, budgets=None, certify=False, time_limit=None, upper_only=True
         )
+
+
+def within(distance: FloatArray, budget: FloatArray) -> BoolArray:
+    """The ball is closed, also where float64 rounds a distance up."""
+    return distance <= budget * (1 + 1e-12)
+
+
+def at_budgets(distance: FloatArray, budgets: FloatArray) -> BoolArray:
+    """(rows, budgets): whether a change may be that long. A budget of 0 changes nothing, even at a tie."""
+    return within(distance[:, None], budgets) & (budgets > 0)

@@ -1,9 +1,11 @@
-"""What a table's own columns say of their scale: their standard deviations and their ranges."""
+"""What the data's own values say of their scale: standard deviations, ranges, and the [0, 1] of images."""
 
 import numpy as np
 
 from elbowroom._arrays import FloatArray
 from elbowroom._data import EMPTY, Bounds, Dataset
+from elbowroom._errors import InputError, option
+from elbowroom._style import count
 
 
 def standard_deviations(data: Dataset) -> FloatArray:
@@ -35,3 +37,25 @@ def observed_bounds(data: Dataset) -> Bounds:
     low, high = observed_range(data)
     free = data.coded | data.fixed | (low > high)
     return Bounds(np.where(free, -np.inf, low), np.where(free, np.inf, high), observed=True)
+
+
+def clips_noise(clip: bool | None, box: Bounds | None, data: Dataset) -> bool:
+    """Whether noisy inputs are clipped, where a call has one set of bounds for attacks and for noise.
+
+    By default images are, since values outside their range make no image. Other rows are only on request.
+    """
+    if clip and box is None:
+        raise InputError(f"Clipping needs bounds. Pass them, such as {option('bounds', (0, 1))}.")
+    return data.is_image if clip is None else bool(clip)
+
+
+def note_on_range(data: Dataset, points: np.ndarray) -> tuple[str, ...]:
+    """For points that had no bounds: whether they leave the [0, 1] that holds all the data."""
+    outside = int(((points < 0) | (points > 1)).reshape(len(points), -1).any(axis=1).sum())
+    if not outside or not all(block.min() >= 0 and block.max() <= 1 for _, block in data.blocks()):
+        return ()
+    note = (
+        f"The data lies in [0, 1], but the points of {count(outside, 'row')} leave it, which may understate "
+        f"the distances. To keep them inside, pass {option('bounds', (0, 1))}."
+    )
+    return (note,)

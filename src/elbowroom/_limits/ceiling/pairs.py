@@ -12,8 +12,7 @@ from elbowroom._arrays import Array, Device, FloatArray, IntArray, like, namespa
 from elbowroom._data import Dataset
 from elbowroom._limits.ceiling.meeting import meeting_level
 from elbowroom._norm import Norm
-from elbowroom._norm.pairwise import is_euclidean
-from elbowroom._norm.screening import euclidean_reach, sketch_distances
+from elbowroom._norm.pairwise import euclidean_reach, is_euclidean, sketch_distances
 from elbowroom._spec import Perturbation
 from elbowroom._spec.space import cells, coordinates
 

@@ -32,7 +32,7 @@ from elbowroom._models.probing.reading import Tags
 from elbowroom._models.probing.runner import Runner
 from elbowroom._models.probing.scale import at_own_scale
 from elbowroom._models.probing.structure import find_structure
-from elbowroom._models.probing.surrogate import guides_from
+from elbowroom._models.probing.surrogate import surrogates_from
 from elbowroom._models.weights import Weights
 
 _PROBE_ROWS, _PROBE_VALUES = 64, 2**19
@@ -91,7 +91,7 @@ def _bind(model: Model, sample: Dataset, labels: list[Any], device: Device) -> t
     meaning = find_meaning(model, runner, rows, near, labels)
     classifier, note = _richest(model, meaning, rows, device if device.name else backend.device)
     classifier.name = model.name
-    for member in (classifier, *classifier.guides):
+    for member in (classifier, *classifier.surrogates):
         member.criterion = model.criterion
     classifier.n_classes = max(2, len(labels)) if meaning.classes is None else len(meaning.classes)
     classifier.matching = _matching(meaning, sample, labels)
@@ -101,8 +101,8 @@ def _bind(model: Model, sample: Dataset, labels: list[Any], device: Device) -> t
     classifier.network = cache(partial(read_network, meaning.original, _winner(classifier, meaning), rows))
     notes += [*meaning.notes, note]
     if model.surrogate is not None:
-        guides, note = guides_from(_bind_surrogate(model.surrogate, sample, device), classifier, rows)
-        classifier.guides += guides
+        surrogates, note = surrogates_from(_bind_surrogate(model.surrogate, sample, device), classifier, rows)
+        classifier.surrogates += surrogates
         notes.append(note)
     classifier.notes = tuple(filter(None, notes))
     return classifier, meaning.original
@@ -137,7 +137,7 @@ def _richest(model: Model, meaning: Meaning, rows: FloatArray, device: Device) -
         return WithTrees(verdict, classes, device, scorer, structure), ""
     found = find_gradients(scorer, rows)
 
-    def guide(role: str, scorer: Head, slopes: Runner) -> WithGradients:
+    def surrogate(role: str, scorer: Head, slopes: Runner) -> WithGradients:
         built = WithGradients(scorer, classes, device, scorer, slopes)
         built.role = role
         return built
@@ -145,9 +145,11 @@ def _richest(model: Model, meaning: Meaning, rows: FloatArray, device: Device) -
     classifier = WithScores(verdict, classes, device, scorer)
     if found.own is not None:
         classifier = WithGradients(verdict, classes, device, scorer, found.own)
-    classifier.guides = tuple(guide("other gradients", scorer, slopes) for slopes in found.others)
+    classifier.surrogates = tuple(surrogate("other gradients", scorer, slopes) for slopes in found.others)
     if found.softened is not None:
-        classifier.guides += (guide("softened", Head(found.softened, scorer.reading), found.softened),)
+        classifier.surrogates += (
+            surrogate("softened", Head(found.softened, scorer.reading), found.softened),
+        )
     return classifier, unused or found.note
 
 

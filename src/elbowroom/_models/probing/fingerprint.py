@@ -31,7 +31,7 @@ def fingerprint(model: Model, classifier: Classifier, head: Head, rows: FloatArr
     if head.reading is None or flat_in_places:
         seen = seen, probe.boundaries(runner, points, outputs, pairs=16).tolist()
     structure = [getattr(classifier, name, None) for name in ("weights", "intercept", "trees")]
-    surrogates = [guide.fingerprint() for guide in classifier.guides if guide.role == "surrogate"][:1]
+    surrogates = [other.fingerprint() for other in classifier.surrogates if other.role == "surrogate"][:1]
     settings = (head.reading, model.model_output, layout.shape, layout.order, layout.gain, layout.shift)
     classes = repr(np.asarray(runner.backend.classes))
     return digest((parameters, seen, structure, classes, settings, surrogates))

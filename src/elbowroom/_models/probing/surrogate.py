@@ -1,4 +1,4 @@
-"""A second model as a guide: its scores, put in the order of the first model's class codes."""
+"""A second model as a surrogate: its scores, put in the order of the first model's class codes."""
 
 from functools import partial
 from typing import Any
@@ -62,22 +62,22 @@ class Surrogate(Differentiable):
         return self._inner.fingerprint()
 
 
-def guides_from(
+def surrogates_from(
     surrogate: Classifier, model: LabelsOnly, rows: FloatArray
 ) -> tuple[tuple[Surrogate, ...], str]:
-    """The surrogate and its own guides, as guides for `model`; and a note."""
-    usable = [m for m in (surrogate, *surrogate.guides) if isinstance(m, Differentiable)]
+    """The surrogate and its own surrogates, as surrogates for `model`; and a note."""
+    usable = [m for m in (surrogate, *surrogate.surrogates) if isinstance(m, Differentiable)]
     if not usable:
         raise InputError(
             f"The {option('surrogate')} {surrogate.name} has no gradients to steer by. Give a linear, torch, "
             f"JAX or ONNX model. {' '.join(surrogate.notes)}".strip()
         )
     own = _own_labels(usable[0], model, rows)
-    guides = tuple(Surrogate(inner, model, own) for inner in usable)
-    same = to_numpy(guides[0].predict(rows) == model.predict(rows))
+    adapted = tuple(Surrogate(inner, model, own) for inner in usable)
+    same = to_numpy(adapted[0].predict(rows) == model.predict(rows))
     if proportion_upper(same.sum(), len(same), 0.05) > 0.7:
-        return guides, f"The search was also steered by the surrogate {surrogate.name}."
-    return guides, warn(
+        return adapted, f"The search was also steered by the surrogate {surrogate.name}."
+    return adapted, warn(
         f"The surrogate agrees with the model on {percent(same.mean(), 0)} of "
         f"{count(len(same), 'probed row')}, so it may not help. Check that it takes the same input and has "
         "its classes in the same order."

@@ -22,7 +22,7 @@ from numpy.typing import NDArray
 from elbowroom._arrays import BoolArray, FloatArray, IntArray
 from elbowroom._models.trees import spans
 from elbowroom._norm import Norm
-from elbowroom._norm.separable import coordinate_cost
+from elbowroom._norm.norm import coordinate_cost
 from elbowroom._verify.trees.leaves import Leaves, least, run_starts
 from elbowroom._verify.trees.settings import SETTINGS
 
