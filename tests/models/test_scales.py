@@ -107,6 +107,18 @@ def test_another_order_of_classes_or_channels_is_named():
     assert er.robust_accuracy(er.load_model(model, channels="first"), colour, LABELS).accuracy > 0.9
 
 
+def test_attacked_rows_of_two_classes_are_measured_as_the_refusal_advises():
+    x = np.random.default_rng(0).standard_normal((80, 2))
+    labels = (x.sum(axis=1) > 0).astype(int)
+    model = LogisticRegression().fit(x, labels)
+    attacked = er.robust_accuracy(model, x, labels, budget=1.5).changed_rows(budget=1.5)
+    with pytest.raises(er.InputError, match="an attack has changed, pass decision='max'"):
+        er.robust_accuracy(model, attacked, labels)
+    with pytest.warns(er.ElbowroomWarning, match="near chance"):
+        result = er.robust_accuracy(er.load_model(model, decision="max"), attacked, labels)
+    assert result.accuracy == pytest.approx(model.score(attacked, labels))
+
+
 @pytest.mark.parametrize("seed", range(10))
 def test_a_model_that_is_merely_poor_is_measured(seed):
     rng = np.random.default_rng(seed)

@@ -115,7 +115,8 @@ def load_model(
             or a regressor with several targets. The classes are then 0 (at most) and 1 (above).
         decision: How scores decide. By default the greatest wins, if they look like class scores, and "max"
             says that they are. "min" is for a model whose lowest score wins, such as one that gives
-            distances. "each" is for independent tags, of which none may change.
+            distances. With either, the order of the classes is taken as given, however poor the accuracy.
+            "each" is for independent tags, of which none may change.
         surrogate: A similar model with gradients, such as a quantized model's float twin. It steers the
             search, and decides nothing. It takes these same options, unless it is loaded already.
         tolerance: For a regressor, how far an output may move, such as 5 or "5%"; or one such for each

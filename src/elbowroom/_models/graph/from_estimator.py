@@ -23,7 +23,7 @@ _ACTIVATIONS: dict[str, Callable[[Value], Value]] = {
 def read_perceptron(steps: list[Any], last: Any, x: Value) -> Value:
     """What `predict_proba` returns for `x`, or a regressor's `predict`."""
     if not hasattr(last, "coefs_"):
-        raise Unreadable(f"a {type(last).__name__} is not a network")
+        raise Unreadable(f"{type(last).__name__} is not a network")
     for k, step in enumerate(steps):
         width = next(
             later.n_features_in_ for later in (*steps[k + 1 :], last) if hasattr(later, "n_features_in_")

@@ -142,7 +142,8 @@ def check_accuracy(
         return ()
     if not trial.looks_attacked():
         _check_other_ways(trial, _other_ways(model, head, data, trial.rows))
-        _check_order(trial)
+        if model.decision is None:
+            _check_order(trial)
     constant = len(set(trial.predicted.tolist())) == 1
     return low_accuracy(classifier, trial.right, "probed row", constant)
 
@@ -179,15 +180,19 @@ def _other_ways(model: Model, head: Head, data: Dataset, rows: FloatArray) -> li
 
 
 def _other_decision(model: Model, head: Head) -> list[_Way]:
-    if head.reading is None or model.threshold is not None:
+    if head.reading is None or model.threshold is not None or model.decision is not None:
         return []
-    winner, decision = ("highest", "max") if head.reading.lowest else ("lowest", "min")
     advice = (
-        f"Pass {option('decision', decision)}, or number the labels in the model's order of classes. To "
-        "measure it as it was given, leave out the labels."
+        f"Pass {option('decision', 'min')}, or number the labels in the model's order of classes. "
+        f"{_how_to_insist()}"
     )
-    turned = replace(head.reading, lowest=not head.reading.lowest)
-    return [_Way(Head(head.runner, turned), f"if its {winner} score wins", advice)]
+    turned = replace(head.reading, lowest=True)
+    return [_Way(Head(head.runner, turned), "if its lowest score wins", advice)]
+
+
+def _how_to_insist() -> str:
+    insisting = option("decision", "max")
+    return f"To measure it as it was given, as on rows that an attack has changed, pass {insisting}."
 
 
 def _other_channels(head: Head, data: Dataset) -> list[_Way]:
@@ -282,7 +287,7 @@ def _check_order(trial: _Trial) -> None:
         raise trial.refusal(
             right,
             f"with its classes in another order (the label {', '.join(pairs[:10])})",
-            "Give the labels in the model's own numbering. To measure it as it was given, leave them out.",
+            f"Give the labels in the model's own numbering. {_how_to_insist()}",
         )
 
 
