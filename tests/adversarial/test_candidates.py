@@ -83,6 +83,21 @@ def test_the_command_takes_a_file_of_candidates(tmp_path, monkeypatch, capsys):
     assert "broke 6 rows" in " ".join("".join(capsys.readouterr()).split())
 
 
+@pytest.mark.parametrize("labelled", [False, True])
+def test_a_table_of_candidates_may_lack_the_label(tmp_path, monkeypatch, capsys, labelled):
+    monkeypatch.chdir(tmp_path)
+    pd.DataFrame(X, columns=list("abcde")).assign(kind=LABELS).to_csv("rows.csv", index=False)
+    points = pd.DataFrame(NEEDLES, columns=list("abcde"))
+    if labelled:
+        points["kind"] = LABELS
+    points.to_csv("points.csv", index=False)
+    flags = ["--label=kind", "--norm=inf", "--budget=0.1", "--effort=0.01", "--candidates=points.csv"]
+    monkeypatch.setattr("sys.argv", ["elbowroom", "accuracy", f"{__name__}:haystack", "rows.csv", *flags])
+    with pytest.raises(SystemExit, match="0"):
+        main()
+    assert "broke 6 rows" in " ".join("".join(capsys.readouterr()).split())
+
+
 def test_a_tensor_comes_back_as_a_tensor_that_fits_the_model():
     torch = pytest.importorskip("torch")
     torch.manual_seed(0)

@@ -108,10 +108,15 @@ def accuracy(
 
 
 def _read_candidates(source: str | None, shared: Shared) -> Any:
-    """An array holds just the points. Any other file is read as the data was."""
+    """An array holds just the points. Any other file is read as the data was, but may hold features alone."""
     if source is None:
         return None
-    return read_array("--candidates", source) if source.endswith(".npy") else shared.reading.load(source)
+    if source.endswith(".npy"):
+        return read_array("--candidates", source)
+    try:
+        return shared.reading.load(source)
+    except InputError:  # the columns of --label and --drop are absent from what `changed_rows` gives
+        return replace(shared.reading, label=["none"], labels_file=None, drop=None).load(source)
 
 
 def compare(
