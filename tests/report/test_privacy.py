@@ -95,3 +95,11 @@ def test_no_picture_is_shown_unless_asked(tmp_path):
 def test_labels_that_are_measurements_are_cells(tmp_path):
     model = er.load_model(lambda x: x[:, 0] + 0.1, tolerance=1)
     assert cells_in(written(er.robust_accuracy(model, NUMBERS, NUMBERS[:, 0]), tmp_path)) == []
+
+
+def test_a_printed_audit_names_no_row_by_its_id():
+    x = np.random.default_rng(0).standard_normal((60, 2))
+    names = tuple(f"p{i}@example.org" for i in range(60))
+    data = er.Dataset(x, np.arange(60) % 2, row_names=names)
+    printed = str(er.audit(None, data, budget=0.5, effort=0.1))
+    assert "closest conflict" in printed and "@example.org" not in printed

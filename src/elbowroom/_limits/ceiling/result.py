@@ -86,10 +86,12 @@ class CeilingResult(Result):
         ]
         if self.balanced:
             sentences.append("Each class weighs the same.")
-        for one, label, other, other_label, distance in self.pair_table().rows[:1]:
+        if len(self.pair_rows):
+            # By number, since an audit prints this sentence, and its output often goes to a log.
+            (one, other), (label, other_label) = self.pair_rows[0], self.pair_classes[0]
             sentences.append(
-                f"The closest conflict is between {one} (labelled {label}) and {other} (labelled "
-                f"{other_label}), {distance} apart."
+                f"The closest conflict is between row {one} (labelled {label}) and row {other} (labelled "
+                f"{other_label}), {figure(self.pair_distance[0])} apart."
             )
         return sentences + said(self.rules)
 
