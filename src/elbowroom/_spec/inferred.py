@@ -75,10 +75,16 @@ def _binary(x: FloatArray) -> BoolArray:
     return np.asarray(((x == 0) | (x == 1) | np.isnan(x)).all(axis=0))
 
 
+def coded_truths(data: Dataset) -> BoolArray:
+    """Which features are truth values stored as codes."""
+    if not data.columns:
+        return np.zeros(data.n_features, bool)
+    return np.array([column.kind is Kind.BOOLEAN for column in data.columns])
+
+
 def _one_hot_groups(data: Dataset, sample: FloatArray, candidates: BoolArray) -> list[list[int]]:
     """The groups that a sample suggests, and that all the rows bear out."""
-    truths = np.array([column.kind is Kind.BOOLEAN for column in data.columns or ()] or False)
-    binary = candidates & (~data.coded | truths) & ~data.fixed & _binary(sample)
+    binary = candidates & (~data.coded | coded_truths(data)) & ~data.fixed & _binary(sample)
     groups = _groups(np.nan_to_num(sample), binary, data.feature_names)
     return [group for group in groups if first_not_one_hot(group, data) is None]
 

@@ -13,7 +13,7 @@ from elbowroom._data.columns import position
 from elbowroom._errors import InputError, option
 from elbowroom._spec.categories import Groups, groups_of, options_of
 from elbowroom._spec.features import Features, FeaturesLike, as_features
-from elbowroom._spec.inferred import declared, infer
+from elbowroom._spec.inferred import coded_truths, declared, infer
 from elbowroom._spec.rules import Choice, Rules
 from elbowroom._spec.units import standard_deviations
 from elbowroom._spec.wording import in_words
@@ -100,9 +100,7 @@ def _units(units: Any, data: Dataset) -> tuple[FloatArray, bool]:
     if not by_spread.any():
         return unit, False
     # A truth value is stored as a code, but flips as a number does.
-    by_spread |= np.array([column.kind is Kind.BOOLEAN for column in data.columns or ()] or False) & np.isnan(
-        unit
-    )
+    by_spread |= coded_truths(data) & np.isnan(unit)
     return np.where(by_spread, standard_deviations(data), unit), True
 
 
