@@ -105,6 +105,11 @@ class InputRegion:
         opposite, gain = greatest_gain(self.norm, w, up, down, _ROUNDS)
         return -self.radius * gain, -self.radius * opposite
 
+    def greatest_size(self, w: Array) -> Array:
+        """An upper bound on w.|s| for each row of `w`, which is nowhere negative."""
+        room = namespace(w).maximum(-self.lower, self.upper) / self.radius
+        return self.radius * greatest_gain(self.norm, w, room, room, _ROUNDS)[1]
+
     def reach(self, w: Array) -> tuple[Array, Array]:
         """Bounds on how far w.s can fall and rise, where the limits are shaped like `w` or like its rows."""
         down, up = -self.lower / self.radius, self.upper / self.radius

@@ -10,8 +10,7 @@ from typing import NamedTuple
 import torch
 
 from elbowroom._arrays import Array
-from elbowroom._models.graph.activations import Lines
-from elbowroom._verify.network.crown import Affine, Bound, Multipliers, Relaxation
+from elbowroom._verify.network.crown import Affine, BlockLines, Bound, Multipliers, Relaxation
 from elbowroom._verify.network.settings import ASCENT
 from elbowroom._verify.network.work import Work
 
@@ -154,7 +153,7 @@ class _Adam:
 
 
 class _Slopes(_Adam):
-    def __init__(self, net: Relaxation, lines: list[Lines], values: Array) -> None:
+    def __init__(self, net: Relaxation, lines: list[BlockLines], values: Array) -> None:
         least, most = net.slope_range(lines)
         super().__init__(values, least, most)
         self._blocks = net.blocks
@@ -196,7 +195,7 @@ class _Multipliers(_Adam):
         values[..., self._units] = self.values
         return values
 
-    def set_ranges(self, bound: Bound, lines: list[Lines]) -> None:
+    def set_ranges(self, bound: Bound, lines: list[BlockLines]) -> None:
         """A split's multiplier is on the scale of its unit's weight, or of a typical unstable unit's."""
         self._range = torch.empty_like(self.values)
         share = ASCENT.margin_range if self._is_margin else ASCENT.face_range
@@ -205,7 +204,9 @@ class _Multipliers(_Adam):
         if n_splits == 0:
             return
         weight = bound.on_units.abs()
-        unstable_width = torch.cat([(v.high - v.low) * (v.most_slope > v.least_slope) for v in lines], dim=-1)
+        unstable_width = torch.cat(
+            [(v.high - v.low) * (v.most_slope > v.least_slope) for v, _ in lines], dim=-1
+        )
         n_unstable = unstable_width.count_nonzero(dim=-1).clamp_(min=1)
         typical_term = (torch.linalg.vecdot(weight, unstable_width) / n_unstable)[..., None]
         width = (self._high - self._low)[..., :n_splits].clamp(min=1e-20)

@@ -15,7 +15,7 @@ from elbowroom._verify.network.ascent import Constraints, Duals, ascend_margin, 
 from elbowroom._verify.network.crown import Affine, Multipliers, Relaxation
 from elbowroom._verify.network.frontier import Domains, Stack, failing_steps
 from elbowroom._verify.network.pieces import solve_piece, suits_programs
-from elbowroom._verify.network.settings import BRANCHING, PIECES, TIGHTENING
+from elbowroom._verify.network.settings import BRANCHING, FINE_BRANCHING, PIECES, TIGHTENING
 from elbowroom._verify.network.tightening import Tightener
 from elbowroom._verify.network.work import Work, work_of
 
@@ -35,6 +35,7 @@ class UnitSplitting:
 
     def __init__(self, net: Relaxation, slopes: Array, multipliers: Array, work: Work) -> None:
         self._net, self._work = net, work
+        self._settings = FINE_BRANCHING if suits_programs(net) else BRANCHING
         self._n_faces = len(net.blocks[-1].z)
         self._tightener = Tightener(net, work)
         self._was_linear = net.is_linear(net.low, net.high)
@@ -68,7 +69,7 @@ class UnitSplitting:
             constraints = domains.constraints(self._n_faces)
             rate = domains.rate[:, None, None]
             duals = Duals(domains.slopes, domains.multipliers)
-            found = ascend_margin(net, constraints, duals, work, n_steps=BRANCHING.n_steps, rate=rate)
+            found = ascend_margin(net, constraints, duals, work, n_steps=self._settings.n_steps, rate=rate)
             domains.slopes = found.slopes.float()
             domains.multipliers = found.multipliers.float()
             change = torch.where(found.rose[:, 0], BRANCHING.faster, BRANCHING.slower)
@@ -82,9 +83,8 @@ class UnitSplitting:
 
     def _refine(self, domains: _Nodes, value: Array, looseness: Array) -> Iterator[Array]:
         """Put back what becomes of domains that were not refuted."""
-        loosest = looseness.amax(dim=1)
-        is_tight = loosest <= 0
-        pays = _tightening_pays(domains, value, loosest)
+        is_tight = looseness.amax(dim=1) <= 0
+        pays = _tightening_pays(domains, value, looseness, self._settings.round_cost)
         to_tighten = pays & ~is_tight
         to_split = ~pays & ~is_tight
         if is_tight.any():
@@ -166,17 +166,19 @@ class UnitSplitting:
         return value[:, :k] + value[:, k:]
 
 
-def _tightening_pays(domains: _Nodes, value: Array, loosest: Array) -> Array:
+def _tightening_pays(domains: _Nodes, value: Array, looseness: Array, round_cost: float) -> Array:
     """Whether a round of tightening saves more nodes than it costs. It updates each domain's expected gain.
 
     A split gains about a fixed share of what the loosest unit loses. So a domain whose bound is `gap` below 0
     needs nodes = 2^(growth gap / loosest), and a round saves nodes (1 - 2^(-growth gain / loosest)) of them.
+    No tree is deeper than the number of loose units.
     """
+    loosest = looseness.amax(dim=1)
     was_tightened = domains.before > -torch.inf
     gain = torch.where(was_tightened, value - domains.before, domains.gain * BRANCHING.regain)
     least_gain = BRANCHING.least_gain * loosest
     # A gain that has stalled is kept just below the least, so that a few splits bring it back.
     domains.gain = gain.nan_to_num_(0, torch.inf).clamp_(min=least_gain / BRANCHING.regain**2)
-    n_nodes = torch.exp2(BRANCHING.growth * -value / loosest)
+    n_nodes = torch.exp2(torch.minimum(BRANCHING.growth * -value / loosest, (looseness > 0).sum(dim=1)))
     n_saved = n_nodes * (1 - torch.exp2(-BRANCHING.growth * domains.gain / loosest))
-    return (n_saved > BRANCHING.round_cost) & (domains.gain > least_gain)
+    return (n_saved > round_cost) & (domains.gain > least_gain)

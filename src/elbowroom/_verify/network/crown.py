@@ -26,6 +26,7 @@ import torch
 from elbowroom._arrays import Array
 from elbowroom._models.graph.activations import Activation, Line, Lines
 from elbowroom._spec.input_region import InputRegion
+from elbowroom._verify.network.deviation import Deviation, Offer
 from elbowroom._verify.network.matrices import Product
 from elbowroom._verify.network.work import Work
 
@@ -47,6 +48,14 @@ class Affine:
     def to(self, dtype: torch.dtype) -> "Affine":
         return Affine(self.matrix.to(dtype), self.constant.to(dtype), self.error.to(dtype))
 
+    @cached_property
+    def in_float32(self) -> "Affine":
+        return self.to(torch.float32)
+
+    @cached_property
+    def product(self) -> Product:
+        return Product(self.matrix)
+
     @staticmethod
     def zero(like: Array) -> "Affine":
         """One function that is 0 for each entry of `like`."""
@@ -56,9 +65,12 @@ class Affine:
     @staticmethod
     def join(parts: list["Affine"]) -> "Affine":
         width = max(part.matrix.shape[1] for part in parts)
-        wide = [torch.nn.functional.pad(part.matrix, (0, width - part.matrix.shape[1])) for part in parts]
         constant = torch.cat([part.constant for part in parts])
-        return Affine(torch.cat(wide), constant, torch.cat([part.error for part in parts]))
+        matrix = constant.new_empty(len(constant), width)
+        for part, rows in zip(parts, matrix.split([len(part) for part in parts]), strict=True):
+            rows[:, : part.matrix.shape[1]] = part.matrix
+            rows[:, part.matrix.shape[1] :] = 0
+        return Affine(matrix, constant, torch.cat([part.error for part in parts]))
 
 
 @dataclass(frozen=True)
@@ -68,14 +80,36 @@ class Block:
     z: Affine
     activation: Activation
     units: slice  # their places among all the units
+    deviation: Deviation | None = None  # if they share the step's length
 
-    @cached_property
+    @property
     def product(self) -> Product:
-        return Product(self.z.matrix)
+        return self.z.product
 
-    @cached_property
+    @property
     def in_float32(self) -> "Block":
-        return replace(self, z=self.z.to(torch.float32))
+        return replace(self, z=self.z.in_float32)
+
+    @property
+    def cost(self) -> int:
+        """Of carrying one function through it, in multiply-adds."""
+        return self.product.cost + (0 if self.deviation is None else self.deviation.g.cost)
+
+    def lines(self, low: Array, high: Array) -> "BlockLines":
+        lines = self.activation.lines(low[..., self.units], high[..., self.units])
+        return BlockLines(lines, None if self.deviation is None else self.deviation.offer(lines))
+
+
+class BlockLines(NamedTuple):
+    plain: Lines
+    offer: Offer | None = None
+
+    @property
+    def expected(self) -> Lines:
+        """With each chord lowered by what it is expected to save. It guides choices, and bounds nothing."""
+        if self.offer is None:
+            return self.plain
+        return self.plain._replace(intercept=self.plain.intercept - self.offer.expected)
 
 
 class Multipliers(NamedTuple):
@@ -125,7 +159,11 @@ class Relaxation:
 
     @cached_property
     def n_weights(self) -> int:
-        return sum(block.product.cost for block in self.blocks)
+        return sum(block.cost for block in self.blocks)
+
+    @property
+    def shares_length(self) -> bool:
+        return any(block.deviation is not None for block in self.blocks)
 
     @cached_property
     def in_float32(self) -> "Relaxation":
@@ -145,24 +183,24 @@ class Relaxation:
         blocks = tuple(earlier for earlier in self.blocks if earlier.units.start < n)
         return Relaxation(self.region, self.low[:n], self.high[:n], blocks)
 
-    def lines(self, low: Array, high: Array) -> list[Lines]:
+    def lines(self, low: Array, high: Array) -> list[BlockLines]:
         """For each block, on these intervals."""
         low, high = low.to(self.low), high.to(self.low)
-        return [
-            block.activation.lines(low[..., block.units], high[..., block.units]) for block in self.blocks
-        ]
+        return [block.lines(low, high) for block in self.blocks]
 
-    def first_slopes(self, lines: list[Lines]) -> Array:
-        return self._joined([own.first_slope for own in lines])
+    def first_slopes(self, lines: list[BlockLines]) -> Array:
+        return self._joined([own.plain.first_slope for own in lines])
 
-    def slope_range(self, lines: list[Lines]) -> tuple[Array, Array]:
-        least = self._joined([own.least_slope for own in lines])
-        return least, self._joined([own.most_slope for own in lines])
+    def slope_range(self, lines: list[BlockLines]) -> tuple[Array, Array]:
+        least = self._joined([own.plain.least_slope for own in lines])
+        return least, self._joined([own.plain.most_slope for own in lines])
 
-    def looseness(self, lines: list[Lines], on_units: Array) -> Array:
+    def looseness(self, lines: list[BlockLines], on_units: Array) -> Array:
         """About how much of a bound each unit's line loses."""
         pairs = zip(self.blocks, lines, strict=True)
-        return self._joined([b.activation.looseness(own, on_units[..., b.units]) for b, own in pairs])
+        return self._joined(
+            [b.activation.looseness(own.expected, on_units[..., b.units]) for b, own in pairs]
+        )
 
     def is_linear(self, low: Array, high: Array) -> Array:
         """Which units need no line on these intervals."""
@@ -179,7 +217,7 @@ class Relaxation:
     def lower_bound(
         self,
         objective: Affine,
-        lines: list[Lines],
+        lines: list[BlockLines],
         work: Work,
         slopes: Array | None = None,
         multipliers: Multipliers | None = None,
@@ -197,7 +235,7 @@ class Relaxation:
             constant -= torch.linalg.vecdot(multipliers.values.clamp(min=0), multipliers.high)
             constant -= torch.linalg.vecdot(multipliers.values.clamp(max=0), multipliers.low)
         used = []
-        for block, own in zip(reversed(self.blocks), reversed(lines), strict=True):
+        for block, (own, _) in zip(reversed(self.blocks), reversed(lines), strict=True):
             weight = on_units[..., block.units]
             slope = own.first_slope.expand_as(weight) if slopes is None else slopes[..., block.units]
             line = block.activation.line(own, slope, weight)
@@ -210,9 +248,26 @@ class Relaxation:
             allowance += weight_on_z.abs_() @ block.z.error
             used.append(line)
         constant -= allowance
+        used.reverse()
+        if self.shares_length:
+            constant += self._saved_by_sharing(on_step, on_units, lines, used)
         least, step = self.region.least(on_step)
         value = (constant + least).nan_to_num_(-torch.inf, -torch.inf, -torch.inf)  # overflow proves nothing
-        return Bound(value, constant, on_step, step, on_units, used[::-1], allowance)
+        return Bound(value, constant, on_step, step, on_units, used, allowance)
+
+    def _saved_by_sharing(
+        self, on_step: Array, on_units: Array, lines: list[BlockLines], used: list[Line]
+    ) -> Array:
+        """What each bound gains by the formula in `deviation`. It lowers the `used` chords, for gradients."""
+        saved = on_step.new_zeros(on_step.shape[:-1])
+        prices = on_step.new_zeros(on_step.shape, dtype=torch.float32)
+        for k, (block, (_, offer)) in enumerate(zip(self.blocks, lines, strict=True)):
+            if block.deviation is not None and offer is not None:
+                on_chords = on_units[..., block.units].neg().relu_()
+                saved += torch.linalg.vecdot(on_chords, offer.saving)
+                block.deviation.g.add_backward(prices, (on_chords * offer.price).float())
+                used[k].offset.addcmul_(on_chords.sign_(), offer.expected, value=-1)
+        return (saved - self.region.greatest_size(prices.to(saved))).fmax(saved.new_zeros(()))
 
     def forward(self, step: Array, lines: list[Line] | None = None) -> Array:
         """Each unit's z after a step: in the network itself, or with these lines in place of each f."""

@@ -12,7 +12,7 @@ import torch
 from elbowroom._arrays import Array
 from elbowroom._models.graph.activations import Lines
 from elbowroom._verify.network.ascent import Ascent, Constraints, Duals, ascend_margin
-from elbowroom._verify.network.crown import Block, Bound, Relaxation, both_ends
+from elbowroom._verify.network.crown import Block, BlockLines, Bound, Relaxation, both_ends
 from elbowroom._verify.network.frontier import Batch, Stack, failing_steps
 from elbowroom._verify.network.settings import INPUT_SPLITTING
 from elbowroom._verify.network.tightening import narrow
@@ -68,13 +68,13 @@ class InputSplitting:
                 left = left[margins.argsort(descending=True)]  # those nearest to failing are taken up first
                 self._stack.push(self._halves(boxes[left], features[left]))
 
-    def _bound_units(self, net: Relaxation, boxes: Boxes) -> tuple[list[Lines], Array]:
+    def _bound_units(self, net: Relaxation, boxes: Boxes) -> tuple[list[BlockLines], Array]:
         """Bound the unstable units again, block by block and in place.
 
         It gives the new lines, and (boxes, units, features) how fast each unstable unit's z varies.
         """
         variation = boxes.low.new_zeros(len(boxes), net.n_units, net.n_features)
-        lines: list[Lines] = []
+        lines: list[BlockLines] = []
         for block in net.blocks:
             low, high = boxes.low[..., block.units], boxes.high[..., block.units]
             is_unstable = ~block.activation.linear_part(low, high)[0][:, 0]
@@ -88,14 +88,14 @@ class InputSplitting:
                 units = is_unstable[which].to(low).topk(n_unstable, sorted=False).indices
                 self._bound_some(net, block, lines, boxes, which, units, variation)
                 start = stop
-            lines.append(block.activation.lines(low, high))
+            lines.append(BlockLines(block.activation.lines(low, high)))
         return lines, variation
 
     def _bound_some(
         self,
         net: Relaxation,
         block: Block,
-        lines: list[Lines],
+        lines: list[BlockLines],
         boxes: Boxes,
         which: Array,
         units: Array,
@@ -103,7 +103,7 @@ class InputSplitting:
     ) -> None:
         """For `which` boxes, these (boxes, k) units of a block."""
         earlier = replace(net.before(block), region=net.region.within(boxes.lower[which], boxes.upper[which]))
-        own_lines = [Lines(*(values[which] for values in block_lines)) for block_lines in lines]
+        own_lines = [BlockLines(Lines(*(values[which] for values in own.plain))) for own in lines]
         bound = earlier.lower_bound(both_ends(block.z[units]), own_lines, self._work)
         low, high = boxes.low[which, 0, block.units], boxes.high[which, 0, block.units]
         narrow(low, high, units, bound.value)

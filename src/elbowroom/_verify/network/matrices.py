@@ -1,6 +1,8 @@
 """Matrices that are held dense or sparse, whichever multiplies faster."""
 
+import copy
 import warnings
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -68,21 +70,26 @@ class Product:
     """
 
     def __init__(self, matrix: Array) -> None:
-        used = matrix.abs().sum(dim=0).nonzero()[:, 0]
+        is_nonzero = matrix.bool()
+        used = is_nonzero.view(torch.uint8).amax(dim=0).nonzero()[:, 0]
         self.columns = slice(int(used[0]), int(used[-1]) + 1) if len(used) else slice(0, 1)
-        self._dense = matrix[:, self.columns].contiguous()
+        self._dense = matrix[:, self.columns]
         self._sparse = None
         self.cost = self._dense.numel()
         if matrix.device.type != "cpu" or self.cost < _WORTH_A_COPY:
             return
-        places = np.flatnonzero(self._dense.numpy() != 0)
+        places = np.flatnonzero(is_nonzero.numpy()[:, self.columns])
         if _SPARSE_COST * len(places) < self.cost:
             n_rows, width = self._dense.shape
             starts = np.searchsorted(places, np.arange(n_rows + 1) * width)
-            values = self._dense.numpy().ravel()[places]
-            held = sparse.csr_array((values, places % width, starts), (n_rows, width))
+            rows, columns = np.divmod(places, width)
+            held = sparse.csr_array((self._dense.numpy()[rows, columns], columns, starts), (n_rows, width))
             self._sparse = _csr(held, matrix), _csr(held.T, matrix)
             self.cost = _SPARSE_COST * len(places)
+
+    @property
+    def is_sparse(self) -> bool:
+        return self._sparse is not None
 
     def forward(self, values: Array) -> Array:
         """values @ matrix.T"""
@@ -91,6 +98,20 @@ class Product:
             return values @ self._dense.T
         product = self._sparse[0] @ values.flatten(0, -2).T.contiguous()
         return product.T.reshape(*values.shape[:-1], -1)
+
+    def times(self, other: Array) -> Array:
+        """matrix @ other"""
+        return (self._dense if self._sparse is None else self._sparse[0]) @ other[self.columns]
+
+    @cached_property
+    def sizes(self) -> "Product":
+        """That of the entries' absolute values."""
+        sizes = copy.copy(self)
+        if self._sparse is None:
+            sizes._dense = self._dense.abs()
+        else:
+            sizes._sparse = self._sparse[0].abs(), self._sparse[1].abs()
+        return sizes
 
     def add_backward(self, total: Array, weights: Array) -> None:
         """total += weights @ matrix"""

@@ -20,15 +20,19 @@ from elbowroom._verify.network.settings import RADII
 
 
 class RadiusChooser:
-    """For one row. Its `ceiling` is the least radius that was given up."""
+    """For one row. Its `ceiling` is the least radius that was given up, and its `share` is that of
+    the work that is left which the next search may take."""
 
     def __init__(self, first: float, ceiling: float) -> None:
         self.ceiling = ceiling
+        self.share = RADII.first_share
         self._first = first
         self._easy: float | None = None
         self._stride = 0.0
         self._first_cost = 0.0  # of the last radius's first bounds
         self._search_cost = math.inf
+        self._doubling = max(RADII.doubling)
+        self._affordable = math.inf  # the cost of the next search
         self._last_loss: tuple[float, FloatArray] | None = None  # with its radius
 
     def choose(self, lower: float, upper: float, work_left: float) -> float:
@@ -37,8 +41,10 @@ class RadiusChooser:
         top = min(upper, self.ceiling)
         if lower == 0:
             return min(self._easy * RADII.reach, top / RADII.reach**2)
-        affordable = RADII.aim * (work_left - self._first_cost)
-        growth = RADII.doubling * math.log2(max(RADII.least_ratio, affordable / self._search_cost))
+        is_last = (1 - RADII.share) * work_left < self._first_cost + self._search_cost
+        self.share = 1 if is_last else RADII.share
+        self._affordable = (RADII.last_aim if is_last else RADII.aim) * (work_left - self._first_cost)
+        growth = self._doubling * math.log2(max(RADII.least_ratio, self._affordable / self._search_cost))
         if upper == math.inf:
             growth *= RADII.unbounded_growth
         self._stride = lower * (1 + growth)
@@ -50,7 +56,10 @@ class RadiusChooser:
     def is_in_reach(self, radius: float, lower: float) -> bool:
         """Whether its first bounds make a search worth while. The first proof is to be a modest one."""
         assert self._easy is not None
-        factor = RADII.too_far if lower > 0 else RADII.reach**2
+        if lower == 0:
+            return radius <= self._easy * RADII.first_reach
+        doublings = math.log2(max(1, self._affordable / self._least_search_cost))
+        factor = min(RADII.too_far, RADII.reach + max(RADII.doubling) * doublings)
         return radius <= max(self._easy * factor, self._stride)
 
     def saw_first_bounds(self, radius: float, at_row: FloatArray, bounds: FloatArray, cost: float) -> None:
@@ -59,7 +68,7 @@ class RadiusChooser:
         power: FloatArray | float = RADII.first_power
         if self._last_loss is not None:
             last_radius, last_loss = self._last_loss
-            if not math.isclose(radius, last_radius, rel_tol=RADII.doubling):
+            if not math.isclose(radius, last_radius, rel_tol=max(RADII.doubling)):
                 power = np.clip(np.log(loss / last_loss) / math.log(radius / last_radius), *RADII.powers)
         factor = (np.clip(at_row / loss, 0, 1e9) ** (1 / power)).max(axis=1).min()
         self._easy = radius * float(np.clip(factor, 1 / RADII.most_factor, RADII.most_factor))
@@ -69,5 +78,15 @@ class RadiusChooser:
     def saw_no_bounds(self, radius: float) -> None:
         self._easy = radius / RADII.leap**2
 
-    def saw_proof(self, search_cost: float) -> None:
-        self._search_cost = max(search_cost, RADII.least_search * self._first_cost, 1e-9)
+    def saw_proof(self, radius: float, lower: float, search_cost: float) -> None:
+        """`lower` is the radius that was proved before."""
+        search_cost = max(search_cost, self._least_search_cost)
+        if search_cost > 2 * self._search_cost > 2 * self._first_cost:  # a cheap search tells little
+            seen = (radius / lower - 1) / math.log2(search_cost / self._search_cost)
+            self._doubling = float(np.clip(RADII.caution * seen, *RADII.doubling))
+        self._search_cost = search_cost
+        self.share = RADII.share
+
+    @property
+    def _least_search_cost(self) -> float:
+        return max(RADII.least_search * self._first_cost, 1e-9)

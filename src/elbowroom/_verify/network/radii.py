@@ -106,9 +106,9 @@ class RowProof:
                 continue
             radii.saw_first_bounds(radius, verifier.at_row, verifier.face_bounds, work.used - began)
             if is_closing or radii.is_in_reach(radius, self._lower):
-                began = work.used
-                if self._settle(verifier, radius, RADII.share if self._lower > 0 else RADII.first_share):
-                    radii.saw_proof(work.used - began)
+                began, lower = work.used, self._lower
+                if self._settle(verifier, radius, radii.share):
+                    radii.saw_proof(radius, lower, work.used - began)
 
     def _may_close_at_once(self) -> bool:
         """The attack's distance is often the true one, and a small network can be proved right up to it."""
@@ -148,9 +148,14 @@ class RowProof:
     def _search(self, verifier: Verifier, radius: float) -> bool:
         """Whether the verifier ends without a counterexample. The model has the last word on each."""
         search = verifier.counterexamples(shortest=self._problem.spec.budgets is None)
-        for _ in range(RADII.patience):
-            with torch.inference_mode():
-                steps = next(search, None)
+        for n_denied in range(RADII.patience):
+            try:
+                with torch.inference_mode():
+                    steps = next(search, None)
+            except OutOfWork:
+                if n_denied == 0:
+                    raise
+                break  # what the model has denied would stand in the way of any amount of work
             if steps is None:
                 return True
             self._offer(steps)

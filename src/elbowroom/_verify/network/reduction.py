@@ -14,7 +14,9 @@ one term for every unit of the network, and with it come fewer than 32 other rou
 size of its terms.
 """
 
+import math
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -78,8 +80,8 @@ def reduce(
 ) -> tuple[Relaxation, Affine]:
     """The network over a row's region, and its outputs. Raises `OverflowError` if it may overflow."""
     reduction = _Reduction(network, x, region, work)
-    for layer in network.layers[1:-1]:
-        reduction.add(layer)
+    for layer, following in pairwise(network.layers[1:]):
+        reduction.add(layer, len(following.bias))
     last = network.layers[-1]
     every = torch.arange(len(last.bias), device=last.bias.device)
     return reduction.net, reduction.functions(last, reduction.intervals(last), every)
@@ -120,13 +122,13 @@ class _Reduction:
         self._outputs = [_Outputs(low, high, x, torch.zeros_like(x), none, none, none)]
         self._sizes = torch.maximum(-region.lower, region.upper)  # of the variables, for our own rounding
 
-    def add(self, layer: TensorLayer) -> None:
+    def add(self, layer: TensorLayer, n_following: int) -> None:
         activation = layer.activation
         z = self.intervals(layer)
         units, functions = self._unstable_units(layer, z)
         is_linear, slope = activation.linear_part(z.low, z.high)
         passing = (is_linear & (slope != 0)).nonzero()[:, 0]
-        if 0 < len(passing) <= REDUCTION.kept * len(units):
+        if 0 < len(passing) <= min(REDUCTION.kept * len(units), n_following):
             units = torch.cat([units, passing])
             functions.append(self.functions(layer, z, passing))
             slope = torch.zeros_like(slope)
@@ -145,7 +147,7 @@ class _Reduction:
     def intervals(self, layer: TensorLayer) -> _Intervals:
         """By interval arithmetic: z is in bias + W middle +- (|W| radius + error), summed over the sources.
 
-        For the input itself, the region gives the exact reach in place of |W| radius.
+        For the input itself, a region that is no box gives the exact reach in place of |W| radius.
         """
         own_rounding = self._network.own_rounding
         low = high = constant = layer.bias
@@ -153,13 +155,14 @@ class _Reduction:
         error = _UNDERFLOW
         for position, matrix in layer.weights.items():
             source = self._outputs[position]
-            a_middle = source.constant if position == 0 else (source.low + source.high) / 2
+            is_ball = position == 0 and self.net.region.norm.p < math.inf
+            a_middle = source.constant if is_ball else (source.low + source.high) / 2
             a_size = torch.maximum(-source.low, source.high) + source.error
             a_error = source.error + own_rounding * (a_size + source.constant.abs())
             middle, its_constant = _times(matrix.weights, a_middle, source.constant)
             radius, its_size, inherited_error = _times(matrix.sizes, source.high - a_middle, a_size, a_error)
             fall = rise = radius
-            if position == 0:
+            if is_ball:
                 region = self.net.region.along(matrix.columns)
                 fall, rise = region.reach(matrix.entries * region.unit)
             low = low + middle - fall
@@ -167,7 +170,7 @@ class _Reduction:
             constant = constant + its_constant
             size = size + its_size
             error = error + inherited_error
-            self._work.spend(5 * matrix.cost, 2 * matrix.entries.numel() if position == 0 else 0, 2)
+            self._work.spend(5 * matrix.cost, 2 * matrix.entries.numel() if is_ball else 0, 2)
         n_u = layer.roundings * self._network.roundoff
         if n_u >= 0.5 or not (size < _OVERFLOW).all():
             raise OverflowError

@@ -6,8 +6,19 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class ReductionSettings:
     # Multiplying out a unit that is always on ties the next layer to all that came before. So a layer keeps
-    # them as variables if it has at most this many for each unstable unit.
+    # them as variables if it has at most this many for each unstable unit, and no more than the next layer
+    # has units.
     kept: float = 1.0
+
+
+@dataclass(frozen=True)
+class SharingSettings:
+    least_features: int = 32  # with fewer, there is little to share and splitting ends sooner
+    # The worst step is dearer than an even one, so a unit shares only if it saves this many times that price.
+    least_gain: float = 2.0
+    least_share: float = (
+        0.1  # of its chords' gaps, which a block must expect to save for the extra work to pay
+    )
 
 
 @dataclass(frozen=True)
@@ -43,6 +54,7 @@ class TighteningSettings:
 @dataclass(frozen=True)
 class SweepSettings:
     least_units: int = 100  # with fewer unstable units than this, a search ends sooner without any sweep
+    least_blocks: int = 4  # and so with fewer layers, as little is then passed on from the early intervals
     far: float = 0.2  # there are sweeps while a bound is below 0 by this share of its margin at the row
     least_progress: float = 0.4  # and the last one has closed this share of the gap
     share: float = 0.15  # of the work that is left: a sweep that would take more is not made
@@ -58,9 +70,9 @@ class SweepSettings:
 @dataclass(frozen=True)
 class BranchingSettings:
     first_steps: int = 6  # of the ascent on all the faces, before any search
-    n_steps: int = 8  # of the ascent on a domain's margin
+    n_steps: int = 5  # of the ascent on a domain's margin
     n_domains: int = 256  # in a batch on a CPU: beyond this the calls cost little, and the search grows broad
-    n_candidates: int = 10  # for a split, whose halves are bounded before one is chosen
+    n_candidates: int = 6  # for a split, whose halves are bounded before one is chosen
     free_domains: int = 64  # while the calls cost more than the domains, these are split until so many
     free_share: float = 1 / 8  # wait, or until they cost this share of the calls
     # A polytope's turn lasts this share of the work done so far, and at least so many seconds of it.
@@ -68,7 +80,7 @@ class BranchingSettings:
     least_turn: float = 0.2
     # A domain's tree doubles this many times as its gap grows by what its loosest unit loses.
     growth: float = 1.5
-    round_cost: float = 15  # of tightening, in the nodes of such a tree
+    round_cost: float = 40  # of tightening, in the nodes of such a tree
     least_gain: float = 0.03  # below this share of the loosest unit's loss, tightening has stalled
     regain: float = 1.5  # each split raises what tightening is expected to gain by this factor
     # A domain's steps shorten when they overshoot, without which a bound just above 0 is never reached.
@@ -90,7 +102,7 @@ class InputSplittingSettings:
 class PieceSettings:
     most_entries: int = 10_000  # of a linear program that takes no longer than a batch of domains
     program_work: int = 16  # its cost, in the calls for one layer
-    n_programs: int = 2  # for each batch of domains
+    n_programs: int = 8  # for each batch of domains
     most_pieces: int = 8  # in one walk to a shorter counterexample
 
 
@@ -105,8 +117,12 @@ class RadiusSettings:
     # Over the first bounds' radius, tightening nearly always gains the first factor, and seldom the second.
     reach: float = 1.06
     too_far: float = 1.3
+    first_reach: float = 1.2  # the most that is tried before there is any proof
     leap: float = 2.0  # the most by which a radius grows on the word of the first bounds
-    doubling: float = 0.035  # from there, a search's cost about doubles when its radius grows by this share
+    # A search's cost doubles when its radius grows by a share in this range. It is taken to be the greatest
+    # until two searches have shown it, and then `caution` times what they show, as it falls with the radius.
+    doubling: tuple[float, float] = (0.015, 0.035)
+    caution: float = 0.6
     # The first bounds' loss is taken to grow with this power of the radius, until two radii have shown which.
     first_power: float = 2.0
     powers: tuple[float, float] = (1, 8)
@@ -115,19 +131,23 @@ class RadiusSettings:
     least_ratio: float = 1.1  # of what is affordable to the last cost, so that the radius always grows
     unbounded_growth: float = 4  # without an attack's distance the whole box may be safe, so it grows faster
     aim: float = 0.45  # the next radius is expected to take this share of the work that is left
-    # It may take this share, or the first for a row that has no proof yet, so that a smaller one can follow,
+    # It may take this share, or the first for a row that has no proof yet, so that a smaller one can follow.
     share: float = 0.75
     first_share: float = 0.5
-    last: float = 0.1  # or this share of all the work, if that is more.
+    last: float = 0.1  # of all the work: a search may always take so much
+    last_aim: float = 0.7  # in place of `aim`, once the rest would not pay for a smaller radius
     patience: int = 8  # batches of counterexamples that the model denies, before a radius is given up
     n_asked: int = 32  # steps of such a batch
 
 
 REDUCTION = ReductionSettings()
+SHARING = SharingSettings()
 ASCENT = AscentSettings()
 TIGHTENING = TighteningSettings()
 SWEEP = SweepSettings()
 BRANCHING = BranchingSettings()
+# A network small enough for linear programs has its gap closed to the end, which takes finer bounds.
+FINE_BRANCHING = BranchingSettings(n_steps=12, round_cost=15)
 INPUT_SPLITTING = InputSplittingSettings()
 PIECES = PieceSettings()
 RADII = RadiusSettings()

@@ -24,6 +24,7 @@ from elbowroom._verify.network.input_splitting import InputSplitting, has_few_fe
 from elbowroom._verify.network.pieces import shortened
 from elbowroom._verify.network.reduction import TensorNetwork, reduce
 from elbowroom._verify.network.settings import BRANCHING, SWEEP
+from elbowroom._verify.network.sharing import may_share, share_length
 from elbowroom._verify.network.sweep import Sweep, sweep_work
 from elbowroom._verify.network.work import Work
 
@@ -51,6 +52,9 @@ class Verifier:
         self.at_row = to_numpy(at_row[0, net.n_units :]).reshape(self._shape)
         self._slopes = net.first_slopes(net.lines(net.low, net.high)).expand(1, len(self._faces), -1)
         self._bound_faces(n_steps=0)
+        if self._gap > 0 and may_share(net, work):
+            self._net = share_length(net, work)
+            self._bound_faces(n_steps=0)
         if net.blocks and self._gap > 0:
             self._bound_faces(BRANCHING.first_steps)
 
@@ -91,7 +95,9 @@ class Verifier:
         """
         work = self._work
         net = self._net
-        if int((~net.is_linear(net.low, net.high)).sum()) < SWEEP.least_units or has_few_features(net):
+        if len(net.blocks) < SWEEP.least_blocks or has_few_features(net):
+            return
+        if int((~net.is_linear(net.low, net.high)).sum()) < SWEEP.least_units:
             return
         far = -SWEEP.far * np.abs(self.at_row.max(axis=1))
         least_gain = SWEEP.least_gain

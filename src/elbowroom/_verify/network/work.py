@@ -55,6 +55,9 @@ class Work:
         """How many relaxations of this many values may be held at once."""
         return max(1, self.memory // (2 * _BYTES * max(1, n_values)))
 
+    def fits(self, n_values: int) -> bool:
+        return n_values * _BYTES <= self.memory / 2
+
     def hold(self, n_values: int) -> None:
-        if n_values * _BYTES > self.memory / 2:
+        if not self.fits(n_values):
             raise OutOfMemory
