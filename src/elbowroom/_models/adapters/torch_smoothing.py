@@ -72,13 +72,8 @@ class _SmoothedBackward(TorchFunctionMode):
         kinks_of = _ACTIVATIONS.get(getattr(function, "__name__", "").partition(".")[0].strip("_"))
         if kinks_of is None or not args or not _is_layer(args[0]):
             return function(*args, **kwargs)
-        z, copy = args[0], args[0].detach().clone()
-        with torch.no_grad():
-            slope = _slope(copy, kinks_of(*args, **kwargs), self._sharpness)
-            values = function(copy, *args[1:], **kwargs)
-        outputs = _WithSlope.apply(z, values, slope)
-        in_place = values is copy
-        return z.copy_(outputs) if in_place else outputs
+        slope = _slope(args[0].detach(), kinks_of(*args, **kwargs), self._sharpness)
+        return _WithSlope.apply(args[0], lambda z: function(z, *args[1:], **kwargs), slope)
 
 
 def _is_layer(z: Any) -> bool:
@@ -86,14 +81,18 @@ def _is_layer(z: Any) -> bool:
     return isinstance(z, torch.Tensor) and z.requires_grad and z.ndim > 1 and z.numel() > len(z)
 
 
+@torch.no_grad()
 def _slope(z: Any, kinks: _Kinks, sharpness: float) -> Any:
     """It works in place where it can, as a layer's temporaries would cost as much as its convolution."""
-    units = z.reshape(len(z), -1).float()
-    variance = units.norm(dim=1) ** 2 / units.shape[1] - units.mean(dim=1) ** 2
-    scale = (sharpness * variance.clamp(min=1e-36).rsqrt()).reshape(-1, *[1] * (z.ndim - 1))
+    units, layer = z.float(), tuple(range(1, z.ndim))
+    mean_square = torch.linalg.vector_norm(units, dim=layer, keepdim=True) ** 2 / z[0].numel()
+    variance = mean_square - units.mean(dim=layer, keepdim=True) ** 2
+    scale = sharpness * variance.clamp(min=1e-36).rsqrt()
 
     def above(end: Any) -> Any:
-        return (z - end).mul_(scale).sigmoid_()
+        if isinstance(end, torch.Tensor) or end != 0:
+            return (z - end).mul_(scale).sigmoid_()
+        return torch.mul(z, scale, out=torch.empty_like(z)).sigmoid_()
 
     inside = torch.ones_like(z) if kinks.low is None else above(kinks.low)
     if kinks.high is not None:
@@ -104,13 +103,16 @@ def _slope(z: Any, kinks: _Kinks, sharpness: float) -> Any:
 
 
 class _WithSlope(torch.autograd.Function):
-    """An activation's `values`, with `slope` as their derivative by z."""
+    """`activate(z)`, which may work in place, with `slope` as its derivative."""
 
     @staticmethod
-    def forward(context: Any, z: Any, values: Any, slope: Any) -> Any:
+    def forward(context: Any, z: Any, activate: Call, slope: Any) -> Any:
         context.save_for_backward(slope)
-        return values.detach()
+        values = activate(z)
+        if values is z:
+            context.mark_dirty(z)
+        return values
 
     @staticmethod
     def backward(context: Any, gradient: Any) -> Any:
-        return gradient * context.saved_tensors[0], None, None
+        return context.saved_tensors[0].mul_(gradient), None, None
