@@ -1,5 +1,7 @@
 """Points from outside, and the points that a result gives back."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -125,3 +127,28 @@ def test_points_that_do_not_fit_in_memory_go_to_disk():
     assert 0 < held.upper[0] < held.accuracy < 1
     np.testing.assert_array_equal(spilled.point, held.point)
     np.testing.assert_array_equal(spilled.changed_rows(), held.changed_rows())
+
+
+@pytest.mark.parametrize("question", ["distance", "candidates", "random", "rescaled"])
+def test_every_question_gives_the_same_answer_from_disk(question, monkeypatch):
+    monkeypatch.setattr(er.Dataset.slices, "__defaults__", (2**18, 8))
+    monkeypatch.setattr(er.Dataset.blocks, "__defaults__", (2**18, np.float64))
+    monkeypatch.setattr("elbowroom._measure.candidates.BLOCK_BYTES", 2**18)
+    weights = RNG.standard_normal(128)
+    x = RNG.standard_normal((300, 128))
+    labels = (x @ weights > 0).astype(int)
+    model, options = er.LinearModel(weights), {"labels": labels, "budget": 0.5}
+    if question == "candidates":
+        options["candidates"] = x + 0.01
+    if question == "random":
+        model, options["effort"] = er.load_model(lambda rows: rows @ weights > 0, random=True), 0.01
+    if question == "rescaled":
+        x = er.Dataset(x / 2, offset=np.zeros(128), spread=np.full(128, 2.0))
+    measure = er.adversarial_distance if question == "distance" else partial(er.robust_accuracy, **options)
+    held, spilled = (measure(model, x, memory=memory) for memory in (None, 1000))
+    assert isinstance(spilled.point, np.memmap) and not isinstance(held.point, np.memmap)
+    np.testing.assert_array_equal(spilled.distance, held.distance)
+    np.testing.assert_array_equal(spilled.changed_rows(), held.changed_rows())
+    if question == "distance":
+        assert isinstance(spilled.normal, np.memmap)
+        np.testing.assert_array_equal(spilled.normal, held.normal)

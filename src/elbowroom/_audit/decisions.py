@@ -84,7 +84,10 @@ def measure_decisions(
     found, _ = solve_rows(model, rows, asked, "Decisions")
     overturned, safe = broken_and_proved(np.ones(len(rows), bool), found["distance"], found["lower"], small)
     moves = Moves(
-        Given.of(rows, found["point"]), found["point"], spec.perturbation.norm.p, spec.perturbation.rules
+        Given.of(rows, found["point"], spec.run.memory),
+        found["point"],
+        spec.perturbation.norm.p,
+        spec.perturbation.rules,
     )
     every = RowSet(np.arange(len(rows)), decisions[tried], number_copies(rows), False, spec.confidence)
     lines = [

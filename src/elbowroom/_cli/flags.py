@@ -118,8 +118,7 @@ def read_array(option: str, path: str | Path) -> Any:
     import numpy as np
 
     try:
-        with Path(path).expanduser().open("rb") as file:
-            return np.lib.format.read_array(file)
+        return np.asarray(np.lib.format.open_memmap(Path(path).expanduser(), mode="r"))
     except (OSError, ValueError) as error:
         raise InputError(f"{option} needs a .npy file of numbers, but {path} is not one: {error}") from error
 

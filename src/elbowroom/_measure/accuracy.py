@@ -16,7 +16,7 @@ from elbowroom._measure.changes import Given
 from elbowroom._measure.driver import main_method, protocol, solve_rows
 from elbowroom._measure.expected_accuracy import measure_expected_accuracy
 from elbowroom._measure.outcome import renumbered
-from elbowroom._measure.store import RowStore, fits
+from elbowroom._measure.store import RowStore, kept_in, point_store
 from elbowroom._models import Classifier, bind, low_accuracy
 from elbowroom._norm import NormLike
 from elbowroom._parallel import Columns, map_rows
@@ -113,7 +113,7 @@ def robust_accuracy(
                 f"{option('candidates')} are counted at a {option('budget')}, on a model that does not "
                 "answer at random. Pass a budget, or measure the plain accuracy on those points."
             )
-        candidates = read_candidates(candidates, data)
+        candidates = read_candidates(candidates, data, spec.run.memory)
     classifier = bind(model, data, spec.run.device)
     found = measure_accuracy(classifier, data, spec, balanced=balanced, is_random=answers_at_random(model))
     if candidates is not None:
@@ -131,7 +131,7 @@ def measure_accuracy(
     if is_random:
         return measure_expected_accuracy(model, data, spec, bool(balanced))
     run, sizes = spec.run, np.array(spec.budgets or ())
-    points = _point_store(model, data, spec)  # first, as it may be refused
+    points = point_store(model, data, run.memory, wanted=len(sizes) > 0)
     piece = max(1, _PIECE_VALUES // data.n_features)
     clean, notes = map_rows(_predict, model, data, None, run, failed=_failed, piece=piece, label="Accuracy")
     right = model.is_right(clean["predicted"], data.labels)
@@ -174,15 +174,6 @@ def measure_accuracy(
     )
 
 
-def _point_store(model: Classifier, data: Dataset, spec: Specification) -> RowStore:
-    shape = len(data), data.n_features if spec.budgets else 0
-    if fits(shape, spec.run.memory):
-        return RowStore(shape, np.float64, on_disk=False)
-    # Single precision loses nothing that the data holds or the model sees.
-    single = max(data.features.dtype.itemsize, model.dtype.itemsize) <= 4 and data.spread is None
-    return RowStore(shape, np.float32 if single else np.float64, on_disk=True)
-
-
 def _attack(
     model: Classifier,
     data: Dataset,
@@ -217,13 +208,9 @@ def _attack(
     rows = np.flatnonzero(searched)
     if len(rows) == 0:
         return columns, ()
-
-    def without_points(piece: slice, found: Columns) -> Columns:
-        points.put(rows[piece], found["point"])
-        return {name: values for name, values in found.items() if name != "point"}
-
     judged = replace(spec, criterion=spec.criterion.for_accuracy(data.labels)).take(rows)
-    found, notes = solve_rows(model, data.take(rows), judged, "Robust accuracy", kept=without_points)
+    kept = kept_in({"point": points}, rows)
+    found, notes = solve_rows(model, data.take(rows), judged, "Robust accuracy", kept=kept)
     for name, values in columns.items():
         columns[name] = values.astype(np.promote_types(values.dtype, found[name].dtype))
         columns[name][rows] = found[name]

@@ -14,7 +14,9 @@ from elbowroom._data.convert import is_frame
 from elbowroom._data.sources import BLOCK_BYTES
 from elbowroom._errors import InputError, option
 from elbowroom._measure.accuracy_result import AccuracyResult
+from elbowroom._measure.changes import as_stored
 from elbowroom._measure.outcome import check_sound, failed, outcome, remarks, settled
+from elbowroom._measure.store import by_blocks
 from elbowroom._models import Classifier
 from elbowroom._parallel import Columns, map_rows
 from elbowroom._problem import Problem
@@ -28,15 +30,14 @@ _INSIDE = (1 - 1e-4, 1 - 5e-6)
 _ROUNDING = 1e-4  # a candidate that misses the budget or the rules by this share of its length obeys them
 
 
-def read_candidates(candidates: Any, data: Dataset) -> FloatArray:
+def read_candidates(candidates: Any, data: Dataset, memory: int | None) -> FloatArray:
     """(rows, features) in the units of `data`. A value that is missing stays as it is in the row."""
     if is_frame(candidates) and set(data.feature_names or [None]) <= set(map(str, candidates.columns)):
         by_name = {str(column): column for column in candidates.columns}
         candidates = candidates[[by_name[name] for name in data.feature_names or ()]]
     if is_frame(candidates) or isinstance(candidates, Dataset):
         other = recoded(as_dataset(candidates), data.columns)
-        values = other.stored() if other.spread is None else other.unscaled(other.read())
-        values = values.reshape(other.features.shape)
+        values = as_stored(other, memory).reshape(other.features.shape)
     else:
         values = to_numpy(candidates)
     needed = tuple(data.features.shape)
@@ -50,11 +51,20 @@ def read_candidates(candidates: Any, data: Dataset) -> FloatArray:
             f"{option('candidates')} has shape {values.shape} and type {values.dtype}, but must be numbers "
             f"shaped like the rows, {needed}: one point for each, in their order."
         )
-    rows = data.read()
-    points = rescaled(values.reshape(rows.shape).astype(np.float64), data.offset, data.spread)
-    if data.divisor != 1:  # the points of 8-bit images may be levels or shares of white
-        points = min(points, points / data.divisor, key=lambda v: np.nansum(np.abs(v - rows)))
-    return np.where(np.isfinite(points), points, rows)
+    if len(values) != len(data):  # the axis of a single row was left out
+        values = values[None]
+
+    def in_units(block: slice, divisor: float) -> FloatArray:
+        rows = data.read(block)
+        points = rescaled(values[block].reshape(rows.shape).astype(np.float64), data.offset, data.spread)
+        return np.where(np.isfinite(points), points / divisor, rows)
+
+    def total_change(divisor: float) -> float:
+        return sum(np.abs(in_units(block, divisor) - data.read(block)).sum() for block in data.slices())
+
+    # The points of 8-bit images may be levels or shares of white.
+    divisor = 1 if data.divisor == 1 else min((1, data.divisor), key=total_change)
+    return by_blocks(data, lambda block: in_units(block, divisor), memory)
 
 
 def with_candidates(
@@ -64,11 +74,13 @@ def with_candidates(
     tried = _with_points(
         found, points, np.flatnonzero(_in_doubt(found).any(axis=1)), "candidate", model, data, spec
     )
-    rows, perturbation = data.read(), spec.perturbation
-    lengths = perturbation.length(points - rows)
-    moved = np.abs(perturbation.project(rows, points, swaps=True) - points).max(axis=1)
-    n_outside = int(np.sum(moved > _ROUNDING * np.abs(points - rows).max(axis=1)))
-    n_long = int(np.sum(lengths > (1 + _ROUNDING) * found.budget.max()))
+    perturbation = spec.perturbation
+    n_outside = n_long = 0
+    for block in data.slices():
+        rows, some = data.read(block), points[block]
+        moved = np.abs(perturbation.project(rows, some, swaps=True) - some).max(axis=1)
+        n_outside += int(np.sum(moved > _ROUNDING * np.abs(some - rows).max(axis=1)))
+        n_long += int(np.sum(perturbation.length(some - rows) > (1 + _ROUNDING) * found.budget.max()))
     n_broken = int((tried.broken & ~found.broken).any(axis=1).sum())
     note = f"The candidates broke {count(n_broken, 'row')} that the search had not."
     if n_outside:
@@ -142,7 +154,7 @@ def _with_points(
         found_by=kept["found_by"].astype(str),
         finished=found.finished | settled(found.proved_distance, kept["distance"], spec),
         queries=queries,
-        given=found.given and found.given.with_points(data, kept["point"]),
+        given=found.given and found.given.with_points(data, kept["point"], spec.run.memory),
         notes=notes,
     )
 

@@ -13,7 +13,7 @@ from elbowroom._data.dataset import BLOCK_BYTES
 from elbowroom._data.table import spelt_change
 from elbowroom._errors import InputError, option
 from elbowroom._files import PathLike, atomic_write
-from elbowroom._measure.store import RowStore, fits
+from elbowroom._measure.store import by_blocks
 from elbowroom._norm import Norm
 from elbowroom._results.figures import Figure
 from elbowroom._results.records import Record, private
@@ -51,12 +51,12 @@ class Given(Record):
     tensor_device: str | None = field(default=None, metadata={"saved": False})
 
     @staticmethod
-    def of(data: Dataset, points: FloatArray, memory: int | None = None) -> "Given":
+    def of(data: Dataset, points: FloatArray, memory: int | None) -> "Given":
         rescaled = data.spread is not None
-        before = data.unscaled(data.read()) if rescaled else _stored(data, memory)
+        before = as_stored(data, memory)
         return Given(
             before=before.copy() if before.nbytes < BLOCK_BYTES else before,  # large data is not doubled
-            after=data.unscaled(points.reshape(len(data), -1)) if rescaled else None,
+            after=_unscaled(data, points, memory) if rescaled else None,
             dtype="float64" if rescaled else data.features.dtype.name,
             divisor=1.0 if rescaled else data.divisor,
             spread=None if data.spread is None else np.ravel(data.spread),
@@ -66,22 +66,23 @@ class Given(Record):
             tensor_device=data.tensor_device,
         )
 
-    def with_points(self, data: Dataset, points: FloatArray) -> "Given":
+    def with_points(self, data: Dataset, points: FloatArray, memory: int | None) -> "Given":
         """The same rows, once their points have changed."""
-        return (
-            self if self.after is None else replace(self, after=data.unscaled(points.reshape(len(data), -1)))
-        )
+        return self if self.after is None else replace(self, after=_unscaled(data, points, memory))
 
 
-def _stored(data: Dataset, memory: int | None) -> NDArray[Any]:
-    """All rows as they are stored. Those that are read from files are not gathered in memory if many."""
-    shape = len(data), data.n_features
-    if isinstance(data.features, np.ndarray) or fits(shape, memory):
+def as_stored(data: Dataset, memory: int | None) -> NDArray[Any]:
+    """All rows as they are stored, without any rescaling. An array of the user's own is not copied."""
+    if data.spread is not None:
+        return by_blocks(data, lambda block: data.unscaled(data.read(block)), memory)
+    if isinstance(data.features, np.ndarray):
         return data.stored()
-    store = RowStore(shape, data.features.dtype, on_disk=True)
-    for block in data.slices():
-        store.put(np.arange(len(data))[block], data.stored(block))
-    return store.finish()
+    return by_blocks(data, data.stored, memory, data.features.dtype)
+
+
+def _unscaled(data: Dataset, points: FloatArray, memory: int | None) -> FloatArray:
+    flat = points.reshape(len(data), -1)
+    return by_blocks(data, lambda block: data.unscaled(flat[block]), memory)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

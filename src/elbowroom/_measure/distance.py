@@ -11,6 +11,7 @@ from elbowroom._measure.changes import Given
 from elbowroom._measure.distance_result import DistanceResult
 from elbowroom._measure.driver import main_method, protocol, solve_rows
 from elbowroom._measure.outcome import renumbered
+from elbowroom._measure.store import kept_in, point_store
 from elbowroom._models import Classifier, bind, low_accuracy
 from elbowroom._norm import NormLike
 from elbowroom._results.result import Status
@@ -57,7 +58,8 @@ def adversarial_distance(
         time_limit: Seconds for each row's proof. Without it, `effort` fixes the work and results repeat.
         effort: Multiplies the work: at 1, about 500 gradient passes a row, or 6,400 queries and more without.
         seed: Seeds the searches.
-        memory: Working memory for a proof, in bytes or as text such as "2GB".
+        memory: Working memory, in bytes or as text such as "2GB". It limits a proof, and points that do not
+            fit go to a temporary file.
         device: A torch device to search on.
         client: A Dask client to spread the rows over.
         checkpoint: A folder in which finished rows are saved, and from which a run resumes.
@@ -98,8 +100,11 @@ def adversarial_distance(
 
 
 def measure_distance(model: Classifier, data: Dataset, spec: Specification) -> DistanceResult:
-    columns, notes = solve_rows(model, data, spec, "Adversarial distance")
     perturbation, run = spec.perturbation, spec.run
+    stores = {name: point_store(model, data, run.memory) for name in ("point", "normal")}
+    kept = kept_in(stores, np.arange(len(data)))
+    columns, notes = solve_rows(model, data, spec, "Adversarial distance", kept=kept)
+    columns |= {name: store.finish() for name, store in stores.items()}
     correct = None if data.labels is None else model.is_right(columns["predicted"], data.labels)
     if correct is not None:
         correct = np.asarray(correct, bool) & (columns["status"] != Status.MODEL_FAILED)
@@ -124,7 +129,7 @@ def measure_distance(model: Classifier, data: Dataset, spec: Specification) -> D
         norm=perturbation.norm.p,
         bounds=perturbation.bounds,
         rules=perturbation.rules,
-        given=Given.of(data, columns["point"]),
+        given=Given.of(data, columns["point"], run.memory),
         effort=run.effort,
         method=main_method(model, spec),
         seed=run.seed,

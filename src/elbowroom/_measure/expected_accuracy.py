@@ -14,6 +14,7 @@ from elbowroom._data import Dataset
 from elbowroom._errors import InputError, option
 from elbowroom._measure.accuracy_result import AccuracyResult
 from elbowroom._measure.changes import Given
+from elbowroom._measure.store import kept_in, point_store
 from elbowroom._models import Classifier, Differentiable
 from elbowroom._parallel import Columns, map_rows
 from elbowroom._results.figures import Figure, FigureKind
@@ -92,6 +93,7 @@ def measure_expected_accuracy(
             f"truth values in {option('frozen')}, and give no {option('swap')}."
         )
     piece = max(1, min(_PIECE_ROWS, _PIECE_VALUES // data.n_features))
+    points = point_store(model, data, spec.run.memory, wanted=bool(spec.budgets))
     columns, notes = map_rows(
         _measure,
         model,
@@ -102,7 +104,9 @@ def measure_expected_accuracy(
         piece=piece,
         label="Expected accuracy",
         beside=(data.labels,),
+        kept=kept_in({"point": points}, np.arange(len(data))),
     )
+    point = points.finish()
     if spec.budgets and not any(isinstance(m, Differentiable) for m in (model, *model.surrogates)):
         notes += (_ESTIMATED_GRADIENTS,)
     answered = ~np.isnan(columns["distance"])
@@ -116,8 +120,8 @@ def measure_expected_accuracy(
         proved_distance=np.zeros(len(data)),
         status=np.where(answered, Status.ESTIMATE, Status.MODEL_FAILED),
         found_by=np.where(answered, "expectation", ""),
-        point=columns["point"].reshape(data.features.shape) if spec.budgets else None,
-        given=Given.of(data, columns["point"]) if spec.budgets else None,
+        point=point.reshape(data.features.shape) if spec.budgets else None,
+        given=Given.of(data, point, spec.run.memory) if spec.budgets else None,
         predicted=columns["predicted"],
         labels=data.labels,
         classes=model.classes_of(data, columns["predicted"]),
@@ -156,7 +160,7 @@ def _measure(model: Classifier, x: FloatArray, spec: Specification, labels: Labe
             broken |= right[:, 1 + k] <= 0.5
     return {
         "right": right,
-        "point": point,
+        "point": point if spec.budgets else point[:, :0],
         "distance": np.where(broken, spec.perturbation.length(point - x), np.inf),
         "predicted": predicted,
         "queries": np.full(len(x), rows.queries),
@@ -175,7 +179,7 @@ def _as_answers(model: Classifier, predicted: LabelArray, labels: LabelArray) ->
 def _failed(model: Classifier, x: FloatArray, spec: Specification) -> Columns:
     return {
         "right": np.zeros((len(x), 1 + len(spec.budgets or ()))),
-        "point": np.nan * x,
+        "point": np.nan * x if spec.budgets else x[:, :0],
         "distance": np.full(len(x), np.nan),
         "predicted": model.unanswered(len(x)),
         "queries": np.zeros(len(x), np.int64),

@@ -15,6 +15,7 @@ from elbowroom._files import PathLike
 from elbowroom._measure.distance import measure_distance
 from elbowroom._measure.distance_result import DistanceResult
 from elbowroom._measure.flatness_result import FlatnessResult
+from elbowroom._measure.store import by_blocks
 from elbowroom._models import Classifier, bind
 from elbowroom._norm import Norm, NormLike
 from elbowroom._norm.ball_sampling import sample_ball
@@ -155,11 +156,15 @@ def _measure_flatness(
 def _tangent_planes(data: Dataset, nearest: DistanceResult) -> tuple[FloatArray, FloatArray]:
     """Each row's `step` and `normal`, as a `_Tangent` has them. Both are zero where there is no plane."""
     assert nearest.point is not None and nearest.normal is not None
-    steps = nearest.point.reshape(len(data), -1) - data.read()
-    normals = nearest.normal.reshape(len(data), -1)
-    ahead = np.vecdot(normals, steps)[:, None]
-    usable = ahead > 0
-    return np.where(usable, steps, 0), np.where(usable, normals, 0) / np.where(usable, ahead, 1)
+    points, normals = (values.reshape(len(data), -1) for values in (nearest.point, nearest.normal))
+
+    def planes(block: slice) -> tuple[FloatArray, FloatArray]:
+        steps = points[block] - data.read(block)
+        ahead = np.vecdot(normals[block], steps)[:, None]
+        usable = ahead > 0
+        return np.where(usable, steps, 0), np.where(usable, normals[block], 0) / np.where(usable, ahead, 1)
+
+    return by_blocks(data, lambda b: planes(b)[0], None), by_blocks(data, lambda b: planes(b)[1], None)
 
 
 def _judge(model: Classifier, x: FloatArray, spec: Specification) -> Callable[[FloatArray], BoolArray]:

@@ -2,13 +2,17 @@
 
 import shutil
 import tempfile
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from elbowroom._arrays import IntArray
+from elbowroom._data import Dataset
 from elbowroom._errors import InputError, option
+from elbowroom._models import Classifier
+from elbowroom._parallel import Columns
 
 _IN_MEMORY = 2**27  # bytes of one array, unless `memory` says otherwise
 _SHARE = 4  # a comparison holds two models' points, and their rows
@@ -55,3 +59,35 @@ class RowStore:
         with self._file as file:
             file.flush()
             return np.memmap(file, self._dtype, "r+", shape=self._shape)
+
+
+def point_store(model: Classifier, data: Dataset, memory: int | None, wanted: bool = True) -> RowStore:
+    """For a point or a direction at each row. It is made before any work, as it may be refused."""
+    shape = len(data), data.n_features if wanted else 0
+    if fits(shape, memory):
+        return RowStore(shape, np.float64, on_disk=False)
+    # Single precision loses nothing that the data holds or the model sees.
+    single = max(data.features.dtype.itemsize, model.dtype.itemsize) <= 4 and data.spread is None
+    return RowStore(shape, np.float32 if single else np.float64, on_disk=True)
+
+
+def kept_in(stores: dict[str, RowStore], rows: IntArray) -> Callable[[slice, Columns], Columns]:
+    """For `map_rows`: the named columns go to these `rows` of their stores, and the rest are joined."""
+
+    def kept(piece: slice, columns: Columns) -> Columns:
+        for name, store in stores.items():
+            store.put(rows[piece], columns[name])
+        return {name: values for name, values in columns.items() if name not in stores}
+
+    return kept
+
+
+def by_blocks(
+    data: Dataset, values_of: Callable[[slice], NDArray[Any]], memory: int | None, dtype: Any = np.float64
+) -> NDArray[Any]:
+    """An array with a value for each of the data's, made one block of rows at a time."""
+    shape = len(data), data.n_features
+    store = RowStore(shape, dtype, on_disk=not fits(shape, memory))
+    for block in data.slices():
+        store.put(np.arange(block.start, block.stop), values_of(block))
+    return store.finish()

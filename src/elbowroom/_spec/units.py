@@ -51,7 +51,8 @@ def clips_noise(clip: bool | None, box: Bounds | None, data: Dataset) -> bool:
 
 def note_on_range(data: Dataset, points: np.ndarray) -> tuple[str, ...]:
     """For points that had no bounds: whether they leave the [0, 1] that holds all the data."""
-    outside = int(((points < 0) | (points > 1)).reshape(len(points), -1).any(axis=1).sum())
+    flat = points.reshape(len(points), -1)
+    outside = sum(int(((flat[rows] < 0) | (flat[rows] > 1)).any(axis=1).sum()) for rows in data.slices())
     if not outside or not all(block.min() >= 0 and block.max() <= 1 for _, block in data.blocks()):
         return ()
     note = (
