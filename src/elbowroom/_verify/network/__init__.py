@@ -5,8 +5,10 @@
     verifier         one radius: can any step in the region lead to outputs in the failure set?
     reduction        an interval for every unit, and the network of those that are not linear on theirs
     crown            lower bounds on linear functions of that network
-    deviation        what its chords save when the units share the step's length
-    sharing          how far each unit can move, which that needs
+    coupling         tighter chords, as all the units face the same step:
+      deviation        under lp with p finite, where they share its length
+      secants          how far each unit can move, which that needs
+      corners          under l-inf, where it lies at one corner
     ascent           better slopes and multipliers for those bounds
     sweep            tighter intervals over the whole region
     tightening       tighter intervals where the outputs may be in one polytope

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import torch
 
 from elbowroom._arrays import Array
+from elbowroom._verify.network.corners import saved_at_corner
 from elbowroom._verify.network.crown import Affine, BlockLines, Bound, Multipliers, Relaxation
 from elbowroom._verify.network.settings import ASCENT
 from elbowroom._verify.network.work import Work
@@ -103,6 +104,7 @@ def ascend(
     bound = net.lower_bound(objective, lines, work, alpha.values.double(), beta.current(torch.float64))
     step = bound.step if step is None else step.double().lerp_(bound.step, ASCENT.new_in_point)
     rose = bound.value > first
+    bound = bound._replace(value=bound.value + saved_at_corner(net, bound, lines, work))
     return Ascent(
         bound, net.looseness(lines, bound.on_units), alpha.values, beta.for_every_unit(), step, rose
     )

@@ -81,6 +81,7 @@ class Block:
     activation: Activation
     units: slice  # their places among all the units
     deviation: Deviation | None = None  # if they share the step's length
+    ends: Affine | None = None  # if their chords save at a box's `corners`
 
     @property
     def product(self) -> Product:

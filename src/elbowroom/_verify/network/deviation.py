@@ -9,7 +9,7 @@ value at the row, then because the ReLU is convex
 where `saving` is the chord's gap at z0, and `price` lets that gap close by the nearer end of the interval. A
 bound that weighs the chords by k thus gains k.saving, and loses the greatest (k price G).|s| in the region.
 Under an lp norm with p finite, the loss is far the smaller where the units look at different features, as in
-a convolution. Under l1 it can be so in any layer. `sharing` finds G.
+a convolution. Under l1 it can be so in any layer. `secants` finds G.
 """
 
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ import torch
 from elbowroom._arrays import Array
 from elbowroom._models.graph.activations.base import TINY, Lines
 from elbowroom._verify.network.matrices import Product
-from elbowroom._verify.network.settings import SHARING
+from elbowroom._verify.network.settings import COUPLING
 
 
 class Offer(NamedTuple):
@@ -48,6 +48,6 @@ class Deviation:
         gap = torch.addcmul(lines.intercept, lines.chord, at_row) - at_row.relu()
         room = torch.minimum(lines.high - at_row, at_row - lines.low)
         price = gap.relu_() / room.clamp(min=TINY)
-        price *= room > slack + SHARING.least_gain * typical + TINY
+        price *= room > slack + COUPLING.least_gain * typical + TINY
         saving = price * (room - slack)
         return Offer(saving, price, torch.addcmul(saving, price, typical, value=-1))

@@ -12,13 +12,15 @@ class ReductionSettings:
 
 
 @dataclass(frozen=True)
-class SharingSettings:
+class CouplingSettings:
     least_features: int = 32  # with fewer, there is little to share and splitting ends sooner
     # The worst step is dearer than an even one, so a unit shares only if it saves this many times that price.
     least_gain: float = 2.0
     least_share: float = (
         0.1  # of its chords' gaps, which a block must expect to save for the extra work to pay
     )
+    # The share of each gap that is claimed at a corner. All of it would make too many features worth moving.
+    corner_share: float = 0.75
 
 
 @dataclass(frozen=True)
@@ -113,7 +115,7 @@ class RadiusSettings:
     few_units: int = 128  # up to this many, the first attempt is to close the bracket at once
     # The first radius is this share of the attack's, less by this power of d^(1/p), where bounds are looser.
     first: float = 0.65
-    looser: float = 0.25
+    looser: float = 0.3
     # Over the first bounds' radius, tightening nearly always gains the first factor, and seldom the second.
     reach: float = 1.06
     too_far: float = 1.3
@@ -141,7 +143,7 @@ class RadiusSettings:
 
 
 REDUCTION = ReductionSettings()
-SHARING = SharingSettings()
+COUPLING = CouplingSettings()
 ASCENT = AscentSettings()
 TIGHTENING = TighteningSettings()
 SWEEP = SweepSettings()

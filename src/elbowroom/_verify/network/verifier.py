@@ -19,12 +19,12 @@ from elbowroom._spec import FailureSet
 from elbowroom._spec.input_region import InputRegion
 from elbowroom._verify.network.ascent import Constraints, Duals, ascend
 from elbowroom._verify.network.branch import UnitSplitting
+from elbowroom._verify.network.coupling import coupled, may_couple
 from elbowroom._verify.network.crown import Affine, Relaxation
 from elbowroom._verify.network.input_splitting import InputSplitting, has_few_features
 from elbowroom._verify.network.pieces import shortened
 from elbowroom._verify.network.reduction import TensorNetwork, reduce
 from elbowroom._verify.network.settings import BRANCHING, SWEEP
-from elbowroom._verify.network.sharing import may_share, share_length
 from elbowroom._verify.network.sweep import Sweep, sweep_work
 from elbowroom._verify.network.work import Work
 
@@ -52,8 +52,8 @@ class Verifier:
         self.at_row = to_numpy(at_row[0, net.n_units :]).reshape(self._shape)
         self._slopes = net.first_slopes(net.lines(net.low, net.high)).expand(1, len(self._faces), -1)
         self._bound_faces(n_steps=0)
-        if self._gap > 0 and may_share(net, work):
-            self._net = share_length(net, work)
+        if self._gap > 0 and may_couple(net, work):
+            self._net = coupled(net, work)
             self._bound_faces(n_steps=0)
         if net.blocks and self._gap > 0:
             self._bound_faces(BRANCHING.first_steps)

@@ -1,4 +1,6 @@
-"""Bounds in which the units share the step's length, against closed forms and the networks' own outputs."""
+"""Bounds in which all the units face one step, against closed forms and the networks' own outputs."""
+
+import itertools
 
 import numpy as np
 import pytest
@@ -14,9 +16,10 @@ from elbowroom._spec.input_region import InputRegion
 torch = pytest.importorskip("torch")
 nn = torch.nn
 
+from elbowroom._verify.network.corners import saved_at_corner  # noqa: E402
+from elbowroom._verify.network.coupling import coupled  # noqa: E402
 from elbowroom._verify.network.crown import both_ends  # noqa: E402
 from elbowroom._verify.network.reduction import TensorNetwork, reduce  # noqa: E402
-from elbowroom._verify.network.sharing import share_length  # noqa: E402
 from elbowroom._verify.network.work import Work  # noqa: E402
 
 D = 64
@@ -61,20 +64,50 @@ def extreme_steps(region, objective, n_functions):
     return torch.cat(visited)
 
 
-@pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize(("p", "radius"), [(1, 0.5), (1, 2), (1.5, 0.6), (2, 0.4), (3, 0.25)])
-def test_shared_bounds_are_tighter_and_hold_at_extreme_steps(p, radius, seed):
-    module = convolutional(seed)
-    x = np.random.default_rng(seed).uniform(-0.3, 1.3, D).clip(0, 1)
+@pytest.fixture
+def any_block_suits_corners(monkeypatch):
+    monkeypatch.setattr("elbowroom._verify.network.coupling.suits_corners", lambda block: True)
+
+
+def bounds_before_and_after(module, x, p, radius):
+    """The coupled relaxation inside [0, 1], and bounds on both ends of the outputs without and with it."""
     network = TensorNetwork.of(bind(module, as_dataset(x[None]), None).network(2**31), Device("cpu"))
-    region = InputRegion.of(Perturbation(Norm(p), Bounds(np.zeros(D), np.ones(D))), x, radius)
+    region = InputRegion.of(Perturbation(Norm(p), Bounds(0 * x, 0 * x + 1)), x, radius)
     work = Work(np.inf, False, 2**31, 1)
     plain, outputs = reduce(network, x, region, work)
-    shared = share_length(plain, work)
-    before, after = (
-        net.lower_bound(both_ends(outputs), net.lines(net.low, net.high), work).value
-        for net in (plain, shared)
-    )
+    tighter = coupled(plain, work)
+    values = []
+    for net in (plain, tighter):
+        lines = net.lines(net.low, net.high)
+        bound = net.lower_bound(both_ends(outputs), lines, work)
+        values.append(bound.value + saved_at_corner(net, bound, lines, work))
+    return tighter, *values
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_concave_outputs_are_bounded_just_below_their_least_corners(seed, any_block_suits_corners):
+    """Each of many outputs is a linear function less two ReLUs, which leaves the bound little slack."""
+    torch.manual_seed(seed)
+    d = 6
+    module = nn.Sequential(nn.Linear(d, d + 2), nn.ReLU(), nn.Linear(d + 2, 200)).requires_grad_(False)
+    module[0].weight[:d], module[0].bias[:d] = torch.eye(d), 1
+    module[0].bias[d:] = -module[0].weight[d:] @ torch.rand(d)
+    module[2].weight[:, d:] = -4 * module[2].weight[:, d:].abs()
+    x = np.random.default_rng(seed).random(d)
+    net, before, after = bounds_before_and_after(module, x, np.inf, 0.7)
+    is_upper = torch.tensor(list(itertools.product([False, True], repeat=d)))
+    corners = torch.tensor(x) + torch.where(is_upper, net.region.upper, net.region.lower)
+    least = module.double()(corners).amin(dim=0)
+    assert (after[:200] <= least).all()
+    assert (least - after[:200]).sum() < 0.6 * (least - before[:200]).sum()
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(("p", "radius"), [(1, 0.5), (1, 2), (1.5, 0.6), (2, 0.4), (3, 0.25), (np.inf, 0.1)])
+def test_shared_bounds_are_tighter_and_hold_at_extreme_steps(p, radius, seed, any_block_suits_corners):
+    module = convolutional(seed)
+    x = np.random.default_rng(seed).uniform(-0.3, 1.3, D).clip(0, 1)
+    shared, before, after = bounds_before_and_after(module, x, p, radius)
 
     def ends(steps):
         scores = module.double()(torch.tensor(x) + steps)

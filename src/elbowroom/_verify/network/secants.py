@@ -1,4 +1,4 @@
-"""Letting a relaxation's units share the step's length, as `deviation` describes.
+"""How far each unit's z can move from the row: the G that `deviation` needs.
 
 Each ReLU's secant from its value at the row has a slope in a known range. So z - z0 = S s, for some S in a
 matrix of intervals that is carried forward through the blocks, and G is the greatest size of each entry. This
@@ -8,68 +8,19 @@ The matrices are float32. A sum of n terms errs by about n u times their sizes, 
 roundoff. No value passes through more than two before it is widened, by 3 n u.
 """
 
-import math
-from dataclasses import replace
-
 import torch
 
 from elbowroom._arrays import Array
-from elbowroom._models.graph.activations import ReLU
-from elbowroom._verify.network.crown import Block, Relaxation, both_ends
+from elbowroom._verify.network.crown import Block, Relaxation
 from elbowroom._verify.network.deviation import Deviation
 from elbowroom._verify.network.matrices import Product
-from elbowroom._verify.network.settings import SHARING
-from elbowroom._verify.network.tightening import narrow
 from elbowroom._verify.network.work import Work
 
 _ROUNDOFF = 2.0**-24
 _OTHER_ROUNDINGS = 16  # between two sums: of casts, and of the products with slopes
 
 
-def may_share(net: Relaxation, work: Work) -> bool:
-    region = net.region
-    if region.norm.p == math.inf or int((region.lower < region.upper).sum()) < SHARING.least_features:
-        return False
-    return (
-        bool(net.blocks) and _is_relu(net.blocks[0]) and work.fits(net.width * (net.n_features + net.n_units))
-    )
-
-
-def share_length(net: Relaxation, work: Work) -> Relaxation:
-    """The same relaxation with a `Deviation` for its leading blocks of ReLUs, and with tighter intervals."""
-    net = replace(net, low=net.low.clone(), high=net.high.clone())
-    secants = _Secants(net, work)
-    for k, block in enumerate(net.blocks):
-        if k > 0 and not block.product.is_sparse:  # a unit that sees few features would gain little
-            _bound_again(net, block, work)
-        if not all(map(_is_relu, net.blocks[: k + 1])):
-            continue
-        deviation = secants.add(block, net.low[block.units], net.high[block.units])
-        sharing = replace(block, deviation=deviation)
-        lines = sharing.lines(net.low, net.high)
-        if lines.expected.intercept.sum() < (1 - SHARING.least_share) * lines.plain.intercept.sum():
-            net = replace(net, blocks=(*net.blocks[:k], sharing, *net.blocks[k + 1 :]))
-    return net
-
-
-def _is_relu(block: Block) -> bool:
-    return isinstance(block.activation, ReLU)
-
-
-def _bound_again(net: Relaxation, block: Block, work: Work) -> None:
-    earlier = net.before(block)
-    if not earlier.shares_length:
-        return
-    lines = earlier.lines(earlier.low, earlier.high)
-    low, high = net.low[block.units], net.high[block.units]
-    unstable = (~block.activation.linear_part(low, high)[0]).nonzero()[:, 0]
-    for start in range(0, len(unstable), work.batch(earlier.width)):
-        units = unstable[start : start + work.batch(earlier.width)]
-        bounds = earlier.lower_bound(both_ends(block.z[units]), lines, work).value
-        narrow(low[None], high[None], units[None], bounds[None])
-
-
-class _Secants:
+class Secants:
     """For the variables v, |v - at_row - middle s| <= radius |s| + slack. They are filled block by block."""
 
     def __init__(self, net: Relaxation, work: Work) -> None:
