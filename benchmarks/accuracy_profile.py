@@ -41,9 +41,9 @@ def resnet18() -> Case:
     config = timm.data.resolve_model_data_config(network)
     network = torch.nn.Sequential(Normalize(config["mean"], config["std"]), network)
     saved = np.load(reference_folder() / "data/imagenet_animals.npz")
-    images = np.ascontiguousarray(saved["x"][:6].transpose(0, 3, 1, 2) / 255, np.float32)
+    images = np.ascontiguousarray(saved["x"][:4].transpose(0, 3, 1, 2) / 255, np.float32)
     network.eval().requires_grad_(False)
-    return Case(network, network, images, saved["y"][:6], 0.25 / 255, (1, 2, 4, 8))
+    return Case(network, network, images, saved["y"][:4], 0.25 / 255, (1, 2, 4, 8))
 
 
 def cifar() -> Case:

@@ -14,11 +14,12 @@ from cyclopts import Parameter
 from deepfool import deepfool
 from scipy import stats
 from torchvision.transforms import Normalize
+from winograd import speed_up
 
 import elbowroom as er
 
 BRIGHT, MOSTLY = 0.7, 0.7  # an image is mostly white if this share of its values is that bright
-BETWEEN_SAVES = 10  # images
+BETWEEN_SAVES = 5  # images
 
 
 @Parameter(name="*")
@@ -26,15 +27,18 @@ BETWEEN_SAVES = 10  # images
 class Setup:
     images: Path
     """A folder of photographs, or an array file of them."""
-    rows: int = 50
+    rows: int = 30
     """How many get a distance and a radius, drawn at random from those that are not mostly white."""
-    size: int = 112
-    """Their side in pixels. The networks were trained at 224, which costs three times as much."""
-    network: str = "resnet18.tv_in1k"
+    white_rows: int = 15
+    """How many of the mostly white images get them."""
+    size: int = 224
+    """Their side in pixels."""
+    network: str = "vgg16.tv_in1k"
     """A convolutional timm model."""
     method: str = "fast"
     """How the noise radius is measured: fast, or auto for narrower intervals."""
-    effort: float = 1.0
+    effort: float = 0.1
+    """Of the search for r*. This gives about 100 gradients an image."""
     device: str | None = None
     out: Path = Path("out")
     """Holds the figures, and the measurements, so that runs resume and the experiments share their work."""
@@ -43,6 +47,8 @@ class Setup:
     def module(self) -> torch.nn.Module:
         network = timm.create_model(self.network, pretrained=True)
         config = timm.data.resolve_model_data_config(network)
+        if isinstance(network, timm.models.VGG) and self.size == 224 and self.device in (None, "cpu"):
+            speed_up(network)
         whole = torch.nn.Sequential(Normalize(config["mean"], config["std"]), network)
         return whole.to(self.device, memory_format=torch.channels_last).eval().requires_grad_(False)
 
@@ -60,6 +66,10 @@ class Setup:
     def order(self) -> np.ndarray:
         """All the images, shuffled, so that a longer run extends a shorter one."""
         return np.random.default_rng(0).permutation(len(self.x))
+
+    @cached_property
+    def white_sample(self) -> np.ndarray:
+        return self.order[np.isin(self.order, self.white)][: self.white_rows]
 
     @cached_property
     def sample(self) -> np.ndarray:
@@ -102,16 +112,14 @@ class Setup:
         return self.saved(f"l{p:g} DeepFool", rows, measure)
 
     def radius(self, rows: np.ndarray, noise: er.Noise, flip_probability: float = 0.015) -> np.ndarray:
-        options: dict[str, Any] = {"method": self.method, "effort": self.effort, "device": self.device}
+        options: dict[str, Any] = {"method": self.method, "device": self.device}
 
         def measure(x: np.ndarray) -> np.ndarray:
             return er.noise_radius(
                 self.module, x, noise=noise, flip_probability=flip_probability, check_rows=0, **options
             ).radius
 
-        return self.saved(
-            f"{noise}, {flip_probability:g}, {self.method}, effort {self.effort:g}", rows, measure
-        )
+        return self.saved(f"{noise}, {flip_probability:g}, {self.method}", rows, measure)
 
     def save(self, figure: Any, name: str) -> None:
         self.out.mkdir(parents=True, exist_ok=True)

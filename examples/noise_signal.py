@@ -22,7 +22,7 @@ def main(setup: Setup, *, threshold: float = BRIGHT) -> None:
     root, ratios = math.sqrt(setup.x[0].size), []
     figure, ax = plt.subplots(figsize=(6, 4))
     ax.axhspan(*BAND, color="0.9", label="the paper's band")
-    for name, given in (("ordinary", setup.sample), ("mostly white", setup.white)):
+    for name, given in (("ordinary", setup.sample), ("mostly white", setup.white_sample)):
         rows = given[setup.x[given].max(axis=(1, 2, 3)) >= threshold]
         print(f"{len(rows)} {name} images, and {len(given) - len(rows)} too dark for any noise")
         if len(rows) == 0:
