@@ -102,6 +102,8 @@ class Block:
 
 
 class BlockLines(NamedTuple):
+    """A block's lines on some intervals, and what their chords can save if it has a `deviation`."""
+
     plain: Lines
     offer: Offer | None = None
 
@@ -199,9 +201,8 @@ class Relaxation:
     def looseness(self, lines: list[BlockLines], on_units: Array) -> Array:
         """About how much of a bound each unit's line loses."""
         pairs = zip(self.blocks, lines, strict=True)
-        return self._joined(
-            [b.activation.looseness(own.expected, on_units[..., b.units]) for b, own in pairs]
-        )
+        parts = [b.activation.looseness(own.expected, on_units[..., b.units]) for b, own in pairs]
+        return self._joined(parts)
 
     def is_linear(self, low: Array, high: Array) -> Array:
         """Which units need no line on these intervals."""

@@ -20,8 +20,12 @@ from elbowroom._verify.network.settings import RADII
 
 
 class RadiusChooser:
-    """For one row. Its `ceiling` is the least radius that was given up, and its `share` is that of
-    the work that is left which the next search may take."""
+    """For one row.
+
+    Attributes:
+        ceiling: The least radius that was given up.
+        share: How much of the work that is left the next search may take.
+    """
 
     def __init__(self, first: float, ceiling: float) -> None:
         self.ceiling = ceiling

@@ -16,9 +16,7 @@ class CouplingSettings:
     least_features: int = 32  # with fewer, there is little to share and splitting ends sooner
     # The worst step is dearer than an even one, so a unit shares only if it saves this many times that price.
     least_gain: float = 2.0
-    least_share: float = (
-        0.1  # of its chords' gaps, which a block must expect to save for the extra work to pay
-    )
+    least_share: float = 0.1  # of its chords' gaps: a block that expects to save less is not worth the work
     # The share of each gap that is claimed at a corner. All of it would make too many features worth moving.
     corner_share: float = 0.75
 
