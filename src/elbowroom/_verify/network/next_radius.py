@@ -53,7 +53,8 @@ class RadiusChooser:
             growth *= RADII.unbounded_growth
         self._stride = lower * (1 + growth)
         # The first bounds may fall off a cliff, so what they promise is taken only part of the way.
-        promised = min(self._easy * RADII.reach, lower * RADII.leap, (lower + top) / 2)
+        leap = RADII.long_leap if self._first_cost < RADII.cheap * work_left else RADII.leap
+        promised = min(self._easy * RADII.reach, lower * leap, (lower + top) / 2)
         most = (lower + top) / 2 if self.ceiling < upper else top * (1 - RADII.closed)
         return min(max(promised, self._stride), most)
 

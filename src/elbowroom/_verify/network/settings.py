@@ -119,6 +119,8 @@ class RadiusSettings:
     too_far: float = 1.3
     first_reach: float = 1.2  # the most that is tried before there is any proof
     leap: float = 2.0  # the most by which a radius grows on the word of the first bounds
+    long_leap: float = 4.0  # the same where they are so cheap that a wasted radius matters little:
+    cheap: float = 0.025  # below this share of the work that is left
     # A search's cost doubles when its radius grows by a share in this range. It is taken to be the greatest
     # until two searches have shown it, and then `caution` times what they show, as it falls with the radius.
     doubling: tuple[float, float] = (0.015, 0.035)
