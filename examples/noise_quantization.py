@@ -63,6 +63,7 @@ def main(setup: Setup, *, quantized: int = 200) -> None:
         print(f"To keep the prediction in {name}, the median image needs {median_text(values, 0)} bits.")
         for depth in range(1, 7):
             print(f"  At most {depth}: {share_text(values <= depth)}")
+        print(f"  More than {MOST_BITS}, and so not drawn: {share_text(np.isinf(values))}")
 
     rows = setup.sample
     some = setup.saved("bits", rows, measure)[:, 1]
@@ -87,7 +88,7 @@ def main(setup: Setup, *, quantized: int = 200) -> None:
         (-0.2, in_one_draw, "0.7", "one draw"),
         (0.2, bits, "k", "95% of draws"),
     ):
-        needed, counts = np.unique(values, return_counts=True)
+        needed, counts = np.unique(values[np.isfinite(values)], return_counts=True)
         left.barh(needed + shift, counts, height=0.4, color=colour, label=name)
     left.set(xlabel="images", ylabel="bits needed")
     left.legend(frameon=False)
