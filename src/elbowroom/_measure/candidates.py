@@ -51,8 +51,8 @@ def read_candidates(candidates: Any, data: Dataset, memory: int | None) -> Float
             f"{option('candidates')} has shape {values.shape} and type {values.dtype}, but must be numbers "
             f"shaped like the rows, {needed}: one point for each, in their order."
         )
-    if len(values) != len(data):  # the axis of a single row was left out
-        values = values[None]
+    if values.shape[:1] != (len(data),):  # an axis of length 1 was added in front, or left out
+        values = values.reshape(len(data), -1)
 
     def in_units(block: slice, divisor: float) -> FloatArray:
         rows = data.read(block)
