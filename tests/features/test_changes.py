@@ -26,7 +26,7 @@ def with_points(data, points, features):
     found = er.adversarial_distance(lambda x: np.zeros((len(x), 2)), data, features=features, effort=0.01)
     points = np.array(points, float)
     data = marked(data, found.rules)
-    return type(found)(**vars(found) | {"point": points, "given": Given.of(data, points)})
+    return type(found)(**vars(found) | {"point": points, "given": Given.of(data, points, None)})
 
 
 def test_changes_are_told_in_the_tables_terms(tmp_path):
