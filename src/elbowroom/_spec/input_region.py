@@ -72,6 +72,11 @@ class InputRegion:
         return replace(self, lower=lower, upper=upper)
 
     @property
+    def n_movable(self) -> int:
+        """How many features have any room, in a region of one box."""
+        return int((self.lower < self.upper).sum())
+
+    @property
     def is_empty(self) -> Array:
         """For each box, whether it lies outside the ball."""
         return self.norm.length(self._nearest) > self.radius * (1 + _SLACK)

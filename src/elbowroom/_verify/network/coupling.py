@@ -18,7 +18,7 @@ from elbowroom._verify.network.work import Work
 
 def may_couple(net: Relaxation, work: Work) -> bool:
     region = net.region
-    if not net.blocks or int((region.lower < region.upper).sum()) < COUPLING.least_features:
+    if not net.blocks or region.n_movable < COUPLING.least_features:
         return False
     if not work.fits(net.width * (net.n_features + net.n_units)):
         return False

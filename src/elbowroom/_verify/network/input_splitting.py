@@ -30,7 +30,7 @@ class Boxes(Batch):
 
 def has_few_features(net: Relaxation) -> bool:
     """Whether to split the input, and not the activations."""
-    n_features = int((net.region.lower < net.region.upper).sum())
+    n_features = net.region.n_movable
     n_unstable = int((~net.is_linear(net.low, net.high)).sum())
     is_few = 0 < n_features <= INPUT_SPLITTING.most_features
     return is_few and n_unstable >= INPUT_SPLITTING.units_a_feature * n_features
